@@ -1,0 +1,1 @@
+"""What two sides of tfmini share. It imports none of them."""
