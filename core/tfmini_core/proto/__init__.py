@@ -1,0 +1,1 @@
+"""Messages generated from `protos/tfmini/` by `scripts/generate_protos.py`."""
