@@ -1,0 +1,82 @@
+"""Run-time values, whose operators emit instructions, so index arithmetic reads as Python.
+
+An `Int` is a Python integer or a run-time one: the same expression serves both, and folds when
+it can. Python numbers take the type of the other operand, and scalars spread over its lanes.
+`//` and `%` truncate as in C, so they agree with Python on non-negative numbers only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from tfmini_worker.compiler.native.types import Type
+
+if TYPE_CHECKING:
+    from tfmini_worker.compiler.native.emitter import Frame
+    from tfmini_worker.compiler.native.instructions import Instructions
+
+Int: TypeAlias = "int | Value"
+Operand: TypeAlias = "float | Value"
+Condition: TypeAlias = "bool | Value"
+
+
+def _operator(symbol: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    def apply(self: Value, other: Operand) -> Value:
+        left, right = (other, self) if reflected else (self, other)
+        return self.builder.arithmetic(symbol, left, right)
+
+    return apply
+
+
+def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: self.builder.compare(symbol, self, other)
+
+
+class Value:
+    """The result of an instruction, an argument or a constant. Compare with `eq` and `ne`."""
+
+    __slots__ = ("builder", "frame", "name", "type")
+
+    def __init__(self, builder: Instructions, type: Type, name: str, frame: Frame | None) -> None:
+        self.builder, self.type, self.name = builder, type, name
+        self.frame = frame  # the function that defines it; None for a constant
+
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
+    __and__, __rand__ = _operator("&"), _operator("&", reflected=True)
+    __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
+    __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
+    __lshift__, __rlshift__ = _operator("<<"), _operator("<<", reflected=True)
+    __rshift__, __rrshift__ = _operator(">>"), _operator(">>", reflected=True)
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    eq, ne = _comparison("=="), _comparison("!=")
+
+    def __neg__(self) -> Value:
+        if self.type.is_float:
+            return self.builder.emit(self.type, f"fneg {self.builder.typed(self)}")
+        return 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("a run-time value has no truth while code is built; use `when` or `select`")
+
+    def __repr__(self) -> str:
+        return f"<{self.type} {self.name}>"
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many pieces of `size` cover `count`."""
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    """The least multiple of `size` that is at least `count`."""
+    return ceil_div(count, size) * size
