@@ -1,0 +1,94 @@
+"""How a schema declares an attribute, and how a given value is checked against that."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import struct
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from types import GenericAlias
+from typing import Any, Final
+
+import numpy as np
+
+from tfmini_core.dtypes import DType, as_dtype
+from tfmini_core.shapes import ShapeAttr
+
+REQUIRED: Final = object()
+
+
+@dataclass(frozen=True)
+class Attr:
+    """`kind` is one of the classes that `tfmini_core.ir` lists, or `list[...]` of one."""
+
+    kind: Any
+    default: Any = REQUIRED
+    allowed: Collection[Any] | None = None
+
+    def check(self, name: str, value: Any) -> Any:
+        """`value` in its one internal form."""
+        if not isinstance(self.kind, GenericAlias):
+            return self._check_item(name, self.kind, value)
+        if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+            raise TypeError(f"'{name}' must be a list, but is {value!r}")
+        return tuple(self._check_item(name, self.kind.__args__[0], item) for item in value)
+
+    def _check_item(self, name: str, kind: type, value: Any) -> Any:
+        try:
+            item = _CONVERTERS[kind](value) if kind in _CONVERTERS else value
+        except TypeError:
+            item = None
+        if not isinstance(item, kind):
+            raise TypeError(f"'{name}' must be of type {kind.__name__}, but is {value!r}")
+        if self.allowed is not None and item not in self.allowed:
+            choices = ", ".join(sorted(repr(choice) for choice in self.allowed))
+            error = TypeError if kind is DType else ValueError
+            raise error(f"'{name}' must be one of {choices}, but is {item!r}")
+        return item
+
+
+def declare(spec: Any) -> Attr:
+    """Reads the short forms: a set of dtypes, a kind (required), or a default value."""
+    if isinstance(spec, Attr):
+        return spec
+    if isinstance(spec, frozenset | set):
+        return Attr(DType, allowed=spec)
+    if isinstance(spec, type | GenericAlias):
+        return Attr(spec)
+    kind = GenericAlias(list, type(spec[0])) if isinstance(spec, tuple) else type(spec)
+    return Attr(kind, Attr(kind).check("default", spec))
+
+
+def one_of(*choices: str, default: Any = REQUIRED) -> Attr:
+    return Attr(str, default, choices)
+
+
+def _as_float32(value: Any) -> float | None:
+    # The wire holds 32 bits, and a local session must compute what a remote one does.
+    if not isinstance(value, numbers.Real):
+        return None
+    try:
+        return float(struct.unpack("f", struct.pack("f", value))[0])
+    except OverflowError:
+        return float(value) * float("inf")
+
+
+def _as_shape(value: Any) -> ShapeAttr:
+    if isinstance(value, ShapeAttr):
+        return value
+    dims = getattr(value, "static", value)  # the client's TensorShape
+    if dims is None:
+        return ShapeAttr(None)
+    sizes = (getattr(dim, "value", dim) for dim in dims)
+    return ShapeAttr(tuple(None if n is None or n == -1 else operator.index(n) for n in sizes))
+
+
+_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    bool: lambda value: bool(value) if isinstance(value, np.bool_) else value,
+    int: operator.index,
+    float: _as_float32,
+    str: lambda v: v.decode(errors="surrogateescape") if isinstance(v, bytes) else v,
+    DType: lambda value: as_dtype(value).base_dtype,
+    ShapeAttr: _as_shape,
+}

@@ -1,0 +1,136 @@
+"""The two interfaces of the runtime: client to master, and master to worker.
+
+Each has two implementations: the real thing, and a stub that reaches one through gRPC. Values here
+are already parsed, so a local step never touches protobuf.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.dtypes import Array
+from tfmini_core.ir import Graph, Node, Ref
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    """What the back end uses of a ConfigProto."""
+
+    allow_soft_placement: bool = False
+    log_device_placement: bool = False
+    optimize: bool = True  # merge common subexpressions and fold constants
+    isolate_session_state: bool = False
+    device_filters: tuple[str, ...] = ()
+    intra_op_threads: int = 0  # 0 leaves the choice to the task
+    inter_op_threads: int = 0
+    timeout: float | None = None  # in seconds, for calls that set none
+
+
+class Signature:
+    """What a step is given and asked for. Every step looks one up, so it keeps its hash."""
+
+    __slots__ = ("_hash", "feeds", "fetches", "targets")
+
+    def __init__(self, feeds: Sequence[Ref], fetches: Sequence[Ref], targets: Sequence[str]):
+        self.feeds = tuple(feeds)
+        self.fetches = tuple(fetches)
+        self.targets = tuple(targets)
+        self._hash = hash((self.feeds, self.fetches, self.targets))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Signature):
+            return NotImplemented
+        mine = (self.feeds, self.fetches, self.targets)
+        return mine == (other.feeds, other.fetches, other.targets)
+
+
+@dataclass
+class StepReport:
+    """What a caller asked to learn about a step. The back end fills it in."""
+
+    want_partitions: bool = False
+    partitions: list[Graph] = field(default_factory=list)
+    compiled_nodes: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Call:
+    """What goes with a request. One without a report holds no state, and may be used again."""
+
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    timeout: float | None = None
+    report: StepReport | None = None
+
+
+class TaskStatus(NamedTuple):
+    task: str
+    incarnation: int  # new each time the task starts
+    devices: tuple[str, ...]
+
+
+class MasterService(Protocol):
+    def create_session(self, nodes: Sequence[Node], options: SessionOptions, call: Call) -> str:
+        """Returns the session's handle. Its graph has version 0."""
+
+    def extend_session(self, session: str, nodes: Sequence[Node], version: int, call: Call) -> int:
+        """Adds nodes to the graph of that version, and returns the next."""
+
+    def run_step(
+        self, session: str, signature: Signature, feeds: Sequence[Array], call: Call
+    ) -> list[Array]:
+        """The fetched values. Feeds are only borrowed, and results belong to the caller."""
+
+    def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
+        """The tasks that the session may use, the master's own first."""
+
+    def close_session(self, session: str) -> None:
+        """Cancels the session's steps and frees what it holds. Always returns."""
+
+    def reset(self, containers: Sequence[str], device_filters: Sequence[str], call: Call) -> None:
+        """Closes all sessions, and clears the tasks' variables and queues."""
+
+
+class WorkerService(Protocol):
+    def get_status(self, call: Call) -> TaskStatus:
+        """Waits until the task is up, saying so if that takes long."""
+
+    def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...
+
+    def delete_worker_session(self, session: str) -> None: ...
+
+    def register_graph(self, session: str, graph: Graph, call: Call) -> str:
+        """Returns a handle for `run_graph`."""
+
+    def deregister_graph(self, session: str, graph: str) -> None: ...
+
+    def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
+        """Runs this task's part of a step on the calling thread."""
+
+    def start_graph(
+        self, graph: str, step_id: int, args: Sequence[Array], call: Call
+    ) -> Future[list[Array]]:
+        """`run_graph` without waiting."""
+
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[list[Any]]:
+        """The values that this task sends under `key`, which it may not have made yet."""
+
+    def cleanup_graph(self, step_id: int) -> None:
+        """Drops what a failed step left behind."""
+
+    def cleanup_all(self, containers: Sequence[str], call: Call) -> None: ...
+
+
+class Cluster(Protocol):
+    """The one place where a task's name becomes a way to reach it."""
+
+    def tasks(self) -> Sequence[str]:
+        """Names such as `/job:ps/replica:0/task:0`."""
+
+    def worker(self, task: str) -> WorkerService: ...

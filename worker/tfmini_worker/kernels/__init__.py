@@ -1,0 +1,1 @@
+"""The NumPy kernels: the reference for what each op computes. All modules here are loaded."""

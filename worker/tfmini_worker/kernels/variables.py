@@ -1,0 +1,60 @@
+"""Kernels that find, read and set variables."""
+
+import numpy as np
+
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.ir import Node
+from tfmini_worker.environment import Environment
+from tfmini_worker.registry import Kernel, bind_kernel, kernel, kernel_factory
+from tfmini_worker.variable import Variable
+
+
+@kernel("VariableV2")
+def find_variable(
+    *, node: Node, env: Environment, dtype: DType, container: str, shared_name: str
+) -> Variable:
+    name = shared_name or node.name
+    variable = env.shared.get(name, Variable, lambda: Variable(name, dtype, node.origin), container)
+    variable.expect(dtype)
+    return variable
+
+
+@kernel("_Read")
+def read(variable: Variable) -> Array:
+    return variable.read()
+
+
+@kernel_factory("_Gather")
+def gather_in_place(node: Node, env: Environment) -> Kernel:
+    gather, _ = bind_kernel(node._replace(op="GatherV2"), env)
+
+    def run(variable: Variable, indices: Array, axis: Array) -> Array:
+        with variable.lock:
+            rows: Array = gather(variable.peek(), indices, axis)
+            return rows
+
+    return run
+
+
+@kernel("IsVariableInitialized")
+def is_initialized(variable: Variable) -> Array:
+    return np.array(variable.shape is not None)
+
+
+@kernel("Assign")
+def assign(variable: Variable, value: Array) -> None:
+    variable.assign(value)
+
+
+@kernel("AssignAdd")
+def assign_add(variable: Variable, value: Array) -> None:
+    with variable.lock:
+        buffer = variable.writable()
+        buffer += value
+
+
+@kernel("AssignSub")
+def assign_sub(variable: Variable, value: Array) -> None:
+    with variable.lock:
+        buffer = variable.writable()
+        buffer -= value
