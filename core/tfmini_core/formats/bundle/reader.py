@@ -1,0 +1,252 @@
+"""Reading tensors, or any slice of them, out of a bundle.
+
+A reader holds the index in memory and no open file, so it needs no closing and suits any number
+of threads. It opens only the shards that a request touches: each ps may hold just its own.
+"""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmini_core import dtypes, errors
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.formats import crc
+from tfmini_core.formats.bundle import index, store, strings
+from tfmini_core.formats.bundle.slices import Shape, TensorSlice
+from tfmini_core.formats.files import Malformed, StrPath, damaged, open_regular, parsing, size_of
+from tfmini_core.proto.saver_pb2 import BundleEntryProto
+from tfmini_core.proto.tensor_pb2 import DT_STRING, DT_VARIANT, DataType
+
+CHUNK_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class SavedTensor:
+    """What the index says of one tensor."""
+
+    name: str
+    dtype_enum: int
+    shape: Shape
+    slices: tuple[TensorSlice, ...]  # empty unless it was saved in parts
+
+    @property
+    def dtype(self) -> DType:
+        """The element type. Raises UnimplementedError for one that tfmini cannot restore."""
+        dtype = _readable_dtype(self.dtype_enum)
+        if dtype is None:
+            known = self.dtype_enum in DataType.values()
+            label = DataType.Name(DataType.ValueType(self.dtype_enum)) if known else self.dtype_enum
+            raise errors.UnimplementedError.of(
+                f"the saved tensor '{self.name}' has dtype {label}, which tfmini cannot restore",
+                fix="leave it out of the variables to restore",
+            )
+        return dtype
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One run of bytes in a shard: a whole tensor, or one saved slice of it."""
+
+    name: str
+    box: TensorSlice
+    entry: BundleEntryProto
+
+
+class BundleReader:
+    """The bundle at `prefix`. `tensors` describes its content, by name and in name order."""
+
+    def __init__(self, prefix: StrPath) -> None:
+        self.prefix = os.fspath(prefix)
+        self._index = index.Index.read(self.prefix)
+        self.shard_count = self._index.shard_count
+        self.tensors: dict[str, SavedTensor] = {}
+        for key, entry in self._index.entries.items():
+            if not index.is_slice_key(key):
+                name = key.decode(errors="surrogateescape")
+                slices = tuple(index.slices_of(entry))
+                self.tensors[name] = SavedTensor(name, entry.dtype, index.shape_of(entry), slices)
+
+    def tensor(self, name: str) -> SavedTensor:
+        """Describes one tensor, or raises NotFoundError with the nearest names."""
+        if name in self.tensors:
+            return self.tensors[name]
+        import difflib
+
+        nearest = " or ".join(map(repr, difflib.get_close_matches(name, self.tensors)))
+        raise errors.NotFoundError.of(
+            f"Key {name} not found in checkpoint '{self.prefix}'",
+            fix=f"check whether it was saved as {nearest}"
+            if nearest
+            else "compare the names with tf.train.list_variables",
+        )
+
+    def read(self, name: str, part: TensorSlice | None = None) -> Array:
+        """Returns a new array with the tensor, or one `part` of it, however it was sliced."""
+        tensor = self.tensor(name)
+        wanted = part or TensorSlice.whole(tensor.shape)
+        dtype = tensor.dtype.numpy
+        pieces = self._pieces(tensor, wanted)
+        self._check_sizes(pieces)
+        result = np.empty(wanted.shape, dtype)
+        for piece in pieces:
+            for box, values in self._decode(piece, tensor.dtype):
+                if shared := box.intersect(wanted):
+                    result[shared.index_in(wanted)] = values[shared.index_in(box)]
+        return result
+
+    def verify(self, names: Iterable[str] | None = None) -> None:
+        """Raises as reading these tensors (by default, all) would, without loading them."""
+        for name in self.tensors if names is None else names:
+            self.verify_tensor(name)
+
+    def verify_tensor(self, name: str, part: TensorSlice | None = None) -> None:
+        """Checks every saved piece of one tensor, or only those that `part` needs."""
+        tensor = self.tensor(name)
+        pieces = self._saved_pieces(tensor) if part is None else self._pieces(tensor, part)
+        self._check_sizes(pieces)
+        for piece in pieces:
+            with self._open(piece) as file:
+                if piece.entry.dtype == DT_STRING:
+                    _read_strings(file, piece)
+                elif piece.entry.dtype != DT_VARIANT:  # only its decoder can checksum a variant
+                    for _ in _read_chunks(file, piece, CHUNK_BYTES):
+                        pass
+
+    def _saved_pieces(self, tensor: SavedTensor) -> list[_Piece]:
+        key = tensor.name.encode(errors="surrogateescape")
+        if not tensor.slices:
+            pieces = [
+                _Piece(tensor.name, TensorSlice.whole(tensor.shape), self._index.entries[key])
+            ]
+        else:
+            if index.find_overlap(list(tensor.slices)):
+                raise self._bad_index(f"the slices of '{tensor.name}' overlap")
+            missing = BundleEntryProto(dtype=DataType.ValueType(-1))
+            pieces = [
+                _Piece(tensor.name, box, self._index.entries.get(box.key(key), missing))
+                for box in tensor.slices
+            ]
+        dtype = _readable_dtype(tensor.dtype_enum)
+        for piece in pieces:
+            entry, count = piece.entry, math.prod(piece.box.shape)
+            if entry.dtype != tensor.dtype_enum or index.shape_of(entry) != piece.box.shape:
+                raise self._bad_index(f"the slice '{piece.box}' of '{tensor.name}' has no entry")
+            if dtype is dtypes.string:
+                fits = entry.size >= count
+            else:
+                fits = dtype is None or entry.size == count * dtype.size
+            if not fits:
+                raise self._bad_index(f"the size of '{tensor.name}' does not match its shape")
+        return pieces
+
+    def _pieces(self, tensor: SavedTensor, wanted: TensorSlice) -> list[_Piece]:
+        """Returns the saved pieces that together cover `wanted`."""
+        if wanted.full_shape != tensor.shape:
+            raise errors.InvalidArgumentError.of(
+                f"'{tensor.name}' has shape {list(tensor.shape)} in checkpoint '{self.prefix}', "
+                f"but the slice '{wanted}' is of a tensor with shape {list(wanted.full_shape)}",
+                fix="build the variable with the saved shape",
+            )
+        pieces = []
+        covered = 0
+        for piece in self._saved_pieces(tensor):
+            if shared := piece.box.intersect(wanted):
+                pieces.append(piece)
+                covered += math.prod(shared.shape)
+        if covered != math.prod(wanted.shape):
+            raise errors.InvalidArgumentError.of(
+                f"checkpoint '{self.prefix}' holds too few slices of '{tensor.name}' "
+                f"to cover '{wanted}'",
+                fix="save all parts of the variable with one Saver",
+            )
+        return pieces
+
+    def _check_sizes(self, pieces: list[_Piece]) -> None:
+        """Proves that the bytes exist, before anything is allocated for them."""
+        claimed: dict[int, int] = {}
+        for piece in pieces:
+            entry = piece.entry
+            claimed[entry.shard_id] = claimed.get(entry.shard_id, 0) + entry.size
+            needed = max(entry.offset + entry.size, claimed[entry.shard_id])
+            with self._open(piece) as file:
+                if size_of(file) < needed:
+                    raise Malformed(
+                        f"it is cut short: '{piece.name}' needs {needed} bytes, "
+                        f"and it has {size_of(file)}"
+                    )
+
+    def _decode(self, piece: _Piece, dtype: DType) -> Iterator[tuple[TensorSlice, Array]]:
+        """Yields the piece a few rows at a time, with where they lie in the tensor."""
+        box = piece.box
+        with self._open(piece) as file:
+            if dtype is dtypes.string:
+                yield box, np.array(_read_strings(file, piece), dtype=object).reshape(box.shape)
+                return
+            row_bytes = math.prod(box.shape[1:]) * dtype.size
+            chunk_bytes = max(1, CHUNK_BYTES // row_bytes) * row_bytes
+            rows_done = 0
+            for chunk in _read_chunks(file, piece, chunk_bytes):
+                row_count = len(chunk) // row_bytes
+                rows = box.rows(rows_done, row_count)
+                yield rows, chunk.view(dtype.numpy.newbyteorder("<")).reshape(rows.shape)
+                rows_done += row_count
+
+    @contextmanager
+    def _open(self, piece: _Piece) -> Iterator[BinaryIO]:
+        path = store.shard_path(self.prefix, piece.entry.shard_id, self.shard_count)
+        with parsing(path, "checkpoint data file"), open_regular(path) as file:
+            yield file
+
+    def _bad_index(self, cause: str) -> errors.OpError:
+        return damaged(store.index_path(self.prefix), index.KIND, cause)
+
+
+def _read_chunks(file: BinaryIO, piece: _Piece, chunk_bytes: int) -> Iterator[NDArray[np.uint8]]:
+    """Yields the piece's bytes, and checks them after the last: the caller must read to the end."""
+    file.seek(piece.entry.offset)
+    checksum = 0
+    for start in range(0, piece.entry.size, chunk_bytes):
+        chunk = _read_exactly(file, min(chunk_bytes, piece.entry.size - start))
+        checksum = crc.extend(checksum, chunk)
+        yield np.frombuffer(chunk, np.uint8)
+    _check_crc(piece, checksum)
+
+
+def _read_strings(file: BinaryIO, piece: _Piece) -> list[bytes]:
+    file.seek(piece.entry.offset)
+    data = _read_exactly(file, piece.entry.size)
+    lengths, position, checksum = strings.decode_lengths(data, math.prod(piece.box.shape))
+    if position + sum(lengths) != len(data):
+        raise Malformed(f"the strings of '{piece.name}' do not match their lengths")
+    _check_crc(piece, crc.extend(checksum, np.frombuffer(data, np.uint8)[position:]))
+    values = []
+    for length in lengths:
+        values.append(data[position : position + length])
+        position += length
+    return values
+
+
+def _read_exactly(file: BinaryIO, size: int) -> bytes:
+    data = file.read(size)
+    if len(data) < size:
+        raise Malformed("it was cut short while being read")
+    return data
+
+
+def _check_crc(piece: _Piece, checksum: int) -> None:
+    if crc.mask(checksum) != piece.entry.crc32c:
+        raise Malformed(f"the bytes of '{piece.name}' fail their checksum")
+
+
+def _readable_dtype(enum: int) -> DType | None:
+    try:
+        dtype = dtypes.as_dtype(enum)
+    except TypeError:
+        return None
+    return dtype if dtype.is_numpy_compatible and not dtype.is_ref else None

@@ -1,0 +1,129 @@
+"""Which files make up a bundle, and how a new bundle takes the place of an old one.
+
+A bundle is several files, and no rename moves several at once. So new shards first get
+`.pending` names, and the arrival of `P.index.pending` commits them; only then does each file move
+to its final name. Whenever the writer dies, readers find all of the old bundle or all of the new.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from tfmini_core.formats.atomic import StagedFile, sync_folder_of
+from tfmini_core.formats.files import StrPath, names_in, os_errors
+
+_PENDING = ".pending"
+_SUFFIX = re.compile(r"\.(index|data-\d{5,}-of-\d{5,})(\.pending)?")
+
+
+def index_path(prefix: str) -> str:
+    """Returns the file that holds the bundle's index."""
+    return prefix + ".index" + (_PENDING if _is_half_moved(prefix) else "")
+
+
+def shard_path(prefix: str, shard: int, shard_count: int) -> str:
+    """Returns the file that holds one of the bundle's shards."""
+    path = _final_shard_path(prefix, shard, shard_count)
+    if os.path.exists(path + _PENDING) and _is_half_moved(prefix):
+        return path + _PENDING
+    return path
+
+
+def existing_shards(prefix: str, shard_count: int) -> Iterator[str]:
+    """Yields the file of each shard, and raises NotFoundError at the first that is missing."""
+    for shard in range(shard_count):
+        path = shard_path(prefix, shard, shard_count)
+        with os_errors("read", path):
+            os.stat(path)
+        yield path
+
+
+def bundle_exists(prefix: StrPath) -> bool:
+    """Says whether a bundle with this prefix was committed. It may still be damaged."""
+    return os.path.isfile(index_path(os.fspath(prefix)))
+
+
+def bundle_files(prefix: StrPath) -> list[str]:
+    """Returns the index and shard files that exist under this prefix."""
+    folder, stem = os.path.split(os.fspath(prefix))
+    return [
+        os.path.join(folder, name)
+        for name in names_in(folder)
+        if name.startswith(stem) and _SUFFIX.fullmatch(name, len(stem))
+    ]
+
+
+def remove_bundle(prefix: StrPath) -> None:
+    """Removes whatever exists of a bundle: the index first, so that no reader finds half of one."""
+    for path in reversed(bundle_files(prefix)):
+        _remove(path)
+
+
+def publish(prefix: str, shards: Sequence[str], index: bytes) -> None:
+    """Makes synced shard files and their index the bundle at `prefix`, atomically and durably.
+
+    If this fails before the commit, the shard files are back under their old names.
+    """
+    _settle(prefix)
+    finals = [_final_shard_path(prefix, shard, len(shards)) for shard in range(len(shards))]
+    with StagedFile(prefix + ".index") as staged, ExitStack() as undo:
+        staged.write(index)
+        staged.sync()
+        for source, final in zip(shards, finals):
+            _move(source, final + _PENDING)
+            undo.callback(_move, final + _PENDING, source)
+        sync_folder_of(prefix)
+        # Taking the index back first keeps the old bundle whole after a Ctrl-C at any point here.
+        undo.callback(_remove, staged.path + _PENDING)
+        _move(staged.temporary, staged.path + _PENDING)
+        sync_folder_of(prefix)
+        undo.pop_all()
+    _move_into_place(prefix)
+    for path in bundle_files(prefix):
+        if os.path.basename(path) not in map(os.path.basename, [staged.path, *finals]):
+            _remove(path)  # a shard of the old bundle, which had another number of them
+
+
+def _settle(prefix: str) -> None:
+    """Finishes what a killed writer had committed, and removes what it had not."""
+    if _is_half_moved(prefix):
+        _move_into_place(prefix)
+    for path in reversed(bundle_files(prefix)):
+        if path.endswith(_PENDING):
+            _remove(path)
+
+
+def _move_into_place(prefix: str) -> None:
+    index = prefix + ".index"
+    for path in bundle_files(prefix):
+        if path.endswith(_PENDING) and not path.endswith(".index" + _PENDING):
+            _move(path, path.removesuffix(_PENDING))
+    sync_folder_of(prefix)
+    _move(index + _PENDING, index)
+    sync_folder_of(prefix)
+
+
+def _is_half_moved(prefix: str) -> bool:
+    index = prefix + ".index"
+    if not os.path.exists(index + _PENDING):
+        return False
+    try:
+        # TensorFlow knows nothing of pending files, and may have saved here since.
+        return os.stat(index + _PENDING).st_mtime_ns >= os.stat(index).st_mtime_ns
+    except OSError:
+        return os.path.exists(index + _PENDING)
+
+
+def _final_shard_path(prefix: str, shard: int, shard_count: int) -> str:
+    return f"{prefix}.data-{shard:05}-of-{shard_count:05}"
+
+
+def _move(source: str, target: str) -> None:
+    with os_errors(f"move '{source}' to", target):
+        os.replace(source, target)
+
+
+def _remove(path: str) -> None:
+    with os_errors("remove", path), suppress(FileNotFoundError):
+        os.unlink(path)

@@ -1,0 +1,125 @@
+"""The `checkpoint` file, which lists a training folder's checkpoints and names the latest.
+
+In memory its paths are ready to open. On disk they are relative to the folder, so that the
+folder can be renamed or copied.
+"""
+
+import logging
+import os
+
+from google.protobuf import text_format
+
+from tfmini_core import errors
+from tfmini_core.formats.atomic import write_atomically
+from tfmini_core.formats.bundle import BundleReader, bundle_exists
+from tfmini_core.formats.files import Malformed, StrPath, open_regular, parsing, size_of
+from tfmini_core.proto.saver_pb2 import CheckpointState
+
+STATE_FILE = "checkpoint"
+
+_MAX_BYTES = 1 << 26
+_ELSEWHERE = "# The latest checkpoint was saved outside this folder.\n"
+_log = logging.getLogger("tfmini")
+
+
+def write_state(folder: StrPath, state: CheckpointState, filename: str = STATE_FILE) -> None:
+    """Replaces the folder's state file, atomically and durably."""
+    folder = os.fspath(folder)
+    stored = _with_paths(state, [_stored_path(folder, path) for path in _paths(state)])
+    text = text_format.MessageToString(stored, as_utf8=False)
+    if os.path.isabs(stored.model_checkpoint_path):
+        text += _ELSEWHERE
+    write_atomically(os.path.join(folder, filename), text.encode())
+
+
+def read_state(folder: StrPath, filename: str = STATE_FILE) -> CheckpointState | None:
+    """Returns the folder's state, or None if it has no state file."""
+    folder = os.fspath(folder)
+    path = os.path.join(folder, filename)
+    if not os.path.isdir(folder or "."):
+        return None
+    try:
+        file = open_regular(path)
+    except errors.NotFoundError:
+        return None
+    with parsing(path, "checkpoint state file"), file:
+        if size_of(file) > _MAX_BYTES:
+            raise Malformed("it is far too large")
+        content = file.read()
+        stored = _parse(content)
+    paths = _paths(stored)
+    if _ELSEWHERE.encode() not in content:
+        paths = _follow_move(folder, paths)
+    return _with_paths(stored, [os.path.join(folder, path) for path in paths])
+
+
+def newest_sound_checkpoint(folder: StrPath, filename: str = STATE_FILE) -> str | None:
+    """Returns the newest listed checkpoint that passes every checksum, warning of any skipped.
+
+    Returns None if the folder has no state file. If it has one and no checkpoint is sound, this
+    raises, because training from the start would in time overwrite what might be repaired.
+    """
+    state = read_state(folder, filename)
+    if state is None:
+        return None
+    faults = []
+    newest_first = [state.model_checkpoint_path, *reversed(state.all_model_checkpoint_paths)]
+    for prefix in dict.fromkeys(newest_first):
+        try:
+            BundleReader(prefix).verify()
+        except (errors.DataLossError, errors.NotFoundError) as fault:
+            _log.warning("Skipping checkpoint '%s': %s", prefix, fault.message)
+            faults.append(fault)
+        else:
+            return prefix
+    raise errors.DataLossError.of(
+        f"no checkpoint listed in '{os.path.join(folder, filename)}' is sound",
+        fix="put back an undamaged copy, or remove that file to train from the start",
+    ) from faults[0]
+
+
+def _parse(content: bytes) -> CheckpointState:
+    try:
+        state = text_format.Parse(content.decode(), CheckpointState())
+    except UnicodeDecodeError:
+        raise Malformed("it is not text") from None
+    except text_format.ParseError as error:
+        raise Malformed(f"it does not parse at line {error.GetLine()}") from None
+    if not state.model_checkpoint_path:
+        raise Malformed("it names no checkpoint")
+    return state
+
+
+def _follow_move(folder: str, paths: list[str]) -> list[str]:
+    """TensorFlow stores absolute paths, which still point at the old place after a move or copy."""
+    old_folder = os.path.dirname(paths[0])
+    if not os.path.isabs(old_folder):
+        return paths
+    names = {path: os.path.basename(path) for path in paths if os.path.dirname(path) == old_folder}
+    if not any(bundle_exists(os.path.join(folder, name)) for name in names.values()):
+        return paths
+    return [names.get(path, path) for path in paths]
+
+
+def _stored_path(folder: str, path: str) -> str:
+    # Links in the folders are resolved: two spellings of one folder must not look like two.
+    parent, name = os.path.split(path)
+    relative = os.path.relpath(os.path.realpath(parent or "."), os.path.realpath(folder or "."))
+    if relative.split(os.sep)[0] == os.pardir:
+        return os.path.join(os.path.abspath(parent), name)
+    if relative == os.curdir and name:
+        return name
+    return os.path.join(relative, name)
+
+
+def _paths(state: CheckpointState) -> list[str]:
+    return [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
+
+
+def _with_paths(state: CheckpointState, paths: list[str]) -> CheckpointState:
+    return CheckpointState(
+        model_checkpoint_path=paths[0],
+        all_model_checkpoint_paths=paths[1:],
+        all_model_checkpoint_timestamps=state.all_model_checkpoint_timestamps,
+        last_preserved_timestamp=state.last_preserved_timestamp,
+    )

@@ -1,0 +1,100 @@
+"""Event files, which TensorBoard reads: TFRecord files of `Event` messages."""
+
+import os
+import threading
+import time
+from collections.abc import Generator
+from contextlib import closing, suppress
+from io import FileIO
+from typing import Self
+
+from google.protobuf.message import DecodeError
+
+from tfmini_core import errors
+from tfmini_core.formats.atomic import make_folder_for
+from tfmini_core.formats.files import StrPath, damaged, os_errors
+from tfmini_core.formats.records import frame, read_records
+from tfmini_core.proto.summary_pb2 import Event
+
+FILE_VERSION = "brain.Event:2"
+
+
+class EventWriter:
+    """Writes a new event file in `folder`, from any number of threads.
+
+    Nothing is buffered: an event survives the process from the moment `write` returns.
+    """
+
+    def __init__(self, folder: StrPath, suffix: str = "") -> None:
+        self.path, self._file = _create(os.fspath(folder), suffix)
+        self._lock = threading.Lock()
+        self._size = 0
+        try:
+            self.write(Event(wall_time=time.time(), file_version=FILE_VERSION))
+        except BaseException:
+            self._file.close()
+            with suppress(OSError):
+                os.unlink(self.path)
+            raise
+
+    def write(self, event: Event) -> None:
+        """Appends `event`, whole or not at all."""
+        record = frame(event.SerializeToString())
+        with self._lock, os_errors("write", self.path):
+            if self._file.closed:
+                raise errors.FailedPreconditionError.of(
+                    f"the writer of '{self.path}' is closed", fix="close it after the last write"
+                )
+            try:
+                unwritten = memoryview(record)
+                while unwritten:
+                    unwritten = unwritten[self._file.write(unwritten) :]
+            except BaseException:
+                # Half a record would hide every later event from readers.
+                self._file.seek(self._size)
+                self._file.truncate()
+                raise
+            self._size += len(record)
+
+    def sync(self) -> None:
+        """Returns once the events so far would also survive a power cut."""
+        with self._lock, os_errors("write", self.path):
+            if not self._file.closed:
+                os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        """Closes the file. Closing again does nothing."""
+        with self._lock, os_errors("write", self.path):
+            self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def read_events(path: StrPath, *, allow_unfinished: bool = False) -> Generator[Event, None, None]:
+    """Yields the events of one file. `allow_unfinished` is as in `read_records`."""
+    with closing(read_records(path, allow_unfinished=allow_unfinished)) as records:
+        for index, record in enumerate(records):
+            try:
+                event = Event.FromString(record)
+            except DecodeError:
+                event = Event()
+            # Protobuf keeps fields that it does not know, so other messages parse as empty events.
+            if record and not event.ListFields():
+                raise damaged(path, "event file", f"record {index} is not an event")
+            yield event
+
+
+def _create(folder: str, suffix: str) -> tuple[str, FileIO]:
+    # TensorBoard reads files in the order of their names, so the microseconds both keep apart and
+    # keep in order the writers that start within one second.
+    while True:
+        seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
+        name = f"events.out.tfevents.{seconds:010}.{os.uname().nodename}.{microseconds:06}{suffix}"
+        path = os.path.join(folder, name)
+        make_folder_for(path)
+        with os_errors("write", path), suppress(FileExistsError):
+            return path, FileIO(path, "x")
