@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.values import Int, Value
 
 
@@ -24,3 +25,30 @@ Epilogue: TypeAlias = Callable[[Value, Position], "Value | None"]
 has stored all it wants. That code runs once for each result, on any thread, and may read what the
 output held before the kernel began.
 """
+
+
+@dataclass(frozen=True)
+class Output:
+    """An array with rows of `columns` elements, which is written through an epilogue."""
+
+    pointer: Value
+    columns: int
+    epilogue: Epilogue | None
+
+    def write(self, f: Builder, results: Value, row: Int, column: Int, count: int) -> None:
+        """Writes the first `count` lanes of `results`."""
+        at = Position(row, column, row * self.columns + column, count)
+        final = results if self.epilogue is None else self.epilogue(results, at)
+        if final is not None:
+            f.store(final, self.pointer + at.offset, count)
+
+    def write_row(self, f: Builder, results: Value, row: Int, start: Int, stop: Int) -> None:
+        """Writes columns `start` to `stop` from memory. Each is at a vector's or the row's edge."""
+        lanes = f.target.lanes(results.type.element)
+        whole = self.columns // lanes * lanes
+        if whole:
+            with f.loop(start, f.min(stop, whole), lanes) as column:
+                self.write(f, f.load(results + (column - start), lanes), row, column, lanes)
+        if rest := self.columns - whole:
+            with f.when(stop > whole):
+                self.write(f, f.load(results + (whole - start), lanes, rest), row, whole, rest)

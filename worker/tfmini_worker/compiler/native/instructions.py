@@ -126,10 +126,7 @@ class Instructions:
         return self.emit(x.type, f"{instruction} {self.typed(x)}, {self.ref(y)}")
 
     def _advance(self, pointer: Value, offset: Operand) -> Value:
-        if isinstance(offset, Value):
-            offset = self.cast(offset, I64)
-        else:
-            offset = self.const(I64, offset)
+        offset = self.cast(offset, I64) if isinstance(offset, Value) else self.const(I64, offset)
         element = U8 if pointer.type.element == BOOL else pointer.type.element
         return self.emit(
             pointer.type.vector(max(offset.type.lanes, pointer.type.lanes)),
