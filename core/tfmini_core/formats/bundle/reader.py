@@ -101,7 +101,7 @@ class BundleReader:
         return result
 
     def verify(self, names: Iterable[str] | None = None) -> None:
-        """Raises as reading these tensors (by default, all) would, without loading them."""
+        """Checks the sizes and checksums of these tensors (by default, all), a chunk at a time."""
         for name in self.tensors if names is None else names:
             self.verify_tensor(name)
 
@@ -120,29 +120,25 @@ class BundleReader:
 
     def _saved_pieces(self, tensor: SavedTensor) -> list[_Piece]:
         key = tensor.name.encode(errors="surrogateescape")
-        if not tensor.slices:
-            pieces = [
-                _Piece(tensor.name, TensorSlice.whole(tensor.shape), self._index.entries[key])
-            ]
-        else:
-            if index.find_overlap(list(tensor.slices)):
-                raise self._bad_index(f"the slices of '{tensor.name}' overlap")
-            missing = BundleEntryProto(dtype=DataType.ValueType(-1))
-            pieces = [
-                _Piece(tensor.name, box, self._index.entries.get(box.key(key), missing))
-                for box in tensor.slices
-            ]
+        if index.find_overlap(list(tensor.slices)):
+            raise self._bad_index(f"the slices of '{tensor.name}' overlap")
+        keys = {box: box.key(key) for box in tensor.slices} or {
+            TensorSlice.whole(tensor.shape): key
+        }
         dtype = _readable_dtype(tensor.dtype_enum)
-        for piece in pieces:
-            entry, count = piece.entry, math.prod(piece.box.shape)
-            if entry.dtype != tensor.dtype_enum or index.shape_of(entry) != piece.box.shape:
-                raise self._bad_index(f"the slice '{piece.box}' of '{tensor.name}' has no entry")
+        pieces = []
+        for box, key in keys.items():
+            entry = self._index.entries.get(key)
+            if not entry or (entry.dtype, index.shape_of(entry)) != (tensor.dtype_enum, box.shape):
+                raise self._bad_index(f"the slice '{box}' of '{tensor.name}' has no entry")
+            count = math.prod(box.shape)
             if dtype is dtypes.string:
                 fits = entry.size >= count
             else:
                 fits = dtype is None or entry.size == count * dtype.size
             if not fits:
                 raise self._bad_index(f"the size of '{tensor.name}' does not match its shape")
+            pieces.append(_Piece(tensor.name, box, entry))
         return pieces
 
     def _pieces(self, tensor: SavedTensor, wanted: TensorSlice) -> list[_Piece]:

@@ -36,6 +36,7 @@ class BundleWriter:
         self._data = StagedFile(self.prefix + ".data-00000-of-00001")
         self._size = 0
         self._index = Index(shard_count=1)
+        self._unfinished: list[str] = []
 
     def add(self, name: str, value: Array, part: TensorSlice | None = None) -> None:
         """Saves `value` as the tensor `name`, or as one `part` of it.
@@ -55,6 +56,7 @@ class BundleWriter:
     ) -> None:
         """Like `add`, for a value whose elements arrive in row-major order, a chunk at a time."""
         _check_request(name, dtype, shape, part)
+        self._unfinished.append(name)
         checked = _checked_chunks(name, dtype, math.prod(shape), chunks)
         entry = _new_entry(dtype, shape)
         entry.offset = self._size
@@ -72,6 +74,7 @@ class BundleWriter:
             self._index.add(key, listing)
             key = part.key(key)
         self._index.add(key, entry)
+        self._unfinished.pop()
 
     def _write_strings(self, name: str, chunks: Iterable[Array]) -> int:
         # The lengths come first, so all strings are gathered; they are immutable and not copied.
@@ -97,9 +100,16 @@ class BundleWriter:
     def __exit__(self, error_type: object, *exception: object) -> None:
         with self._data:
             if error_type is None:
-                self._index.check_slices()
-                self._data.sync()
-                store.publish(self.prefix, [self._data.temporary], self._index.encode())
+                self._commit()
+
+    def _commit(self) -> None:
+        if self._unfinished:  # the caller swallowed an error; later offsets cannot be trusted
+            raise errors.FailedPreconditionError.of(
+                f"'{self.prefix}' was not saved, because writing '{self._unfinished[0]}' failed"
+            )
+        self._index.check_slices()
+        self._data.sync()
+        store.publish(self.prefix, [self._data.temporary], self._index.encode())
 
 
 def merge_bundles(

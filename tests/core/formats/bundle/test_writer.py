@@ -69,10 +69,14 @@ def test_bad_requests_write_nothing(tmp_path, items, cause):
     assert os.listdir(tmp_path) == []
 
 
-def test_source_that_runs_dry_is_refused(tmp_path):
-    with pytest.raises(errors.InvalidArgumentError, match="2 were given"):  # noqa: SIM117
-        with BundleWriter(tmp_path / "m") as writer:
-            writer.add_chunks("w", dtypes.float64, (3,), [np.ones(2)])
+def test_source_that_runs_dry_spoils_the_save_even_if_its_error_is_caught(tmp_path):
+    with (
+        pytest.raises(errors.FailedPreconditionError, match="writing 'w' failed"),
+        BundleWriter(tmp_path / "m") as writer,
+        pytest.raises(errors.InvalidArgumentError, match="2 were given"),
+    ):
+        writer.add_chunks("w", dtypes.float64, (3,), [np.ones(2)])
+    assert os.listdir(tmp_path) == []
 
 
 def test_clashing_merge_changes_nothing(tmp_path):
