@@ -1,1 +1,26 @@
-"""TensorFlow 1.x programs, on a small distributed runtime."""
+"""TensorFlow 1.x programs, on a small distributed runtime: `import tfmini as tf`.
+
+This module is the index of the public API. Each module below names its part in `__all__`.
+"""
+
+from tfmini import dtypes as dtypes
+from tfmini import errors as errors
+from tfmini import nn as nn
+from tfmini import train as train
+from tfmini.dtypes import *
+from tfmini.errors import OpError as OpError
+from tfmini.framework import nest as nest
+from tfmini.framework.build import *
+from tfmini.framework.collections import *
+from tfmini.framework.defaults import *
+from tfmini.framework.device_spec import *
+from tfmini.framework.gradient_rules import *
+from tfmini.framework.graph import *
+from tfmini.framework.indexed_slices import *
+from tfmini.framework.scopes import *
+from tfmini.framework.static_value import *
+from tfmini.framework.tensor import *
+from tfmini.framework.tensor_shape import *
+from tfmini.ops.basic import *
+
+__version__ = "0.1.0"

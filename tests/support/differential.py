@@ -1,0 +1,202 @@
+"""One function that tests an op, or a whole model, on every path and against TensorFlow.
+
+    check_op(lambda tf, x, y: tf.multiply(x, y), rand(3, 1), rand(4))
+
+`build` gets the framework and one placeholder for each array, and returns any nest of tensors. The
+arrays are fed, or folding would bypass the path under test.
+"""
+
+import enum
+import functools
+
+import numpy as np
+import pytest
+
+import tfmini
+from tests.support import runtime
+from tests.support.oracle import tensorflow
+
+SEED = 7
+_TOLERANCES = {2: 2e-2, 4: 2e-5, 8: 1e-9}  # by the bytes in a float
+_rng = np.random.default_rng(0)
+
+
+class Mode(enum.Enum):
+    PLAIN = enum.auto()
+    OPTIMIZED = enum.auto()
+    JIT = enum.auto()
+    PARTITIONED = enum.auto()
+
+
+def reseed():
+    """Called before each test, so that no test's data depends on which others ran."""
+    global _rng
+    _rng = np.random.default_rng(0)
+
+
+def rand(*shape, dtype=np.float32, low=-2.0, high=2.0):
+    return np.asarray(_rng.uniform(low, high, shape), dtype)
+
+
+def ints(below, *shape, dtype=np.int32, low=0):
+    return np.asarray(_rng.integers(low, below, shape), dtype)
+
+
+def assert_same(got, want, label="", tolerance=None):
+    """Shape, dtype, then values."""
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype), label
+    if want.dtype.kind not in "fc":
+        np.testing.assert_array_equal(got, want, err_msg=label)
+        return
+    tolerance = tolerance or _TOLERANCES[np.finfo(want.dtype).dtype.itemsize]
+    scale = max(1.0, float(np.abs(want[np.isfinite(want)]).max(initial=0)))
+    np.testing.assert_allclose(got, want, tolerance, tolerance * scale, err_msg=label)
+
+
+def check_op(build, *args, order=1, runs=1, tolerance=None, compiled=None, unknown_shapes=True):
+    """Compares values, dtypes, static shapes, variable names and gradients with TensorFlow's.
+
+    order: how many times to differentiate, with respect to the float arguments and the trainable
+        variables. 0 for an op with no gradient.
+    runs: how many times to run, for state. Variables are initialized first, and ops in the
+        result are run too.
+    compiled: op types whose nodes must run compiled under JIT. By default, the types of the
+        results' own ops for which the compiler says it has a lowering.
+    unknown_shapes: also build with placeholders of which only the rank is known.
+    """
+    args = [np.asarray(arg) for arg in args]
+    case = functools.partial(_Case, build=build, args=args, order=order, runs=runs)
+    oracle = case(tensorflow())
+    want = oracle.run_in_tensorflow()
+
+    def compare(got, label):
+        assert len(got) == len(want), label
+        for index, pair in enumerate(zip(got, want)):
+            assert_same(*pair, f"{label}, value {index}", tolerance)
+
+    ours = case(tfmini)
+    ours.assert_built_like(oracle)
+    compare(ours.run_imported(), "our graph in TensorFlow")
+    compare(ours.run(Mode.PLAIN), "PLAIN")
+    compare(ours.run(Mode.OPTIMIZED), "OPTIMIZED")
+    compare(ours.run(Mode.JIT, compiled), "JIT")
+    compare(case(tfmini, spread=True).run(Mode.PARTITIONED), "PARTITIONED")
+    if unknown_shapes and args:
+        compare(case(tfmini, known=False).run(Mode.OPTIMIZED), "unknown shapes")
+
+
+def check_error(build, *args, match=None, known_shapes=True):
+    """Both frameworks raise the same class, whether while building or while running."""
+    args = [np.asarray(arg) for arg in args]
+    case = functools.partial(_Case, build=build, args=args, order=0, runs=1, known=known_shapes)
+    with pytest.raises(Exception) as theirs:
+        case(tensorflow()).run_in_tensorflow()
+    for mode in Mode:
+        with pytest.raises(Exception, match=match) as ours:
+            case(tfmini, spread=mode is Mode.PARTITIONED).run(mode)
+        assert ours.type.__name__ in [cls.__name__ for cls in theirs.type.__mro__[:-3]], (
+            f"{mode.name} raised {ours.value!r}, and TensorFlow {theirs.value!r}"
+        )
+
+
+class _Case:
+    """`build` and its gradients, in a graph of one framework."""
+
+    def __init__(self, tf, build, args, order, runs, known=True, spread=False):
+        self.tf, self.runs = tf, runs
+        self.graph = tf.Graph()
+        with self.graph.as_default(), tf.device(runtime.spread_over_tasks() if spread else None):
+            self.graph.seed = SEED
+            inputs = [
+                tf.placeholder(tf.as_dtype(arg.dtype), arg.shape if known else [None] * arg.ndim)
+                for arg in args
+            ]
+            built = tf.nest.flatten(build(tf, *inputs), expand_composites=True)
+            self.targets = [item for item in built if isinstance(item, tf.Operation)]
+            self.outputs = [tf.convert_to_tensor(x) for x in built if x not in self.targets]
+            self.feeds = {tensor.name: arg for tensor, arg in zip(inputs, args)}
+            trainable = self.graph.get_collection("trainable_variables")
+            sources = [x for x in inputs if x.dtype.is_floating] + trainable
+            self.fetches, latest = list(self.outputs), self.outputs
+            for _ in range(order):
+                latest = _gradients(tf, latest, sources)
+                self.fetches += latest
+            self.variables = [
+                *self.graph.get_collection("variables"),
+                *self.graph.get_collection("local_variables"),
+            ]
+
+    def assert_built_like(self, oracle):
+        assert [v.name for v in self.variables] == [v.name for v in oracle.variables]
+        for ours, theirs in zip(self.outputs, oracle.outputs, strict=True):
+            assert ours.dtype.base_dtype.name == theirs.dtype.base_dtype.name
+            if theirs.shape.rank is not None:  # we may know more than TensorFlow, but never less
+                assert ours.shape.rank == theirs.shape.rank, (ours, theirs)
+                for mine, known in zip(ours.shape.as_list(), theirs.shape.as_list()):
+                    assert known is None or mine == known, (ours, theirs)
+
+    def run_in_tensorflow(self, graph=None):
+        tf = tensorflow()
+        config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.Session(graph=graph or self.graph, config=config) as session:
+            return self._run(session)
+
+    def run_imported(self):
+        tf = tensorflow()
+        with tf.Graph().as_default() as graph:
+            serialized = self.graph.as_graph_def().SerializeToString()
+            tf.import_graph_def(tf.GraphDef.FromString(serialized), name="")
+        return self.run_in_tensorflow(graph)
+
+    def run(self, mode, compiled=None):
+        metadata = tfmini.RunMetadata()
+        with runtime.open_session(
+            self.graph,
+            optimize=mode is not Mode.PLAIN,
+            jit=mode is Mode.JIT,
+            on_cluster=mode is Mode.PARTITIONED,
+        ) as session:
+            values = self._run(session, run_metadata=metadata)
+        for tensor, value in zip(self.fetches, values):
+            assert tensor.shape.is_compatible_with(np.shape(value)), (tensor, np.shape(value))
+        if mode is Mode.JIT:
+            runtime.assert_compiled(self.graph, self.outputs, metadata, compiled)
+        else:
+            assert not metadata.compiled_nodes
+        return values
+
+    def _run(self, session, **options):
+        for variable in self.variables:  # one by one, as an initial value may read an earlier one
+            session.run(variable.initializer.name, self.feeds)
+        names = [tensor.name for tensor in self.fetches]
+        values = []
+        for _ in range(self.runs):
+            # TensorFlow gives no order to a step's reads and writes, so these are two steps.
+            values += session.run(names, self.feeds, **options)
+            if self.targets:
+                session.run([op.name for op in self.targets], self.feeds)
+        return [np.array(value, object) if isinstance(value, bytes) else value for value in values]
+
+
+def _gradients(tf, ys, xs):
+    """Of a weighted sum of the float `ys`. A missing gradient counts as zeros."""
+    ys = [y for y in ys if y.dtype.is_floating]
+    if not (ys and xs):
+        return []
+    weights = [_weights(tf, y, index) for index, y in enumerate(ys)]
+    return [
+        tf.zeros_like(x) if g is None else tf.convert_to_tensor(g)
+        for x, g in zip(xs, tf.gradients(ys, xs, weights))
+    ]
+
+
+def _weights(tf, y, index):
+    """Unequal along every axis, so that a gradient that lands in the wrong place shows."""
+    dtype, shape = y.dtype.base_dtype, y.shape
+    if shape.is_fully_defined():
+        counts = np.arange(shape.num_elements()).reshape(shape.as_list()) + index
+        return tf.constant((counts * 7 % 11 + 1) / 8, dtype)
+    counts = tf.reshape(tf.range(tf.size(y)), tf.shape(y)) + index
+    return tf.cast(counts * 7 % 11 + 1, dtype) / 8

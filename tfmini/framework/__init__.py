@@ -1,0 +1,1 @@
+"""What every op is built with: graphs, operations, tensors, shapes and scopes."""

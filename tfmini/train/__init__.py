@@ -1,0 +1,1 @@
+"""`tf.train`: optimizers, clusters, checkpoints and training loops."""
