@@ -1,0 +1,63 @@
+"""Code for CPUs that this machine may not have: it must compile, and use their registers well."""
+
+import re
+
+import pytest
+
+from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
+from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.engine import load
+from tfmini_worker.compiler.native.linker import assembly, object_code
+from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul
+from tfmini_worker.compiler.native.microkernel import Panels, Tile, tile_kernel
+from tfmini_worker.compiler.native.pool import pool_kernels
+from tfmini_worker.compiler.native.target import current_target, named_target, runs_here
+from tfmini_worker.compiler.native.types import F32, F64
+from tfmini_worker.compiler.native.window import Axis
+
+ELF_MACHINES = {"avx512": 62, "aarch64": 183}
+
+
+@pytest.mark.parametrize("name", ELF_MACHINES)
+@pytest.mark.parametrize("element", [F32, pytest.param(F64, marks=pytest.mark.slow)], ids=str)
+def test_every_kernel_compiles(name, element):
+    target, axis = named_target(name), Axis(9, 9, 3, padding=1)
+    f = Builder([element.pointer] * 4, target=target)
+    spec = conv.Conv(element, 4, axis, axis, 5, 35)
+    emit_matmul(f, MatMul(element, 48, 75, 600, True, True), *f.arguments)
+    conv.emit_conv(f, spec, *f.arguments)
+    conv.emit_conv_input_gradient(f, spec, *f.arguments)
+    conv_filter.emit_conv_filter_gradient(f, spec, *f.arguments)
+    depthwise.emit_depthwise(f, spec, *f.arguments[:3])
+    pooling.emit_max_pool_gradient(f, pooling.Pool(element, 4, axis, axis, 5), *f.arguments)
+    whole = f.finish()
+    for kernel in (whole, *whole.callees, *pool_kernels(target)):
+        assert object_code(kernel)[18] == ELF_MACHINES[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "multiply"),
+    [("x86-64", "mulps"), ("avx2", "vfmadd.*ymm"), ("avx512", "vfmadd.*zmm"), ("aarch64", "fmla")],
+)
+@pytest.mark.parametrize(("rows", "columns"), [(12, 512), (12, 3), (12, 40), (3, 512), (1, 512)])
+def test_the_innermost_loop_keeps_its_sums_in_registers(name, multiply, rows, columns):
+    target = named_target(name)
+    panels = Panels.of(target, F32, columns, rows)
+    tile = Tile(F32, panels.rows, panels.width, 100, 512, ((1, panels.width),), True)
+    blocks = re.split(r"^\.?LBB\w+:", assembly(tile_kernel(target, tile)), flags=re.MULTILINE)
+    (block,) = (block for block in blocks if re.search(multiply, block))
+    loop = re.split(r"\t(?:j\w+|b\.\w+|cbnz)\t", block)[0]
+    assert len(re.findall(multiply, loop)) == panels.rows * panels.width // target.lanes(F32)
+    assert not re.search(r"\brsp\b|\bsp\b", loop)
+
+
+def test_an_unknown_cpu_is_refused_with_the_choices(monkeypatch):
+    monkeypatch.setenv("TFMINI_JIT_CPU", "z80")
+    with pytest.raises(ValueError, match=r"TFMINI_JIT_CPU is 'z80'.*avx2"):
+        current_target()
+
+
+def test_code_for_another_cpu_is_never_run():
+    foreign = next(t for t in map(named_target, ("avx512", "aarch64")) if not runs_here(t))
+    with pytest.raises(ValueError, match="cannot run code"):
+        load(Builder([], target=foreign).finish())

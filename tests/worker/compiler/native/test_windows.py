@@ -1,0 +1,137 @@
+"""Convolutions and pooling, against sums over explicit taps."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.support.native import assert_computes, whole_numbers
+from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
+from tfmini_worker.compiler.native.conv import Conv
+from tfmini_worker.compiler.native.pooling import Pool
+from tfmini_worker.compiler.native.target import current_target
+from tfmini_worker.compiler.native.types import F32, F64
+from tfmini_worker.compiler.native.window import Axis
+
+
+def axis(inputs, window, stride=1, dilation=1, before=0, after=0):
+    outputs = (inputs + before + after - (window - 1) * dilation - 1) // stride + 1
+    return Axis(inputs, outputs, window, stride, dilation, before)
+
+
+def taps(spec):
+    """(output pixel, tap, input pixel) wherever the input is not padding, taps in row order."""
+
+    def along(a):
+        for output, tap in itertools.product(range(a.outputs), range(a.window)):
+            if 0 <= (source := output * a.stride + tap * a.dilation - a.padding) < a.inputs:
+                yield output, tap, source
+
+    for (y, i, top), (x, j, left) in itertools.product(along(spec.rows), along(spec.columns)):
+        yield np.s_[:, y, x], (i, j), np.s_[:, top, left]
+
+
+def images_and_gradient(spec, inputs, outputs):
+    dtype = f"float{spec.element.bits}"
+    return (
+        whole_numbers((spec.batch, spec.rows.inputs, spec.columns.inputs, inputs), dtype),
+        whole_numbers((spec.batch, spec.rows.outputs, spec.columns.outputs, outputs), dtype, 1),
+    )
+
+
+def check(emit, spec, inputs, expected, size=None, fused=False):
+    assert_computes(lambda f, *rest: emit(f, spec, *rest), inputs, expected, size, fused)
+
+
+SAME_3, SAME_5 = axis(9, 3, 1, 1, 1, 1), axis(14, 5, 1, 1, 2, 2)
+CONVOLUTIONS = [
+    (Conv(F32, 13, SAME_5, SAME_5, 11, 37), True),  # tiles across images
+    (Conv(F32, 1, axis(5, 3, 1, 1, 1, 1), axis(601, 4, 1, 1, 1, 2), 9, 20), False),
+    (Conv(F32, 9, SAME_3, SAME_5, 1, 32), False),
+    (Conv(F32, 2, axis(20, 7, 2, 1, 2, 3), axis(41, 3, 2, 1, 0, 1), 3, 21), True),
+    (Conv(F64, 3, axis(17, 3, 2, 2, 2, 2), axis(30, 3, 3, 2, 1, 0), 5, 7), True),
+    (Conv(F32, 2, axis(8, 1, 3), axis(9, 2, 4), 17, 1), False),  # inputs that no window reads
+    (Conv(F64, 2, axis(2, 2, 1, 1, 3, 3), axis(3, 2, 1, 5, 4, 4), 2, 3), False),  # all padding
+    (Conv(F32, 3, axis(5, 1), axis(6, 1), 10, 18), True),
+    (Conv(F32, 7, axis(3, 3, 1, 1, 1, 1), axis(3, 3, 1, 1, 1, 1), 250, 70), True),
+]
+
+
+@pytest.mark.parametrize(("spec", "fused"), CONVOLUTIONS)
+def test_convolution_and_gradients(cpu, spec, fused):
+    x, dy = images_and_gradient(spec, spec.in_channels, spec.out_channels)
+    shape = (spec.rows.window, spec.columns.window, spec.in_channels, spec.out_channels)
+    w, target = whole_numbers(shape, x.dtype), current_target()
+    y, dx, dw = map(np.zeros_like, (dy, x, w))
+    for output, tap, source in taps(spec):
+        y[output] += x[source] @ w[tap]
+        dx[source] += dy[output] @ w[tap].T
+        dw[tap] += x[source].T @ dy[output]
+    check(conv.emit_conv, spec, [x, w], y, conv.conv_workspace_bytes(spec, target), fused)
+    size = conv.input_gradient_workspace_bytes(spec, target)
+    check(conv.emit_conv_input_gradient, spec, [w, dy], dx, size, fused)
+    size = conv_filter.filter_gradient_workspace_bytes(spec, target)
+    check(conv_filter.emit_conv_filter_gradient, spec, [x, dy], dw, size, fused)
+
+
+@pytest.mark.parametrize(
+    ("spec", "fused"),
+    [
+        (Conv(F32, 5, SAME_3, SAME_5, 75, 75), True),
+        (Conv(F64, 2, axis(17, 3, 2, 2, 2, 2), axis(9, 2, 3), 11, 33), True),
+        (Conv(F32, 2, axis(6, 2), SAME_3, 3, 33), False),
+    ],
+)
+def test_depthwise_convolution_and_gradients(cpu, spec, fused):
+    x, dy = images_and_gradient(spec, spec.in_channels, spec.out_channels)
+    multiplier = spec.out_channels // spec.in_channels
+    shape = (spec.rows.window, spec.columns.window, spec.in_channels, multiplier)
+    w = whole_numbers(shape, x.dtype)
+    y, dx, dw = map(np.zeros_like, (dy, x, w))
+    for output, tap, source in taps(spec):
+        part = dy[output].reshape(spec.batch, spec.in_channels, multiplier)
+        y[output] += (x[source][..., None] * w[tap]).reshape(spec.batch, -1)
+        dx[source] += (part * w[tap]).sum(axis=2)
+        dw[tap] += (part * x[source][..., None]).sum(axis=0)
+    check(depthwise.emit_depthwise, spec, [x, w], y, fused=fused)
+    check(depthwise.emit_depthwise_input_gradient, spec, [w, dy], dx, fused=fused)
+    size = depthwise.depthwise_filter_gradient_workspace_bytes(spec, current_target())
+    check(depthwise.emit_depthwise_filter_gradient, spec, [x, dy], dw, size, fused)
+
+
+POOLS = [
+    (Pool(F32, 9, axis(14, 2, 2), axis(14, 2, 2), 43), True),
+    (Pool(F64, 2, axis(9, 3, 2, 1, 1, 1), axis(7, 2, 1, 1, 0, 1), 3), False),
+    (Pool(F32, 1, axis(18, 17), axis(41, 17, 20), 1), False),  # more taps than a byte counts
+]
+
+
+@pytest.mark.parametrize(("spec", "fused"), POOLS)
+def test_max_pooling_sends_the_gradient_to_the_first_maximum(cpu, spec, fused):
+    x, dy = images_and_gradient(spec, spec.channels, spec.channels)
+    x[0, :3, :3, 0], x[0, -2, 4:6, -1], x[-1, -2, 16 % x.shape[2]] = -np.inf, np.nan, 9
+    windows = {}
+    for output, _, source in taps(spec):
+        windows.setdefault(output[1:], []).append(source)
+    y, dx = np.zeros_like(dy), np.zeros_like(x)
+    for (row, column), sources in windows.items():
+        candidates = np.stack([x[source] for source in sources])
+        y[:, row, column], winners = candidates.max(axis=0), candidates.argmax(axis=0)
+        for index, source in enumerate(sources):
+            dx[source] += dy[:, row, column] * (winners == index)
+    check(pooling.emit_max_pool, spec, [x], y, fused=fused)
+    size = pooling.max_pool_gradient_workspace_bytes(spec)
+    check(pooling.emit_max_pool_gradient, spec, [x, dy], dx, size, fused)
+
+
+@pytest.mark.parametrize(("spec", "fused"), POOLS)
+def test_average_pooling_does_not_count_padding(cpu, spec, fused):
+    x, dy = images_and_gradient(spec, spec.channels, spec.channels)
+    y, sizes, dx = np.zeros_like(dy), np.zeros_like(dy), np.zeros_like(x)
+    for output, _, source in taps(spec):
+        y[output] += x[source]
+        sizes[output] += 1
+    for output, _, source in taps(spec):
+        dx[source] += dy[output] / sizes[output]
+    check(pooling.emit_average_pool, spec, [x], y / sizes, fused=fused)
+    check(pooling.emit_average_pool_gradient, spec, [dy], dx, fused=fused)

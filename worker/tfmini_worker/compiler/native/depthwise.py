@@ -1,0 +1,180 @@
+"""Depthwise convolution of NHWC images, and its gradients.
+
+The filter is `[rows, columns, in, multiplier]`, and input channel `c` feeds the output channels
+from `c * multiplier`. A `Conv` describes it, with `out_channels = in_channels * multiplier`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.conv import Conv
+from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
+from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
+from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.values import Int, Value
+from tfmini_worker.compiler.native.window import look_up
+
+
+def emit_depthwise(
+    f: Builder,
+    spec: Conv,
+    images: Value,
+    filter: Value,
+    result: Value,
+    epilogue: Epilogue | None = None,
+) -> None:
+    lanes, output = f.target.lanes(spec.element), Output(result, spec.out_channels, epilogue)
+    zero = f.const(spec.element.vector(lanes), 0)
+    walks = (spec.rows.forward(), spec.columns.forward())
+    with each_pixel(f, spec.batch, *walks, spec.out_channels) as pixel:
+        for block in _output_blocks(f, spec):
+            totals = [f.variable(zero) for _ in block]
+            for source, tap in pixel.taps(f):
+                for part, total in zip(block, totals):
+                    weights = f.load(
+                        filter + tap * spec.out_channels + part.first, lanes, part.used
+                    )
+                    total.set(f.fma(_inputs(f, spec, images, source, part), weights, total.get()))
+            for (first, used), total in zip(block, totals):
+                output.write(f, total.get(), pixel.index, first, used)
+
+
+def emit_depthwise_input_gradient(
+    f: Builder,
+    spec: Conv,
+    filter: Value,
+    gradient: Value,
+    result: Value,
+    epilogue: Epilogue | None = None,
+) -> None:
+    lanes, output = f.target.lanes(spec.element), Output(result, spec.in_channels, epilogue)
+    zero, multiplier = f.const(spec.element.vector(lanes), 0), _multiplier(spec)
+    walks = (spec.rows.backward(), spec.columns.backward())
+    with each_pixel(f, spec.batch, *walks, spec.out_channels) as pixel:
+
+        def sums(block: list[Lanes]) -> list[Value]:
+            totals = [f.variable(zero) for _ in block]
+            for source, tap in pixel.taps(f):
+                for (first, used), total in zip(block, totals):
+                    weights = f.load(filter + tap * spec.out_channels + first, lanes, used)
+                    part = f.load(gradient + source * spec.out_channels + first, lanes, used)
+                    total.set(f.fma(part, weights, total.get()))
+            return [total.get() for total in totals]
+
+        if multiplier == 1:
+            for block in channel_blocks(f, spec.in_channels, lanes):
+                for (first, used), vector in zip(block, sums(block)):
+                    output.write(f, vector, pixel.index, first, used)
+            return
+        by_output = f.scratch(spec.element, lanes * multiplier)
+        for channel, count in f.chunks(spec.in_channels, lanes):
+            assert isinstance(count, int)
+            for block in channel_blocks(f, count * multiplier, lanes):
+                shifted = [Lanes(channel * multiplier + first, used) for first, used in block]
+                for (first, _), vector in zip(block, sums(shifted)):
+                    f.store(vector, by_output + first)
+            total = f.variable(zero)
+            with f.loop(0, multiplier) as copy:
+                picked = zero
+                for lane in range(count):
+                    picked = f.insert(picked, lane, f.load(by_output + copy + lane * multiplier))
+                total.set(total.get() + picked)
+            output.write(f, total.get(), pixel.index, channel, count)
+
+
+def depthwise_filter_gradient_workspace_bytes(spec: Conv, target: Target) -> int:
+    return _slices(spec, target).parts * _filter_size(spec) * spec.element.size
+
+
+def emit_depthwise_filter_gradient(
+    f: Builder,
+    spec: Conv,
+    images: Value,
+    gradient: Value,
+    result: Value,
+    workspace: Value,
+    epilogue: Epilogue | None = None,
+) -> None:
+    """Each task sums a slice of the rows, and the slices are added in a fixed order."""
+    lanes, slices = f.target.lanes(spec.element), _slices(spec, f.target)
+    sums, size = f.cast(workspace, spec.element.pointer), _filter_size(spec)
+    with f.parallel(slices.parts) as part:
+        f.clear(sums + part * size, size)
+        with f.loop(*slices.bounds(f, part)) as line:
+            _add_line(f, spec, images, gradient, sums + part * size, line)
+    multiplier = _multiplier(spec)
+    output, step = Output(result, multiplier, epilogue), min(lanes, multiplier)
+    with f.loop(0, size // multiplier) as row:
+        for column, count in f.chunks(multiplier, step):
+            assert isinstance(count, int)
+            total = f.variable(f.const(spec.element.vector(lanes), 0))
+            with f.loop(0, slices.parts) as part:
+                total.set(
+                    total.get()
+                    + f.load(sums + (part * size + row * multiplier + column), lanes, count)
+                )
+            output.write(f, total.get(), row, column, count)
+
+
+def _add_line(
+    f: Builder, spec: Conv, images: Value, gradient: Value, sums: Value, line: Value
+) -> None:
+    lanes, rows, columns = f.target.lanes(spec.element), spec.rows, spec.columns
+    image, y = unravel(line, (spec.batch, rows.outputs))
+    top, first_tap, taps = rows.forward().at(f, y)
+    inside = [columns.outputs_inside(tap) for tap in range(columns.window)]
+    with f.loop(0, taps) as i, f.loop(0, columns.window) as tap_x:
+        low, high = look_up(f, [(each.start, each.stop) for each in inside], tap_x)
+        source_line = image * rows.inputs + top + i * rows.dilation
+        origin = source_line * columns.inputs + tap_x * columns.dilation - columns.padding
+        own = sums + ((first_tap + i) * columns.window + tap_x) * spec.out_channels
+        for block in _output_blocks(f, spec):
+            totals = [f.variable(f.load(own + first, lanes, used)) for first, used in block]
+            with f.loop(low, high) as x:
+                pixel = gradient + (line * columns.outputs + x) * spec.out_channels
+                for part, total in zip(block, totals):
+                    inputs = _inputs(f, spec, images, origin + x * columns.stride, part)
+                    total.set(
+                        f.fma(inputs, f.load(pixel + part.first, lanes, part.used), total.get())
+                    )
+            for (first, used), total in zip(block, totals):
+                f.store(total.get(), own + first, used)
+
+
+def _multiplier(spec: Conv) -> int:
+    return spec.out_channels // spec.in_channels
+
+
+def _filter_size(spec: Conv) -> int:
+    return spec.depth * _multiplier(spec)
+
+
+def _slices(spec: Conv, target: Target) -> Split:
+    lines = spec.batch * spec.rows.outputs
+    return Split(
+        lines, min(lines, tasks_for(spec.pixels * _filter_size(spec) / target.lanes(spec.element)))
+    )
+
+
+def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[Lanes]]:
+    """Covers the output channels with vectors of whole input channels, or of part of one."""
+    lanes, multiplier = f.target.lanes(spec.element), _multiplier(spec)
+    if multiplier <= lanes:
+        yield from channel_blocks(f, spec.out_channels, lanes // multiplier * multiplier)
+        return
+    with f.loop(0, spec.out_channels, multiplier) as start:
+        for block in channel_blocks(f, multiplier, lanes):
+            yield [Lanes(start + first, used) for first, used in block]
+
+
+def _inputs(f: Builder, spec: Conv, images: Value, pixel: Int, part: Lanes) -> Value:
+    """For each output channel of `part`, the input channel that feeds it."""
+    lanes, multiplier = f.target.lanes(spec.element), _multiplier(spec)
+    pointer = images + pixel * spec.in_channels + part.first // multiplier
+    if multiplier > lanes:
+        return f.splat(f.load(pointer), lanes)
+    loaded = f.load(pointer, lanes, part.used // multiplier)
+    return f.shuffle(loaded, [lane // multiplier for lane in range(lanes)])
