@@ -22,5 +22,8 @@ from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
 from tfmini.ops.basic import *
+from tfmini.variables.groups import *
+from tfmini.variables.updates import *
+from tfmini.variables.variable import *
 
 __version__ = "0.1.0"

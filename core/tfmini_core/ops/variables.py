@@ -1,6 +1,7 @@
-"""Variables, and the ops that set the whole of one."""
+"""Variables, and the ops that set the whole or parts of one."""
 
 from tfmini_core import dtypes, shapes
+from tfmini_core.attrs import one_of
 from tfmini_core.schema import (
     Effect,
     ShapeContext,
@@ -47,3 +48,48 @@ for _name in ("AssignAdd", "AssignSub"):
         {"T": dtypes.NUMBERS, "use_locking": False},
         Effect.WRITES,
     )
+
+
+def _counter(c: ShapeContext) -> Shape:
+    return shapes.with_rank(c.inputs[0], 0, "the counter")
+
+
+define(
+    "CountUpTo",
+    "ref: ref T -> output: T",
+    _counter,
+    {"limit": int, "T": dtypes.INDICES},
+    Effect.WRITES,
+)
+
+
+def _scatter_rows(c: ShapeContext) -> Shape:
+    variable, indices, updates = c.inputs
+    shapes.with_rank_at_least(variable, 1, "the variable")
+    if variable is not None and updates != ():  # a scalar goes into every row
+        wanted = shapes.concatenate(indices, variable[1:])
+        shapes.merge(updates, wanted, "the shapes of the updates and of the indexed rows")
+    return variable
+
+
+def _scatter_slices(c: ShapeContext) -> Shape:
+    variable, indices, updates = c.inputs
+    shapes.with_rank_at_least(indices, 1, "the indices")
+    if variable is None or indices is None or (depth := indices[-1]) is None:
+        return variable
+    if depth > len(variable):
+        raise ValueError(f"each index has {depth} numbers, for a variable of rank {len(variable)}")
+    wanted = indices[:-1] + variable[depth:]
+    shapes.merge(updates, wanted, "the shapes of the updates and of the indexed slices")
+    return variable
+
+
+_SCATTER = "ref: ref T, indices: Tindices, updates: T -> output_ref: ref T"
+for _name in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
+    _attrs: dict[str, object] = {"Tindices": dtypes.INDICES, "use_locking": _name == "Update"}
+    if _name != "Update":
+        _attrs["T"] = dtypes.REALS if _name in ("Min", "Max") else dtypes.NUMBERS
+    define(f"Scatter{_name}", _SCATTER, _scatter_rows, _attrs, Effect.WRITES)
+    if _name not in ("Mul", "Div"):
+        _attrs["bad_indices_policy"] = one_of("", "DEFAULT", "ERROR", default="")
+        define(f"ScatterNd{_name}", _SCATTER, _scatter_slices, _attrs, Effect.WRITES)
