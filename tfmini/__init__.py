@@ -7,6 +7,7 @@ from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import nn as nn
 from tfmini import train as train
+from tfmini.autodiff import *
 from tfmini.dtypes import *
 from tfmini.errors import OpError as OpError
 from tfmini.framework import nest as nest
@@ -22,6 +23,7 @@ from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
 from tfmini.ops.basic import *
+from tfmini.ops.ordering import *
 from tfmini.variables.groups import *
 from tfmini.variables.updates import *
 from tfmini.variables.variable import *

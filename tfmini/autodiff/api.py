@@ -1,0 +1,85 @@
+"""`tf.gradients`: its arguments are checked here, and `backprop` does the work."""
+
+import enum
+from typing import Any
+
+from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable
+from tfmini.autodiff.backprop import Backprop, Options
+from tfmini.framework.build import convert_to_tensor, graph_of, is_tensor, op_scope
+from tfmini.framework.indexed_slices import IndexedSlices
+from tfmini.framework.tensor import Tensor
+from tfmini.ops.basic import identity
+
+
+class AggregationMethod:
+    """How contributions to one gradient are added: all at once, or each as soon as it is ready."""
+
+    ADD_N = 0
+    DEFAULT = ADD_N
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+class UnconnectedGradients(enum.Enum):
+    """What `tf.gradients` gives for an x that no y depends on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str | None = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """The derivative of the sum of `ys` for each of `xs`: a Tensor, an IndexedSlices or None.
+
+    `grad_ys` weights the elements of each y. Tensors in `stop_gradients` count as constants.
+    """
+    ys, xs = as_list(ys), as_list(xs)
+    weights = [None] * len(ys) if grad_ys is None else as_list(grad_ys)
+    if len(weights) != len(ys):
+        raise ValueError(f"grad_ys has {len(weights)} items, but ys has {len(ys)}")
+    if aggregation_method not in (None, 0, 1, 2):
+        raise ValueError(
+            f"aggregation_method must be a tf.AggregationMethod, but is {aggregation_method!r}"
+        )
+    zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    options = Options(colocate_gradients_with_ops, bool(gate_gradients), bool(aggregation_method))
+    graph = graph_of(ys + xs)
+    with graph.lock, op_scope(name, "gradients", ys + xs):
+        ys = [graph.adopt(convert_to_tensor(y, name="y")) for y in ys]
+        xs = [graph.adopt(convert_to_tensor(x, name="x", as_ref=True)) for x in xs]
+        stops = {each.op for each in as_list([] if stop_gradients is None else stop_gradients)}
+        backprop = Backprop(ys, xs, stops, options)
+        for index, (y, weight) in enumerate(zip(ys, weights)):
+            if is_differentiable(y):
+                with backprop.beside(y.op):
+                    backprop.contribute(y, _seed(y, weight, f"grad_ys_{index}"))
+        backprop.run()
+        found = [backprop.gradient_of(x) for x in xs]
+        return [filled_like(x, 0) if g is None and zero_fill else g for x, g in zip(xs, found)]
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _seed(y: Tensor, weight: Any, name: str) -> Gradient:
+    if weight is None:
+        if y.dtype.is_complex:
+            raise TypeError(f"'{y.name}' is complex, so its gradient needs a value in grad_ys")
+        return filled_like(y, 1, name)
+    if not is_tensor(weight):
+        weight = convert_to_tensor(weight, preferred_dtype=y.dtype, name="grad_y")
+    if weight.dtype.base_dtype is not y.dtype.base_dtype:
+        raise TypeError(f"grad_ys must have the dtype of {y!r}, but holds {weight!r}")
+    # A node of its own, so that the static shape which the walk gives it is not the caller's.
+    seed: Tensor | IndexedSlices = identity(weight, name)
+    return seed

@@ -1,0 +1,106 @@
+"""What every gradient needs: zeros, sums of contributions, and the reverse of a broadcast."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tfmini.framework.build import build_op, constant, convert_to_tensor
+from tfmini.framework.indexed_slices import IndexedSlices
+from tfmini.framework.tensor import Tensor
+from tfmini_core import dtypes, shapes
+
+Gradient: TypeAlias = Tensor | IndexedSlices
+
+
+def is_differentiable(tensor: Tensor) -> bool:
+    return tensor.dtype.is_floating or tensor.dtype.is_complex
+
+
+def shape_of(tensor: Tensor) -> Tensor:
+    """The shape, as a constant where it is known, so that it does not wait for the tensor."""
+    if shapes.is_known(tensor.static_shape):
+        return constant(np.array(tensor.static_shape, np.int32), name="Shape")
+    return build_op("Shape", tensor)
+
+
+def filled_like(tensor: Tensor, value: int, name: str = "zeros") -> Tensor:
+    """Uses only the shape of `tensor`, so a loop need not save its value."""
+    scalar = np.array(value, tensor.dtype.numpy)
+    if tensor.static_shape == ():
+        return constant(scalar, name=name)
+    filled = build_op("Fill", shape_of(tensor), scalar, name=name)
+    filled.set_shape(tensor.shape)
+    return filled
+
+
+def total(terms: Sequence[Gradient], pairwise: bool = False) -> Gradient:
+    """The sum, which is sparse if all the terms are."""
+    if len(terms) == 1:
+        return terms[0]
+    sparse = [term for term in terms if isinstance(term, IndexedSlices)]
+    if len(sparse) == len(terms):
+        return _concatenated(sparse)
+    dense = [convert_to_tensor(term) for term in terms]
+    if pairwise:
+        running = dense[0]
+        for term in dense[1:]:
+            running = build_op("AddN", [running, term])
+        return running
+    by_device: dict[str, list[Tensor]] = {}
+    for term in dense:
+        by_device.setdefault(term.device, []).append(term)
+    if len(by_device) > 1:  # add on each device first, so that one tensor leaves each
+        dense = [_add_in_place(group) for _, group in sorted(by_device.items())]
+    return build_op("AddN", dense)
+
+
+def _add_in_place(terms: list[Tensor]) -> Tensor:
+    with terms[0].graph.colocate_with(terms[0], ignore_existing=True):
+        return terms[0] if len(terms) == 1 else build_op("AddN", terms)
+
+
+def _concatenated(terms: list[IndexedSlices]) -> IndexedSlices:
+    indices = [term.indices for term in terms]
+    if len({each.dtype.base_dtype for each in indices}) > 1:
+        indices = [build_op("Cast", each, DstT=dtypes.int64) for each in indices]
+    return IndexedSlices(
+        build_op("ConcatV2", [term.values for term in terms], 0, name="concat"),
+        build_op("ConcatV2", indices, 0, name="concat"),
+        next((term.dense_shape for term in terms if term.dense_shape is not None), None),
+    )
+
+
+def unbroadcast(gradient: Tensor, operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
+    """Sums `gradient` over the axes along which `operand` was stretched to fit `operands`."""
+    others = [each.static_shape for each in operands if each is not operand]
+    own = operand.static_shape
+    if all(shape == () for shape in others):
+        return gradient
+    plan = _stretched_axes(own, others)
+    if plan is None:
+        shape = shape_of(operand)
+        axes = build_op("BroadcastGradientArgs", shape, shape_of(gradient))
+        return build_op("Reshape", build_op("Sum", gradient, axes), shape)
+    added, stretched = plan
+    if stretched:
+        gradient = build_op("Sum", gradient, stretched, keep_dims=True)
+    return build_op("Sum", gradient, added) if added else gradient
+
+
+def _stretched_axes(
+    own: shapes.Shape, others: list[shapes.Shape]
+) -> tuple[list[int], list[int]] | None:
+    """The result's axes that the operand lacks, and those where it has size 1; None if unsure."""
+    known = [shape for shape in others if shape is not None]
+    if own is None or len(known) < len(others):
+        return None
+    rank = max(len(shape) for shape in (own, *known))
+    stretched = []
+    for axis in range(-len(own), 0):
+        if any(len(shape) >= -axis and shape[axis] != 1 for shape in known):
+            if own[axis] is None:
+                return None
+            if own[axis] == 1:
+                stretched.append(rank + axis)
+    return list(range(rank - len(own))), stretched
