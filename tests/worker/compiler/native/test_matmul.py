@@ -3,6 +3,7 @@ import pytest
 
 from tests.support.native import assert_computes, whole_numbers
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b
+from tfmini_worker.compiler.native.matmul_sum import emit_matmul_sum, matmul_sum_workspace_bytes
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.native.types import F32, F64
 
@@ -13,7 +14,7 @@ PRODUCTS = [
     MatMul(F32, 50, 3, 29, True),
     MatMul(F32, 67, 131, 530),  # several passes over k
     MatMul(F64, 67, 45, 301, True, True),
-    MatMul(F32, 701, 41, 130, False, True),  # B is packed ahead
+    MatMul(F32, 301, 27, 330, False, True),  # B is packed ahead
     MatMul(F32, 199, 261, 70, True),  # A is packed
     MatMul(F32, 2, 2500, 43),  # B is streamed
     MatMul(F64, 9, 301, 43),
@@ -64,3 +65,16 @@ def test_nan_and_infinity_reach_only_their_own_results():
         expected = (a[:, :, None] * b).sum(axis=1)
     size = spec.workspace_bytes(current_target())
     assert_computes(lambda f, *rest: emit_matmul(f, spec, *rest), [a, b], expected, size)
+
+
+@pytest.mark.parametrize(
+    "spec", [MatMul(F32, 61, 75, 200, True), MatMul(F64, 5, 21, 3, False, True)]
+)
+def test_sum_of_products(cpu, spec):
+    (a, b), product = operands(spec)
+
+    def emit(f, a, b, twice_a, thrice_b, *rest):
+        emit_matmul_sum(f, spec, [(a, b), (twice_a, b), (twice_a, thrice_b)], *rest)
+
+    size = matmul_sum_workspace_bytes(spec, 3, current_target())
+    assert_computes(emit, [a, b, 2 * a, 3 * b], 9 * product, size, fused=True)

@@ -9,6 +9,7 @@ from tfmini_worker.compiler.native.transpose import emit_transpose
     ("shape", "permutation", "dtype"),
     [
         ((203, 171), (1, 0), "float32"),
+        ((256, 35), (1, 0), "float32"),
         ((37, 5), (1, 0), "float64"),
         ((3, 33, 7, 3), (0, 3, 1, 2), "int32"),
         ((5, 3, 4, 9), (0, 2, 1, 3), "int64"),

@@ -33,6 +33,7 @@ _B_BLOCK_BYTES = 128 * 1024
 _C_BLOCK_BYTES = 192 * 1024
 _SMALL_B_BYTES = 16 * 1024  # stays in the first cache however it is laid out
 _STREAMED_ROWS = 8  # of a B that is read only once: the prefetcher follows no more
+_ROWS_THAT_REPAY_PACKING = 96  # better than fetching what another core has packed
 _THIN = 4  # a side this short cannot pay for turning the other operand over
 
 
@@ -52,6 +53,11 @@ class MatMul:
     @property
     def batch(self) -> tuple[int, ...]:
         return np.broadcast_shapes(self.batch_a, self.batch_b)
+
+    @property
+    def b_stride(self) -> int:
+        """The length of B's rows as they are stored."""
+        return self.k if self.transpose_b else self.n
 
     def workspace_bytes(self, target: Target) -> int:
         """What `emit_matmul` needs, unless B comes packed: then it needs none."""
@@ -75,7 +81,7 @@ def emit_pack_b(f: Builder, spec: MatMul, b: Value, packed: Value) -> None:
     """Packs an unbatched B. The layout depends only on the element type, `k` and `n`."""
     panels = Panels.of(f.target, spec.element, spec.n)
     packed, panel_size = f.cast(packed, spec.element.pointer), spec.k * panels.width
-    pack = pack_kernel(f.target, spec.element, panels, _b_stride(spec), spec.transpose_b)
+    pack = pack_kernel(f.target, spec.element, panels, spec.b_stride, spec.transpose_b)
     groups = Split(panels.count, max(min(panels.count, tasks_for(spec.k * spec.n / 2)), 1))
     with f.parallel(groups.parts) as group:
         first, end = groups.bounds(f, group)
@@ -124,10 +130,6 @@ def _is_empty(spec: MatMul) -> bool:
     return 0 in (spec.m, spec.n, spec.k, *spec.batch)
 
 
-def _b_stride(spec: MatMul) -> int:
-    return spec.k if spec.transpose_b else spec.n
-
-
 def _cycles(spec: MatMul, target: Target) -> float:
     products = spec.m * round_up(spec.n, target.lanes(spec.element)) * spec.k
     touched = spec.m * spec.k + spec.k * spec.n + spec.m * spec.n
@@ -161,7 +163,10 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
     panels = Panels.of(target, spec.element, spec.n)
     is_small = spec.k * spec.n * size <= _SMALL_B_BYTES or spec.n == panels.width
     in_place = not (b_is_packed or spec.transpose_b) and (is_small or spec.m <= 2 * panels.rows)
-    depth = _DEPTH_BYTES // size
+    # A transposed A is packed again for each block of columns, so those had better be wide.
+    depth, column_preference = _DEPTH_BYTES // size, 4
+    if spec.transpose_a:
+        depth, column_preference = depth // 2, 1
     if in_place:
         if spec.m <= 3:
             panels = Panels.of(target, spec.element, spec.n, spec.m)
@@ -177,8 +182,8 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
 
     wanted = tasks_for(_cycles(spec, target))
     while not is_balanced(batches * rows.parts * columns.parts, wanted):
-        # Cutting columns is favoured: tasks then share no part of B, and each packs its own.
-        is_wide = 4 * columns.longest * panels.width > rows.longest * tiles.longest
+        # Tasks with different columns share no part of B, so each can pack its own.
+        is_wide = column_preference * columns.longest * panels.width > rows.longest * tiles.longest
         if columns.parts < columns.total and (
             (is_wide and columns.longest > 2) or rows.longest == 1
         ):
@@ -188,7 +193,8 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
         else:
             break
     is_reused = math.prod(spec.batch_b) == 1 and batches * rows.parts > 2
-    packs_ahead = b_is_packed or (is_reused and not in_place)
+    is_short = rows.longest * tiles.longest < _ROWS_THAT_REPAY_PACKING
+    packs_ahead = b_is_packed or (is_reused and is_short and not in_place)
     return _Plan(panels, tiles, rows, columns, passes, in_place, packs_ahead, wanted > 1)
 
 
@@ -254,7 +260,7 @@ def _b_block(
         return b + (first * spec.k + front) * width, spec.k * width
     panel_stride = plan.passes.longest * width
     packed = f.scratch(spec.element, plan.column_blocks.longest * panel_stride)
-    pack = pack_kernel(f.target, spec.element, plan.panels, _b_stride(spec), spec.transpose_b)
+    pack = pack_kernel(f.target, spec.element, plan.panels, spec.b_stride, spec.transpose_b)
     source = b + front * (1 if spec.transpose_b else spec.n)
     f.call(pack, source, packed, panel_stride, depth, first, end)
     return packed, panel_stride
@@ -275,6 +281,7 @@ def _a_tile(
     for rows in specialize(f, height, plan.tiles.sizes()):
         with f.loop(0, depth) as step:
             f.store(f.load(source + step * spec.m, lanes, rows), packed + step * lanes)
+            f.prefetch(source + (step * spec.m + 3 * rows))
     return packed, 1, lanes
 
 

@@ -11,6 +11,7 @@ from tfmini_worker.compiler.native.types import U8, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 
 _BLOCK = 32  # a block's rows and columns, so that it stays in the cache even at awkward strides
+_CONFLICTING_BYTES = 1024  # rows a multiple of this apart share a few cache sets
 _GROUP_BYTES = 16  # shuffles are cheap within this much of a vector
 
 
@@ -40,9 +41,29 @@ def emit_transpose(
         height, width = (f.min(sizes[axis] - corner[axis], _BLOCK) for axis in (-1, inner))
         for rows in specialize(f, height, _block_sizes(sizes[-1])):
             for columns in specialize(f, width, _block_sizes(sizes[inner])):
-                transpose_matrix(
+                _transpose_block(
                     f, block_source, strides[-1], block_result, result_strides[inner], rows, columns
                 )
+
+
+def _transpose_block(
+    f: Builder,
+    source: Value,
+    source_stride: int,
+    result: Value,
+    result_stride: int,
+    rows: int,
+    columns: int,
+) -> None:
+    element = source.type.element
+    if result_stride * element.size % _CONFLICTING_BYTES:
+        transpose_matrix(f, source, source_stride, result, result_stride, rows, columns)
+        return
+    # The result's rows would evict each other half written, so each is written in one go.
+    staged = f.scratch(element, _BLOCK * _BLOCK)
+    transpose_matrix(f, source, source_stride, staged, _BLOCK, rows, columns)
+    with f.loop(0, columns) as column:
+        f.copy(result + column * result_stride, staged + column * _BLOCK, rows)
 
 
 def transpose_matrix(
@@ -58,8 +79,8 @@ def transpose_matrix(
     element = source.type.element
     group = min(_GROUP_BYTES // element.size, 8)
     lanes = min(f.target.lanes(element), max(group, 8))
-    for column, width in f.chunks(columns, group):
-        for row, height in f.chunks(rows, lanes):
+    for row, height in f.chunks(rows, lanes):
+        for column, width in f.chunks(columns, group):
             assert isinstance(height, int)
             corner = source + (row * source_stride + column)
             target = result + (column * result_stride + row)
