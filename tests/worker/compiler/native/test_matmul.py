@@ -15,7 +15,7 @@ PRODUCTS = [
     MatMul(F32, 67, 131, 530),  # several passes over k
     MatMul(F64, 67, 45, 301, True, True),
     MatMul(F32, 301, 27, 330, False, True),  # B is packed ahead
-    MatMul(F32, 199, 261, 70, True),  # A is packed
+    MatMul(F32, 199, 261, 70, True),
     MatMul(F32, 2, 2500, 43),  # B is streamed
     MatMul(F64, 9, 301, 43),
     MatMul(F32, 2, 301, 43, False, True),  # dot products

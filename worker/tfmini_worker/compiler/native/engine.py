@@ -25,8 +25,8 @@ def load(kernel: Kernel) -> Callable[..., Any]:
     Pointers are passed as integers. A call releases the GIL, uses at most `threads` threads and
     flushes denormals. The code is freed when the function is.
     """
-    library = _link(kernel)
-    entry = _link(_entry(kernel.target, kernel.parameters, kernel.returns))
+    library = link(kernel)
+    entry = link(_entry(kernel.target, kernel.parameters, kernel.returns))
     returns = None if kernel.returns is None else _c_type(kernel.returns)
     parameters = [ctypes.c_void_p, ctypes.c_int64, *map(_c_type, kernel.parameters)]
     native = ctypes.CFUNCTYPE(returns, *parameters)(entry.address)
@@ -35,11 +35,12 @@ def load(kernel: Kernel) -> Callable[..., Any]:
     return function
 
 
-def _link(kernel: Kernel) -> Library:
+def link(kernel: Kernel) -> Library:
+    """Compiles `kernel` and all it calls, for other generated code to call by address."""
     library = _libraries.get(kernel.symbol)
     if library is not None:
         return library
-    imports = {callee.symbol: _link(callee) for callee in kernel.callees}
+    imports = {callee.symbol: link(callee) for callee in kernel.callees}
     with LOCK:  # held for one kernel at a time, so a fork or another region never waits long
         library = _libraries.get(kernel.symbol)
         if library is None:

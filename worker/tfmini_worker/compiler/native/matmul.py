@@ -163,10 +163,10 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
     panels = Panels.of(target, spec.element, spec.n)
     is_small = spec.k * spec.n * size <= _SMALL_B_BYTES or spec.n == panels.width
     in_place = not (b_is_packed or spec.transpose_b) and (is_small or spec.m <= 2 * panels.rows)
-    # A transposed A is packed again for each block of columns, so those had better be wide.
+    # Each step through a transposed A touches a new cache line, so it suits short, wide blocks.
     depth, column_preference = _DEPTH_BYTES // size, 4
     if spec.transpose_a:
-        depth, column_preference = depth // 2, 1
+        depth, column_preference = depth // 8, 1
     if in_place:
         if spec.m <= 3:
             panels = Panels.of(target, spec.element, spec.n, spec.m)
@@ -200,6 +200,7 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
 
 def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, output: Output) -> None:
     panels, passes = plan.panels, plan.passes
+    a_row_stride, a_step = (1, spec.m) if spec.transpose_a else (spec.k, 1)
     grid = (math.prod(spec.batch), plan.column_blocks.parts, plan.row_blocks.parts)
     with f.parallel(math.prod(grid), plan.is_shared) as task:
         batch, column_block, row_block = unravel(task, grid)
@@ -221,7 +222,7 @@ def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, outp
             with f.loop(first_tile, end_tile) as tile_index:
                 top, height = plan.tiles.start(f, tile_index), plan.tiles.size(f, tile_index)
                 row = batch * spec.m + top
-                a_tile, a_row_stride, a_step = _a_tile(f, spec, plan, a, top, height, front, depth)
+                a_tile = a + (top * a_row_stride + front * a_step)
                 if staged is None:
                     sums = output.pointer + (row * spec.n + left)
                 else:
@@ -264,25 +265,6 @@ def _b_block(
     source = b + front * (1 if spec.transpose_b else spec.n)
     f.call(pack, source, packed, panel_stride, depth, first, end)
     return packed, panel_stride
-
-
-def _a_tile(
-    f: Builder, spec: MatMul, plan: _Plan, a: Value, top: Int, height: Int, front: Int, depth: Int
-) -> tuple[Value, int, int]:
-    """A tile's part of A, with the distances between its rows and between its columns."""
-    if not spec.transpose_a:
-        return a + (top * spec.k + front), spec.k, 1
-    source = a + (front * spec.m + top)
-    if plan.column_blocks.longest == 1 or spec.k * spec.m * spec.element.size <= _SMALL_B_BYTES:
-        return source, 1, spec.m
-    # In place, each step would touch a new cache line, and those may all compete for one set.
-    lanes = 1 << (plan.tiles.longest - 1).bit_length()
-    packed = f.scratch(spec.element, plan.passes.longest * lanes)
-    for rows in specialize(f, height, plan.tiles.sizes()):
-        with f.loop(0, depth) as step:
-            f.store(f.load(source + step * spec.m, lanes, rows), packed + step * lanes)
-            f.prefetch(source + (step * spec.m + 3 * rows))
-    return packed, 1, lanes
 
 
 def _suits_dot_products(spec: MatMul, target: Target) -> bool:

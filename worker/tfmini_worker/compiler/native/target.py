@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from dataclasses import dataclass
-
-import llvmlite.binding as llvm
+from typing import Any
 
 from tfmini_worker.compiler.native.types import Type
 
@@ -62,7 +61,7 @@ def named_target(name: str) -> Target:
     if name not in _NAMED:
         raise ValueError(f"TFMINI_JIT_CPU is {name!r}; set it to one of host, {', '.join(_NAMED)}")
     architecture, cpu, vector_bytes, registers, has_fma, _ = _NAMED[name]
-    triple = llvm.get_process_triple()
+    triple = _llvm().get_process_triple()
     if triple.replace("arm64", "aarch64").split("-")[0] != architecture:
         triple = f"{architecture}-unknown-linux-gnu"
     return Target(triple, cpu, "", vector_bytes, registers, has_fma)
@@ -71,21 +70,28 @@ def named_target(name: str) -> Target:
 @functools.cache
 def runs_here(target: Target) -> bool:
     """Whether this machine can execute code that was generated for `target`."""
-    if target.triple != llvm.get_process_triple():
+    if target.triple != _llvm().get_process_triple():
         return False
     needed = [row[-1] for name, row in _NAMED.items() if named_target(name) == target and row[-1]]
     return all(_host_features().get(feature, False) for feature in needed)
 
 
+def _llvm() -> Any:
+    """Loaded late: a process that describes kernels but never compiles one does without it."""
+    import llvmlite.binding
+
+    return llvmlite.binding
+
+
 def _host_features() -> dict[str, bool]:
     try:
-        return dict(llvm.get_host_cpu_features())
+        return dict(_llvm().get_host_cpu_features())
     except RuntimeError:  # LLVM cannot list them on every operating system
         return {}
 
 
 def _host() -> Target:
-    triple, has = llvm.get_process_triple(), _host_features()
+    triple, has = _llvm().get_process_triple(), _host_features()
     features = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(has.items()))
     if not triple.startswith("x86_64"):
         vector_bytes, registers, has_fma = 16, 32, True
@@ -93,4 +99,4 @@ def _host() -> Target:
         vector_bytes, registers, has_fma = 64, 32, True
     else:
         vector_bytes, registers, has_fma = 32 if has.get("avx") else 16, 16, has.get("fma", False)
-    return Target(triple, llvm.get_host_cpu_name(), features, vector_bytes, registers, has_fma)
+    return Target(triple, _llvm().get_host_cpu_name(), features, vector_bytes, registers, has_fma)
