@@ -1,0 +1,73 @@
+"""Two-dimensional convolutions, full and depthwise, with their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tfmini_core import windows
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.lowering import lowering
+from tfmini_worker.compiler.lowerings.images import as_formatted, channels_last, image_axes
+from tfmini_worker.compiler.native import conv, conv_filter, depthwise
+from tfmini_worker.compiler.native.types import Type
+from tfmini_worker.compiler.steps import Out
+from tfmini_worker.compiler.tensors import Sizes, Tensor
+from tfmini_worker.compiler.trace import Refusal, Trace
+
+
+@lowering("Conv2D", "DepthwiseConv2dNative")
+def convolve(t: Trace, images: Tensor, filter: Tensor, *, node: Node) -> Tensor:
+    x = channels_last(images, node)
+    spec = _spec(x.shape, filter.shape, Type.of(x.dtype), node)
+    y = t.empty((spec.batch, spec.rows.outputs, spec.columns.outputs, spec.out_channels), x.dtype)
+    operands = (spec, x, filter, Out(y, spec.out_channels))
+    if _is_depthwise(node):
+        t.call(depthwise.emit_depthwise, *operands)
+    else:
+        t.call(conv.emit_conv, *operands, t.workspace(conv.conv_workspace_bytes(spec, t.target)))
+    return as_formatted(y, node)
+
+
+@lowering("Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput", static=[0])
+def input_gradient(
+    t: Trace, _sizes: object, filter: Tensor, gradient: Tensor, *, node: Node, out: Sizes
+) -> Tensor:
+    result = t.empty(windows.to_channels_last(out, node.attrs), filter.dtype)
+    spec = _spec(result.shape, filter.shape, Type.of(filter.dtype), node)
+    operands = (spec, filter, channels_last(gradient, node), Out(result, spec.in_channels))
+    if _is_depthwise(node):
+        t.call(depthwise.emit_depthwise_input_gradient, *operands)
+    else:
+        size = conv.input_gradient_workspace_bytes(spec, t.target)
+        t.call(conv.emit_conv_input_gradient, *operands, t.workspace(size))
+    return as_formatted(result, node)
+
+
+@lowering("Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter", static=[1])
+def filter_gradient(
+    t: Trace, images: Tensor, _sizes: object, gradient: Tensor, *, node: Node, out: Sizes
+) -> Tensor:
+    x, result = channels_last(images, node), t.empty(out, images.dtype)
+    spec = _spec(x.shape, out, Type.of(x.dtype), node)
+    operands = (spec, x, channels_last(gradient, node), Out(result, out[-1]))
+    if _is_depthwise(node):
+        size = depthwise.depthwise_filter_gradient_workspace_bytes(spec, t.target)
+        t.call(depthwise.emit_depthwise_filter_gradient, *operands, t.workspace(size))
+    else:
+        size = conv_filter.filter_gradient_workspace_bytes(spec, t.target)
+        t.call(conv_filter.emit_conv_filter_gradient, *operands, t.workspace(size))
+    return result
+
+
+def _is_depthwise(node: Node) -> bool:
+    return node.op.startswith("Depthwise")
+
+
+def _spec(images: Sequence[int], filter: Sequence[int], element: Type, node: Node) -> conv.Conv:
+    *window, inputs, outputs = filter
+    if outputs == 0:
+        raise Refusal("the filter is empty")
+    if inputs != images[-1]:
+        raise Refusal("the convolution is grouped")
+    outputs *= inputs if _is_depthwise(node) else 1
+    return conv.Conv(element, images[0], *image_axes(images, window, node), inputs, outputs)
