@@ -1,0 +1,55 @@
+"""Network addresses and session targets, parsed from what people type."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+SCHEME = "grpc://"
+
+_HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[\w.-]+))\s*:\s*(?P<port>[0-9]+)")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def target(self) -> str:
+        """What `tf.Session` takes."""
+        return f"{SCHEME}{self}"
+
+    @classmethod
+    def parse(cls, text: str) -> Address:
+        """Reads `host:port` or `[ipv6]:port`, with or without `grpc://`."""
+        bare = text.strip().removeprefix(SCHEME).removesuffix("/")
+        match = _HOST_AND_PORT.fullmatch(bare)
+        if match is None:
+            raise ValueError(f"{text!r} is not an address: {_what_is_wrong(bare)}")
+        if int(match["port"]) > 65535:
+            raise ValueError(f"{text!r} is not an address: ports end at 65535")
+        if match["ipv6"] and not _is_ipv6(match["ipv6"]):
+            raise ValueError(f"{text!r} is not an address: only IPv6 addresses go in brackets")
+        return cls(match["ipv6"] or match["host"], int(match["port"]))
+
+
+def _what_is_wrong(text: str) -> str:
+    if "://" in text:
+        return f"the only protocol is {SCHEME}"
+    if "," in text:
+        return "it holds several; give each task its own entry"
+    if "[" not in text and text.count(":") > 1:
+        return "put an IPv6 host in brackets, like [::1]:2222"
+    return "write it as host:port, like localhost:2222"
+
+
+def _is_ipv6(host: str) -> bool:
+    try:
+        ipaddress.IPv6Address(host)
+    except ValueError:
+        return False
+    return True

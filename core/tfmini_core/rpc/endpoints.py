@@ -1,0 +1,103 @@
+"""The only place where a gRPC channel or server is made, and where its options are chosen."""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
+
+# gRPC's core reads this as it loads. Without it, each lost peer prints a page of its own.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import grpc
+
+from tfmini_core import threads
+from tfmini_core.addresses import Address
+from tfmini_core.errors import OpError, UnknownError, exception_type_from_error_code
+
+# gRPC's own threads send and answer pings, so a task that is only busy is never taken for dead.
+# One that is frozen or cut off is noticed within the sum of these two.
+PING_INTERVAL_MS = 2000
+PING_TIMEOUT_MS = 5000
+
+_COMMON = {
+    "grpc.max_receive_message_length": -1,
+    "grpc.max_send_message_length": -1,
+    "grpc.keepalive_time_ms": PING_INTERVAL_MS,
+    "grpc.keepalive_timeout_ms": PING_TIMEOUT_MS,
+    "grpc.http2.ping_timeout_ms": PING_TIMEOUT_MS,
+    "grpc.http2.max_pings_without_data": 0,
+}
+_CHANNEL = {
+    "grpc.enable_http_proxy": 0,
+    "grpc.enable_retries": 0,  # a call that is sent twice may be applied twice
+    "grpc.use_local_subchannel_pool": 1,  # or a new channel inherits an old one's back-off
+    "grpc.min_reconnect_backoff_ms": PING_TIMEOUT_MS,  # this is also the limit on connecting
+}
+_SERVER = {
+    "grpc.so_reuseport": 0,
+    "grpc.http2.max_ping_strikes": 0,
+    "grpc.http2.min_ping_interval_without_data_ms": 100,
+}
+
+
+def open_channel(address: Address) -> grpc.Channel:
+    # With the scheme spelled out, a host called `unix` is still only a host.
+    return grpc.insecure_channel(f"dns:///{address}", [*(_COMMON | _CHANNEL).items()])
+
+
+def bind_server(address: Address) -> tuple[grpc.Server, Address]:
+    """A server that has its port but is not started, and its address with port 0 filled in."""
+    _check_bindable(address)
+    # A blocked handler keeps its thread, so a pool with a limit could starve the call that would
+    # unblock it.
+    pool = cast(ThreadPoolExecutor, threads.ElasticExecutor())
+    server = grpc.server(pool, options=[*(_COMMON | _SERVER).items()])
+    try:
+        port = server.add_insecure_port(str(address))
+    except RuntimeError as error:
+        raise UnknownError.of(f"cannot listen on {address}: {error}") from None
+    return server, address._replace(port=port)
+
+
+def _check_bindable(address: Address) -> None:
+    """Says why binding will fail, which gRPC does not.
+
+    gRPC is also content with any one of a name's addresses, and so would share `localhost:2222`
+    with another server by taking its IPv6 half.
+    """
+    try:
+        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise _cannot_listen(address, error) from None
+    failures = []
+    for family, _, _, _, where in found:
+        try:
+            socket.create_server(where, family=family).close()
+        except OSError as error:
+            failures.append(error)
+    for failure in failures:
+        if failure.errno == errno.EADDRINUSE or len(failures) == len(found):
+            raise _cannot_listen(address, failure)
+
+
+def _cannot_listen(address: Address, error: OSError) -> OpError:
+    if error.errno == errno.EADDRINUSE:
+        cause, fix = "the address is already in use", "stop what listens there, or use another port"
+    else:
+        cause, fix = str(error.strerror), "give this task an address of this machine"
+    return UnknownError.of(f"cannot listen on {address}: {cause}", fix)
+
+
+def error_from_grpc(error: grpc.RpcError) -> OpError:
+    if not isinstance(error, grpc.Call):  # all that a server learns of a broken stream
+        return exception_type_from_error_code(grpc.StatusCode.UNAVAILABLE.value[0]).of(
+            "the connection was lost"
+        )
+    return exception_type_from_error_code(error.code().value[0]).of(error.details() or "")
+
+
+def status_code(error: OpError) -> grpc.StatusCode:
+    return next(code for code in grpc.StatusCode if code.value[0] == error.code)

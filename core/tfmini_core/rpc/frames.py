@@ -1,0 +1,173 @@
+"""A frame is a header and some tensors. This lays one out as bytes, and reads one back.
+
+Tensors stay outside protobuf, so they have no size limit and are copied as little as can be.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tfmini_core import dtypes
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
+from tfmini_core.rpc.pipes import Bytes, Pipe
+from tfmini_core.rpc.shared_memory import ALIGNMENT, PeerSegments, Segment, SegmentPool
+
+Value: TypeAlias = Array | None  # None is the dead value of a branch not taken
+
+SHARED_FROM_BYTES = 1 << 14
+
+_SIZE_BYTES = 8
+_LENGTH = np.dtype("<i8")
+_DTYPES = {dtype.as_datatype_enum: dtype for dtype in dtypes.NUMBERS | {dtypes.bool, dtypes.string}}
+_ENUMS = {dtype.numpy: enum for enum, dtype in _DTYPES.items()}
+
+
+def write_frame(
+    pipe: Pipe, pool: SegmentPool | None, header: FrameHeader, values: Sequence[Value] = ()
+) -> None:
+    parts: list[Bytes] = []
+    segment = None
+    if values:
+        parts, segment = _lay_out(header, values, pool)
+    encoded = header.SerializeToString()
+    new = segment if segment is not None and segment.is_new else None
+    if new is not None:
+        new.is_new = False
+    pipe.send([len(encoded).to_bytes(_SIZE_BYTES, "little"), encoded, *parts], new)
+
+
+def _lay_out(
+    header: FrameHeader, values: Sequence[Value], pool: SegmentPool | None
+) -> tuple[list[Bytes], Segment | None]:
+    arrays = [None if value is None else _sendable(value) for value in values]
+    shared = [_aligned(array.nbytes) for array in arrays if array is not None and _is_large(array)]
+    segment = pool.lend(ALIGNMENT + sum(shared)) if shared and pool is not None else None
+    if segment is not None:
+        header.segment = segment.number
+    parts: list[Bytes] = []
+    offset = ALIGNMENT
+    for array in arrays:
+        layout = header.tensors.add()
+        if array is None:
+            continue
+        layout.dtype = _ENUMS[array.dtype]  # type: ignore[assignment]
+        layout.shape.extend(array.shape)
+        if segment is not None and _is_large(array):
+            np.copyto(np.ndarray(array.shape, array.dtype, segment.memory, offset), array)
+            layout.offset = offset
+            offset += _aligned(array.nbytes)
+        elif array.dtype.hasobject:
+            strings = array.ravel().tolist()
+            lengths = np.fromiter(map(len, strings), _LENGTH, len(strings))
+            parts += [lengths.tobytes(), b"".join(strings)]
+        elif _is_large(array):
+            parts.append(_bytes_of(np.ascontiguousarray(array)))
+        else:
+            parts.append(array.tobytes())
+    return parts, segment
+
+
+def _sendable(value: object) -> Array:
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    if array.dtype.hasobject and not all(isinstance(item, bytes) for item in array.flat):
+        raise InvalidArgumentError.of(
+            "a resource or variant tensor cannot leave the task that made it",
+            "place the ops that make and use it on one task",
+        )
+    if array.dtype not in _ENUMS:
+        return array.astype(dtypes.as_dtype(array.dtype).numpy)
+    return array
+
+
+def _is_large(array: Array) -> bool:
+    return array.nbytes >= SHARED_FROM_BYTES and not array.dtype.hasobject
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+class FrameReader:
+    """Reads a pipe's frames. Anything malformed raises, and the pipe is then of no more use.
+
+    Tensors in shared memory are used where they lie, unless the reader `keeps` what it gets for
+    long, as a client may.
+    """
+
+    def __init__(self, pipe: Pipe, keeps: bool) -> None:
+        self._pipe = pipe
+        self._keeps = keeps
+        self._segments = PeerSegments()
+        self._rest = memoryview(b"")
+
+    def read(self) -> tuple[FrameHeader, list[Value]]:
+        size = int.from_bytes(self._take(_SIZE_BYTES), "little")
+        descriptor = self._pipe.take_descriptor()
+        try:
+            header = FrameHeader.FromString(self._take(size))
+            if descriptor is not None:
+                self._segments.add(header.segment, descriptor)
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+        for number in header.retired_segments:
+            self._segments.retire(number)
+        shared = self._segments.borrow(header.segment) if header.segment else None
+        return header, [self._tensor(layout, shared) for layout in header.tensors]
+
+    def close(self) -> None:
+        self._segments.close()
+
+    def _tensor(self, layout: TensorLayout, shared: Array | None) -> Value:
+        if not layout.dtype:
+            return None
+        dtype, shape = _DTYPES[layout.dtype], tuple(layout.shape)
+        if dtype is dtypes.string:
+            return self._strings(shape)
+        if not layout.offset or shared is None:
+            return self._numbers(shape, dtype)
+        size = math.prod(shape) * dtype.size
+        array = shared[layout.offset : layout.offset + size].view(dtype.numpy).reshape(shape)
+        return array.copy() if self._keeps else array
+
+    def _numbers(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        array = np.empty(shape, dtype.numpy)  # takes no memory until bytes arrive to fill it
+        target = _bytes_of(array)
+        while target:
+            piece = self._next(len(target))
+            target[: len(piece)] = piece
+            target = target[len(piece) :]
+        return array
+
+    def _strings(self, shape: tuple[int, ...]) -> Array:
+        lengths = np.frombuffer(self._take(math.prod(shape) * _LENGTH.itemsize), _LENGTH)
+        if (lengths < 0).any():
+            raise ValueError("a string has a negative length")
+        bounds = [0, *itertools.accumulate(lengths.tolist())]
+        data = self._take(bounds[-1])
+        strings = (data[start:end] for start, end in itertools.pairwise(bounds))
+        return np.fromiter(strings, object, len(lengths)).reshape(shape)
+
+    def _take(self, size: int) -> bytes:
+        pieces = []
+        while size > 0:
+            pieces.append(bytes(self._next(size)))
+            size -= len(pieces[-1])
+        return b"".join(pieces)
+
+    def _next(self, limit: int) -> memoryview:
+        rest = self._rest or self._pipe.receive()
+        self._rest = rest[limit:]
+        return rest[:limit]

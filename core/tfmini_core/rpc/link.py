@@ -1,0 +1,212 @@
+"""Many calls at once over one pipe: requests, replies, cancellations, and notes within a call.
+
+Frames arrive in the order in which they were sent, and one thread handles them all, so nothing
+that it calls may block. A link is never mended and no call is sent twice: when it breaks, the calls
+that we made fail, and those that we serve are cancelled.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from tfmini_core import settings
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.errors import (
+    CancelledError,
+    OpError,
+    UnavailableError,
+    as_op_error,
+    exception_type_from_error_code,
+)
+from tfmini_core.proto.link_pb2 import Failure, FrameHeader
+from tfmini_core.rpc.frames import FrameReader, Value, write_frame
+from tfmini_core.rpc.pipes import Pipe, SocketPipe
+from tfmini_core.rpc.shared_memory import SegmentPool
+
+
+class Payload(NamedTuple):
+    """A serialized message, and the tensors that travel beside it."""
+
+    body: bytes = b""
+    values: Sequence[Value] = ()
+
+
+NoteHandler: TypeAlias = Callable[[Payload], None]
+
+
+@dataclass(slots=True)
+class Request:
+    """A call that this side serves. It stays in flight until `reply` or `fail`."""
+
+    link: Link
+    number: int
+    method: str
+    timeout: float | None
+    cancellation: Cancellation
+    on_note: NoteHandler | None = None
+
+    def note(self, payload: Payload) -> None:
+        self.link.note(self.number, payload)
+
+    def reply(self, payload: Payload) -> None:
+        header = FrameHeader(kind=FrameHeader.REPLY, call=self.number, body=payload.body)
+        self.link.finish(header, payload.values)
+
+    def fail(self, error: OpError) -> None:
+        failure = Failure(code=error.code, message=_text(error), node_name=error.node_name)
+        self.link.finish(FrameHeader(kind=FrameHeader.REPLY, call=self.number, failure=failure))
+
+
+class Reply(Future[Payload]):
+    """The answer to a call that this side made."""
+
+    def __init__(self, number: int, on_note: NoteHandler | None) -> None:
+        super().__init__()
+        self.number = number
+        self.on_note = on_note
+
+
+class Link:
+    """The side that dialled makes the calls, and the side that was given `serve` answers them."""
+
+    def __init__(
+        self,
+        pipe: Pipe,
+        peer: str,
+        serve: Callable[[Request, Payload], None] | None = None,
+        keeps_values: bool = False,
+    ) -> None:
+        self.peer = peer  # how messages name the other side
+        self.broken = Cancellation()
+        self.shares_memory = isinstance(pipe, SocketPipe)
+        self._pipe = pipe
+        self._serve = serve
+        self._reader = FrameReader(pipe, keeps_values)
+        self._pool = SegmentPool(self._retire) if self.shares_memory else None
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        self._made: dict[int, Reply] = {}
+        self._served: dict[int, Request] = {}
+        self._debugging = settings.debugging("rpc")
+
+    def call(
+        self,
+        method: str,
+        payload: Payload,
+        cancellation: Cancellation,
+        timeout: float | None = None,
+        on_note: NoteHandler | None = None,
+    ) -> Reply:
+        """Cancellation is passed on, and the reply then says that the peer has stopped."""
+        cancellation.check()
+        number = next(self._numbers)
+        reply = Reply(number, on_note)
+        with self._lock:
+            self.broken.check()
+            self._made[number] = reply
+        header = FrameHeader(kind=FrameHeader.REQUEST, call=number, method=method)
+        header.body, header.timeout_seconds = payload.body, timeout or 0
+        try:
+            self._send(header, payload.values)
+            key = cancellation.listen(lambda _: self._cancel(number))
+        except BaseException:
+            self._made.pop(number, None)
+            self._cancel(number)
+            raise
+        reply.add_done_callback(lambda _: cancellation.forget(key))
+        return reply
+
+    def note(self, number: int, payload: Payload) -> None:
+        """The peer drops a note for a call that has ended."""
+        header = FrameHeader(kind=FrameHeader.NOTE, call=number, body=payload.body)
+        self._send(header, payload.values)
+
+    def finish(self, header: FrameHeader, values: Sequence[Value] = ()) -> None:
+        self._served.pop(header.call, None)
+        self._send(header, values)
+
+    def run(self) -> None:
+        """Handles frames until the link breaks."""
+        try:
+            while True:
+                self._handle(*self._reader.read())
+        except Exception as error:
+            self.close(str(as_op_error(error)))
+        finally:
+            self._reader.close()
+
+    def close(self, reason: str) -> None:
+        error = UnavailableError.of(f"lost the connection to {self.peer}: {reason}")
+        self.broken.cancel(error)
+        with self._lock:
+            made, self._made = self._made, {}
+            served, self._served = self._served, {}
+        self._pipe.close()
+        if self._pool is not None:
+            self._pool.close()
+        cause = self.broken.error or error
+        for request in list(served.values()):
+            request.cancellation.cancel(cause)
+        for reply in list(made.values()):
+            reply.set_exception(cause.copy())
+
+    def _handle(self, header: FrameHeader, values: list[Value]) -> None:
+        if self._debugging:
+            _dump(f"from {self.peer}", header)
+        kind, number, payload = header.kind, header.call, Payload(header.body, values)
+        if kind == FrameHeader.NOTE:
+            owner = self._served.get(number) or self._made.get(number)
+            if owner is not None and owner.on_note is not None:
+                owner.on_note(payload)
+        elif kind == FrameHeader.REPLY:
+            self._settle(header, payload)
+        elif kind == FrameHeader.REQUEST and self._serve is not None:
+            timeout = header.timeout_seconds if header.timeout_seconds > 0 else None
+            request = Request(self, number, header.method, timeout, Cancellation())
+            with self._lock:
+                self.broken.check()
+                self._served[number] = request
+            self._serve(request, payload)
+        elif kind == FrameHeader.CANCEL and (served := self._served.get(number)) is not None:
+            served.cancellation.cancel(CancelledError.of("the caller cancelled the step"))
+
+    def _settle(self, header: FrameHeader, payload: Payload) -> None:
+        with self._lock:
+            reply = self._made.pop(header.call, None)
+        if reply is None:
+            return
+        if header.HasField("failure"):
+            error = exception_type_from_error_code(header.failure.code).of(header.failure.message)
+            error.node_name = header.failure.node_name
+            reply.set_exception(error)
+        else:
+            reply.set_result(payload)
+
+    def _cancel(self, number: int) -> None:
+        self._send(FrameHeader(kind=FrameHeader.CANCEL, call=number))
+
+    def _retire(self, segments: list[int]) -> None:
+        self._send(FrameHeader(retired_segments=segments))
+
+    def _send(self, header: FrameHeader, values: Sequence[Value] = ()) -> None:
+        if self.broken.error is None:
+            write_frame(self._pipe, self._pool, header, values)
+            if self._debugging:
+                _dump(f"to {self.peer}", header)
+
+
+def _text(error: OpError) -> str:
+    # A file name in a message may hold bytes that are not UTF-8, which protobuf refuses.
+    return error.message.encode(errors="backslashreplace").decode()
+
+
+def _dump(direction: str, header: FrameHeader) -> None:
+    words = [FrameHeader.Kind.Name(header.kind), f"#{header.call}", header.method]
+    words += [f"{list(tensor.shape)}{'*' if tensor.offset else ''}" for tensor in header.tensors]
+    words.append(header.failure.message)
+    settings.dump(f"rpc {direction}", " ".join(filter(None, words)))

@@ -1,0 +1,130 @@
+"""Memory that carries large tensors between two processes on one host.
+
+A segment is an anonymous file (`memfd`) whose descriptor goes to the peer over a Unix socket. It
+has no name, so no other user can open it, it does not count against /dev/shm, and the kernel frees
+it when both processes are gone. The sender copies tensors in and the receiver uses them in place.
+A segment's first byte says whether it is lent out, so giving one back costs no message.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import mmap
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+import numpy as np
+
+from tfmini_core import timers
+from tfmini_core.dtypes import Array
+
+ALIGNMENT = 64  # and so where the first tensor starts, after the flag
+MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket
+RETIRE_SECONDS = 10.0
+
+_FREE, _LENT = 0, 1
+
+
+class Segment:
+    """The sender's side of one piece of shared memory."""
+
+    def __init__(self, number: int, size: int) -> None:
+        self.number = number
+        self.size = size
+        self.is_new = True  # the peer has yet to get the descriptor
+        self.used_lately = True
+        self.descriptor = os.memfd_create("tfmini", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        weakref.finalize(self, os.close, self.descriptor)
+        # Reserving the pages makes a shortage an error here, and not a SIGBUS during the copy.
+        os.posix_fallocate(self.descriptor, 0, size)
+        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        self.memory = _map(self.descriptor)
+
+
+class SegmentPool:
+    """The segments that one side of a link sends in. `retire` tells the peer to let some go."""
+
+    def __init__(self, retire: Callable[[list[int]], None]) -> None:
+        self._retire = retire
+        self._lock = threading.Lock()
+        self._segments: list[Segment] = []  # smallest first
+        self._numbers = itertools.count(1)
+        self._sweeper: timers.Timer | None = None
+
+    def lend(self, size: int) -> Segment | None:
+        """A segment of at least `size` bytes, or None if the system has none to give."""
+        with self._lock:
+            for segment in self._segments:
+                if size <= segment.size <= 4 * size and segment.memory[0] == _FREE:
+                    segment.memory[0] = _LENT
+                    segment.used_lately = True
+                    return segment
+            if len(self._segments) >= MAX_SEGMENTS:
+                return None
+        try:
+            segment = Segment(next(self._numbers), _size_class(size))
+        except OSError:
+            return None
+        segment.memory[0] = _LENT
+        with self._lock:
+            self._segments = sorted([*self._segments, segment], key=lambda each: each.size)
+            if self._sweeper is None:
+                self._sweeper = timers.call_later(RETIRE_SECONDS, self._sweep)
+        return segment
+
+    def close(self) -> None:
+        with self._lock:
+            self._segments = []
+            if self._sweeper is not None:
+                self._sweeper.cancel()
+
+    def _sweep(self) -> None:
+        with self._lock:
+            idle = [s for s in self._segments if not s.used_lately and s.memory[0] == _FREE]
+            self._segments = [segment for segment in self._segments if segment not in idle]
+            for segment in self._segments:
+                segment.used_lately = False
+            self._sweeper = None
+            if self._segments:
+                self._sweeper = timers.call_later(RETIRE_SECONDS, self._sweep)
+        if idle:
+            self._retire([segment.number for segment in idle])
+
+
+class PeerSegments:
+    """The segments that the peer sends in. Only the link's reader uses this."""
+
+    def __init__(self) -> None:
+        self._memory: dict[int, mmap.mmap] = {}
+
+    def add(self, number: int, descriptor: int) -> None:
+        if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            raise ValueError("a segment could shrink while it is read")
+        self._memory[number] = _map(descriptor)
+
+    def borrow(self, number: int) -> Array:
+        """The segment's bytes. It goes back to the sender when no view of them is left."""
+        memory = self._memory[number]
+        # NumPy makes this array, and not the map, the base of every view taken from it.
+        whole = np.frombuffer(memory, np.uint8)
+        weakref.finalize(whole, memory.__setitem__, 0, _FREE).atexit = False
+        return whole
+
+    def retire(self, number: int) -> None:
+        self._memory.pop(number, None)
+
+    def close(self) -> None:
+        self._memory.clear()
+
+
+def _map(descriptor: int) -> mmap.mmap:
+    return mmap.mmap(descriptor, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+
+
+def _size_class(size: int) -> int:
+    """`size`, rounded up by at most a quarter, so that tensors of varying size share segments."""
+    step = 1 << max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
