@@ -11,6 +11,7 @@ PRODUCTS = [
     MatMul(F32, 1, 1, 1),
     MatMul(F32, 17, 1, 1, True, True),
     MatMul(F32, 13, 10, 37),
+    MatMul(F32, 301, 1, 43, True, False, (), (3,)),  # turned into a row
     MatMul(F32, 50, 3, 29, True),
     MatMul(F32, 67, 131, 530),  # several passes over k
     MatMul(F64, 67, 45, 301, True, True),

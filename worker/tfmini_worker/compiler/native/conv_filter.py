@@ -21,6 +21,7 @@ from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 from tfmini_worker.compiler.native.window import Axis, look_up
 
 _PATCH_BYTES = 16 * 1024  # of one panel of the gradient, which every tap then reads
+_SUMS_BYTES = 32 << 20
 _FEW_CHANNELS = 8
 
 
@@ -50,32 +51,16 @@ def emit_conv_filter_gradient(
 ) -> None:
     """Emits the gradient of the filter, given the `gradient` of the convolution's result."""
     plan, sums = _plan(spec, f.target), f.cast(workspace, spec.element.pointer)
-    tile_channels, columns = spec.in_channels, spec.columns
     if plan.padded_width:
-        # A few channels cannot fill a tile. But once rows are padded, the taps along a row and
-        # their channels are consecutive numbers, which can: they act as one tap of many channels.
         _pad_rows(f, spec, plan.padded_width, images, sums + plan.sums)
-        images, tile_channels = sums + plan.sums, spec.in_channels * columns.window
-        columns = replace(columns, inputs=plan.padded_width, window=1, padding=0)
+        images = sums + plan.sums
     grid = (plan.slices.parts, plan.panels.count)
     with f.parallel(math.prod(grid), tasks_for(spec.cycles(f.target)) > 1) as task:
         part, panel = unravel(task, grid)
         first, end = plan.slices.bounds(f, part)
         own = sums + task * (spec.depth * plan.panels.width)
         with f.loop(first, end) as patch:
-            _add_patch(
-                f,
-                spec,
-                plan,
-                columns,
-                tile_channels,
-                images,
-                gradient,
-                own,
-                patch,
-                panel,
-                patch - first,
-            )
+            _add_patch(f, spec, plan, images, gradient, own, patch, panel, accumulate=patch - first)
     _add_slices(f, spec, plan, sums, Output(result, spec.out_channels, epilogue))
 
 
@@ -86,9 +71,9 @@ def _plan(spec: Conv, target: Target) -> _Plan:
     rows = Split.at_most(spec.rows.outputs, room // columns.longest)
     images = Split.at_most(spec.batch, room // (columns.longest * spec.rows.outputs))
     patches = images.parts * rows.parts * columns.parts
-    slices = Split(
-        patches, min(patches, ceil_div(2 * tasks_for(spec.cycles(target)), panels.count))
-    )
+    wanted = ceil_div(2 * tasks_for(spec.cycles(target)), panels.count)
+    affordable = ceil_div(_SUMS_BYTES, spec.depth * panels.padded * spec.element.size)
+    slices = Split(patches, min(patches, wanted, affordable))
     axis, padded_width = spec.columns, 0
     if spec.in_channels < _FEW_CHANNELS and axis.window > 1 and axis.dilation == 1:
         padded_width = max(
@@ -112,8 +97,6 @@ def _add_patch(
     f: Builder,
     spec: Conv,
     plan: _Plan,
-    columns: Axis,
-    channels: int,
     images: Value,
     gradient: Value,
     sums: Value,
@@ -121,7 +104,12 @@ def _add_patch(
     panel: Int,
     accumulate: Value,
 ) -> None:
-    panels, rows = plan.panels, spec.rows
+    panels, rows, columns, channels = plan.panels, spec.rows, spec.columns, spec.in_channels
+    if plan.padded_width:
+        # A few channels cannot fill a tile. But once rows are padded, the taps along a row and
+        # their channels are consecutive numbers, which can: they act as one tap of many channels.
+        channels *= columns.window
+        columns = replace(columns, inputs=plan.padded_width, window=1, padding=0)
     indices = unravel(patch, [split.parts for split in plan.patches])
     image, top, left = (split.start(f, i) for split, i in zip(plan.patches, indices))
     count, height, width = (split.size(f, i) for split, i in zip(plan.patches, indices))
@@ -130,15 +118,8 @@ def _add_patch(
     packed = f.scratch(spec.element, math.prod(s.longest for s in plan.patches) * panels.width)
     pack = pack_kernel(f.target, spec.element, panels, spec.out_channels, False)
     pixel = (image * rows.outputs + top) * columns.outputs + left
-    f.call(
-        pack,
-        gradient + pixel * spec.out_channels,
-        packed,
-        0,
-        count * height * width,
-        panel,
-        panel + 1,
-    )
+    corner = gradient + pixel * spec.out_channels
+    f.call(pack, corner, packed, 0, count * height * width, panel, panel + 1)
 
     line = columns.inputs * spec.in_channels
     steps = (

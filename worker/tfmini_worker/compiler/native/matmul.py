@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, Output, Position
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, multiply_cycles, tile_kernel
 from tfmini_worker.compiler.native.packing import pack_kernel
 from tfmini_worker.compiler.native.splitting import (
@@ -64,6 +64,8 @@ class MatMul:
         spec = _simplified(self)
         if _is_empty(spec) or _suits_dot_products(spec, target):
             return 0
+        if _is_better_turned(spec):
+            return _turned(spec).workspace_bytes(target)
         return self.packed_b_bytes(target) if _plan(spec, target, False).packs_ahead else 0
 
     def packed_b_bytes(self, target: Target) -> int:
@@ -106,6 +108,8 @@ def emit_matmul(
         _emit_zeros(f, spec, output)
     elif not b_is_packed and _suits_dot_products(spec, f.target):
         _emit_dot_products(f, spec, a, b, output)
+    elif not b_is_packed and _is_better_turned(spec):
+        emit_matmul(f, _turned(spec), b, a, c, workspace, epilogue and _by_lane(f, output))
     else:
         plan = _plan(spec, f.target, b_is_packed)
         if plan.packs_ahead and not b_is_packed:
@@ -124,6 +128,26 @@ def _simplified(spec: MatMul) -> MatMul:
     if math.prod(spec.batch_b) == 1 and not spec.transpose_a:
         return replace(spec, m=spec.m * math.prod(spec.batch_a), batch_a=(), batch_b=())
     return spec
+
+
+def _is_better_turned(spec: MatMul) -> bool:
+    """A single column would fill one lane of each vector; as a row, it has the same layout."""
+    return spec.n == 1 and spec.transpose_a
+
+
+def _turned(spec: MatMul) -> MatMul:
+    return MatMul(spec.element, 1, spec.m, spec.k, batch_a=spec.batch_b, batch_b=spec.batch_a)
+
+
+def _by_lane(f: Builder, output: Output) -> Epilogue:
+    """Hands each lane to an `output` of one column as a row of its own."""
+
+    def epilogue(results: Value, at: Position) -> None:
+        with f.loop(0, at.count) as lane:
+            result = f.insert(f.const(results.type, 0), 0, f.extract(results, lane))
+            output.write(f, result, at.offset + lane, 0, 1)
+
+    return epilogue
 
 
 def _is_empty(spec: MatMul) -> bool:
@@ -201,6 +225,8 @@ def _plan(spec: MatMul, target: Target, b_is_packed: bool) -> _Plan:
 def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, output: Output) -> None:
     panels, passes = plan.panels, plan.passes
     a_row_stride, a_step = (1, spec.m) if spec.transpose_a else (spec.k, 1)
+    is_padded = not plan.reads_b_in_place
+    steps = ((a_step, panels.width if is_padded else spec.n),)
     grid = (math.prod(spec.batch), plan.column_blocks.parts, plan.row_blocks.parts)
     with f.parallel(math.prod(grid), plan.is_shared) as task:
         batch, column_block, row_block = unravel(task, grid)
@@ -226,24 +252,23 @@ def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, outp
                 if staged is None:
                     sums = output.pointer + (row * spec.n + left)
                 else:
-                    sums = staged + (tile_index - first_tile) % tiles_held * (
-                        plan.tiles.longest * c_stride
-                    )
-                steps = ((a_step, spec.n if plan.reads_b_in_place else panels.width),)
+                    held = (tile_index - first_tile) % tiles_held
+                    sums = staged + held * (plan.tiles.longest * c_stride)
+                whole = Tile(
+                    spec.element,
+                    panels.rows,
+                    panels.width,
+                    a_row_stride,
+                    c_stride,
+                    steps,
+                    is_padded,
+                )
                 with f.loop(0, end_panel - first_panel) as panel:
                     operands = (a_tile, b_block + panel * panel_stride, sums + panel * panels.width)
                     width = panels.width_of(f, first_panel + panel)
                     for rows in specialize(f, height, plan.tiles.sizes()):
                         for columns in specialize(f, width, panels.widths):
-                            tile = Tile(
-                                spec.element,
-                                rows,
-                                columns,
-                                a_row_stride,
-                                c_stride,
-                                steps,
-                                b_is_padded=not plan.reads_b_in_place,
-                            )
+                            tile = replace(whole, rows=rows, columns=columns)
                             f.call(tile_kernel(f.target, tile), *operands, turn, depth)
                 if staged is not None:
                     with f.when(turn.eq(passes.parts - 1)), f.loop(0, height) as i:

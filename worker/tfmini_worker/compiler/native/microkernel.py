@@ -84,14 +84,15 @@ def tile_kernel(target: Target, tile: Tile) -> Kernel:
     starts = range(0, tile.columns, lanes)
     zero = f.const(tile.element.vector(lanes), 0)
     sums = {(row, start): f.variable(zero) for row in range(tile.rows) for start in starts}
-    with f.when(accumulate.ne(0)):
-        for (row, start), total in sums.items():
-            total.set(f.load(c + (row * tile.c_row_stride + start), lanes, tile.columns - start))
     with ExitStack() as loops:
         for count, (a_step, b_step) in zip(counts, tile.steps):
             index = loops.enter_context(f.loop(0, count))
             a, b = a + index * a_step, b + index * b_step
         _multiply(f, tile, a, b, sums)
+    with f.when(accumulate.ne(0)):  # last, as a long sum loses fewer digits when added in blocks
+        for (row, start), total in sums.items():
+            earlier = f.load(c + (row * tile.c_row_stride + start), lanes, tile.columns - start)
+            total.set(total.get() + earlier)
     for (row, start), total in sums.items():
         f.store(total.get(), c + (row * tile.c_row_stride + start), tile.columns - start)
     return f.finish()
