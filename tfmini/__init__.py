@@ -22,7 +22,9 @@ from tfmini.framework.scopes import *
 from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
+from tfmini.ops.array import *
 from tfmini.ops.basic import *
+from tfmini.ops.math import *
 from tfmini.ops.ordering import *
 from tfmini.variables.groups import *
 from tfmini.variables.updates import *

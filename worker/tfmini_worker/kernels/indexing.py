@@ -1,0 +1,83 @@
+"""What the kernels that take indices share: checking them, and combining rows at them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import shapes
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import InvalidArgumentError
+
+# `ufunc.at` is fast only on flat arrays, so a row becomes one index for each of its elements.
+# Taking a few rows at a time keeps those indices in the cache.
+_ELEMENTS_AT_ONCE = 1 << 15
+
+
+def integers(vector: Array) -> tuple[int, ...]:
+    return tuple(vector.reshape(-1).tolist())
+
+
+def known(shape: shapes.Shape) -> tuple[int, ...]:
+    """The shape that a rule gives for real values, in which nothing is unknown."""
+    assert shapes.is_known(shape)
+    return shape
+
+
+def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    """Zeros, or empty strings."""
+    return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
+
+
+def check_indices(indices: Array, limit: int, what: str = "indices") -> None:
+    """Raises unless every index is in [0, limit). NumPy would wrap a negative one around."""
+    if not indices.size or (indices.min() >= 0 and indices.max() < limit):
+        return
+    place = _first((indices < 0) | (indices >= limit))
+    raise InvalidArgumentError.of(f"{_item(what, place)} = {indices[place]} is not in [0, {limit})")
+
+
+def check_coordinates(coordinates: Array, shape: Sequence[int], what: str = "indices") -> None:
+    """Raises unless each vector along the last axis names a place in `shape`."""
+    outside = (coordinates < 0) | (coordinates >= np.array(shape, np.int64))
+    if outside.any():
+        *place, axis = _first(outside)
+        vector = coordinates[tuple(place)].tolist()
+        raise InvalidArgumentError.of(
+            f"{_item(what, place)} = {vector} does not index into shape {list(shape)}: "
+            f"{vector[axis]} is not in [0, {shape[axis]})"
+        )
+
+
+def flat_positions(coordinates: Array, shape: Sequence[int], what: str = "indices") -> Array:
+    """The row-major position in `shape` of each vector along the last axis, checked."""
+    check_coordinates(coordinates, shape, what)
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    positions: Array = np.asarray(coordinates @ np.array(strides, np.int64))
+    return positions
+
+
+def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array) -> None:
+    """`target[rows[i]] = combine(target[rows[i]], updates[i])` for each i, in order and in place.
+
+    `target` is contiguous, and `rows` is a vector that has been checked.
+    """
+    width = math.prod(target.shape[1:])
+    flat, updates = target.reshape(-1), updates.reshape(len(rows), width)
+    if width == 1:
+        combine.at(flat, rows, updates.reshape(-1))
+    elif width:
+        columns = np.arange(width)
+        step = max(1, _ELEMENTS_AT_ONCE // width)
+        for start in range(0, len(rows), step):
+            places = rows[start : start + step, None] * np.int64(width) + columns
+            combine.at(flat, places.reshape(-1), updates[start : start + step].reshape(-1))
+
+
+def _first(mask: Array) -> tuple[int, ...]:
+    return tuple(int(each) for each in np.unravel_index(mask.argmax(), mask.shape))
+
+
+def _item(what: str, place: Sequence[int]) -> str:
+    return f"{what}[{','.join(map(str, place))}]" if place else what

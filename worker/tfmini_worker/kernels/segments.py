@@ -1,0 +1,120 @@
+"""Kernels that reduce the rows which share a segment id. Rows are combined in their order."""
+
+from typing import Any
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_core.ir import Node
+from tfmini_core.ops.array_shaping import checked_sizes
+from tfmini_worker.environment import Environment
+from tfmini_worker.kernels.indexing import check_indices, combine_rows
+from tfmini_worker.registry import Kernel, kernel, kernel_factory
+
+_COMBINERS: dict[str, np.ufunc] = {
+    "Sum": np.add,
+    "Prod": np.multiply,
+    "Min": np.minimum,
+    "Max": np.maximum,
+}
+_SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+
+
+def reduce_rows(reduction: str, rows: Array, ids: Array, count: int) -> Array:
+    """`count` rows, each the reduction of those with its id. The ids have been checked."""
+    shape = (count, *rows.shape[1:])
+    if reduction == "Sum":
+        result = np.zeros(shape, rows.dtype)
+    else:
+        result = np.full(shape, _neutral(reduction, rows.dtype), rows.dtype)
+    combine_rows(_COMBINERS[reduction], result, ids, rows)
+    return result
+
+
+def _neutral(reduction: str, dtype: np.dtype[Any]) -> Any:
+    if reduction == "Prod":
+        return 1
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return limits.max if reduction == "Min" else limits.min
+
+
+@kernel_factory(*(f"UnsortedSegment{reduction}" for reduction in _COMBINERS))
+def unsorted_segment(node: Node, env: Environment) -> Kernel:
+    reduction = node.op.removeprefix("UnsortedSegment")
+
+    def run(data: Array, segment_ids: Array, num_segments: Array) -> Array:
+        count = _count(num_segments)
+        ids = segment_ids.reshape(-1)
+        rows = data.reshape(len(ids), *data.shape[segment_ids.ndim :])
+        if ids.size and ids.max() >= count:
+            check_indices(np.where(segment_ids < 0, 0, segment_ids), count, "segment_ids")
+        if ids.size and ids.min() < 0:  # a negative id asks for its row to be dropped
+            rows, ids = rows[ids >= 0], ids[ids >= 0]
+        return reduce_rows(reduction, rows, ids, count)
+
+    return run
+
+
+def _count(num_segments: Array) -> int:
+    checked_sizes((int(num_segments),), "the number of segments")
+    return int(num_segments)
+
+
+def _sizes_of_sorted(ids: Array, num_segments: Array | None = None) -> Array:
+    """The number of rows in each segment."""
+    count = int(ids.max(initial=-1)) + 1 if num_segments is None else _count(num_segments)
+    check_indices(ids, count, "segment_ids")
+    drops = np.flatnonzero(ids[1:] < ids[:-1]) + 1
+    if drops.size:
+        at = drops[0]
+        raise ValueError(
+            f"segment ids are not increasing: segment_ids[{at}] = {ids[at]} follows {ids[at - 1]}; "
+            "sort them, or use an unsorted_segment op"
+        )
+    return np.bincount(ids, minlength=count)
+
+
+def _scaled(rows: Array, sizes: Array, op_type: str) -> Array:
+    """Each segment's row, divided as the op's name says."""
+    if "Sum" in op_type:
+        return rows
+    divisors = np.maximum(sizes, 1).reshape(-1, *[1] * (rows.ndim - 1))
+    if "SqrtN" in op_type:
+        divisors = np.sqrt(divisors)
+    if rows.dtype.kind in "iu":  # rounds towards zero
+        return np.asarray(np.sign(rows) * (abs(rows) // divisors.astype(rows.dtype)))
+    return np.asarray(rows / divisors.astype(rows.dtype))
+
+
+@kernel(*(f"Segment{reduction}" for reduction in (*_COMBINERS, "Mean")))
+def segment(data: Array, ids: Array, *, node: Node) -> Array:
+    reduction = node.op.removeprefix("Segment")
+    sizes = _sizes_of_sorted(ids)
+    if reduction in ("Sum", "Mean"):
+        return _scaled(reduce_rows("Sum", data, ids, len(sizes)), sizes, node.op)
+    result = np.full((len(sizes), *data.shape[1:]), reduction == "Prod", data.dtype)
+    starts = (sizes.cumsum() - sizes)[sizes > 0]
+    result[sizes > 0] = _COMBINERS[reduction].reduceat(data, starts)
+    return result
+
+
+@kernel(*_SPARSE, *(f"{name}WithNumSegments" for name in _SPARSE))
+def sparse_segment(
+    data: Array, indices: Array, ids: Array, num_segments: Array | None = None, *, node: Node
+) -> Array:
+    check_indices(indices, len(data))
+    sizes = _sizes_of_sorted(ids, num_segments)
+    return _scaled(reduce_rows("Sum", data.take(indices, 0), ids, len(sizes)), sizes, node.op)
+
+
+@kernel(*(f"{name}{suffix}" for name in _SPARSE for suffix in ("Grad", "GradV2")))
+def sparse_segment_grad(
+    grad: Array, indices: Array, ids: Array, data_rows: Array, *, node: Node
+) -> Array | tuple[Array, Array]:
+    check_indices(indices, _count(data_rows))
+    check_indices(ids, len(grad), "segment_ids")
+    rows = _scaled(grad, np.bincount(ids, minlength=len(grad)), node.op).take(ids, 0)
+    if not node.op.endswith("V2"):
+        return reduce_rows("Sum", rows, indices, int(data_rows))
+    touched, places = np.unique(indices, return_inverse=True)
+    return reduce_rows("Sum", rows, places, len(touched)), touched
