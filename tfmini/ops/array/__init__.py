@@ -4,6 +4,9 @@ from tfmini.ops.array.creation import *
 from tfmini.ops.array.gathering import *
 from tfmini.ops.array.joining import *
 from tfmini.ops.array.padding import *
+from tfmini.ops.array.patterns import *
+from tfmini.ops.array.reordering import *
+from tfmini.ops.array.scattering import *
 from tfmini.ops.array.searching import *
 from tfmini.ops.array.searching import in_top_k as in_top_k
 from tfmini.ops.array.searching import top_k as top_k

@@ -150,7 +150,7 @@ def one_hot(
     dtype: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """Adds an axis of length `depth`, which is `on_value` at each index and `off_value` elsewhere."""
+    """Adds an axis of length `depth`: `on_value` at each index, and `off_value` elsewhere."""
     with op_scope(name, "one_hot", [indices, depth, on_value, off_value]) as scope:
         given = {
             key: convert_to_tensor(value, None if is_tensor(value) else dtype, key)
