@@ -28,7 +28,7 @@ def matmul(
     flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     with op_scope(name, "MatMul", [a, b]) as scope:
         a, b = convert_together(a=a, b=b)
-        # MatMul's flags transpose and the batched op's conjugate too, so each needs the other undone.
+        # MatMul's flags only transpose, while the batched op's also conjugate.
         if all(x.static_shape is not None and len(x.static_shape) <= 2 for x in (a, b)):
             a, b = conj(a) if adjoint_a else a, conj(b) if adjoint_b else b
             return build_op("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b, name=scope)
