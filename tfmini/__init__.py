@@ -6,6 +6,7 @@ This module is the index of the public API. Each module below names its part in 
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import nn as nn
+from tfmini import random as random
 from tfmini import train as train
 from tfmini.autodiff import *
 from tfmini.dtypes import *
@@ -24,8 +25,15 @@ from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
 from tfmini.ops.array import *
 from tfmini.ops.basic import *
-from tfmini.ops.math import *
+from tfmini.ops.math.arithmetic import *
+from tfmini.ops.math.casts import *
+from tfmini.ops.math.complex_numbers import *
+from tfmini.ops.math.logic import *
+from tfmini.ops.math.products import *
+from tfmini.ops.math.reductions import *
+from tfmini.ops.math.unary import *
 from tfmini.ops.ordering import *
+from tfmini.ops.random import *
 from tfmini.variables.groups import *
 from tfmini.variables.updates import *
 from tfmini.variables.variable import *

@@ -67,7 +67,7 @@ class Stream:
 
 
 class Counter:
-    """How far a node has read in its stream. Seeds of (0, 0) ask for a stream that never repeats."""
+    """How far a node has read in its stream. Seeds of (0, 0) ask for an unrepeatable one."""
 
     def __init__(self, seed: int, seed2: int) -> None:
         if seed == seed2 == 0:

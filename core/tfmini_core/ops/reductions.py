@@ -16,7 +16,7 @@ def reduced_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return tuple(sorted({shapes.normalize_axis(int(axis), rank) for axis in axes}))
 
 
-def _reduction(c: ShapeContext) -> Shape:
+def reduced_shape(c: ShapeContext) -> Shape:
     shape, axes_shape = c.inputs
     if axes_shape is not None and len(axes_shape) > 1:
         raise ValueError(f"axis must be a scalar or a vector, but has shape {list(axes_shape)}")
@@ -37,14 +37,14 @@ for _name in ("Sum", "Mean", "Prod", "Max", "Min", "EuclideanNorm"):
     define(
         _name,
         "input: T, reduction_indices: Tidx -> output: T",
-        _reduction,
+        reduced_shape,
         {"keep_dims": False, "T": REALS if _name in ("Max", "Min") else NUMBERS, "Tidx": _INDEX},
     )
 for _name in ("All", "Any"):
     define(
         _name,
         "input: bool, reduction_indices: Tidx -> output: bool",
-        _reduction,
+        reduced_shape,
         {"keep_dims": False, "Tidx": _INDEX},
     )
 

@@ -1,0 +1,173 @@
+"""Joining, splitting, cutting and converting strings, which are object arrays of bytes."""
+
+import base64
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import shapes
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.errors import InvalidArgumentError
+from tfmini_worker.registry import kernel
+
+_URL_SAFE_BASE64 = re.compile(rb"[\w-]*={0,2}")
+
+
+def as_text(data: bytes) -> str:
+    """Bytes that are not UTF-8 survive the round trip through `as_bytes`."""
+    return data.decode(errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def map_strings(function: Callable[..., Any], *arrays: Array) -> Array:
+    """An object array of `function` of each element; the arrays broadcast."""
+    result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), object)
+    np.frompyfunc(function, len(arrays), 1)(*arrays, out=result)
+    return result
+
+
+@kernel("AsString")
+def as_string(
+    x: Array, *, precision: int, scientific: bool, shortest: bool, width: int, fill: str
+) -> Array:
+    kind = x.dtype.kind
+    if kind not in "fc" and (scientific or shortest or precision >= 0):
+        raise ValueError(f"precision, scientific and shortest are for floats, not for {x.dtype}")
+    if scientific and shortest:
+        raise ValueError("scientific and shortest exclude each other; choose one")
+    if fill not in ("", " ", "+", "-", "0", "#"):
+        raise ValueError(f"fill must be one of ' ', '+', '-', '0' and '#', but is {fill!r}")
+    if kind == "O":
+        return map_strings(lambda text: text.rjust(width), x)
+    if kind == "b":
+        return map_strings(lambda truth: b"true" if truth else b"false", x)
+    letter = "d" if kind in "iu" else "e" if scientific else "g" if shortest else "f"
+    digits = f".{precision}" if precision >= 0 else ""
+    form = f"%{fill}{width if width > 0 else ''}{digits}{letter}".encode()
+    if kind == "c":
+        return map_strings(lambda z: b"(%b,%b)" % (form % z.real, form % z.imag), x)
+    return map_strings(lambda number: form % number, x)
+
+
+@kernel("StringToNumber")
+def to_number(strings: Array, *, out_type: DType) -> Array:
+    def parse(text: bytes) -> float:
+        try:
+            number = float(text) if out_type.is_floating else int(text)
+            in_range = out_type.is_floating or out_type.min <= number <= out_type.max
+            if in_range and b"_" not in text:  # Python alone allows underscores
+                return number
+        except ValueError:
+            pass
+        raise InvalidArgumentError.of(
+            f"cannot read {text!r} as {out_type.name}", "clean the string, or change out_type"
+        )
+
+    return map_strings(parse, strings).astype(out_type.numpy)
+
+
+@kernel("StringJoin")
+def join(inputs: list[Array], *, separator: str) -> Array:
+    glue = as_bytes(separator)
+    result = inputs[0]
+    for following in inputs[1:]:
+        result = map_strings(lambda a, b: a + glue + b, result, following)
+    return result
+
+
+@kernel("ReduceJoin")
+def reduce_join(strings: Array, indices: Array, *, keep_dims: bool, separator: str) -> Array:
+    axes = [shapes.normalize_axis(int(axis), strings.ndim) for axis in indices.flat]
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"the axes {indices.tolist()} name one dimension twice")
+    kept = [axis for axis in range(strings.ndim) if axis not in axes]
+    result = np.empty([strings.shape[axis] for axis in kept], object)
+    joined = math.prod(strings.shape[axis] for axis in axes)
+    rows = strings.transpose(kept + axes[::-1]).reshape(result.size, joined)  # first axis first
+    result.reshape(-1)[:] = list(map(as_bytes(separator).join, rows))
+    return np.expand_dims(result, axes) if keep_dims else result
+
+
+def _sparse_tokens(rows: list[list[bytes]]) -> tuple[Array, Array, Array]:
+    counts = np.array([len(row) for row in rows], np.int64)
+    row_ids = np.arange(len(rows), dtype=np.int64).repeat(counts)
+    places = np.arange(len(row_ids)) - (counts.cumsum() - counts)[row_ids]
+    values = np.array([token for row in rows for token in row], object)
+    return np.stack([row_ids, places], 1), values, np.array([len(rows), counts.max(initial=0)])
+
+
+def _single_bytes(text: bytes) -> list[bytes]:
+    return [text[index : index + 1] for index in range(len(text))]
+
+
+@kernel("StringSplit")
+def split_at_any(strings: Array, delimiter: Array, *, skip_empty: bool) -> tuple[Array, ...]:
+    if not delimiter.item():
+        return _sparse_tokens([_single_bytes(text) for text in strings])
+    regex = re.compile(b"[%b]" % re.escape(delimiter.item()))
+    rows = [regex.split(text) if text else [] for text in strings]
+    return _sparse_tokens([list(filter(None, row)) for row in rows] if skip_empty else rows)
+
+
+@kernel("StringSplitV2")
+def split(strings: Array, sep: Array, *, maxsplit: int) -> tuple[Array, ...]:
+    separator, limit = sep.item() or None, maxsplit if maxsplit > 0 else -1
+    return _sparse_tokens([text.split(separator, limit) for text in strings])
+
+
+@kernel("Substr")
+def substr(strings: Array, positions: Array, lengths: Array, *, unit: str) -> Array:
+    def cut(data: bytes, position: int, length: int) -> bytes:
+        text = data if unit == "BYTE" else as_text(data)
+        if not -len(text) <= position <= len(text):
+            raise InvalidArgumentError.of(
+                f"pos {position} is outside {data!r}", f"keep it in [{-len(text)}, {len(text)}]"
+            )
+        part = text[position:][: length if length >= 0 else None]
+        return part if isinstance(part, bytes) else as_bytes(part)
+
+    return map_strings(cut, strings, positions, lengths)
+
+
+@kernel("StringLength")
+def length(strings: Array, *, unit: str) -> Array:
+    measured = strings if unit == "BYTE" else map_strings(as_text, strings)
+    return map_strings(len, measured).astype(np.int32)
+
+
+@kernel("StringStrip")
+def strip(strings: Array) -> Array:
+    return map_strings(bytes.strip, strings)
+
+
+@kernel("StringLower")
+def lower(strings: Array, *, encoding: str) -> Array:
+    return map_strings(lambda s: as_bytes(as_text(s).lower()) if encoding else s.lower(), strings)
+
+
+@kernel("StringUpper")
+def upper(strings: Array, *, encoding: str) -> Array:
+    return map_strings(lambda s: as_bytes(as_text(s).upper()) if encoding else s.upper(), strings)
+
+
+@kernel("EncodeBase64")
+def encode_base64(strings: Array, *, pad: bool) -> Array:
+    return map_strings(lambda s: base64.urlsafe_b64encode(s).rstrip(b"" if pad else b"="), strings)
+
+
+@kernel("DecodeBase64")
+def decode_base64(strings: Array) -> Array:
+    def decode(text: bytes) -> bytes:
+        if not _URL_SAFE_BASE64.fullmatch(text):
+            raise InvalidArgumentError.of(
+                f"{text[:40]!r} is not web-safe base64", "use - and _ in place of + and /"
+            )
+        return base64.urlsafe_b64decode(text + b"==")
+
+    return map_strings(decode, strings)
