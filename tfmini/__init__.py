@@ -5,6 +5,7 @@ This module is the index of the public API. Each module below names its part in 
 
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
+from tfmini import initializers as initializers
 from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import train as train
@@ -34,7 +35,12 @@ from tfmini.ops.math.reductions import *
 from tfmini.ops.math.unary import *
 from tfmini.ops.ordering import *
 from tfmini.ops.random import *
+from tfmini.train.clipping import *
 from tfmini.variables.groups import *
+from tfmini.variables.initializers import *
+from tfmini.variables.partitioned import *
+from tfmini.variables.scopes import *
+from tfmini.variables.template import *
 from tfmini.variables.updates import *
 from tfmini.variables.variable import *
 

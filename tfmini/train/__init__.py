@@ -1,1 +1,8 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
+
+from tfmini.train.device_setter import *
+from tfmini.train.moving_averages import *
+from tfmini.train.optimizers.base import *
+from tfmini.train.optimizers.standard import *
+from tfmini.train.schedules import *
+from tfmini.train.step_counter import *

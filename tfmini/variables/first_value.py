@@ -82,7 +82,7 @@ def _ancestors(last: Operation, records: _Records) -> list[Operation]:
 def _copy(op: Operation, inputs: list[Tensor]) -> Operation:
     graph = op.graph
     with graph.control_dependencies(op.control_inputs), graph.device(op.device):
-        copy = graph.create_op(op.type, inputs, op.attrs, op.name.rpartition("/")[2])
+        copy = graph.create_op(op.type, inputs, op.attrs, f"initialized/{op.name}")
     for new, old in zip(copy.outputs, op.outputs, strict=True):
         new.set_shape(old.shape)
     return copy

@@ -3,10 +3,11 @@
 import numpy as np
 
 from tfmini_core.dtypes import Array, DType
+from tfmini_core.errors import OutOfRangeError
 from tfmini_core.ir import Node
 from tfmini_worker.environment import Environment
 from tfmini_worker.registry import Kernel, bind_kernel, kernel, kernel_factory
-from tfmini_worker.variable import Variable
+from tfmini_worker.variable import Variable, updating
 
 
 @kernel("VariableV2")
@@ -58,3 +59,15 @@ def assign_sub(variable: Variable, value: Array) -> None:
     with variable.lock:
         buffer = variable.writable()
         buffer -= value
+
+
+@kernel("CountUpTo")
+def count_up_to(variable: Variable, *, limit: int) -> Array:
+    with updating(variable) as (counter,):
+        before = counter.copy()
+        if before >= limit:
+            raise OutOfRangeError.of(
+                f"the counter '{variable.name}' has reached its limit, {limit}"
+            )
+        counter += 1
+    return before

@@ -1,0 +1,1 @@
+"""`tf.train.Optimizer` and the standard optimizers."""

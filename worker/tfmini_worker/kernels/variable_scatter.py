@@ -1,0 +1,59 @@
+"""Kernels that change some rows or slices of a variable, at a cost set by those alone."""
+
+import math
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_core.ir import Node
+from tfmini_worker.kernels.indexing import check_indices, combine_rows, flat_positions
+from tfmini_worker.registry import kernel
+from tfmini_worker.variable import Variable, updating
+
+_COMBINERS: dict[str, np.ufunc | None] = {
+    "Update": None,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Min": np.minimum,
+    "Max": np.maximum,
+}
+
+
+@kernel(*(f"Scatter{name}" for name in _COMBINERS))
+def scatter(variable: Variable, indices: Array, updates: Array, *, node: Node) -> None:
+    with updating(variable) as (table,):
+        check_indices(indices, len(table))
+        updates = np.broadcast_to(updates, indices.shape + table.shape[1:])
+        _combine(node.op.removeprefix("Scatter"), table, indices.reshape(-1), updates)
+
+
+@kernel(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
+def scatter_nd(variable: Variable, indices: Array, updates: Array, *, node: Node) -> None:
+    depth = indices.shape[-1]
+    with updating(variable) as (buffer,):
+        rows = flat_positions(indices, buffer.shape[:depth]).reshape(-1)
+        table = buffer.reshape(math.prod(buffer.shape[:depth]), *buffer.shape[depth:])
+        _combine(node.op.removeprefix("ScatterNd"), table, rows, updates)
+
+
+def _combine(how: str, table: Array, rows: Array, updates: Array) -> None:
+    updates = updates.reshape(len(rows), *table.shape[1:])
+    combiner = _COMBINERS[how]
+    if combiner is None:
+        table[rows] = updates
+    elif combiner is np.divide and table.dtype.kind in "iu":
+        _divide_toward_zero(table, rows, updates)
+    else:
+        combine_rows(combiner, table, rows, updates)
+
+
+def _divide_toward_zero(table: Array, rows: Array, divisors: Array) -> None:
+    if not divisors.all():
+        raise ValueError("the updates of an integer division must not contain 0")
+    touched, positions = np.unique(rows, return_inverse=True)
+    sizes, signs = np.abs(table[touched]), np.sign(table[touched])
+    combine_rows(np.floor_divide, sizes, positions, np.abs(divisors))
+    combine_rows(np.multiply, signs, positions, np.sign(divisors))
+    table[touched] = sizes * signs
