@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.steps import Call, Map, Out, Pointer, Step
 from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
@@ -24,6 +25,13 @@ _MOST_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset
 
 class Refusal(Exception):
     """The lowering cannot do this case, so the node is left to its NumPy kernel."""
+
+
+class Unknown(Exception):
+    """The lowering needs the value of this input, which a later region can be specialised on."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
 
 
 @dataclass(eq=False)
@@ -46,8 +54,9 @@ class Trace:
         self.target, self.env = target, env
         self.steps: list[Step] = []
         self.node = ""  # the one being lowered
+        self.covered: dict[str, None] = {}  # the nodes that have been lowered or folded
+        self.slots: dict[Variable, Slot] = {}
         self.memo: dict[Hashable, Any] = {}  # for what nodes can share, such as packed weights
-        self.makers: dict[Buffer, Step] = {}  # the last step that wrote each buffer
         self.snapshots: list[Step] = []
         # Each is called before every run, for an int64 array that the code reads.
         self.supplies: list[tuple[Buffer, Callable[[], Any]]] = []
@@ -58,6 +67,13 @@ class Trace:
         array = np.asarray(value, dtype)
         flat = np.ascontiguousarray(array).reshape(-1)
         return whole(Buffer(array.dtype, array.size, Home.CONSTANT, flat), array.shape)
+
+    def need(self, x: Tensor) -> Array:
+        """The value of one of the node's inputs."""
+        value = x.known
+        if value is None:
+            raise Unknown(x)
+        return value
 
     def full(self, shape: Sequence[int], number: float, dtype: DTypeLike) -> Tensor:
         return self.constant(number, dtype).broadcast(shape)
@@ -190,8 +206,6 @@ class Trace:
         if isinstance(step, Map) and step.rows:
             step.reads.append(step.rows.cell)
         self.steps.append(step)
-        for tensor in step.writes:
-            self.makers[tensor.buffer] = step
 
     # State.
 

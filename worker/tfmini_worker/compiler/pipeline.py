@@ -1,0 +1,97 @@
+"""The stages from a graph and its arguments to an Executable, in order."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini_core import settings
+from tfmini_core.ir import Graph
+from tfmini_worker.compiler import schedule
+from tfmini_worker.compiler.boundary import Boundary
+from tfmini_worker.compiler.codegen import build_kernel
+from tfmini_worker.compiler.executable import Executable
+from tfmini_worker.compiler.fusion import fuse
+from tfmini_worker.compiler.native.emitter import Kernel
+from tfmini_worker.compiler.native.target import current_target
+from tfmini_worker.compiler.recipes import Launch, describe
+from tfmini_worker.compiler.specialize import Doomed, Obstacles, Walk
+from tfmini_worker.compiler.trace import Refusal, Trace
+from tfmini_worker.environment import Environment
+
+
+class Lowered(NamedTuple):
+    trace: Trace
+    boundary: Boundary
+    launches: list[Launch]
+    kernels: list[Kernel]
+
+
+def compile_graph(
+    graph: Graph,
+    env: Environment,
+    args: Sequence[Any],
+    keyed: Collection[int] = (),
+    capacities: Mapping[int, int] | None = None,
+) -> Executable | Obstacles | None:
+    """Code for arguments like `args`, or what stands in the way, or None if the run will fail.
+
+    keyed: the arguments whose values are compiled in.
+    capacities: the most rows of each argument that may have any number of them.
+    """
+    lowered = lower_graph(graph, env, args, keyed, capacities)
+    if settings.debugging("ir"):
+        settings.dump(f"ir of {graph.name or 'a region'}", _explain(lowered))
+    return Executable(*lowered) if isinstance(lowered, Lowered) else lowered
+
+
+def lower_graph(
+    graph: Graph,
+    env: Environment,
+    args: Sequence[Any],
+    keyed: Collection[int] = (),
+    capacities: Mapping[int, int] | None = None,
+) -> Lowered | Obstacles | None:
+    """`compile_graph`, short of machine code, so the target need not be this machine."""
+    t = Trace(current_target(), env)
+    try:
+        boundary = Boundary(t, args, keyed, capacities or {})
+        walk = Walk(t, graph, boundary.values)
+        results = walk.run(is_all_or_nothing=bool(capacities))
+    except (Doomed, Refusal):
+        return None
+    obstacles = walk.obstacles
+    if obstacles:
+        return obstacles
+    for ref, result in zip(graph.results, results):
+        t.node = ref.node
+        if not boundary.add_result(result):
+            obstacles.refused[ref.node] = "its result exists only inside compiled code"
+
+    early, late = schedule.split_at_effects(schedule.without_unused(t.steps))
+    if unsafe := {step for step in late if step.can_fail}:
+        names = list(graph.nodes)
+        for index in np.flatnonzero([step in unsafe for step in t.steps]):
+            name = names[bisect.bisect(walk.first_steps, index) - 1]
+            obstacles.refused[name] = "it could fail after a variable has changed"
+    if obstacles:
+        return obstacles
+
+    launches = list(describe(fuse(schedule.without_snapshots(early + late, t.snapshots))))
+    return Lowered(t, boundary, launches, [build_kernel(x.recipe, t.target) for x in launches])
+
+
+def _explain(lowered: Lowered | Obstacles | None) -> str:
+    if lowered is None:
+        return "not compiled: the reference kernels will refuse these inputs"
+    if isinstance(lowered, Obstacles):
+        lines = [f"left to NumPy: {name}, as {why}" for name, why in lowered.refused.items()]
+        lines += [f"cut after: {name}" for name in sorted(lowered.cuts)]
+        lines += [f"specialised on the value of argument {i}" for i in sorted(lowered.keyed)]
+        return "\n".join(lines)
+    pairs = zip(lowered.launches, lowered.kernels)
+    lines = [f"; {kernel.symbol[:9]}: {' '.join(launch.nodes)}" for launch, kernel in pairs]
+    return "\n".join([*lines, *dict.fromkeys(kernel.ir for kernel in lowered.kernels)])

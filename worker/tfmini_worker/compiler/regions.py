@@ -1,0 +1,254 @@
+"""Cuts a graph into the largest regions that may be compiled, each of which becomes one node.
+
+Every node gets a level, which rises along each edge that leaves a region, so the regions of one
+level cannot form a cycle. A region starts only when all its inputs are there, so two nodes share
+one only if they wait for the same messages and the same blocking ops.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini_core import dtypes
+from tfmini_core.dtypes import DType
+from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
+from tfmini_core.schema import Effect
+from tfmini_worker.compiler.lowering import can_lower
+
+MOST_NODES = 4000
+
+# A region of these alone would save nothing.
+_FREE = frozenset(
+    [
+        "Identity",
+        "IdentityN",
+        "StopGradient",
+        "NoOp",
+        "Reshape",
+        "ExpandDims",
+        "Squeeze",
+        "Shape",
+        "_Read",
+        "Switch",
+        "Merge",
+    ]
+)
+
+
+class _Place(NamedTuple):
+    level: int
+    wave: int
+    blockers: int  # stands for the set of blocking ops that it waits for
+
+
+def is_whole(graph: Graph) -> bool:
+    """Whether the graph can be one region as it is."""
+    waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
+    is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
+    return is_small and len(waves) <= 1 and not _outsiders(graph, ())
+
+
+def split(
+    graph: Graph,
+    make_runner: Callable[[Graph], Callable[..., Any]],
+    refused: Collection[str] = (),
+    cuts: Collection[str] = (),
+    keeps_free: bool = False,
+) -> Graph:
+    """The graph with `_Region` nodes. No reader of a node in `cuts` shares its region."""
+    outsiders = _outsiders(graph, refused)
+    places = _sink(graph, _rise(graph, outsiders, cuts), outsiders, cuts)
+    members: defaultdict[_Place, list[Node]] = defaultdict(list)
+    for node in graph:
+        if node.name in places and node.name not in outsiders:
+            members[places[node.name]].append(node)
+    regions = [
+        nodes for nodes in members.values() if keeps_free or any(n.op not in _FREE for n in nodes)
+    ]
+    return _Outliner(graph, regions).rewritten(make_runner)
+
+
+def _is_source(node: Node) -> bool:
+    """Constants and variables are copied into every region that wants them."""
+    return node.op in ("Const", "VariableV2") and not (node.controls or node.after)
+
+
+def _outsiders(graph: Graph, refused: Collection[str]) -> set[str]:
+    found = {
+        node.name
+        for node in graph
+        if node.op != "_Arg" and (node.name in refused or not can_lower(node))
+    }
+    # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
+    leaving = [*graph.results, *(ref for name in found for ref in graph.nodes[name].inputs)]
+    found.update(ref.node for ref in leaving if graph.nodes[ref.node].op == "_Read")
+    for node in graph:
+        if (node.op == "VariableV2" and not _is_source(node)) or any(
+            ref.node in found and graph.dtype(ref).is_ref for ref in node.inputs
+        ):
+            found.add(node.name)
+    return found
+
+
+def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str, _Place]:
+    """Gives each node the lowest level that it can have."""
+    places: dict[str, _Place] = {}
+    sizes: Counter[_Place] = Counter()
+    unions: dict[frozenset[int] | str, int] = {}
+    for node in graph:
+        if node.op == "_Arg" or _is_source(node):
+            continue
+        before = [(name, places[name]) for name in node.predecessors if name in places]
+        waits = {place.blockers for _, place in before} - {0}
+        if node.schema.effect is Effect.BLOCKING and node.op != "_Recv":
+            blockers = unions.setdefault(node.name, len(unions) + 1)
+        elif len(waits) > 1:
+            blockers = unions.setdefault(frozenset(waits), len(unions) + 1)
+        else:
+            blockers = max(waits, default=0)
+        place = _Place(0, node.attrs.get("_wave", 0), blockers)
+        for name, other in before:
+            is_apart = other[1:] != place[1:] or name in cuts
+            level = other.level + (is_apart or name in outsiders or node.name in outsiders)
+            place = place._replace(level=level) if level > place.level else place
+        while sizes[place] >= MOST_NODES:
+            place = place._replace(level=place.level + 1)
+        sizes[place] += node.name not in outsiders
+        places[node.name] = place
+    return places
+
+
+def _sink(
+    graph: Graph, places: dict[str, _Place], outsiders: set[str], cuts: Collection[str]
+) -> dict[str, _Place]:
+    """Moves each node down into the first region that needs it, which joins up the fragments."""
+    successors: defaultdict[str, list[str]] = defaultdict(list)
+    sizes = Counter(places.values())
+    for node in reversed(list(graph)):
+        if node.name not in places:
+            continue
+        later = successors[node.name]
+        if later and node.name not in outsiders and node.name not in cuts:
+            own, first = places[node.name], min(places[name] for name in later)
+            inside = [places[name] == first and name not in outsiders for name in later]
+            # Any other reader must wait for that region anyway, or the move could hang the step.
+            others = (places[name] for name, is_inside in zip(later, inside) if not is_inside)
+            if (
+                any(inside)
+                and all(other.level > first.level and first[1:] == own[1:] for other in others)
+                and sizes[first] < 2 * MOST_NODES
+            ):
+                places[node.name] = first
+                sizes[first] += own != first
+        for name in node.predecessors:
+            successors[name].append(node.name)
+    return places
+
+
+class _Outliner:
+    """Moves each region's nodes into a graph of their own.
+
+    A control edge says whether its source was dead, so where it may be, one that crosses a region's
+    edge travels as a token: a constant that depends on the source.
+    """
+
+    def __init__(self, graph: Graph, regions: list[list[Node]]) -> None:
+        self._graph = graph
+        self._regions = {f"_region/{nodes[0].name}": nodes for nodes in regions}
+        self._homes = {node.name: name for name, nodes in self._regions.items() for node in nodes}
+        self._exports: dict[str, dict[Ref, int]] = {name: {} for name in self._regions}
+        self._tokens: defaultdict[str | None, dict[str, Node]] = defaultdict(dict)  # by region
+        self._outer: dict[str, Node] = {}
+        self._may_be_dead: set[str] = set()
+        for node in graph:
+            sources = (*(ref.node for ref in node.inputs), *node.controls)
+            if node.op in ("Switch", "_Recv", "_Arg") or not self._may_be_dead.isdisjoint(sources):
+                self._may_be_dead.add(node.name)
+
+    def rewritten(self, make_runner: Callable[[Graph], Callable[..., Any]]) -> Graph:
+        graph = self._graph
+        for node in graph:
+            if node.name not in self._homes:
+                self._outer[node.name] = node._replace(
+                    inputs=tuple(map(self._from_outside, node.inputs)),
+                    controls=unique(map(self._control_from_outside, node.controls)),
+                    after=unique(self._homes.get(name, name) for name in node.after),
+                )
+        results = tuple(map(self._from_outside, graph.results))
+        shells = {name: self._outline(name, nodes) for name, nodes in self._regions.items()}
+        for name, (shell, inner) in shells.items():  # only now are all the exports known
+            nodes = {**inner, **self._tokens[name]}
+            body = Graph(nodes, tuple(self._exports[name]), (), name)
+            body = body.with_nodes(body, targets=tuple(n.name for n in self._regions[name]))
+            outputs = tuple(body.dtype(ref) for ref in body.results)
+            self._outer[name] = shell.with_attrs(Tout=outputs, runner=make_runner(body))
+        self._outer.update(self._tokens[None])
+        targets = unique(self._homes.get(name, name) for name in graph.targets)
+        roots = [name for name, node in self._outer.items() if not _is_source(node)]
+        roots += [*targets, *(ref.node for ref in results)]
+        return graph.with_nodes(topological(self._outer, roots), results=results, targets=targets)
+
+    def _from_outside(self, ref: Ref, home: str | None = None) -> Ref:
+        home = home or self._homes.get(ref.node)
+        if home is None:
+            return ref
+        return Ref(home, self._exports[home].setdefault(ref, len(self._exports[home])))
+
+    def _token(self, name: str) -> Ref:
+        home, token = self._homes.get(name), f"_token/{name}"
+        attrs = {"dtype": dtypes.bool, "value": np.array(True)}
+        self._tokens[home][token] = Node(token, "Const", attrs=attrs, controls=(name,))
+        return self._from_outside(Ref(token), home)
+
+    def _control_from_outside(self, name: str) -> str:
+        if name not in self._homes or name not in self._may_be_dead:
+            return self._homes.get(name, name)
+        relay = Node(f"_relay/{name}", "Identity", (self._token(name),), {"T": dtypes.bool})
+        self._tokens[None][relay.name] = relay
+        return relay.name
+
+    def _outline(self, region: str, nodes: list[Node]) -> tuple[Node, dict[str, Node]]:
+        inner: dict[str, Node] = {}
+        imports: dict[Ref, Node] = {}
+        waits: list[str] = []
+
+        def imported(outer: Ref, dtype: DType) -> str:
+            if outer not in imports:
+                imports[outer] = argument(f"{region}/_in{len(imports)}", len(imports), dtype)
+                inner[imports[outer].name] = imports[outer]
+            return imports[outer].name
+
+        def is_local(name: str) -> bool:
+            source = self._graph.nodes[name]
+            if _is_source(source):
+                inner.setdefault(name, source)
+            return name in inner
+
+        for node in nodes:
+            inputs = tuple(
+                ref
+                if is_local(ref.node)
+                else Ref(imported(self._from_outside(ref), self._graph.dtype(ref)))
+                for ref in node.inputs
+            )
+            controls = tuple(
+                name if is_local(name) else imported(self._token(name), dtypes.bool)
+                for name in node.controls
+                if is_local(name) or name in self._may_be_dead
+            )
+            waits += [name for name in (*node.controls, *node.after) if not is_local(name)]
+            after = tuple(filter(is_local, node.after))
+            inner[node.name] = node._replace(inputs=inputs, controls=controls, after=after)
+        shell = Node(
+            region,
+            "_Region",
+            tuple(imports),
+            {"Tin": tuple(each.attrs["T"] for each in imports.values())},
+            device=nodes[0].device,
+            after=unique(self._homes.get(name, name) for name in waits),
+        )
+        return shell, inner
