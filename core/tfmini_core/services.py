@@ -25,6 +25,7 @@ class SessionOptions:
     optimize: bool = True  # merge common subexpressions and fold constants
     isolate_session_state: bool = False
     device_filters: tuple[str, ...] = ()
+    cpu_devices: int = 1  # on each task; they share its cores and its memory
     intra_op_threads: int = 0  # 0 leaves the choice to the task
     inter_op_threads: int = 0
     timeout: float | None = None  # in seconds, for calls that set none
