@@ -10,6 +10,8 @@ from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import train as train
 from tfmini.autodiff import *
+from tfmini.client.messages import *
+from tfmini.client.session import *
 from tfmini.dtypes import *
 from tfmini.errors import OpError as OpError
 from tfmini.framework import nest as nest

@@ -57,10 +57,12 @@ class Node(NamedTuple):
 
     @property
     def predecessors(self) -> list[str]:
-        return [*(ref.node for ref in self.inputs), *self.controls, *self.after]
+        return [*[ref.node for ref in self.inputs], *self.controls, *self.after]
 
     @property
     def bodies(self) -> dict[str, Graph]:
+        if not self.schema.has_bodies:
+            return {}
         return {name: value for name, value in self.attrs.items() if isinstance(value, Graph)}
 
     def with_attrs(self, **attrs: Any) -> Node:
@@ -68,7 +70,7 @@ class Node(NamedTuple):
 
     def redirected(self, aliases: Mapping[str, str]) -> Node:
         """This node, reading from each alias in place of the node that it stands for."""
-        if not any(name in aliases for name in self.predecessors):
+        if aliases.keys().isdisjoint(self.predecessors):
             return self
         return self._replace(
             inputs=tuple(Ref(aliases.get(node, node), port) for node, port in self.inputs),
@@ -101,6 +103,17 @@ class Graph:
         """This graph with other nodes, which come in topological order."""
         return replace(self, nodes={node.name: node for node in nodes}, **changes)
 
+    def with_bodies(self, rewrite: Callable[[Graph], Graph]) -> Graph:
+        """This graph, with `rewrite` applied to each graph that one of its nodes holds."""
+        holders = [node for node in self if node.schema.has_bodies]
+        if not holders:
+            return self
+        nodes = dict(self.nodes)
+        for node in holders:
+            bodies = {name: rewrite(body) for name, body in node.bodies.items()}
+            nodes[node.name] = node.with_attrs(**bodies)
+        return replace(self, nodes=nodes)
+
     def walk(self) -> Iterator[Node]:
         """Every node, those of bodies too."""
         for node in self:
@@ -115,6 +128,13 @@ def argument(name: str, index: int, dtype: DType, device: str = "", origin: str 
 
 def unique(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
+
+
+def forward_predecessors(nodes: Mapping[str, Node], node: Node) -> list[str]:
+    """A node's predecessors, less the back edge of a loop that is still in TensorFlow's form."""
+    if node.op != "Merge":
+        return node.predecessors
+    return [name for name in node.predecessors if nodes[name].op != "NextIteration"]
 
 
 def topological(

@@ -111,6 +111,11 @@ class OpSchema:
     def pure(self) -> bool:
         return self.effect is Effect.PURE
 
+    @functools.cached_property
+    def has_bodies(self) -> bool:
+        """Whether an attribute is a graph."""
+        return any(attr.kind.__name__ == "Graph" for attr in self.attrs.values())
+
     def input_dtypes(self, attrs: Mapping[str, Any]) -> tuple[DType, ...]:
         return tuple(dtype for port in self.inputs for dtype in port.dtypes(attrs))
 

@@ -224,6 +224,9 @@ class Graph:
                 nodes[index] = node.with_attrs(_output_shapes=known) if known else node
         return encode_nodes(nodes)
 
+    def find_op(self, name: str) -> Operation | None:
+        return self._ops_by_name.get(name)
+
     def get_operation_by_name(self, name: str) -> Operation:
         op = self.as_graph_element(name, allow_tensor=False)
         assert isinstance(op, Operation)

@@ -23,7 +23,7 @@ def is_nested(seq: Any) -> bool:
 is_sequence = is_nested
 
 
-def _children(structure: Any, expand_composites: bool) -> Sequence[Any] | None:
+def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:
     if isinstance(structure, Mapping):
         return [structure[key] for key in _keys(structure)]
     if expand_composites and isinstance(structure, Composite):
@@ -39,27 +39,27 @@ def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
         return list(mapping)
 
 
-def like(structure: Any, children: list[Any]) -> Any:
-    """A container of the same type as `structure`, holding `children`."""
+def like(structure: Any, items: list[Any]) -> Any:
+    """A container of the same type as `structure`, holding `items`."""
     if isinstance(structure, Mapping):
-        by_key = dict(zip(_keys(structure), children))
-        items = [(key, by_key[key]) for key in structure]
+        by_key = dict(zip(_keys(structure), items))
+        pairs = [(key, by_key[key]) for key in structure]
         if isinstance(structure, defaultdict):
-            return defaultdict(structure.default_factory, items)
-        return (type(structure) if isinstance(structure, dict) else dict)(items)
+            return defaultdict(structure.default_factory, pairs)
+        return (type(structure) if isinstance(structure, dict) else dict)(pairs)
     if isinstance(structure, Composite):
-        return structure.with_components(children)
+        return structure.with_components(items)
     if hasattr(structure, "_fields"):
-        return type(structure)(*children)
-    return type(structure)(children)
+        return type(structure)(*items)
+    return type(structure)(items)
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     """The leaves, in order."""
-    children = _children(structure, expand_composites)
-    if children is None:
+    inner = children(structure, expand_composites)
+    if inner is None:
         return [structure]
-    return [leaf for child in children for leaf in flatten(child, expand_composites)]
+    return [leaf for child in inner for leaf in flatten(child, expand_composites)]
 
 
 def pack_sequence_as(
@@ -73,16 +73,16 @@ def pack_sequence_as(
 
 
 def _pack(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any:
-    children = _children(structure, expand_composites)
-    if children is None:
+    inner = children(structure, expand_composites)
+    if inner is None:
         return next(leaves)
-    return like(structure, [_pack(child, leaves, expand_composites) for child in children])
+    return like(structure, [_pack(child, leaves, expand_composites) for child in inner])
 
 
 def assert_same_structure(
     nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
 ) -> None:
-    first, second = _children(nest1, expand_composites), _children(nest2, expand_composites)
+    first, second = children(nest1, expand_composites), children(nest2, expand_composites)
     if first is None and second is None:
         return
     if first is None or second is None or len(first) != len(second):

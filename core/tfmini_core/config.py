@@ -1,0 +1,74 @@
+"""ConfigProto and RunMetadata, to and from the typed values that the back end uses."""
+
+from tfmini_core.errors import InvalidArgumentError, UnimplementedError
+from tfmini_core.graph_codec import encode_graph
+from tfmini_core.proto.config_pb2 import (
+    ConfigProto,
+    OptimizerOptions,
+    RewriterConfig,
+    RunMetadata,
+)
+from tfmini_core.services import SessionOptions, StepReport
+
+_MAX_CPU_DEVICES = 1024
+
+
+def decode_config(config: ConfigProto) -> SessionOptions:
+    """The fields that are left out here are performance hints."""
+    if config.cluster_def.job:
+        raise UnimplementedError.of(
+            "ConfigProto.cluster_def is not supported, because a task dials only the addresses "
+            "that it was started with",
+            "give the cluster to each tf.train.Server",
+        )
+    graph = config.graph_options
+    if graph.enable_bfloat16_sendrecv:
+        raise UnimplementedError.of("GraphOptions.enable_bfloat16_sendrecv is not supported")
+    cpu_devices = config.device_count.get("CPU", 1)
+    if not 1 <= cpu_devices <= _MAX_CPU_DEVICES:
+        raise InvalidArgumentError.of(
+            f"device_count['CPU'] must be from 1 to {_MAX_CPU_DEVICES}, but is {cpu_devices}"
+        )
+    return SessionOptions(
+        allow_soft_placement=config.allow_soft_placement,
+        log_device_placement=config.log_device_placement,
+        optimize=not (
+            graph.optimizer_options.opt_level == OptimizerOptions.L0
+            or graph.rewrite_options.disable_meta_optimizer
+            or graph.rewrite_options.constant_folding == RewriterConfig.OFF
+        ),
+        isolate_session_state=config.isolate_session_state,
+        device_filters=tuple(config.device_filters),
+        cpu_devices=cpu_devices,
+        intra_op_threads=max(config.intra_op_parallelism_threads, 0),
+        # TensorFlow reads a negative number as "run everything on the caller's thread".
+        inter_op_threads=1 if config.inter_op_parallelism_threads < 0 else config.inter_op_parallelism_threads,
+        timeout=seconds(config.operation_timeout_in_ms),
+    )
+
+
+def encode_config(options: SessionOptions) -> ConfigProto:
+    config = ConfigProto(
+        allow_soft_placement=options.allow_soft_placement,
+        log_device_placement=options.log_device_placement,
+        isolate_session_state=options.isolate_session_state,
+        device_filters=options.device_filters,
+        device_count={"CPU": options.cpu_devices},
+        intra_op_parallelism_threads=options.intra_op_threads,
+        inter_op_parallelism_threads=options.inter_op_threads,
+        operation_timeout_in_ms=round((options.timeout or 0) * 1000),
+    )
+    if not options.optimize:
+        config.graph_options.optimizer_options.opt_level = OptimizerOptions.L0
+    return config
+
+
+def seconds(timeout_in_ms: int) -> float | None:
+    return timeout_in_ms / 1000 if timeout_in_ms > 0 else None
+
+
+def encode_report(report: StepReport) -> RunMetadata:
+    return RunMetadata(
+        partition_graphs=[encode_graph(part) for part in report.partitions],
+        compiled_nodes=report.compiled_nodes,
+    )

@@ -1,0 +1,253 @@
+"""Cuts a placed graph into one part for each task, with a Send and a Recv on each cut edge.
+
+A tensor crosses once to each task that uses it. A loop that spans tasks becomes one loop on each,
+with its graphs cut in the same way and its predicate sent to all of them every time round.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tfmini_core import dtypes
+from tfmini_core.devices import task_of
+from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.ir import Graph, Node, Ref, argument, unique
+from tfmini_master.passes.making import constant, identity, no_op
+from tfmini_master.passes.prune import drop_unused
+from tfmini_master.passes.waves import Wave, find_waves, may_wait
+
+_LARGEST_COPIED = 256  # elements of a constant that each task had better have than be sent
+_CONTROL = -1  # the port of a control edge
+
+
+class Part(NamedTuple):
+    graph: Graph
+    args: tuple[int, ...]  # which of the whole graph's arguments it takes
+    results: tuple[int, ...]  # and which of its results it gives
+
+
+def partition(graph: Graph) -> dict[str, Part]:
+    """By task. A feed goes straight to each task that uses it."""
+    parts = {}
+    for task, (part, results) in _cut(graph, itertools.count(), shared_from=0).items():
+        used = tuple(node.attrs["index"] for node in part.args)
+        parts[task] = Part(_with_args(part, list(part.args)), used, results)
+    return parts
+
+
+def _cut(
+    graph: Graph, messages: Iterator[int], shared_from: int
+) -> dict[str, tuple[Graph, tuple[int, ...]]]:
+    """Arguments from index `shared_from` on can be given to any task; the others have one home."""
+    graph = _copy_sources(_split_loops(graph, messages), shared_from)
+    tasks = unique(task_of(node.device) for node in graph)
+    if len(tasks) == 1 and not any(map(may_wait, graph)):
+        return {tasks[0]: (graph, tuple(range(len(graph.results))))}
+    cutter = _Cutter(graph, messages)
+    parts = {}
+    for task, nodes in cutter.parts().items():
+        local = {node.name: node for node in nodes}
+        results = [i for i, ref in enumerate(graph.results) if cutter.task(ref.node) == task]
+        part = Graph(local, tuple(graph.results[i] for i in results), tuple(local), graph.name)
+        parts[task] = part, tuple(results)
+    return parts
+
+
+def _copy_sources(graph: Graph, shared_from: int) -> Graph:
+    """Gives each task its own copy of the arguments and small constants that it uses."""
+    sources = {node.name: node for node in graph if _is_copyable(node, shared_from)}
+    copies: dict[tuple[str, str], str] = {}
+    nodes: list[Node] = []
+
+    def local(name: str, user: Node) -> str:
+        task = task_of(user.device)
+        if name not in sources or task_of(sources[name].device) == task:
+            return name
+        if (name, task) not in copies:
+            copies[name, task] = f"{name}/_copy_{len(copies)}"
+            nodes.append(sources[name]._replace(name=copies[name, task], device=user.device))
+        return copies[name, task]
+
+    for node in graph:
+        nodes.append(node.redirected({name: local(name, node) for name in node.predecessors if name in sources}))
+    used = {name for node in nodes for name in node.predecessors}
+    used.update(graph.targets, (ref.node for ref in graph.results))
+    return graph.with_nodes(node for node in nodes if node.name in used or node.name not in sources)
+
+
+def _is_copyable(node: Node, shared_from: int) -> bool:
+    if node.op == "_Arg":
+        return bool(node.attrs["index"] >= shared_from)
+    return node.op == "Const" and not node.controls and node.attrs["value"].size <= _LARGEST_COPIED
+
+
+class _Cutter:
+    def __init__(self, graph: Graph, messages: Iterator[int]) -> None:
+        self._graph = graph
+        self._waves = find_waves(graph)
+        self._messages = messages
+        self._message_ids: dict[tuple[str, str, Wave], int] = {}
+        self._lengths: dict[int, int] = defaultdict(int)
+        self._received: dict[tuple[Ref, str], str] = {}
+        self._nodes: dict[str, list[Node]] = defaultdict(list)
+        # A tensor travels with the others that its receiver first needs in the same wave.
+        self._needed_at: dict[tuple[str, str], int] = {}
+        for node in graph:
+            hops = self._waves[node.name].hops
+            for name in node.predecessors:
+                key = name, task_of(node.device)
+                self._needed_at[key] = min(hops, self._needed_at.get(key, hops))
+
+    def task(self, name: str) -> str:
+        return task_of(self._graph.nodes[name].device)
+
+    def parts(self) -> dict[str, list[Node]]:
+        numbers = {wave: number for number, wave in enumerate(sorted(set(self._waves.values())))}
+        for node in self._graph:
+            node = node._replace(
+                inputs=tuple(self._local(ref, node) for ref in node.inputs),
+                controls=tuple(self._local(Ref(n, _CONTROL), node).node for n in node.controls),
+                after=tuple(self._local(Ref(n, _CONTROL), node).node for n in node.after),
+                attrs={**node.attrs, "_wave": numbers[self._waves[node.name]]},
+            )
+            self._nodes[task_of(node.device)].append(node)
+        return self._nodes
+
+    def _local(self, ref: Ref, user: Node) -> Ref:
+        source, task = self._graph.nodes[ref.node], task_of(user.device)
+        if task_of(source.device) == task:
+            return ref
+        if (ref, task) not in self._received:
+            self._received[ref, task] = self._connect(source, ref, user)
+        return Ref(self._received[ref, task])
+
+    def _connect(self, source: Node, ref: Ref, user: Node) -> str:
+        """Adds a Send and a Recv, and returns the name of the Recv."""
+        sender, receiver = task_of(source.device), task_of(user.device)
+        prefix, tensor_name = f"{source.name}/_edge_{len(self._received)}", str(ref)
+        if ref.port == _CONTROL:
+            token = constant(f"{prefix}_token", np.array(True), source)
+            self._nodes[sender].append(token._replace(controls=(source.name,)))
+            ref, dtype, tensor_name = Ref(token.name), dtypes.bool, f"^{source.name}"
+        else:
+            dtype = source.dtypes[ref.port]
+        if dtype.is_ref or not dtype.is_numpy_compatible:
+            cause = f"it is on {receiver}, and uses '{source.name}', which cannot leave {sender}"
+            raise InvalidArgumentError.at(user, cause, "put the state that it uses on one task")
+        wave = Wave(self._needed_at[source.name, receiver], self._waves[source.name].waits)
+        if (sender, receiver, wave) not in self._message_ids:
+            self._message_ids[sender, receiver, wave] = next(self._messages)
+        message = self._message_ids[sender, receiver, wave]
+        attrs = {
+            "T": dtype,
+            "tensor_name": tensor_name,
+            "send_device": source.device,
+            "recv_device": user.device,
+            "message": message,
+            "position": self._lengths[message],
+        }
+        self._lengths[message] += 1
+        send = Node(f"{prefix}_send", "_Send", (ref,), attrs, (), source.device, source.origin)
+        self._nodes[sender].append(send)
+        self._nodes[receiver].append(
+            Node(f"{prefix}_recv", "_Recv", (), attrs, (), user.device, source.origin)
+        )
+        return f"{prefix}_recv"
+
+
+def _split_loops(graph: Graph, messages: Iterator[int]) -> Graph:
+    if not any(node.op == "_While" for node in graph):
+        return graph
+    nodes: list[Node] = []
+    moved: dict[Ref, Ref] = {}
+    for node in graph:
+        node = node._replace(inputs=tuple(moved.get(ref, ref) for ref in node.inputs))
+        if node.op == "_While":
+            added, outputs = _split_loop(node, messages)
+            nodes += added
+            moved.update(outputs)
+        else:
+            nodes.append(node)
+    return drop_unused(graph.with_nodes(nodes, results=tuple(moved.get(r, r) for r in graph.results)))
+
+
+def _split_loop(loop: Node, messages: Iterator[int]) -> tuple[list[Node], dict[Ref, Ref]]:
+    """The loop's pieces, and the tensors that now stand for its outputs."""
+    cond, body, count = loop.attrs["cond"], loop.attrs["body"], len(loop.attrs["T"])
+    homes = body.args[:count]
+    working = (node for graph in (cond, body) for node in _placed_nodes(graph, count))
+    devices = {task_of(node.device): node.device for node in (*working, loop)}
+    conds = _cut(_delivering(cond, cond.results * len(devices), [*devices.values()]), messages, count)
+    bodies = _cut(_delivering(body, body.results, [arg.device for arg in homes]), messages, count)
+
+    pieces: list[Node] = []
+    outputs: dict[Ref, Ref] = {}
+    for task, device in devices.items():
+        name = loop.name if len(devices) == 1 else f"{loop.name}/_piece_{len(pieces)}"
+        own_cond, own_body = conds[task][0], bodies.get(task, (Graph({}), ()))[0]
+        variables = [i for i, arg in enumerate(homes) if task_of(arg.device) == task]
+        used = {arg.attrs["index"] for arg in (*own_cond.args, *own_body.args)}
+        indices = [*variables, *sorted(used.difference(variables))]
+        args = [body.args[index]._replace(device=device) for index in indices]
+        attrs = {
+            "T": tuple(arg.attrs["T"] for arg in args[: len(variables)]),
+            "Tcaptured": tuple(arg.attrs["T"] for arg in args[len(variables) :]),
+            "cond": _with_args(own_cond, args),
+            "body": _with_args(own_body, args),
+        }
+        inputs = tuple(loop.inputs[index] for index in indices)
+        pieces.append(loop._replace(name=name, inputs=inputs, attrs=attrs, device=device))
+        outputs |= {Ref(loop.name, index): Ref(name, port) for port, index in enumerate(variables)}
+    if len(pieces) == 1:
+        return pieces, {}
+
+    # The pieces start together or, in a branch not taken, not at all; and they end together.
+    conditions = unique((*(ref.node for ref in loop.inputs), *loop.controls))
+    start = no_op(f"{loop.name}/_start", conditions, loop)._replace(after=loop.after)
+    pieces = [piece._replace(controls=(start.name,), after=()) for piece in pieces]
+    end = no_op(loop.name, tuple(piece.name for piece in pieces), loop)
+    results = [
+        identity(f"{loop.name}/_final_{ref.port}", output, homes[ref.port].attrs["T"], homes[ref.port])._replace(controls=(end.name,))
+        for ref, output in outputs.items()
+    ]
+    return [start, *pieces, end, *results], {ref: Ref(n.name) for ref, n in zip(outputs, results)}
+
+
+def _placed_nodes(graph: Graph, shared_from: int) -> Iterator[Node]:
+    """The nodes that give their task a share in a loop."""
+    for node in graph:
+        if not _is_copyable(node, shared_from):
+            yield node
+        if node.op == "_While":
+            for body in node.bodies.values():
+                yield from _placed_nodes(body, len(node.attrs["T"]))
+
+
+def _delivering(graph: Graph, results: tuple[Ref, ...], devices: list[str]) -> Graph:
+    """`graph`, giving each of `results` on the matching device."""
+    nodes, delivered = list(graph), []
+    for index, (ref, device) in enumerate(zip(results, devices)):
+        source = graph.nodes[ref.node]
+        if task_of(source.device) != task_of(device):
+            like = source._replace(device=device)
+            nodes.append(identity(f"{ref.node}/_result_{index}", ref, graph.dtype(ref), like))
+            ref = Ref(nodes[-1].name)
+        delivered.append(ref)
+    return graph.with_nodes(nodes, results=tuple(delivered))
+
+
+def _with_args(graph: Graph, args: list[Node]) -> Graph:
+    """`graph`, taking just these of the whole graph's arguments, numbered from 0."""
+    own = {node.attrs["index"]: node for node in graph.args}
+    renumbered = {}
+    for index, arg in enumerate(args):
+        node = own.get(arg.attrs["index"]) or argument(f"_unused_{index}", index, arg.attrs["T"], arg.device)
+        renumbered[node.name] = node.with_attrs(index=index)
+    others = {name: node for name, node in graph.nodes.items() if node.op != "_Arg"}
+    return replace(graph, nodes=renumbered | others)

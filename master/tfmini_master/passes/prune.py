@@ -1,0 +1,86 @@
+"""Keeps only the nodes that a step needs."""
+
+from collections.abc import Mapping
+
+from tfmini_core import shapes
+from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini_core.ir import Graph, Node, Ref, argument, forward_predecessors, topological
+from tfmini_core.services import Signature
+
+
+def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:
+    """The step as a graph of its own, in which each fed tensor is an argument.
+
+    Loops are still in TensorFlow's form, so the order is topological but for their back edges.
+    """
+    fed = _arguments(nodes, signature)
+    for ref in signature.fetches:
+        _check_exists(nodes, ref, "fetch")
+    for name in signature.targets:
+        _check_exists(nodes, Ref(name, -1), "run")
+
+    def source(ref: Ref) -> Ref:
+        return Ref(fed[ref].name) if ref in fed else ref
+
+    results = tuple(map(source, signature.fetches))
+    kept = {arg.name: arg for arg in fed.values()}
+    roots = [*(ref.node for ref in results), *signature.targets]
+    pending = list(roots)
+    while pending:
+        name = pending.pop()
+        if name in kept:
+            continue
+        node = nodes[name]
+        if node.op == "Placeholder":
+            raise _unfed(node)
+        if not fed.keys().isdisjoint(node.inputs):
+            node = node._replace(inputs=tuple(map(source, node.inputs)))
+        kept[name] = node
+        pending += node.predecessors
+    back_edges = [name for name, node in kept.items() if node.op == "NextIteration"]
+    roots = [*(arg.name for arg in fed.values()), *roots, *back_edges]
+    order = topological(kept, roots, lambda node: forward_predecessors(kept, node))
+    return Graph({node.name: node for node in order}, results, signature.targets)
+
+
+def drop_unused(graph: Graph) -> Graph:
+    """Removes what a rewrite has left behind, and keeps the order of the rest."""
+    needed = {*(ref.node for ref in graph.results), *graph.targets}
+    kept = []
+    for node in reversed(list(graph)):
+        if node.name in needed or node.op == "_Arg":
+            kept.append(node)
+            needed.update(node.predecessors)
+    return graph if len(kept) == len(graph.nodes) else graph.with_nodes(reversed(kept))
+
+
+def _arguments(nodes: Mapping[str, Node], signature: Signature) -> dict[Ref, Node]:
+    fed: dict[Ref, Node] = {}
+    for index, ref in enumerate(signature.feeds):
+        _check_exists(nodes, ref, "feed")
+        node = nodes[ref.node]
+        if ref in fed:
+            raise InvalidArgumentError.at(node, f"'{ref}' is fed twice", "feed it once")
+        # Any other node may still have to run, for its other outputs or as a control input.
+        name = node.name if node.op == "Placeholder" else f"{node.name}/_fed_{ref.port}"
+        dtype = node.dtypes[ref.port].base_dtype
+        fed[ref] = argument(name, index, dtype, node.device, node.origin)
+    return fed
+
+
+def _check_exists(nodes: Mapping[str, Node], ref: Ref, verb: str) -> None:
+    if ref.node not in nodes:
+        raise NotFoundError.of(f"cannot {verb} '{ref.node}': the graph has no node of that name")
+    node = nodes[ref.node]
+    if ref.port >= len(node.dtypes):
+        cause = f"cannot {verb} '{ref}': the node has {len(node.dtypes)} outputs"
+        raise InvalidArgumentError.at(node, cause)
+
+
+def _unfed(node: Node) -> InvalidArgumentError:
+    shape = shapes.show(node.attrs["shape"].dims)
+    return InvalidArgumentError.at(
+        node,
+        f"this run needs a {node.attrs['dtype'].name} value of shape {shape} and got none",
+        f"add '{node.name}:0' to feed_dict",
+    )

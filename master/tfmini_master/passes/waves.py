@@ -1,0 +1,56 @@
+"""Finds which nodes may be fused, and which tensors may share a message, without a deadlock.
+
+A task sees no path from its Send to its Recv, though the second may answer the first; nor from an
+enqueue to the dequeue that it frees. So each node gets a wave: how many hops between tasks lie
+before it, and which waiting nodes. Both only grow along an edge, so however the nodes of one wave
+are grouped, no group can come to wait for itself.
+"""
+
+from typing import NamedTuple
+
+from tfmini_core.devices import task_of
+from tfmini_core.ir import Graph, Node
+from tfmini_core.schema import Effect
+
+_SHAPE_OPS = frozenset({"Const", "Shape", "ShapeN", "Size", "Rank"})
+
+
+class Wave(NamedTuple):
+    hops: int
+    waits: int  # a bit for each waiting node that this one follows or is
+
+
+def may_wait(node: Node) -> bool:
+    if node.op == "_While":
+        return any(may_wait(each) for body in node.bodies.values() for each in body)
+    return node.schema.effect is Effect.BLOCKING
+
+
+def find_waves(graph: Graph) -> dict[str, Wave]:
+    tasks = {node.name: task_of(node.device) for node in graph}
+    waves: dict[str, Wave] = {}
+    shape_arithmetic: set[str] = set()
+    bit = 1
+    for node in graph:
+        hops = waits = 0
+        for name in node.predecessors:
+            hops = max(hops, waves[name].hops + (tasks[name] != tasks[node.name]))
+            waits |= waves[name].waits
+        if may_wait(node):
+            waits, bit = waits | bit, bit << 1
+        waves[node.name] = Wave(hops, waits)
+        if node.op in _SHAPE_OPS or (
+            node.schema.pure and all(ref.node in shape_arithmetic for ref in node.inputs)
+        ):
+            shape_arithmetic.add(node.name)
+
+    # Real work starts as early as it can. What costs nothing joins the wave that first needs it.
+    latest: dict[str, int] = {}
+    for node in reversed(list(graph)):
+        free = node.name in shape_arithmetic or node.op in ("_Read", "_Arg", "VariableV2")
+        if free and node.name in latest:
+            waves[node.name] = waves[node.name]._replace(hops=latest[node.name])
+        for name in node.predecessors:
+            hops = waves[node.name].hops - (tasks[name] != tasks[node.name])
+            latest[name] = min(hops, latest.get(name, hops))
+    return waves

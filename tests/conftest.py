@@ -1,0 +1,17 @@
+import os
+import tempfile
+
+import pytest
+
+import tfmini
+from tests.support import differential
+
+os.environ.setdefault("TFMINI_DEBUG", "verify")
+# Kept between runs, which makes the compiled tests quick, but apart from the user's own cache.
+os.environ["TFMINI_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), f"tfmini-tests-{os.getuid()}")
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    tfmini.reset_default_graph()
+    differential.reseed()

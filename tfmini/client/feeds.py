@@ -1,0 +1,98 @@
+"""What a run is given: the keys of a feed_dict, resolved once, and its values, checked each step."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from tfmini.framework import nest
+from tfmini.framework.arrays import to_strings
+from tfmini.framework.build import is_tensor
+from tfmini.framework.composite import Composite
+from tfmini.framework.graph import Graph
+from tfmini.framework.tensor import Tensor
+from tfmini_core import dtypes, shapes
+from tfmini_core.dtypes import Array
+
+
+class Feeds:
+    def __init__(self, graph: Graph, keys: Iterable[Any]) -> None:
+        self._keys = list(keys)
+        self._is_flat = not any(nest.is_nested(k) or isinstance(k, Composite) for k in self._keys)
+        leaves = nest.flatten(self._keys, expand_composites=True)
+        self.tensors = [_fed_tensor(graph, leaf) for leaf in leaves]
+        self._slots = [_Slot(tensor) for tensor in self.tensors]
+
+    def arrays(self, values: Collection[Any]) -> list[Array]:
+        """One array for each tensor, given one value for each key."""
+        if not self._is_flat:
+            values = [leaf for pair in zip(self._keys, values) for leaf in _spread(*pair)]
+        return [
+            value
+            if type(value) is np.ndarray and value.dtype is slot.dtype and value.shape == slot.accepted
+            else slot.convert(value)
+            for slot, value in zip(self._slots, values)
+        ]
+
+
+class _Slot:
+    __slots__ = ("accepted", "dtype", "tensor")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.dtype = tensor.dtype.numpy
+        self.accepted: tuple[int, ...] | None = None  # the last shape that was found to fit
+
+    def convert(self, value: Any) -> Array:
+        tensor = self.tensor
+        if is_tensor(value):
+            raise TypeError(
+                f"the value fed to '{tensor.name}' is itself a tensor; feed an array, a list or a "
+                "number, such as what session.run returns for that tensor"
+            )
+        try:
+            if value is None:
+                raise TypeError("it is None")
+            is_text = tensor.dtype.base_dtype is dtypes.string
+            array = to_strings(value) if is_text else np.asarray(value, self.dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            raise kind(f"cannot feed {_name(tensor)} this as {tensor.dtype.name}: {error}") from None
+        if not shapes.compatible(tensor.static_shape, array.shape):
+            raise ValueError(
+                f"cannot feed a value of shape {array.shape} to {_name(tensor)}, which has shape "
+                f"{tensor.shape}; reshape the value, or declare the size that varies as None"
+            )
+        if not is_text:  # an object array's items need looking at each time
+            self.accepted = array.shape
+        return array
+
+
+def _name(tensor: Tensor) -> str:
+    return f"'{tensor.name}' ({tensor.op.origin})"
+
+
+def _fed_tensor(graph: Graph, key: Any) -> Tensor:
+    try:
+        tensor = graph.as_graph_element(key, allow_operation=False)
+    except (KeyError, TypeError, ValueError) as error:
+        raise TypeError(f"cannot use this key of the feed_dict: {error.args[0]}") from None
+    assert isinstance(tensor, Tensor)
+    if not graph.is_feedable(tensor):
+        raise ValueError(
+            f"{_name(tensor)} may not be fed, because other ops were built on its known value or "
+            "it is inside a loop; use tf.placeholder_with_default in its place"
+        )
+    return tensor
+
+
+def _spread(key: Any, value: Any) -> list[Any]:
+    if isinstance(key, Composite):
+        return list(key.fed(value))
+    if not nest.is_nested(key):
+        return [value]
+    if not hasattr(value, "__len__") or len(value) != len(key):
+        raise ValueError(f"the feed_dict key {key!r} needs {len(key)} values, but has {value!r}")
+    return [leaf for pair in zip(key, value) for leaf in _spread(*pair)]

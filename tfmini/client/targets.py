@@ -1,0 +1,17 @@
+"""Finds the master that a session's target names."""
+
+from tfmini_core.errors import NotFoundError
+from tfmini_core.services import MasterService
+
+# Masters in this process, by target. A session calls one of these directly.
+IN_PROCESS: dict[str, MasterService] = {}
+
+
+def connect(target: str) -> MasterService:
+    if target in IN_PROCESS:
+        return IN_PROCESS[target]
+    if not target:
+        from tfmini import assembly
+
+        return assembly.in_process_master()
+    raise NotFoundError.of(f"cannot read the target {target!r}", "write it as grpc://host:port")

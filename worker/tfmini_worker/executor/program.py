@@ -1,0 +1,145 @@
+"""A graph made ready to run: its units, and the numbered slots through which they pass values."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import InvalidArgumentError, as_op_error
+from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.schema import Effect
+from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_worker.executor.run import Run
+from tfmini_worker.executor.units import KernelUnit, RecvUnit, SendUnit, Unit
+
+
+class Program:
+    """Holds no state of a step, so any number may run it at once. All of its nodes are run."""
+
+    def __init__(self, graph: Graph, env: Environment) -> None:
+        self.graph = graph
+        self.env = env
+        self._slots: dict[Ref, int] = {}
+        self.values: list[Any] = []  # what each slot starts with
+        for node in graph:
+            for port in range(len(node.dtypes)):
+                self._slots[Ref(node.name, port)] = self._new_slot()
+        self.args = [(self._slots[Ref(n.name)], int(n.attrs["index"])) for n in graph.args]
+        self.results = [self._slots[ref] for ref in graph.results]
+        self.units = self._make_units()
+        self.missing = [0] * len(self.units)  # each unit's in-degree
+        self.readers : list[int] = []  # how many each slot has
+        self._wire()
+        self.roots = [index for index, count in enumerate(self.missing) if not count]
+
+    def run(self, args: Sequence[Any], step: Step) -> list[Any]:
+        """The results, which may be views of the arguments, of constants or of variables."""
+        with np.errstate(all="ignore"):
+            results = Run(self, args, step).finish()
+        for ref, value in zip(self.graph.results, results):
+            if value is DEAD:
+                raise InvalidArgumentError.at(
+                    self.graph.nodes[ref.node],
+                    "it has no value, because it is in a branch that was not taken",
+                    "use the result of tf.cond, not a tensor from inside it",
+                )
+        return results
+
+    def _new_slot(self) -> int:
+        self.values.append(None)
+        return len(self.values) - 1
+
+    def _make_units(self) -> list[Unit]:
+        """In order of priority. Messages come first, since another task may be waiting."""
+        messages: dict[tuple[str, int], list[Node]] = defaultdict(list)
+        units: list[Unit] = []
+        for node in self.graph:
+            if node.op in ("_Send", "_Recv"):
+                messages[node.op, node.attrs["message"]].append(node)
+            elif node.op == "Const" and not node.controls:
+                self.values[self._slots[Ref(node.name)]] = node.attrs["value"]
+            elif node.schema.effect is Effect.HANDLE and not node.predecessors:
+                for port, value in enumerate(evaluate(node, [], self.env)):
+                    self.values[self._slots[Ref(node.name, port)]] = value
+            elif node.op != "_Arg":
+                units.append(_kernel_unit(node, self.env))
+        edges = [(SendUnit if op == "_Send" else RecvUnit)(nodes) for (op, _), nodes in messages.items()]
+        return [*edges, *units]
+
+    def _wire(self) -> None:
+        owners = {node.name: index for index, unit in enumerate(self.units) for node in unit.nodes}
+        mortal: set[str] = set()
+        for node in self.graph:
+            if node.op in ("Switch", "_Recv") or not mortal.isdisjoint(node.predecessors):
+                mortal.add(node.name)
+        for index, unit in enumerate(self.units):
+            for node in unit.nodes:
+                unit.inputs += [self._slots[ref] for ref in node.inputs]
+                unit.outputs += [self._slots[Ref(node.name, p)] for p in range(len(node.dtypes))]
+            before = {owners[name] for node in unit.nodes for name in node.predecessors if name in owners}
+            for other in before:
+                self.units[other].successors.append(index)
+            self.missing[index] = len(before)
+        for unit in self.units:
+            if not unit.takes_dead and unit.node.name in mortal:
+                node = unit.node
+                unit.guards = [self._slots[ref] for ref in node.inputs if ref.node in mortal]
+                unit.guards += [self._fate(name, owners) for name in node.controls if name in mortal]
+        self.readers = [0] * len(self.values)
+        for unit in self.units:
+            for slot in unit.inputs:
+                self.readers[slot] += 1
+        for slot in self.results:
+            self.readers[slot] += 1
+
+    def _fate(self, name: str, owners: dict[str, int]) -> int:
+        """The slot that holds DEAD if the node was."""
+        unit = self.units[owners[name]]
+        if isinstance(unit, RecvUnit) or unit.node.op == "Merge":
+            return self._slots[Ref(name)]
+        if unit.done < 0:
+            unit.done = self._new_slot()
+        return unit.done
+
+
+def _kernel_unit(node: Node, env: Environment) -> KernelUnit:
+    try:
+        return KernelUnit(node, env)
+    except Exception as error:
+        raise as_op_error(error).located(node) from error.__cause__
+
+
+def evaluate(node: Node, inputs: Sequence[Any], env: Environment) -> list[Any]:
+    """The outputs of one node that needs no step."""
+    unit, args = _kernel_unit(node, env), list(inputs)
+    try:
+        with np.errstate(all="ignore"):
+            unit.prepare(args)
+            return list(unit.unpack(unit.run(args, Step(Cancellation()))))
+    except Exception as error:
+        raise as_op_error(error).located(node) from error.__cause__
+
+
+def owned(results: list[Any]) -> list[Array]:
+    """Copies each result that anything else could still see, so the caller may keep or change it."""
+    for index in range(len(results)):
+        if not isinstance(results[index], np.ndarray):
+            raise InvalidArgumentError.of(
+                f"a {type(results[index]).__name__} lives on its task, and cannot be fetched",
+                "fetch what an op reads from it",
+            )
+        flags = results[index].flags
+        private = flags.owndata and flags.writeable
+        del flags
+        if not private or sys.getrefcount(results[index]) > _ONLY_IN_A_LIST:
+            results[index] = results[index].copy()
+    return results
+
+
+_ONLY_IN_A_LIST = (lambda items: sys.getrefcount(items[0]))([np.empty(0)])

@@ -1,0 +1,192 @@
+"""One run of a Program.
+
+The calling thread does all the bookkeeping, so none of it needs a lock. It runs cheap units
+itself, and lends a heavy one to another thread when there is other work to get on with. Those, and
+units that wait, report back through one queue.
+"""
+
+from __future__ import annotations
+
+import heapq
+import queue
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfmini_core import cancellation
+from tfmini_core.errors import CancelledError, as_op_error
+from tfmini_worker import threads
+from tfmini_worker.environment import DEAD, Step
+from tfmini_worker.executor.units import Unit
+
+if TYPE_CHECKING:
+    from tfmini_worker.executor.program import Program
+
+
+class Run:
+    def __init__(self, program: Program, args: Sequence[Any], step: Step) -> None:
+        self._program = program
+        self._step = step
+        self._values = program.values.copy()
+        self._readers = program.readers.copy()
+        self._missing = program.missing.copy()
+        self._ready = program.roots.copy()  # a heap, so units run in the master's order
+        self._away: _Away | None = None
+        for slot, index in program.args:
+            self._values[slot] = args[index]
+
+    def finish(self) -> list[Any]:
+        try:
+            self._run_ready()
+            while self._away is not None and self._away.pending:
+                self._step.cancellation.check()
+                self._collect(self._away.next_done(block=True))
+                self._run_ready()
+            return [self._values[slot] for slot in self._program.results]
+        finally:
+            self._values.clear()  # a traceback must not keep a variable's buffer lent out
+            if self._away is not None:
+                self._away.close()
+
+    def _run_ready(self) -> None:
+        units, values, ready, step = self._program.units, self._values, self._ready, self._step
+        while ready:
+            if step.cancellation.error is not None:
+                step.cancellation.check()
+            unit = units[heapq.heappop(ready)]
+            if unit.guards and any(values[slot] is DEAD for slot in unit.guards):
+                if unit.done >= 0:
+                    values[unit.done] = DEAD
+                self._complete(unit, (DEAD,) * len(unit.outputs))
+                continue
+            try:
+                self._start(unit, [values[slot] for slot in unit.inputs])
+            except Exception as error:
+                raise self._blame(unit, error) from error.__cause__
+            while self._away is not None and (done := self._away.next_done(block=False)):
+                self._collect(done)
+
+    def _start(self, unit: Unit, args: list[Any]) -> None:
+        unit.prepare(args)
+        if unit.waits:
+            self._absent().wait_for(unit, unit.run(args, self._step))
+        elif unit.own_thread or (unit.heavy and self._ready and self._has_spare_thread()):
+            self._absent().lend(unit, args)
+        else:
+            self._complete(unit, unit.unpack(unit.run(args, self._step)))
+
+    def _complete(self, unit: Unit, outputs: Sequence[Any]) -> None:
+        values, readers, missing = self._values, self._readers, self._missing
+        for slot in unit.inputs:
+            readers[slot] -= 1
+            if not readers[slot]:
+                values[slot] = None
+        for slot, value in zip(unit.outputs, outputs, strict=True):
+            if readers[slot] or value is DEAD:
+                values[slot] = value
+        for successor in unit.successors:
+            missing[successor] -= 1
+            if not missing[successor]:
+                heapq.heappush(self._ready, successor)
+
+    def _collect(self, done: tuple[Unit, Future[Any]] | None) -> None:
+        if done is not None:
+            unit, future = done
+            try:
+                self._complete(unit, unit.unpack(future.result()))
+            except Exception as error:
+                raise self._blame(unit, error) from error.__cause__
+
+    def _blame(self, unit: Unit, error: Exception) -> Exception:
+        """Once the step is cancelled, its cause matters and not how a unit came to notice."""
+        self._step.cancellation.check()
+        failure = as_op_error(error)
+        return failure if unit.node.op in ("_Send", "_Recv") else failure.located(unit.node)
+
+    def _has_spare_thread(self) -> bool:
+        lent = 0 if self._away is None else self._away.lent
+        return lent + 1 < (self._program.env.options.inter_op_threads or threads.default_count())
+
+    def _absent(self) -> _Away:
+        if self._away is None:
+            self._away = _Away(self._step)
+        return self._away
+
+
+class _Away:
+    """The units that have started and are not on this thread."""
+
+    def __init__(self, step: Step) -> None:
+        self.pending: dict[Unit, Future[Any]] = {}
+        self.lent = 0
+        self._step = step
+        self._lent_step: Step | None = None
+        self._scope = ExitStack()
+        self._done: queue.SimpleQueue[Unit | None] = queue.SimpleQueue()
+        self._listening = step.cancellation.listen(self._wake)
+
+    def _wake(self, _: object) -> None:
+        self._done.put(None)
+
+    def wait_for(self, unit: Unit, future: Future[Any]) -> None:
+        self.pending[unit] = future
+        done = self._done
+        future.add_done_callback(lambda _: done.put(unit))
+
+    def lend(self, unit: Unit, args: list[Any]) -> None:
+        if self._lent_step is None:  # with a flag of its own, so that `close` can stop a loop
+            flag = self._scope.enter_context(self._step.cancellation.child())
+            self._lent_step = replace(self._step, cancellation=flag)
+        self.lent += 1
+        self.wait_for(unit, threads.submit(_run_elsewhere, unit, args, self._lent_step))
+
+    def next_done(self, block: bool) -> tuple[Unit, Future[Any]] | None:
+        """None if nothing is done yet or, when blocking, if the step has been cancelled."""
+        if self._done.empty() and not block:
+            return None
+        unit = self._wait() if self._done.empty() else self._done.get()
+        if unit is None:
+            return None
+        self.lent -= not unit.waits
+        return unit, self.pending.pop(unit)
+
+    def _wait(self) -> Unit | None:
+        waits = self._step.cancellation.waits
+        awaited = [unit for unit in self.pending if unit.waits]
+        waits[self] = what = ", ".join(unit.awaited() for unit in awaited) or "a running op"
+        # A full queue is what a producer should find, so its wait is no news.
+        newsworthy = any("Enqueue" not in unit.node.op for unit in awaited)
+        start, patience = time.monotonic(), cancellation.FIRST_NOTICE_SECONDS
+        try:
+            while True:
+                try:
+                    return self._done.get(timeout=patience)
+                except queue.Empty:
+                    patience = cancellation.NOTICE_SECONDS
+                    if newsworthy:
+                        cancellation.log_wait(what, start)
+        finally:
+            del waits[self]
+
+    def close(self) -> None:
+        """Nothing of a step goes on after it has ended."""
+        self._step.cancellation.forget(self._listening)
+        if self._lent_step is not None and self.pending:
+            self._lent_step.cancellation.cancel(CancelledError.of("the step has ended"))
+        running = [future for unit, future in self.pending.items() if not future.cancel() and not unit.waits]
+        for future in running:
+            future.exception()
+        self._scope.close()
+
+
+def _run_elsewhere(unit: Unit, args: list[Any], step: Step) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return unit.run(args, step)
+    finally:
+        args.clear()  # before the step learns of it, or a write would find its variable lent out

@@ -1,0 +1,149 @@
+"""Units: what the executor schedules. One is a node's kernel, or one message to or from a task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from tfmini_core.devices import task_of
+from tfmini_core.errors import InternalError
+from tfmini_core.ir import Node
+from tfmini_core.schema import Effect, ShapeContext, grouped
+from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
+from tfmini_worker.registry import bind_kernel
+
+# Handing a unit to another thread costs about as much as touching this many elements.
+_HEAVY_ELEMENTS = 1 << 17
+_ALWAYS_HEAVY = frozenset({"_While", "PyFunc", "PyFuncStateless"})
+
+
+class Unit:
+    """Reads slots and fills slots. The Program that owns it sets the wiring."""
+
+    waits = False  # `run` returns a Future
+    heavy = False  # worth a thread of its own, as far as `prepare` last saw
+    own_thread = False  # may block while it runs
+    takes_dead = False  # runs even when an input is dead
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = nodes
+        self.node = nodes[0]
+        self.inputs: list[int] = []
+        self.outputs: list[int] = []
+        self.guards: list[int] = []  # slots that make this unit dead if they are
+        self.done = -1  # the slot that marks this unit as dead, if another asks
+        self.successors: list[int] = []
+
+    def prepare(self, args: list[Any]) -> None:
+        """Checks the arguments before they are run."""
+
+    def run(self, args: list[Any], step: Step) -> Any:
+        raise NotImplementedError
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        """One value for each output, from what `run` gave."""
+        values: Sequence[Any] = result
+        return values
+
+    def awaited(self) -> str:
+        return self.node.label
+
+
+class KernelUnit(Unit):
+    def __init__(self, node: Node, env: Environment) -> None:
+        super().__init__([node])
+        schema = self._schema = node.schema
+        self._kernel, self._wants_step = bind_kernel(node, env)
+        self._has_lists = any(port.is_list for port in schema.inputs)
+        self._is_single = len(schema.outputs) == 1 and not schema.outputs[0].is_list
+        self._checked: list[Any] | None = None
+        self._count = len(node.dtypes)
+        self.waits = schema.effect is Effect.BLOCKING
+        self.takes_dead = node.op in ("Merge", "ControlTrigger")
+        self.own_thread = node.op == "_While" and _may_wait(node)
+
+    def prepare(self, args: list[Any]) -> None:
+        shapes = [getattr(arg, "shape", None) for arg in args]
+        if shapes == self._checked:
+            return
+        arrays = [arg if isinstance(arg, np.ndarray) else None for arg in args]
+        # A resource's own `shape`, if it has one, is not that of its handle.
+        known = [shape if isinstance(shape, tuple) else None for shape in shapes]
+        for index, dtype in enumerate(self._schema.input_dtypes(self.node.attrs)):
+            if not dtype.is_numpy_compatible:
+                known[index] = None
+        self._schema.shape_rule(ShapeContext(known, self.node.attrs, arrays.__getitem__))
+        self._checked = shapes
+        elements = sum(array.size for array in arrays if array is not None)
+        self.heavy = elements >= _HEAVY_ELEMENTS or self.node.op in _ALWAYS_HEAVY
+
+    def run(self, args: list[Any], step: Step) -> Any:
+        if self._has_lists:
+            args = grouped(self._schema.inputs, self.node.attrs, args)
+        return self._kernel(*args, step=step) if self._wants_step else self._kernel(*args)
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        if self._is_single:
+            return (result if type(result) is np.ndarray else _as_value(result),)
+        if result is None:
+            return (None,) * self._count
+        return [each if type(each) is np.ndarray else _as_value(each) for each in result]
+
+
+def _as_value(result: Any) -> Any:
+    """NumPy gives scalars where we want arrays of rank 0."""
+    if isinstance(result, bytes):
+        return np.array(bytes(result), object)
+    return np.asarray(result) if isinstance(result, np.generic) else result
+
+
+def _may_wait(loop: Node) -> bool:
+    inner = (node for body in loop.bodies.values() for node in body.walk())
+    return any(node.schema.effect is Effect.BLOCKING for node in inner)
+
+
+class _MessageUnit(Unit):
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        super().__init__(sorted(nodes, key=lambda node: int(node.attrs["position"])))
+        self._message = str(self.node.attrs["message"])
+        self.sender = task_of(self.node.attrs["send_device"])
+        self.receiver = task_of(self.node.attrs["recv_device"])
+
+    def _key(self, step: Step) -> str:
+        return ":".join([self._message, *map(str, step.iteration)]) if step.iteration else self._message
+
+    def _mailbox(self, step: Step) -> Mailbox:
+        if step.mailbox is None:
+            raise InternalError.of("a part with edges to other tasks was run alone")
+        return step.mailbox
+
+
+class SendUnit(_MessageUnit):
+    takes_dead = True
+
+    def run(self, args: list[Any], step: Step) -> tuple[()]:
+        self._mailbox(step).send(self.receiver, self._key(step), args)
+        return ()
+
+
+class RecvUnit(_MessageUnit):
+    waits = True
+
+    def run(self, args: list[Any], step: Step) -> Future[list[Any]]:
+        return self._mailbox(step).receive(self.sender, self._key(step))
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        expected = [node.attrs["T"].numpy for node in self.nodes]
+        if len(result) != len(expected) or any(
+            value is not DEAD and value.dtype != dtype for value, dtype in zip(result, expected)
+        ):
+            raise InternalError.of(f"{self.sender} sent other tensors than the plan has")
+        values: Sequence[Any] = result
+        return values
+
+    def awaited(self) -> str:
+        more = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
+        return f"'{self.node.attrs['tensor_name']}'{more} from {self.sender}"
