@@ -3,6 +3,7 @@
 This module is the index of the public API. Each module below names its part in `__all__`.
 """
 
+from tfmini import debugging as debugging
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers
@@ -28,6 +29,8 @@ from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
 from tfmini.ops.array import *
 from tfmini.ops.basic import *
+from tfmini.ops.control_flow import *
+from tfmini.ops.debugging import *
 from tfmini.ops.math.arithmetic import *
 from tfmini.ops.math.casts import *
 from tfmini.ops.math.complex_numbers import *

@@ -1,14 +1,19 @@
 """`tf.gradients`: its arguments are checked here, and `backprop` does the work."""
 
 import enum
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable
+from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable, shape_of
 from tfmini.autodiff.backprop import Backprop, Options
-from tfmini.framework.build import convert_to_tensor, graph_of, is_tensor, op_scope
+from tfmini.framework.build import build_op, convert_to_tensor, graph_of, is_tensor, op_scope
+from tfmini.framework.gradient_rules import gradient_source
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
+from tfmini.ops.control_flow import map_fn
 
 
 class AggregationMethod:
@@ -53,18 +58,56 @@ def gradients(
     zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     options = Options(colocate_gradients_with_ops, bool(gate_gradients), bool(aggregation_method))
     graph = graph_of(ys + xs)
-    with graph.lock, op_scope(name, "gradients", ys + xs):
+    with graph.lock, op_scope(name, "gradients", ys + xs) as scope, _named(scope[:-1]):
         ys = [graph.adopt(convert_to_tensor(y, name="y")) for y in ys]
         xs = [graph.adopt(convert_to_tensor(x, name="x", as_ref=True)) for x in xs]
         stops = {each.op for each in as_list([] if stop_gradients is None else stop_gradients)}
-        backprop = Backprop(ys, xs, stops, options)
+        backprop = Backprop(graph, ys, xs, stops, options)
         for index, (y, weight) in enumerate(zip(ys, weights)):
             if is_differentiable(y):
                 with backprop.beside(y.op):
                     backprop.contribute(y, _seed(y, weight, f"grad_ys_{index}"))
-        backprop.run()
+        backprop.walk()
         found = [backprop.gradient_of(x) for x in xs]
         return [filled_like(x, 0) if g is None and zero_fill else g for x, g in zip(xs, found)]
+
+
+def hessians(
+    ys: Any,
+    xs: Any,
+    name: str | None = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+) -> list[Tensor]:
+    """For each x, the second derivatives of the sum of `ys`, with the shape of x twice over."""
+    derive = functools.partial(
+        gradients,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+        unconnected_gradients=UnconnectedGradients.ZERO,
+    )
+
+    def hessian(x: Any, first: Gradient) -> Tensor:
+        flat = build_op("Reshape", convert_to_tensor(first), [-1])
+        indices = build_op("Range", 0, build_op("Size", flat), 1)
+        rows = map_fn(lambda i: convert_to_tensor(derive(flat[i], x)[0]), indices, flat.dtype)
+        shape = shape_of(convert_to_tensor(x))
+        return build_op("Reshape", rows, build_op("ConcatV2", [shape, shape], 0))
+
+    ys, xs = as_list(ys), as_list(xs)
+    with op_scope(name, "hessians", ys + xs):
+        return [hessian(*pair) for pair in zip(xs, derive(ys, xs))]
+
+
+@contextmanager
+def _named(source: str) -> Iterator[None]:
+    token = gradient_source.set(source)
+    try:
+        yield
+    finally:
+        gradient_source.reset(token)
 
 
 def as_list(value: Any) -> list[Any]:

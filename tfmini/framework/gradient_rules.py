@@ -5,6 +5,7 @@ there is none). It builds ordinary ops, so its result can be differentiated agai
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 __all__ = ["NoGradient", "NotDifferentiable", "RegisterGradient"]
@@ -19,6 +20,9 @@ class GradientRule(NamedTuple):
 
 
 RULES: dict[str, GradientRule] = {}
+
+# The unique name of the running `tf.gradients` call, for rules that keep state apart by call.
+gradient_source: ContextVar[str] = ContextVar("gradient_source", default="gradients")
 
 
 def _register(name: str, rule: GradientRule) -> None:

@@ -37,6 +37,11 @@ _LIBRARY_FILES = (
 class ControlContext(Protocol):
     """A branch or a loop, while its ops are being built."""
 
+    repeats: bool  # whether its ops may run more than once in a step
+
+    def host(self, op_type: str, inputs: Sequence[Tensor]) -> ControlContext:
+        """Where a new op belongs: here, unless a gradient wants it in the forward pass."""
+
     def admit(
         self, op_type: str, inputs: list[Tensor], controls: list[Operation]
     ) -> tuple[list[Tensor], list[Operation]]:
@@ -100,7 +105,7 @@ class Graph:
         scopes = self.scopes
         inputs = [self.adopt(tensor) for tensor in inputs]
         controls = list(scopes.controls)
-        context = scopes.control_context
+        context = scopes.control_context and scopes.control_context.host(op_type, inputs)
         for source in (*(tensor.op for tensor in inputs), *controls):
             if source.control_context is not None and source.control_context is not context:
                 source.control_context.check_visible(source, context)
@@ -277,13 +282,15 @@ class Graph:
         self._unfeedable.add(tensor)
 
     def is_feedable(self, tensor: Tensor) -> bool:
-        return tensor not in self._unfeedable
+        context = tensor.op.control_context
+        return tensor not in self._unfeedable and not (context and context.repeats)
 
     def prevent_fetching(self, op: Operation) -> None:
         self._unfetchable.add(op)
 
     def is_fetchable(self, tensor_or_op: Tensor | Operation) -> bool:
-        return getattr(tensor_or_op, "op", tensor_or_op) not in self._unfetchable
+        op = _operation_of(tensor_or_op)
+        return op not in self._unfetchable and op.control_context is None
 
     @property
     def collections(self) -> list[Any]:

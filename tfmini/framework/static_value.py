@@ -54,7 +54,7 @@ class _Evaluation:
         if op.type == "Const":
             constant: Array = op.attrs["value"]
             return constant
-        if op.type in ("Identity", "StopGradient") or op.attrs.get("is_constant"):
+        if op.type in ("Identity", "StopGradient", "Switch") or op.attrs.get("is_constant"):
             return self.value(op.inputs[0], depth - 1)
         if not (tensor.dtype.is_integer and _is_small(tensor)):
             return None
