@@ -9,6 +9,7 @@ from tfmini import errors as errors
 from tfmini import initializers as initializers
 from tfmini import nn as nn
 from tfmini import random as random
+from tfmini import sparse as sparse
 from tfmini import train as train
 from tfmini.autodiff import *
 from tfmini.client.messages import *
@@ -40,6 +41,7 @@ from tfmini.ops.math.reductions import *
 from tfmini.ops.math.unary import *
 from tfmini.ops.ordering import *
 from tfmini.ops.random import *
+from tfmini.ops.sparse import *
 from tfmini.train.clipping import *
 from tfmini.variables.groups import *
 from tfmini.variables.initializers import *

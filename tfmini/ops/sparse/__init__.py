@@ -1,0 +1,6 @@
+"""SparseTensor, and the ops on it. `tfmini.sparse` gives the same ops their shorter names."""
+
+from tfmini.ops.sparse.arithmetic import *
+from tfmini.ops.sparse.conversion import *
+from tfmini.ops.sparse.structure import *
+from tfmini.ops.sparse.tensor import *
