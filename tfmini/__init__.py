@@ -3,13 +3,17 @@
 This module is the index of the public API. Each module below names its part in `__all__`.
 """
 
+from tfmini import bitwise as bitwise
 from tfmini import debugging as debugging
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers
+from tfmini import linalg as linalg
+from tfmini import math as math
 from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import sparse as sparse
+from tfmini import strings as strings
 from tfmini import train as train
 from tfmini.autodiff import *
 from tfmini.client.messages import *
@@ -32,16 +36,25 @@ from tfmini.ops.array import *
 from tfmini.ops.basic import *
 from tfmini.ops.control_flow import *
 from tfmini.ops.debugging import *
+from tfmini.ops.linalg.decompositions import *
+from tfmini.ops.linalg.matrices import *
+from tfmini.ops.linalg.norms import *
+from tfmini.ops.linalg.solvers import *
 from tfmini.ops.math.arithmetic import *
 from tfmini.ops.math.casts import *
 from tfmini.ops.math.complex_numbers import *
+from tfmini.ops.math.composites import *
+from tfmini.ops.math.contractions import *
 from tfmini.ops.math.logic import *
 from tfmini.ops.math.products import *
 from tfmini.ops.math.reductions import *
+from tfmini.ops.math.scans import *
+from tfmini.ops.math.special import *
 from tfmini.ops.math.unary import *
 from tfmini.ops.ordering import *
 from tfmini.ops.random import *
 from tfmini.ops.sparse import *
+from tfmini.ops.strings import *
 from tfmini.train.clipping import *
 from tfmini.variables.groups import *
 from tfmini.variables.initializers import *

@@ -1,0 +1,1 @@
+"""Linear algebra on batches of matrices, which fill the last two axes."""

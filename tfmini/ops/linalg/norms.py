@@ -1,0 +1,67 @@
+"""Norms of vectors and matrices."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
+from tfmini.framework.tensor import Tensor
+from tfmini.ops import array, math
+from tfmini.ops.linalg.decompositions import svd
+from tfmini.ops.math.families import renamed
+from tfmini_core import shapes
+
+__all__ = ["norm"]
+
+_MATRIX_ORDERS = ("euclidean", "fro", 1, 2, np.inf)
+
+
+def norm(
+    tensor: TensorLike,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """The `ord`-norm of all the elements, of the vectors along an axis, or of a pair's matrices."""
+    keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    of_matrices = isinstance(axis, tuple | list)
+    if of_matrices and (len(axis) != 2 or axis[0] == axis[1] or ord not in _MATRIX_ORDERS):
+        raise ValueError(
+            f"a matrix norm needs two different axes and an ord in {_MATRIX_ORDERS}, "
+            f"but got axis={axis!r} and ord={ord!r}"
+        )
+    if (
+        not of_matrices
+        and ord != "euclidean"
+        and not (isinstance(ord, numbers.Real) and float(ord) > 0)
+    ):
+        raise ValueError(f"a vector norm's ord must be 'euclidean' or positive, but is {ord!r}")
+    with op_scope(name, "norm", [tensor]):
+        x = convert_to_tensor(tensor, name="tensor")
+        if of_matrices and ord in (1, 2, np.inf):
+            result = _operator_norm(x, ord, list(axis))
+            return math.cast(result if keep else array.squeeze(result, list(axis)), x.dtype)
+        if ord in ("euclidean", "fro", 2):
+            return math.sqrt(math.reduce_sum(x * math.conj(x), axis, keep))
+        if ord == np.inf:
+            return math.cast(math.reduce_max(math.abs(x), axis, keep), x.dtype)
+        if ord == 1:
+            return math.cast(math.reduce_sum(math.abs(x), axis, keep), x.dtype)
+        return math.cast(math.reduce_sum(math.abs(x) ** ord, axis, keep) ** (1 / ord), x.dtype)
+
+
+def _operator_norm(x: Tensor, order: float, axes: list[int]) -> Tensor:
+    """With both axes kept."""
+    if order != 2:
+        summed, compared = axes if order == 1 else axes[::-1]
+        return math.reduce_max(math.reduce_sum(math.abs(x), summed, True), compared, True)
+    if x.static_shape is None:
+        raise ValueError(f"the spectral norm needs the rank of '{x.name}'; give it with set_shape")
+    rank = len(x.static_shape)
+    axes = [shapes.normalize_axis(axis, rank) for axis in axes]
+    moved = array.transpose(x, [axis for axis in range(rank) if axis not in axes] + axes)
+    largest = math.reduce_max(svd(moved, compute_uv=False), -1)
+    return array.expand_dims(array.expand_dims(largest, min(axes)), max(axes))

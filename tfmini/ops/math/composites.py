@@ -1,0 +1,95 @@
+"""Functions that have no op of their own, and are built from a few others."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tfmini.framework.build import TensorLike, convert_to_tensor, convert_together, op_scope
+from tfmini.framework.tensor import Tensor
+from tfmini.ops import array
+from tfmini.ops.math.arithmetic import div_no_nan, maximum, multiply
+from tfmini.ops.math.casts import cast
+from tfmini.ops.math.complex_numbers import conj, real
+from tfmini.ops.math.families import renamed
+from tfmini.ops.math.logic import equal, where_v2
+from tfmini.ops.math.reductions import reduce_max, reduce_sum
+from tfmini.ops.math.unary import rsqrt, square
+from tfmini_core import dtypes, shapes
+
+__all__ = ["confusion_matrix", "lin_space", "linspace"]
+
+
+def l2_normalize(
+    x: TensorLike,
+    axis: TensorLike = None,
+    epsilon: TensorLike = 1e-12,
+    name: str | None = None,
+    dim: TensorLike = None,
+) -> Tensor:
+    """`x` over its 2-norm along `axis`. `epsilon` is the least that the squared norm may be."""
+    axis = renamed("axis", axis, "dim", dim)
+    with op_scope(name, "l2_normalize", [x]) as scope:
+        x = convert_to_tensor(x, name="x")
+        squares = real(x * conj(x)) if x.dtype.is_complex else square(x)
+        scale = rsqrt(maximum(reduce_sum(squares, axis, keepdims=True), epsilon))
+        return multiply(x, cast(scale, x.dtype), scope)
+
+
+def linspace(
+    start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0
+) -> Tensor:
+    """`num` evenly spaced values from exactly `start` to exactly `stop`, along a new axis."""
+    with op_scope(name, "linspace", [start, stop, num]) as scope:
+        start, stop = convert_together(start=start, stop=stop)
+        if start.dtype.is_integer:
+            start, stop = cast(start, dtypes.float64), cast(stop, dtypes.float64)
+        ends = shapes.broadcast(start.static_shape, stop.static_shape)
+        rank = array.rank(start + stop) if ends is None else len(ends)
+        count = cast(num, dtypes.int32)
+        steps = maximum(count - 1, 1)
+        along_axis = where_v2(equal(array.range(rank + 1), axis % (rank + 1)), -1, 1)
+        if ends is not None:
+            axis = shapes.normalize_axis(axis, len(ends) + 1)
+            along_axis = [-1 if each == axis else 1 for each in range(len(ends) + 1)]
+        index = array.reshape(array.range(count), along_axis)
+        zeros = array.zeros_like(stop - start)
+        start, stop = (array.expand_dims(end + zeros, axis) for end in (start, stop))
+        values = start + (stop - start) / cast(steps, start.dtype) * cast(index, start.dtype)
+        return where_v2(equal(index, steps), stop, values, scope)
+
+
+lin_space = linspace
+
+
+def confusion_matrix(
+    labels: TensorLike,
+    predictions: TensorLike,
+    num_classes: TensorLike = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    weights: TensorLike = None,
+) -> Tensor:
+    """The count, or total weight, of each pair: a row for each label, a column for each guess."""
+    with op_scope(name, "confusion_matrix", [labels, predictions, num_classes, weights]):
+        rows, columns = (array.reshape(cast(x, dtypes.int64), [-1]) for x in (labels, predictions))
+        pairs = array.stack([rows, columns], 1)
+        size = maximum(reduce_max(pairs) + 1, 0) if num_classes is None else num_classes
+        size = cast(size, dtypes.int64)
+        counts = array.ones_like(rows, dtype) if weights is None else cast(weights, dtype)
+        return array.scatter_nd(pairs, array.reshape(counts, [-1]), [size, size])
+
+
+def polyval(coeffs: Sequence[TensorLike], x: TensorLike, name: str | None = None) -> Tensor:
+    """The polynomial with these coefficients, the highest power's first."""
+    with op_scope(name, "polyval", [*coeffs, x]):
+        point = convert_to_tensor(x, name="x")
+        if not len(coeffs):
+            return array.zeros_like(point)
+        terms = [convert_to_tensor(term, point.dtype) for term in coeffs]
+        return functools.reduce(lambda total, term: total * point + term, terms)
+
+
+def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / x`, but 0 where `x` is 0."""
+    with op_scope(name, "reciprocal_no_nan", [x]) as scope:
+        return div_no_nan(1, convert_to_tensor(x, name="x"), scope)
