@@ -1,0 +1,50 @@
+# Each target makes its own environment in $(VENV), and needs only Python 3.11+ and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXTRA_MARKS := slow or root or docker or browser or scheduler
+
+.PHONY: help demo test test-extra test-all lint bench protos clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+
+demo: $(VENV)/.runtime ## Train a model on a local cluster, and show what the master did
+	@$(BIN)/tfmini demo
+
+test: $(VENV)/.test ## Run the tests
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not ($(EXTRA_MARKS))"
+
+test-extra: $(VENV)/.test ## Run the tests that are slow, or need root, Docker, a browser or a scheduler
+	$(BIN)/pytest -q -rs -n 2 --dist loadfile -m "$(EXTRA_MARKS)"
+
+test-all: test test-extra ## Run both
+
+lint: $(VENV)/.lint ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test ## Time tfmini beside TensorFlow (needs root, for a private network)
+	scripts/loopback-only $(BIN)/python benchmarks/table.py $(CASES)
+
+protos: $(VENV)/.test ## Rebuild the generated message modules
+	$(BIN)/python scripts/generate_protos.py
+
+clean: ## Remove the environment and the tools' caches
+	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfmini needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/python
+	@echo "Installing tfmini into $(VENV)"
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	@echo "Installing tfmini[$*] into $(VENV); the first time takes a few minutes"
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@ $(VENV)/.runtime

@@ -1,0 +1,51 @@
+"""Every op type is whole: it has a kernel, says what its gradient is, and is TensorFlow's."""
+
+import tfmini  # noqa: F401  (registers the gradients)
+from tests.support.oracle import require, tensorflow
+from tfmini.framework.gradient_rules import RULES
+from tfmini_core.schema import all_schemas
+from tfmini_worker.registry import all_kernels
+
+PUBLIC = {name: schema for name, schema in all_schemas().items() if not name.startswith("_")}
+
+# The master rewrites these, so no worker sees them.
+REWRITTEN = {
+    "Placeholder",
+    "Enter",
+    "Exit",
+    "NextIteration",
+    "LoopCond",
+    "RefEnter",
+    "RefSwitch",
+    "RefIdentity",
+}
+
+
+def test_every_op_has_a_kernel():
+    assert {name for name in PUBLIC if (name, "CPU") not in all_kernels()} == REWRITTEN
+
+
+def test_every_kernel_has_a_schema():
+    assert {name for name, _ in all_kernels()} - set(all_schemas()) == set()
+
+
+def test_every_op_with_a_float_input_and_output_says_what_its_gradient_is():
+    def may_be_float(ports):
+        return any(port.dtype is None or port.dtype.is_floating for port in ports)
+
+    flowing = {n for n, s in PUBLIC.items() if may_be_float(s.inputs) and may_be_float(s.outputs)}
+    assert flowing - set(RULES) == set()
+
+
+def test_ports_and_attributes_have_tensorflows_names():
+    tensorflow()
+    registry = require("tensorflow.python.framework.op_def_registry")
+    wrong = {}
+    for name, schema in PUBLIC.items():
+        op_def = registry.get(name)
+        ours = len(schema.inputs), [port.name for port in schema.outputs]
+        theirs = len(op_def.input_arg), [arg.name for arg in op_def.output_arg]
+        unknown = set(schema.attrs) - {attr.name for attr in op_def.attr}
+        if ours != theirs or unknown:
+            wrong[name] = ours, theirs, unknown
+    assert wrong == {}

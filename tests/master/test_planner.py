@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini import assembly
+from tfmini_core.graph_codec import decode_nodes
+from tfmini_core.ir import Ref
+from tfmini_core.services import Call, SessionOptions, Signature
+
+FLOAT = {"T": tf.AttrValue(type=tf.float32.as_datatype_enum)}
+
+
+def run_graph_def(*nodes):
+    graph_def = tf.GraphDef(node=[*tf.get_default_graph().as_graph_def().node, *nodes])
+    master = assembly.in_process_master()
+    session = master.create_session(decode_nodes(graph_def), SessionOptions(), Call())
+    return master.run_step(session, Signature([], [Ref("y")], []), [], Call())
+
+
+def node(name="y", op="Neg", input=("x",), attr=FLOAT, **fields):
+    return tf.NodeDef(name=name, op=op, input=input, attr=attr, **fields)
+
+
+def test_a_graph_def_built_by_hand_runs():
+    tf.constant(2.0, name="x")
+    assert run_graph_def(node()) == [-2]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "error", "message"),
+    [
+        ([node(op="Negg")], "NotFoundError", "Negg 'y'.*no op type.*nearest is Neg"),
+        ([node(input=["z"]), node("z", input=["y"])], "InvalidArgumentError", "cycle: y <- z <- y"),
+        ([node(input=["nothing"])], "InvalidArgumentError", "'y'.*'nothing' is not in the graph"),
+        ([node(input=["x:3"])], "InvalidArgumentError", "'x' has 1 outputs"),
+        ([node(input=["x", "x"])], "InvalidArgumentError", "takes 1 inputs, but has 2"),
+        ([node(input=["count"])], "InvalidArgumentError", "must be float32, but is int32"),
+        ([node(attr={})], "InvalidArgumentError", "'y'.*attribute 'T' is missing"),
+        ([node(attr={"T": tf.AttrValue(i=-4)})], "InvalidArgumentError", "'T' must be of type"),
+        ([node(), node()], "InvalidArgumentError", "two nodes have this name"),
+        ([node(device="/jobs:ps")], "InvalidArgumentError", "'y'.*cannot read 'jobs:ps'"),
+        ([node(op="_Read")], "InvalidArgumentError", "only the back end"),
+        ([node(op="Exit")], "InvalidArgumentError", "not a loop's Switch"),
+        ([node("other")], "NotFoundError", "cannot fetch 'y'"),
+    ],
+)
+def test_a_malformed_graph_def_is_refused_by_node(nodes, error, message):
+    tf.constant(2.0, name="x"), tf.constant(2, name="count")
+    with pytest.raises(getattr(tf.errors, error), match=message):
+        run_graph_def(*nodes)
+
+
+def test_debug_dumps_show_the_graph_after_each_pass(monkeypatch, capsys):
+    monkeypatch.setenv("TFMINI_DEBUG", "passes")
+    tf.Session().run(tf.negative(tf.constant(2.0, name="x"), name="y"))
+    dumps = capsys.readouterr().err
+    assert "== after prune\nx = Const(value=2.0)\ny = Neg(x)\nreturn y\n" in dumps
+    assert "== after fold\ny = Const(value=-2.0)\nreturn y\n" in dumps
+
+
+def differentiate_chain(length):
+    with tf.Graph().as_default(), tf.Session() as session:
+        x = y = tf.placeholder(tf.float64, [])
+        for _ in range(length):
+            y = -y
+        return session.run([y, *tf.gradients(y, x)], {x: 3})
+
+
+def test_the_work_for_a_chain_is_linear_in_its_length(monkeypatch):
+    monkeypatch.delenv("TFMINI_DEBUG")
+
+    def calls(length):
+        count = [0]
+        sys.setprofile(lambda *_: count.__setitem__(0, count[0] + 1))
+        try:
+            differentiate_chain(length)
+        finally:
+            sys.setprofile(None)
+        return count[0]
+
+    differentiate_chain(2)
+    assert calls(1200) < 4.1 * calls(300)
+
+
+@pytest.mark.slow
+def test_a_chain_of_100_000_nodes_builds_differentiates_and_runs(monkeypatch):
+    monkeypatch.delenv("TFMINI_DEBUG")
+    np.testing.assert_array_equal(differentiate_chain(100_001), [-3, -1])

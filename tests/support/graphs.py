@@ -1,0 +1,39 @@
+"""Looking at what the master makes of a graph."""
+
+from functools import partial
+
+import tfmini as tf
+from tests.support.runtime import TASKS
+from tfmini_core.services import SessionOptions, Signature
+from tfmini_master.planner import Planner
+from tfmini_worker.environment import Environment
+from tfmini_worker.executor import evaluate
+
+WORKER, OTHER_WORKER, PS = TASKS
+
+
+def stages(fetches, feeds=(), **options):
+    """The default graph after each pass, by the pass's name, and each part, by its task."""
+    devices = [f"{task}/device:CPU:0" for task in TASKS]
+    planner = Planner(
+        devices, SessionOptions(**options), partial(evaluate, env=Environment(WORKER))
+    )
+    graph = tf.get_default_graph()
+    planner.extend(graph.nodes_since(0))
+    elements = [graph.as_graph_element(fetch) for fetch in tf.nest.flatten(fetches)]
+    signature = Signature(
+        [tensor.wire_ref for tensor in feeds],
+        [each.wire_ref for each in elements if isinstance(each, tf.Tensor)],
+        [each.name for each in elements if isinstance(each, tf.Operation)],
+    )
+    seen = {}
+    planner.plan(signature, seen.__setitem__)
+    return seen
+
+
+def of_type(graph, op_type):
+    return [node for node in graph.walk() if node.op == op_type]
+
+
+def op_types(graph):
+    return sorted(node.op for node in graph.walk())
