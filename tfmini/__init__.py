@@ -9,7 +9,9 @@ from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers
 from tfmini import linalg as linalg
+from tfmini import losses as losses
 from tfmini import math as math
+from tfmini import metrics as metrics
 from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import sparse as sparse

@@ -89,7 +89,7 @@ class Constant(Initializer):
     ) -> None:
         if is_tensor(value) or not (np.isscalar(value) or isinstance(value, Sequence | np.ndarray)):
             raise TypeError(
-                f"constant_initializer takes a number, a list or an array, but was given {value!r}; "
+                f"constant_initializer takes a number, a list or an array, not {value!r}; "
                 "a tensor can itself be the initializer"
             )
         super().__init__(dtype)

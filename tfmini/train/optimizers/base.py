@@ -1,4 +1,4 @@
-"""`tf.train.Optimizer`: from a loss to gradients, and from gradients to one op that applies them."""
+"""`tf.train.Optimizer`: from a loss to gradients, and from those to one op that applies them."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """The standard optimizers. A learning rate may be a number, a tensor, or a function giving one."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from tfmini.framework.build import TensorLike
 from tfmini.framework.defaults import get_default_graph
@@ -45,7 +46,7 @@ def _require_not_negative(**values: TensorLike) -> None:
 class GradientDescentOptimizer(FusedOptimizer):
     """w -= rate * g."""
 
-    _HYPERPARAMETERS = {"alpha": "_learning_rate"}
+    _HYPERPARAMETERS: ClassVar = {"alpha": "_learning_rate"}
 
     def __init__(
         self, learning_rate: TensorLike, use_locking: bool = False, name: str = "GradientDescent"
@@ -66,7 +67,7 @@ class GradientDescentOptimizer(FusedOptimizer):
 class MomentumOptimizer(FusedOptimizer):
     """a = momentum * a + g; w -= rate * a, or with Nesterov's rule rate * (g + momentum * a)."""
 
-    _HYPERPARAMETERS = {"lr": "_learning_rate", "momentum": "_momentum"}
+    _HYPERPARAMETERS: ClassVar = {"lr": "_learning_rate", "momentum": "_momentum"}
 
     def __init__(
         self,
@@ -84,7 +85,7 @@ class MomentumOptimizer(FusedOptimizer):
 class AdagradOptimizer(FusedOptimizer):
     """a += g * g; w -= rate * g / sqrt(a)."""
 
-    _HYPERPARAMETERS = {"lr": "_learning_rate"}
+    _HYPERPARAMETERS: ClassVar = {"lr": "_learning_rate"}
 
     def __init__(
         self,
@@ -101,7 +102,7 @@ class AdagradOptimizer(FusedOptimizer):
 class AdagradDAOptimizer(FusedOptimizer):
     """Adagrad's dual averaging, for sparse linear models. It sets w afresh from its sums."""
 
-    _HYPERPARAMETERS = {"lr": "_learning_rate", **_PENALTIES}
+    _HYPERPARAMETERS: ClassVar = {"lr": "_learning_rate", **_PENALTIES}
 
     def __init__(
         self,
@@ -130,7 +131,12 @@ class AdagradDAOptimizer(FusedOptimizer):
 class AdamOptimizer(FusedOptimizer):
     """Adam, with epsilon added to the uncorrected root. A sparse step moves every row."""
 
-    _HYPERPARAMETERS = {"lr": "_lr", "beta1": "_beta1", "beta2": "_beta2", "epsilon": "_epsilon"}
+    _HYPERPARAMETERS: ClassVar = {
+        "lr": "_lr",
+        "beta1": "_beta1",
+        "beta2": "_beta2",
+        "epsilon": "_epsilon",
+    }
     _TENSOR = "_t"
 
     def __init__(
@@ -192,7 +198,7 @@ class AdamOptimizer(FusedOptimizer):
 class FtrlOptimizer(FusedOptimizer):
     """Follow the regularized leader (McMahan et al., 2013). Its L1 penalty makes exact zeros."""
 
-    _HYPERPARAMETERS = {
+    _HYPERPARAMETERS: ClassVar = {
         "lr": "_learning_rate",
         "lr_power": "_learning_rate_power",
         "l2_shrinkage": "_l2_shrinkage_regularization_strength",
@@ -244,7 +250,7 @@ class FtrlOptimizer(FusedOptimizer):
 class RMSPropOptimizer(FusedOptimizer):
     """Divides by a running root mean square of g or, if `centered`, by its running deviation."""
 
-    _HYPERPARAMETERS = {
+    _HYPERPARAMETERS: ClassVar = {
         "lr": "_learning_rate",
         "rho": "_decay",
         "momentum": "_momentum",
@@ -279,7 +285,7 @@ class RMSPropOptimizer(FusedOptimizer):
 class AdadeltaOptimizer(FusedOptimizer):
     """Scales g by the ratio of the running sizes of past steps and past gradients."""
 
-    _HYPERPARAMETERS = {"lr": "_lr", "rho": "_rho", "epsilon": "_epsilon"}
+    _HYPERPARAMETERS: ClassVar = {"lr": "_lr", "rho": "_rho", "epsilon": "_epsilon"}
     _TENSOR = "_t"
 
     def __init__(
@@ -299,7 +305,7 @@ class AdadeltaOptimizer(FusedOptimizer):
 class ProximalGradientDescentOptimizer(FusedOptimizer):
     """Gradient descent, after which each step shrinks w by its L1 and L2 penalties."""
 
-    _HYPERPARAMETERS = {"alpha": "_learning_rate", **_PENALTIES}
+    _HYPERPARAMETERS: ClassVar = {"alpha": "_learning_rate", **_PENALTIES}
 
     def __init__(
         self,
@@ -318,7 +324,7 @@ class ProximalGradientDescentOptimizer(FusedOptimizer):
 class ProximalAdagradOptimizer(FusedOptimizer):
     """Adagrad, after which each step shrinks w by its L1 and L2 penalties."""
 
-    _HYPERPARAMETERS = {"lr": "_learning_rate", **_PENALTIES}
+    _HYPERPARAMETERS: ClassVar = {"lr": "_learning_rate", **_PENALTIES}
 
     def __init__(
         self,
