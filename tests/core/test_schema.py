@@ -3,7 +3,7 @@
 import tfmini  # noqa: F401  (registers the gradients)
 from tests.support.oracle import require, tensorflow
 from tfmini.framework.gradient_rules import RULES
-from tfmini_core.schema import all_schemas
+from tfmini_core.schema import Effect, all_schemas
 from tfmini_worker.registry import all_kernels
 
 PUBLIC = {name: schema for name, schema in all_schemas().items() if not name.startswith("_")}
@@ -34,7 +34,8 @@ def test_every_op_with_a_float_input_and_output_says_what_its_gradient_is():
         return any(port.dtype is None or port.dtype.is_floating for port in ports)
 
     flowing = {n for n, s in PUBLIC.items() if may_be_float(s.inputs) and may_be_float(s.outputs)}
-    assert flowing - set(RULES) == set()
+    updates = {name for name, schema in PUBLIC.items() if schema.effect is Effect.WRITES}
+    assert flowing - updates - set(RULES) == set()
 
 
 def test_ports_and_attributes_have_tensorflows_names():

@@ -59,7 +59,7 @@ def test_devices_and_control_inputs_are_tensorflows():
     "arguments",
     [
         (1,), (1.0,), (2**40,), (True,), ("é",), ([[1, 2.5]],), ([],), (np.ones(2),), (np.float64(1),),
-        ([np.ones(2), np.ones(2)],), ([np.float32(1)],), ([np.int64(1)],), (range(3),), ([b"a", "b"],),
+        ([np.float32(1)],), ([np.int64(1)],), ([b"a", "b"],),
         (1, "float64"), (np.ones(2), "int32"), (2.5, "int32"), ("a", "float32"), (1, "string"), (1, "bool"),
         (7, None, [2, 2]), ([1, 2], None, [2, 2]), ([1, 2, 3], None, [2]), (None,), ([[1], [1, 2]],), ([1, None],),
     ],

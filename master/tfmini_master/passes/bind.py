@@ -91,7 +91,9 @@ class _Binder:
         for ref, dtype in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
             if dtype.is_ref and ref not in aliases:
                 raise _not_a_variable(node, ref)
-        conditions = (name for ref in node.inputs if ref in aliases for name in aliases[ref].conditions)
+        conditions = (
+            name for ref in node.inputs if ref in aliases for name in aliases[ref].conditions
+        )
         return node._replace(
             inputs=tuple(Ref(aliases[r].variable.name) if r in aliases else r for r in node.inputs),
             controls=unique((*node.controls, *conditions)),
@@ -117,6 +119,6 @@ _PLAIN_FORMS = {"RefIdentity": "Identity", "RefEnter": "Enter"}
 def _not_a_variable(node: Node, ref: Ref) -> InvalidArgumentError:
     return InvalidArgumentError.at(
         node,
-        f"'{ref}' must be a variable here, but is a plain value or has been fed",
-        "do not feed a variable in a run that also updates it",
+        f"'{ref}' must be a variable here, but is a plain value",
+        "pass the variable itself, and not a loop variable or a fed tensor",
     )

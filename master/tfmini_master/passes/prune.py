@@ -34,6 +34,7 @@ def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:
         if node.op == "Placeholder":
             raise _unfed(node)
         if not fed.keys().isdisjoint(node.inputs):
+            _check_variables_are_not_fed(node, fed)
             node = node._replace(inputs=tuple(map(source, node.inputs)))
         kept[name] = node
         pending += node.predecessors
@@ -75,6 +76,16 @@ def _check_exists(nodes: Mapping[str, Node], ref: Ref, verb: str) -> None:
     if ref.port >= len(node.dtypes):
         cause = f"cannot {verb} '{ref}': the node has {len(node.dtypes)} outputs"
         raise InvalidArgumentError.at(node, cause)
+
+
+def _check_variables_are_not_fed(node: Node, fed: Mapping[Ref, Node]) -> None:
+    for ref, dtype in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
+        if dtype.is_ref and ref in fed:
+            raise InvalidArgumentError.at(
+                node,
+                f"it needs the variable '{ref}' itself, which has been fed",
+                "do not feed a variable in a run that also updates it",
+            )
 
 
 def _unfed(node: Node) -> InvalidArgumentError:
