@@ -10,7 +10,7 @@ from tfmini_core.dtypes import Array
 from tfmini_worker.kernels.elementwise_numpy import from_math, log_gamma
 from tfmini_worker.philox import BLOCKS_PER_OUTPUT, Stream
 
-_SMALLEST_UNIFORM = 1e-7  # keeps the logarithm of Box-Muller finite
+SMALLEST_UNIFORM = 1e-7  # keeps the logarithm of Box-Muller finite
 _TRUNCATE_AT = 2
 
 
@@ -30,7 +30,7 @@ def _normals(words: Array, dtype: np.dtype[Any]) -> Array:
     """Box-Muller on pairs. The functions run in float64, which comes nearest to C's float ones."""
     working = np.promote_types(dtype, np.float32)
     units = _unit_floats(words, working)
-    logarithm = np.log(np.maximum(units[..., 0::2], _SMALLEST_UNIFORM), dtype=np.float64)
+    logarithm = np.log(np.maximum(units[..., 0::2], SMALLEST_UNIFORM), dtype=np.float64)
     radius = np.sqrt(-2 * logarithm.astype(working))
     angle = (2 * math.pi * units[..., 1::2].astype(np.float64)).astype(working)
     units[..., 0::2] = radius * np.sin(angle, dtype=np.float64).astype(working)

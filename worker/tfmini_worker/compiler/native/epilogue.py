@@ -42,9 +42,11 @@ class Output:
         if final is not None:
             f.store(final, self.pointer + at.offset, count)
 
-    def write_row(self, f: Builder, results: Value, row: Int, start: Int, stop: Int) -> None:
+    def write_row(
+        self, f: Builder, results: Value, row: Int, start: Int, stop: Int, lanes: int = 0
+    ) -> None:
         """Writes columns `start` to `stop` from memory. Each is at a vector's or the row's edge."""
-        lanes = f.target.lanes(results.type.element)
+        lanes = lanes or f.target.lanes(results.type.element)
         whole = self.columns // lanes * lanes
         if whole:
             with f.loop(start, f.min(stop, whole), lanes) as column:

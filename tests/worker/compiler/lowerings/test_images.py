@@ -1,0 +1,28 @@
+import pytest
+
+from tests.support.differential import check_op, rand
+
+CONVOLUTION = ["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
+
+
+@pytest.mark.parametrize(
+    "padding", ["SAME", [[0, 0], [2, 0], [1, 2], [0, 0]]], ids=["same", "given"]
+)
+def test_a_convolutional_layer_with_its_gradients(padding):
+    def build(tf, x, w, b):
+        y = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, [1, 2, 1, 1], padding), b))
+        return tf.nn.max_pool(y, [1, 3, 2, 1], [1, 2, 2, 1], "SAME")
+
+    compiled = [*CONVOLUTION, "MaxPool", "MaxPoolGrad"]
+    check_op(build, rand(5, 10, 9, 3), rand(3, 4, 3, 19), rand(19), compiled=compiled)
+
+
+def test_depthwise_convolution_and_average_pooling():
+    def build(tf, x, w):
+        y = tf.nn.depthwise_conv2d(x, w, [1, 1, 1, 1], "SAME")
+        return tf.nn.avg_pool(y, [1, 3, 3, 1], [1, 2, 2, 1], "SAME")
+
+    depthwise = [name.replace("Conv2D", "DepthwiseConv2dNative") for name in CONVOLUTION]
+    check_op(
+        build, rand(2, 7, 6, 5), rand(3, 2, 5, 2), compiled=[*depthwise, "AvgPool", "AvgPoolGrad"]
+    )
