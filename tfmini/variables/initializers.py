@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tfmini.framework.build import TensorLike, build_operation, constant, is_tensor
+from tfmini.framework.build import TensorLike, constant, is_tensor
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops import array, random
+from tfmini.ops import array, linalg, random
 from tfmini.ops import math as math_ops
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType, as_dtype
@@ -239,8 +239,8 @@ class Orthogonal(_Random):
             raise ValueError(f"an orthogonal value needs two axes or more, but has shape {sizes}")
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
         tall = [max(rows, columns), min(rows, columns)]
-        q, r = build_operation("Qr", random.random_normal(tall, 0, 1, dtype, self.seed)).outputs
-        q *= math_ops.sign(array.diag_part(r))  # without this, some matrices are never drawn
+        q, r = linalg.qr(random.random_normal(tall, 0, 1, dtype, self.seed))
+        q *= math_ops.sign(linalg.diag_part(r))  # without this, some matrices are never drawn
         return self.gain * array.reshape(array.transpose(q) if rows < columns else q, sizes)
 
 

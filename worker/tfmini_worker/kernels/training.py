@@ -20,8 +20,8 @@ from tfmini_worker.variable import Variable, updating
 R = TypeVar("R", bound=Callable[..., None])
 
 _SWITCHES = ("use_nesterov", "update_slots", "multiply_linear_by_lr")
-# The ops that refuse a rate that is not positive, or a penalty that is negative.
-_PENALIZED = ("Ftrl", "ProximalAdagrad")
+# As in TensorFlow, only these refuse a rate that is not positive, or a penalty that is negative.
+_PENALIZED = ("SparseApplyFtrl", "SparseApplyFtrlV2", "SparseApplyProximalAdagrad")
 
 
 def _rule(name: str) -> Callable[[R], R]:
@@ -43,11 +43,10 @@ def _kernel(rule: Callable[..., None], node: Node) -> Kernel:
     count = sum(port.is_ref for port in ports)
     names = ["grad" if port.name == "delta" else port.name for port in ports[count:]]
     switches = {name: node.attrs[name] for name in _SWITCHES if name in node.attrs}
-    penalized = any(part in node.op for part in _PENALIZED)
 
     def run(*inputs: Any) -> None:
         arguments = dict(zip(names, inputs[count:], strict=True), **switches)
-        if penalized:
+        if node.op in _PENALIZED:
             _check_penalties(arguments)
         if "indices" in arguments:
             _update_rows(rule, inputs[:count], **arguments)
