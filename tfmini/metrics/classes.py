@@ -9,7 +9,8 @@ from tfmini.metrics.totals import (
     collected,
     metric_variable,
 )
-from tfmini.ops import array, linalg, math
+from tfmini.ops import array, math
+from tfmini.ops.linalg.matrices import diag_part
 from tfmini.variables.updates import scatter_add, scatter_nd_add
 from tfmini_core import dtypes
 
@@ -44,7 +45,7 @@ def mean_iou(
         matrix = metric_variable([num_classes] * 2, dtypes.float64, "total_confusion_matrix")
         update = scatter_nd_add(matrix, array.stack(pair, 1), weights)
         counts = math.cast(matrix, dtypes.float32)
-        both = linalg.diag_part(counts)
+        both = diag_part(counts)
         either = math.reduce_sum(counts, 0) + math.reduce_sum(counts, 1) - both
         seen = math.reduce_sum(math.cast(math.not_equal(either, 0.0), dtypes.float32))
         value = math.div_no_nan(math.reduce_sum(math.div_no_nan(both, either)), seen, "mean_iou")

@@ -12,8 +12,10 @@ import numpy as np
 from tfmini.framework.build import TensorLike, constant, is_tensor
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops import array, linalg, random
+from tfmini.ops import array, random
 from tfmini.ops import math as math_ops
+from tfmini.ops.linalg.decompositions import qr
+from tfmini.ops.linalg.matrices import diag_part
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType, as_dtype
 
@@ -239,8 +241,8 @@ class Orthogonal(_Random):
             raise ValueError(f"an orthogonal value needs two axes or more, but has shape {sizes}")
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
         tall = [max(rows, columns), min(rows, columns)]
-        q, r = linalg.qr(random.random_normal(tall, 0, 1, dtype, self.seed))
-        q *= math_ops.sign(linalg.diag_part(r))  # without this, some matrices are never drawn
+        q, r = qr(random.random_normal(tall, 0, 1, dtype, self.seed))
+        q *= math_ops.sign(diag_part(r))  # without this, some matrices are never drawn
         return self.gain * array.reshape(array.transpose(q) if rows < columns else q, sizes)
 
 

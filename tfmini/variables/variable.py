@@ -288,20 +288,20 @@ class Variable(TensorOperators):
 
     def to_proto(self, export_scope: str | None = None) -> VariableDef | None:
         """The names of this variable's nodes, or None if it lies outside `export_scope`."""
-        from tfmini_core.proto.saver_pb2 import VariableDef
+        from tfmini_core.proto import saver_pb2
 
         if export_scope and not self.name.startswith(export_scope):
             return None
         part = self._save_slice_info
-        return VariableDef(
+        return saver_pb2.VariableDef(
             variable_name=without_scope(self.name, export_scope),
             initial_value_name=without_scope(self.initial_value.name, export_scope),
             initializer_name=without_scope(self.initializer.name, export_scope),
             snapshot_name=without_scope(self._snapshot.name, export_scope),
             save_slice_info_def=part.to_proto(export_scope) if part else None,
             trainable=self.trainable,
-            synchronization=f"VARIABLE_SYNCHRONIZATION_{self.synchronization.name}",
-            aggregation=f"VARIABLE_AGGREGATION_{self.aggregation.name}",
+            synchronization=saver_pb2.VariableSynchronization.ValueType(self.synchronization.value),
+            aggregation=saver_pb2.VariableAggregation.ValueType(self.aggregation.value),
         )
 
     @staticmethod
