@@ -9,8 +9,11 @@ import tfmini as tf
 from tfmini import assembly
 from tfmini.client import targets
 from tfmini_core.devices import task_name
+from tfmini_worker.compiler.lowering import can_lower
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]
+# The master removes the first few, and the compiler takes the others only when they fold.
+_MAY_VANISH = {"Identity", "StopGradient", "PreventGradient", "DynamicStitch", "ListDiff"}
 
 
 def spread_over_tasks():
@@ -35,6 +38,17 @@ def open_session(graph=None, optimize=True, jit=False, on_cluster=False, **confi
 
 
 def assert_compiled(graph, outputs, metadata, op_types):
-    """Some node of each of these op types ran compiled, and every listed node is a real one."""
+    """Some node of each of these op types ran compiled.
+
+    By default, the types of the outputs' own ops, where the compiler has a lowering for them and
+    they read a feed: the master folds the others before any worker sees them.
+    """
+    if op_types is None:
+        op_types = {x.op.type for x in outputs if _should_compile(x.op)}
     ran = {op.type for name in metadata.compiled_nodes if (op := graph.find_op(name))}
-    assert ran.issuperset(op_types or ()), metadata.compiled_nodes
+    assert ran.issuperset(op_types), f"of {op_types}, only these ran compiled: {ran}"
+
+
+def _should_compile(op):
+    is_fed = any(x.op.type == "Placeholder" for x in op.inputs)
+    return is_fed and op.type not in _MAY_VANISH and can_lower(op.to_node())

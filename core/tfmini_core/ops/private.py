@@ -45,3 +45,6 @@ define(
     {"cond": Graph, "body": Graph},
     Effect.STATEFUL,
 )
+
+# Nodes that a worker may compile together. The attribute `runner` runs them, dead inputs or not.
+define("_Region", "inputs: *Tin -> outputs: *Tout", unknown_shape, effect=Effect.STATEFUL)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.lowering import NATIVE_TYPES
+from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import DEAD
@@ -27,9 +28,7 @@ class Opaque:
 
 
 class Boundary:
-    def __init__(
-        self, t: Trace, args: Sequence[Any], keyed: Collection[int], capacities: Mapping[int, int]
-    ) -> None:
+    def __init__(self, t: Trace, args: Sequence[Any], signature: Signature) -> None:
         self._t = t
         self.inputs: dict[Buffer, int] = {}  # with each one's position among the arguments
         self.outputs: list[Tensor] = []
@@ -37,15 +36,16 @@ class Boundary:
         self._deliveries: list[Delivery] = []
         self._is_plain = True
         # Arguments of equal length share their Rows, which the first of them gives.
-        by_length = {len(args[index]): index for index in sorted(capacities, reverse=True)}
-        self.counted = sorted(by_length.values())
+        varying = [index for index, arg in enumerate(args) if signature.varies(index, arg)]
+        self.counted = list({len(args[index]): index for index in reversed(varying)}.values())
         self.counts = Buffer(np.dtype(np.int64), len(self.counted), Home.INPUT)
         cells = whole(self.counts, (len(self.counted),))
         rows = {
-            len(args[i]): Rows(cells.sliced(n), capacities[i]) for n, i in enumerate(self.counted)
+            len(args[index]): Rows(cells.sliced(place), signature.capacity)
+            for place, index in enumerate(self.counted)
         }
         self.values = [
-            self._argument(i, arg, i in keyed, rows[len(arg)] if i in capacities else None)
+            self._argument(i, arg, i in signature.keyed, rows[len(arg)] if i in varying else None)
             for i, arg in enumerate(args)
         ]
 
@@ -87,6 +87,8 @@ class Boundary:
             return lambda args, outputs: DEAD
         if isinstance(value, Opaque):
             return lambda args, outputs: args[value.position]
+        if isinstance(value, np.ndarray):  # a constant of a type that has no native form
+            return lambda args, outputs: value
         if not isinstance(value, Tensor):
             return None
         if value.is_dense and (known := value.known) is not None:

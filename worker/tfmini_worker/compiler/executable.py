@@ -48,8 +48,14 @@ class Executable:
     """
 
     def __init__(
-        self, t: Trace, boundary: Boundary, launches: Sequence[Launch], kernels: Sequence[Kernel]
+        self,
+        t: Trace,
+        boundary: Boundary,
+        launches: Sequence[Launch],
+        kernels: Sequence[Kernel],
+        finish: Callable[[list[Any]], list[Any]],
     ) -> None:
+        self._finish = finish
         self.nodes = list(t.covered)
         self.kernel_nodes = [launch.nodes for launch in launches]
         self.is_stale = False  # a variable no longer has the shape that the code assumes
@@ -139,7 +145,9 @@ class Executable:
             step.report.compiled_nodes.extend(self.nodes)
         if self._deliveries is None:
             return outputs
-        return [deliver(args, outputs) for deliver in self._deliveries]
+        results = [deliver(args, outputs) for deliver in self._deliveries]
+        del outputs, arrays  # so that `finish` can tell which results nothing else refers to
+        return self._finish(results)
 
     def _extras(self, args: Sequence[Any]) -> tuple[Array, ...]:
         extras = [np.array(supply(), np.int64) for supply in self._supplies]

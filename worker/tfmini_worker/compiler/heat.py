@@ -24,13 +24,13 @@ _ASSUMED_ITERATIONS = 20
 
 
 class Heat:
-    def __init__(self, graph: Graph, is_inherited: bool = False) -> None:
-        """With `is_inherited`, the graph was cut from one that is hot already."""
+    def __init__(self, graph: Graph, is_prepaid: bool = False) -> None:
+        """With `is_prepaid`, the graph was cut from one that is hot already."""
         self._graph = graph
         nodes = sum(1 for _ in graph.walk())
         # Large graphs repeat themselves, and equal kernels are compiled once.
         self._price = 60_000 + 1500 * min(nodes, 200) + 150 * nodes
-        self._is_prepaid = is_inherited
+        self._is_prepaid = is_prepaid
         self._work = 0.0  # of one run
         self._estimates = 0
         self._credit = 0.0
@@ -39,7 +39,7 @@ class Heat:
         self._streak = self.runs = 0
 
     def note_run(self, key: Hashable, args: Sequence[Any], compiled_runs: int) -> bool:
-        """Counts a run in NumPy, and the compiled ones since the last. Returns whether to compile."""
+        """Counts a run in NumPy, and the compiled ones since the last. True says to compile."""
         if len(self._counts) >= _MOST_COUNTED:
             self._counts.clear()
         count = self._counts[key] = self._counts.get(key, 0) + 1
@@ -59,6 +59,11 @@ class Heat:
         return self._streak >= least or (
             count >= least and (is_usual or self._credit > self._price)
         )
+
+    def forget_counts(self) -> None:
+        """For when the keys have changed their meaning."""
+        self._counts.clear()
+        self._streak = 0
 
     def note_compiled(self, key: Hashable) -> None:
         self._credit -= self._price

@@ -43,6 +43,15 @@ class LaneEmitter:
         with f.when(f.any_lane(~condition & f.first_lanes(self._count, self._lanes))):
             f.atomic_store(driver.FAILED, self._status, "monotonic")
 
+    def trusting(self) -> LaneEmitter:
+        """An emitter for a formula whose requirements are known to hold."""
+        return _Trusting(self._f, self._lanes, self._count)
+
     def apply(self, formula: typing.Callable[..., Lanes], *operands: Value) -> Value:
         """Evaluates a formula from code that works with the builder's own values."""
         return typing.cast(Value, formula(typing.cast(Emitter, self), *operands))
+
+
+class _Trusting(LaneEmitter):
+    def require(self, condition: Value, /) -> None:
+        return None

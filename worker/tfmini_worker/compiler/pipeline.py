@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from tfmini_worker.compiler.fusion import fuse
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.recipes import Launch, describe
+from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.specialize import Doomed, Obstacles, Walk
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import Environment
@@ -34,33 +35,28 @@ def compile_graph(
     graph: Graph,
     env: Environment,
     args: Sequence[Any],
-    keyed: Collection[int] = (),
-    capacities: Mapping[int, int] | None = None,
+    signature: Signature,
+    finish: Callable[[list[Any]], list[Any]],
 ) -> Executable | Obstacles | None:
-    """Code for arguments like `args`, or what stands in the way, or None if the run will fail.
+    """Code for arguments like `args`, or what stands in the way, or None if NumPy must run them.
 
-    keyed: the arguments whose values are compiled in.
-    capacities: the most rows of each argument that may have any number of them.
+    The code passes its results through `finish`, unless they are all fresh arrays.
     """
-    lowered = lower_graph(graph, env, args, keyed, capacities)
+    lowered = lower_graph(graph, env, args, signature)
     if settings.debugging("ir"):
-        settings.dump(f"ir of {graph.name or 'a region'}", _explain(lowered))
-    return Executable(*lowered) if isinstance(lowered, Lowered) else lowered
+        settings.dump(f"ir of {graph.name or 'a graph'}", _explain(lowered))
+    return Executable(*lowered, finish) if isinstance(lowered, Lowered) else lowered
 
 
 def lower_graph(
-    graph: Graph,
-    env: Environment,
-    args: Sequence[Any],
-    keyed: Collection[int] = (),
-    capacities: Mapping[int, int] | None = None,
+    graph: Graph, env: Environment, args: Sequence[Any], signature: Signature
 ) -> Lowered | Obstacles | None:
     """`compile_graph`, short of machine code, so the target need not be this machine."""
     t = Trace(current_target(), env)
     try:
-        boundary = Boundary(t, args, keyed, capacities or {})
+        boundary = Boundary(t, args, signature)
         walk = Walk(t, graph, boundary.values)
-        results = walk.run(is_all_or_nothing=bool(capacities))
+        results = walk.run(is_all_or_nothing=bool(signature.varying))
     except (Doomed, Refusal):
         return None
     obstacles = walk.obstacles

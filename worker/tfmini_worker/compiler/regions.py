@@ -2,7 +2,7 @@
 
 Every node gets a level, which rises along each edge that leaves a region, so the regions of one
 level cannot form a cycle. A region starts only when all its inputs are there, so two nodes share
-one only if they wait for the same messages and the same blocking ops.
+one only if the master put them in the same wave.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
-from tfmini_core.schema import Effect
 from tfmini_worker.compiler.lowering import can_lower
+from tfmini_worker.executor.program import MAY_GIVE_DEAD
 
 MOST_NODES = 4000
 
@@ -42,14 +42,13 @@ _FREE = frozenset(
 class _Place(NamedTuple):
     level: int
     wave: int
-    blockers: int  # stands for the set of blocking ops that it waits for
 
 
 def is_whole(graph: Graph) -> bool:
     """Whether the graph can be one region as it is."""
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
-    return is_small and len(waves) <= 1 and not _outsiders(graph, ())
+    return is_small and len(waves) <= 1 and not _outsiders(graph, ()) and not _takes_handles(graph)
 
 
 def split(
@@ -61,7 +60,12 @@ def split(
 ) -> Graph:
     """The graph with `_Region` nodes. No reader of a node in `cuts` shares its region."""
     outsiders = _outsiders(graph, refused)
-    places = _sink(graph, _rise(graph, outsiders, cuts), outsiders, cuts)
+    while True:
+        places = _sink(graph, _rise(graph, outsiders, cuts), outsiders, cuts)
+        parted = _parted_by_handles(graph, outsiders, places)
+        if not parted:
+            break
+        outsiders = _outsiders(graph, outsiders | parted)
     members: defaultdict[_Place, list[Node]] = defaultdict(list)
     for node in graph:
         if node.name in places and node.name not in outsiders:
@@ -84,7 +88,7 @@ def _outsiders(graph: Graph, refused: Collection[str]) -> set[str]:
         if node.op != "_Arg" and (node.name in refused or not can_lower(node))
     }
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
-    leaving = [*graph.results, *(ref for name in found for ref in graph.nodes[name].inputs)]
+    leaving = [ref for name in found for ref in graph.nodes[name].inputs]
     found.update(ref.node for ref in leaving if graph.nodes[ref.node].op == "_Read")
     for node in graph:
         if (node.op == "VariableV2" and not _is_source(node)) or any(
@@ -94,25 +98,48 @@ def _outsiders(graph: Graph, refused: Collection[str]) -> set[str]:
     return found
 
 
+def _takes_handles(graph: Graph) -> bool:
+    return any(graph.nodes[source].op == "_Arg" for source, _ in _handle_edges(graph))
+
+
+def _handle_edges(graph: Graph) -> list[tuple[str, str]]:
+    return [
+        (ref.node, node.name)
+        for node in graph
+        for ref in node.inputs
+        if not graph.dtype(ref).is_numpy_compatible
+    ]
+
+
+def _parted_by_handles(graph: Graph, outsiders: set[str], places: dict[str, _Place]) -> set[str]:
+    """A compiled TensorArray has no handle to give out: its users share one region, or have none."""
+    neighbours: defaultdict[str, list[str]] = defaultdict(list)
+    pending: list[str] = []
+    for edge in _handle_edges(graph):
+        source, user = edge
+        neighbours[source].append(user)
+        neighbours[user].append(source)
+        if places.get(source) != places[user] or not outsiders.isdisjoint(edge):
+            pending += edge
+    reached: set[str] = set()
+    while pending:
+        if (name := pending.pop()) not in reached:
+            reached.add(name)
+            pending += neighbours[name]
+    return {name for name in reached - outsiders if name in places}
+
+
 def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str, _Place]:
     """Gives each node the lowest level that it can have."""
     places: dict[str, _Place] = {}
     sizes: Counter[_Place] = Counter()
-    unions: dict[frozenset[int] | str, int] = {}
     for node in graph:
         if node.op == "_Arg" or _is_source(node):
             continue
         before = [(name, places[name]) for name in node.predecessors if name in places]
-        waits = {place.blockers for _, place in before} - {0}
-        if node.schema.effect is Effect.BLOCKING and node.op != "_Recv":
-            blockers = unions.setdefault(node.name, len(unions) + 1)
-        elif len(waits) > 1:
-            blockers = unions.setdefault(frozenset(waits), len(unions) + 1)
-        else:
-            blockers = max(waits, default=0)
-        place = _Place(0, node.attrs.get("_wave", 0), blockers)
+        place = _Place(0, node.attrs.get("_wave", 0))
         for name, other in before:
-            is_apart = other[1:] != place[1:] or name in cuts
+            is_apart = other.wave != place.wave or name in cuts
             level = other.level + (is_apart or name in outsiders or node.name in outsiders)
             place = place._replace(level=level) if level > place.level else place
         while sizes[place] >= MOST_NODES:
@@ -139,7 +166,7 @@ def _sink(
             others = (places[name] for name, is_inside in zip(later, inside) if not is_inside)
             if (
                 any(inside)
-                and all(other.level > first.level and first[1:] == own[1:] for other in others)
+                and all(other.level > first.level and first.wave == own.wave for other in others)
                 and sizes[first] < 2 * MOST_NODES
             ):
                 places[node.name] = first
@@ -166,7 +193,11 @@ class _Outliner:
         self._may_be_dead: set[str] = set()
         for node in graph:
             sources = (*(ref.node for ref in node.inputs), *node.controls)
-            if node.op in ("Switch", "_Recv", "_Arg") or not self._may_be_dead.isdisjoint(sources):
+            if (
+                node.op in MAY_GIVE_DEAD
+                or node.attrs.get("_mortal")
+                or not self._may_be_dead.isdisjoint(sources)
+            ):
                 self._may_be_dead.add(node.name)
 
     def rewritten(self, make_runner: Callable[[Graph], Callable[..., Any]]) -> Graph:
@@ -216,9 +247,10 @@ class _Outliner:
         imports: dict[Ref, Node] = {}
         waits: list[str] = []
 
-        def imported(outer: Ref, dtype: DType) -> str:
+        def imported(outer: Ref, dtype: DType, is_mortal: bool) -> str:
             if outer not in imports:
-                imports[outer] = argument(f"{region}/_in{len(imports)}", len(imports), dtype)
+                entry = argument(f"{region}/_in{len(imports)}", len(imports), dtype)
+                imports[outer] = entry.with_attrs(_mortal=is_mortal)
                 inner[imports[outer].name] = imports[outer]
             return imports[outer].name
 
@@ -232,11 +264,17 @@ class _Outliner:
             inputs = tuple(
                 ref
                 if is_local(ref.node)
-                else Ref(imported(self._from_outside(ref), self._graph.dtype(ref)))
+                else Ref(
+                    imported(
+                        self._from_outside(ref),
+                        self._graph.dtype(ref),
+                        ref.node in self._may_be_dead,
+                    )
+                )
                 for ref in node.inputs
             )
             controls = tuple(
-                name if is_local(name) else imported(self._token(name), dtypes.bool)
+                name if is_local(name) else imported(self._token(name), dtypes.bool, True)
                 for name in node.controls
                 if is_local(name) or name in self._may_be_dead
             )

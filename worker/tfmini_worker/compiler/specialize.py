@@ -17,7 +17,7 @@ from tfmini_core.errors import OpError
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.schema import ShapeContext, grouped
 from tfmini_core.shapes import Shape
-from tfmini_worker.compiler.lowering import Lowering, all_lowerings, can_lower
+from tfmini_worker.compiler.lowering import NATIVE_TYPES, Lowering, all_lowerings, can_lower
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Slot, Trace, Unknown
 from tfmini_worker.environment import DEAD
@@ -174,7 +174,7 @@ def _check_types(node: Node, inputs: Sequence[Any]) -> None:
         if isinstance(tensor, Tensor):
             fits = tensor.dtype == dtype.numpy and isinstance(value, Slot) == dtype.is_ref
         else:
-            fits = value is DEAD or not dtype.is_numpy_compatible
+            fits = value is DEAD or dtype.base_dtype not in NATIVE_TYPES
         if not fits:
             raise Refusal("an input is not of the type that the node declares")
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.transpose import emit_transpose
 from tfmini_worker.compiler.steps import Call, Map, Out, Pointer, Step
 from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
 from tfmini_worker.environment import Environment
@@ -21,6 +22,7 @@ from tfmini_worker.variable import Variable
 Formula: TypeAlias = Callable[..., Any]
 
 _MOST_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset would overflow
+_LEAST_TURNED = 256
 
 
 class Refusal(Exception):
@@ -106,7 +108,12 @@ class Trace:
     def copied(self, x: Tensor) -> Tensor:
         """A dense tensor of its own, which later steps may change."""
         result = self.empty(x.shape, x.dtype, x.rows)
-        self.copy(result, x)
+        if order := _turned_order(x):
+            stored = x.transposed(order)
+            back = tuple(order.index(axis) for axis in range(x.rank))
+            self.call(emit_transpose, stored.shape, back, stored, Out(result))
+        else:
+            self.copy(result, x)
         return result
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -160,7 +167,7 @@ class Trace:
         if any(x.shape != shape for x in outputs):
             raise ValueError("the outputs of a map differ in shape")
         rows = _common_rows([*outputs, *inputs], shape)
-        reads = [x.broadcast(shape) for x in inputs]
+        reads = [(self.dense(x) if _turned_order(x) else x).broadcast(shape) for x in inputs]
         if size:
             options = tuple(keywords.items())
             self._add(Map(self.node, formula, reads, list(outputs), can_fail, options, size, rows))
@@ -232,6 +239,14 @@ class Trace:
 def _required(e: Emitter, holds: Lanes) -> Lanes:
     e.require(holds)
     return holds
+
+
+def _turned_order(x: Tensor) -> list[int] | None:
+    """The order of axes that makes `x` dense, if it is a transpose that a loop would read slowly."""
+    if x.rank < 2 or x.strides[-1] == 1 or x.rows or x.size < _LEAST_TURNED:
+        return None
+    order = sorted(range(x.rank), key=lambda axis: -x.strides[axis])
+    return order if x.access.runs[0][1] > 1 and x.transposed(order).is_dense else None
 
 
 def _common_rows(tensors: Sequence[Tensor], shape: Sequence[int]) -> Rows | None:

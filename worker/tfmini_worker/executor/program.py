@@ -16,7 +16,9 @@ from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
 from tfmini_worker.executor.run import Run
-from tfmini_worker.executor.units import KernelUnit, RecvUnit, SendUnit, Unit
+from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, Unit
+
+MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
 
 
 class Program:
@@ -34,22 +36,14 @@ class Program:
         self.results = [self._slots[ref] for ref in graph.results]
         self.units = self._make_units()
         self.missing = [0] * len(self.units)  # each unit's in-degree
-        self.readers : list[int] = []  # how many each slot has
+        self.readers: list[int] = []  # how many each slot has
         self._wire()
         self.roots = [index for index, count in enumerate(self.missing) if not count]
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
-        """The results, which may be views of the arguments, of constants or of variables."""
+        """The results, which may be DEAD, or views of the arguments, constants or variables."""
         with np.errstate(all="ignore"):
-            results = Run(self, args, step).finish()
-        for ref, value in zip(self.graph.results, results):
-            if value is DEAD:
-                raise InvalidArgumentError.at(
-                    self.graph.nodes[ref.node],
-                    "it has no value, because it is in a branch that was not taken",
-                    "use the result of tf.cond, not a tensor from inside it",
-                )
-        return results
+            return Run(self, args, step).finish()
 
     def _new_slot(self) -> int:
         self.values.append(None)
@@ -69,20 +63,28 @@ class Program:
                     self.values[self._slots[Ref(node.name, port)]] = value
             elif node.op != "_Arg":
                 units.append(_kernel_unit(node, self.env))
-        edges = [(SendUnit if op == "_Send" else RecvUnit)(nodes) for (op, _), nodes in messages.items()]
+        edges = [
+            (SendUnit if op == "_Send" else RecvUnit)(nodes) for (op, _), nodes in messages.items()
+        ]
         return [*edges, *units]
 
     def _wire(self) -> None:
         owners = {node.name: index for index, unit in enumerate(self.units) for node in unit.nodes}
         mortal: set[str] = set()
         for node in self.graph:
-            if node.op in ("Switch", "_Recv") or not mortal.isdisjoint(node.predecessors):
+            if (
+                node.op in MAY_GIVE_DEAD
+                or node.attrs.get("_mortal")
+                or not mortal.isdisjoint(node.predecessors)
+            ):
                 mortal.add(node.name)
         for index, unit in enumerate(self.units):
             for node in unit.nodes:
                 unit.inputs += [self._slots[ref] for ref in node.inputs]
                 unit.outputs += [self._slots[Ref(node.name, p)] for p in range(len(node.dtypes))]
-            before = {owners[name] for node in unit.nodes for name in node.predecessors if name in owners}
+            before = {
+                owners[name] for node in unit.nodes for name in node.predecessors if name in owners
+            }
             for other in before:
                 self.units[other].successors.append(index)
             self.missing[index] = len(before)
@@ -90,7 +92,9 @@ class Program:
             if not unit.takes_dead and unit.node.name in mortal:
                 node = unit.node
                 unit.guards = [self._slots[ref] for ref in node.inputs if ref.node in mortal]
-                unit.guards += [self._fate(name, owners) for name in node.controls if name in mortal]
+                unit.guards += [
+                    self._fate(name, owners) for name in node.controls if name in mortal
+                ]
         self.readers = [0] * len(self.values)
         for unit in self.units:
             for slot in unit.inputs:
@@ -100,6 +104,8 @@ class Program:
 
     def _fate(self, name: str, owners: dict[str, int]) -> int:
         """The slot that holds DEAD if the node was."""
+        if name not in owners:  # an argument
+            return self._slots[Ref(name)]
         unit = self.units[owners[name]]
         if isinstance(unit, RecvUnit) or unit.node.op == "Merge":
             return self._slots[Ref(name)]
@@ -110,7 +116,7 @@ class Program:
 
 def _kernel_unit(node: Node, env: Environment) -> KernelUnit:
     try:
-        return KernelUnit(node, env)
+        return (RegionUnit if node.op == "_Region" else KernelUnit)(node, env)
     except Exception as error:
         raise as_op_error(error).located(node) from error.__cause__
 
@@ -124,6 +130,18 @@ def evaluate(node: Node, inputs: Sequence[Any], env: Environment) -> list[Any]:
             return list(unit.unpack(unit.run(args, Step(Cancellation()))))
     except Exception as error:
         raise as_op_error(error).located(node) from error.__cause__
+
+
+def refuse_dead(graph: Graph, results: list[Any]) -> list[Any]:
+    """The graph's results, if it has them all."""
+    for ref, value in zip(graph.results, results):
+        if value is DEAD:
+            raise InvalidArgumentError.at(
+                graph.nodes[ref.node],
+                "it has no value, because it is in a branch that was not taken",
+                "use the result of tf.cond, not a tensor from inside it",
+            )
+    return results
 
 
 def owned(results: list[Any]) -> list[Array]:

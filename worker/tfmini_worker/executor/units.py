@@ -62,7 +62,7 @@ class KernelUnit(Unit):
         self._checked: list[Any] | None = None
         self._count = len(node.dtypes)
         self.waits = schema.effect is Effect.BLOCKING
-        self.takes_dead = node.op in ("Merge", "ControlTrigger")
+        self.takes_dead = node.op in ("Merge", "ControlTrigger", "_Region")
         self.own_thread = node.op == "_While" and _may_wait(node)
 
     def prepare(self, args: list[Any]) -> None:
@@ -93,6 +93,20 @@ class KernelUnit(Unit):
         return [each if type(each) is np.ndarray else _as_value(each) for each in result]
 
 
+class RegionUnit(KernelUnit):
+    """A region checks its own arguments, and its code brings its own threads."""
+
+    def prepare(self, args: list[Any]) -> None:
+        return None
+
+    def run(self, args: list[Any], step: Step) -> Any:
+        return self._kernel(args, step=step)
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        values: Sequence[Any] = result
+        return values
+
+
 def _as_value(result: Any) -> Any:
     """NumPy gives scalars where we want arrays of rank 0."""
     if isinstance(result, bytes):
@@ -113,7 +127,11 @@ class _MessageUnit(Unit):
         self.receiver = task_of(self.node.attrs["recv_device"])
 
     def _key(self, step: Step) -> str:
-        return ":".join([self._message, *map(str, step.iteration)]) if step.iteration else self._message
+        return (
+            ":".join([self._message, *map(str, step.iteration)])
+            if step.iteration
+            else self._message
+        )
 
     def _mailbox(self, step: Step) -> Mailbox:
         if step.mailbox is None:

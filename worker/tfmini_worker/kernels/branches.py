@@ -1,4 +1,4 @@
-"""Switch, Merge and the loop."""
+"""Switch, Merge, the loop, and the region that the compiler makes."""
 
 import itertools
 from typing import Any
@@ -8,8 +8,8 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.environment import DEAD, Environment, Step
-from tfmini_worker.executor import Program
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
+from tfmini_worker.tiering import Runner, make_body_runner
 
 
 @kernel("Switch")
@@ -27,18 +27,23 @@ def merge(inputs: list[Any]) -> tuple[Any, Any]:
 
 @kernel_factory("_While")
 def loop(node: Node, env: Environment) -> Kernel:
-    cond, body = Program(node.attrs["cond"], env), Program(node.attrs["body"], env)
+    cond, body = (make_body_runner(node.attrs[name], env) for name in ("cond", "body"))
 
     def run(variables: list[Any], captured: list[Any], *, step: Step) -> list[Any]:
         for number in itertools.count():
             step.cancellation.check()
             iteration = step.in_iteration(number)
-            (predicate,) = cond.run(variables + captured, iteration)
+            (predicate,) = cond(variables + captured, iteration)
             if predicate.shape:
                 raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
             if not predicate:
                 break
-            variables = body.run(variables + captured, iteration)
+            variables = body(variables + captured, iteration)
         return variables
 
     return run
+
+
+@kernel("_Region")
+def region(inputs: list[Any], *, runner: Runner, step: Step) -> list[Any]:
+    return runner(inputs, step)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class TensorArray:
             self.element_shape = shape
             for index, value in zip(indices, values):
                 earlier = self.values.get(index)
-                self.values[index] = value if earlier is None else np.asarray(earlier + value)
+                self.values[index] = value if earlier is None else self.add(earlier, value)
                 self.written[index] = value.shape
                 self.size = max(self.size, index + 1)
 
@@ -56,6 +56,35 @@ class TensorArray:
         with self.lock:
             self._check_use(dtype.numpy)
             return [self._take(index) for index in indices]
+
+    def gradient(self, source: str) -> TensorArray:
+        """The array in which this one's gradients add up."""
+        with self.lock:
+            if source not in self.gradients:
+                self.gradients[source] = replace(
+                    self,
+                    name=f"{self.name}@{source}",
+                    dynamic_size=False,
+                    clear_after_read=False,
+                    identical_element_shapes=False,
+                    primal=self,
+                    values={},
+                    written={},
+                    gradients={},
+                    closed=False,
+                    lock=threading.Lock(),
+                )
+            found = self.gradients[source]
+            found.size = self.size  # which may have grown since the last look-up
+        return found
+
+    # The compiler keeps its own kind of tensor in a subclass, which replaces these two.
+
+    def add(self, earlier: Array, value: Array) -> Array:
+        return np.asarray(earlier + value)
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return np.full(shape, b"" if self.dtype.numpy.hasobject else 0, self.dtype.numpy)
 
     def _check_use(self, dtype: np.dtype[Any]) -> None:
         if self.closed:
@@ -95,7 +124,7 @@ class TensorArray:
                 f"has not been written at index {index}",
                 "write it first, or give a full element_shape to read zeros",
             )
-        return np.full(shape, b"" if self.dtype.numpy.hasobject else 0, self.dtype.numpy)
+        return self.zeros(shape)
 
     def _shape_at(self, index: int) -> Shape:
         if index in self.written or self.primal is None:
@@ -125,14 +154,7 @@ def create(
 
 @kernel("TensorArrayGradV3")
 def gradients(array: TensorArray, flow: Array, *, source: str) -> tuple[TensorArray, Array]:
-    with array.lock:
-        if source not in array.gradients:
-            array.gradients[source] = TensorArray(
-                f"{array.name}@{source}", array.dtype, 0, array.element_shape, primal=array
-            )
-        found = array.gradients[source]
-        found.size = array.size  # which may have grown since the last look-up
-    return found, _FLOW
+    return array.gradient(source), _FLOW
 
 
 @kernel("TensorArrayWriteV3")

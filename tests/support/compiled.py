@@ -1,0 +1,57 @@
+"""Compares compiled runs with the NumPy reference, and looks at what the compiler made."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+
+import tfmini as tf
+from tests.support.differential import assert_same
+from tests.support.runtime import open_session
+from tfmini_worker.compiler.executable import Executable
+
+
+@contextlib.contextmanager
+def native_calls():
+    """A list that gets the Executable of each native call that succeeds."""
+    calls, original = [], Executable.__call__
+
+    def record(self, *args):
+        results = original(self, *args)
+        if results is not None:
+            calls.append(self)
+        return results
+
+    with mock.patch.object(Executable, "__call__", record):
+        yield calls
+
+
+def compare(build, *args, runs=1, tolerance=None, **path):
+    """Checks what `build` gives, and all variables, and returns the last run's native calls.
+
+    `build` gets a placeholder of known rank for each array.
+    """
+    args = [np.asarray(arg) for arg in args]
+    with tf.Graph().as_default():
+        tf.set_random_seed(1)
+        inputs = [tf.placeholder(arg.dtype, [None] * arg.ndim) for arg in args]
+        fetches, feeds, outcomes = build(*inputs), dict(zip(inputs, args)), []
+        for jit in (False, True):
+            with open_session(jit=jit, **path) as session, native_calls() as calls:
+                session.run(tf.global_variables_initializer())
+                values = []
+                for _ in range(runs):
+                    calls.clear()
+                    values.append(session.run(fetches, feeds))
+                last = list(calls)
+                values.append(session.run(tf.global_variables()))
+            outcomes.append([value for value in tf.nest.flatten(values) if value is not None])
+    for index, (want, got) in enumerate(zip(*outcomes, strict=True)):
+        assert_same(got, want, f"value {index}", tolerance)
+    return last
+
+
+def kernel_count(calls):
+    """Of a step that is one native call."""
+    (call,) = calls
+    return len(call.kernel_nodes)

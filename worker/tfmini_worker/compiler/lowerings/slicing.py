@@ -1,0 +1,93 @@
+"""Lowers the ops that cut tensors, which make views, and those that join or pad them.
+
+A join copies each piece into its part of the result. Fusion then has the loop that computes a
+piece store it there in the first place.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from tfmini_core.dtypes import Array
+from tfmini_core.ir import Node
+from tfmini_core.ops.array_slicing import strided_key
+from tfmini_worker.compiler.lowering import lowering
+from tfmini_worker.compiler.tensors import Sizes, Tensor
+from tfmini_worker.compiler.trace import Refusal, Trace
+
+
+def _pieces(x: Tensor, axis: int, shapes: Sequence[Sizes]) -> list[Tensor]:
+    edges = itertools.accumulate((shape[axis] for shape in shapes), initial=0)
+    return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(edges)]
+
+
+def _joined(t: Trace, values: Sequence[Tensor], axis: int, shape: Sizes) -> Tensor:
+    if len(values) == 1:
+        return values[0]
+    result = t.empty(shape, values[0].dtype, in_parts=True)
+    for piece, value in zip(_pieces(result, axis, [x.shape for x in values]), values):
+        t.copy(piece, value)
+    return result
+
+
+@lowering("ConcatV2", static=[1])
+def concat(t: Trace, values: list[Tensor], axis: Array, *, out: Sizes) -> Tensor:
+    return _joined(t, values, axis.item(), out)
+
+
+@lowering("Pack")
+def pack(t: Trace, values: Sequence[Tensor], *, axis: int, out: Sizes) -> Tensor:
+    before = [slice(None)] * (axis % len(out))
+    return _joined(t, [x.sliced(*before, None) for x in values], axis, out)
+
+
+@lowering("Split", static=[0])
+def split(t: Trace, axis: Array, value: Tensor, *, outs: list[Sizes]) -> list[Tensor]:
+    return _pieces(value, axis.item(), outs)
+
+
+@lowering("SplitV", static=[1, 2])
+def split_v(t: Trace, value: Tensor, _: Array, axis: Array, *, outs: list[Sizes]) -> list[Tensor]:
+    return _pieces(value, axis.item(), outs)
+
+
+@lowering("Unpack")
+def unpack(t: Trace, value: Tensor, *, axis: int, num: int) -> list[Tensor]:
+    return [value.along(axis, index) for index in range(num)]
+
+
+@lowering("Slice", static=[1, 2])
+def slice_(t: Trace, x: Tensor, begin: Array, _: Array, *, out: Sizes) -> Tensor:
+    return x.sliced(*(slice(start, start + size) for start, size in zip(begin.tolist(), out)))
+
+
+@lowering("StridedSlice", static=[1, 2, 3])
+def strided_slice(t: Trace, x: Tensor, *bounds: Array, node: Node) -> Tensor:
+    key = strided_key(node.attrs, *(tuple(each.tolist()) for each in bounds))
+    at, skipped = key.index(...), x.rank - (len(key) - key.count(None) - 1)
+    return x.sliced(*key[:at], *[slice(None)] * skipped, *key[at + 1 :])
+
+
+@lowering("StridedSliceGrad", static=[0, 1, 2, 3])
+def strided_slice_grad(
+    t: Trace, _: Array, begin: Array, end: Array, step: Array, dy: Tensor, *, node: Node, out: Sizes
+) -> Tensor:
+    result = t.copied(t.full(out, 0, dy.dtype))
+    window = strided_slice(t, result, begin, end, step, node=node)
+    if window.shape != dy.shape:
+        raise Refusal("the gradient does not fit the slice")
+    t.copy(window, dy)
+    return result
+
+
+@lowering("Pad", "PadV2", static=[1])
+def pad(t: Trace, x: Tensor, paddings: Array, value: Tensor | None = None, *, out: Sizes) -> Tensor:
+    result = inside = t.empty(out, x.dtype, in_parts=True)
+    filler = value or t.constant(0, x.dtype)
+    for axis, (before, size) in enumerate(zip(paddings[:, 0].tolist(), x.shape)):
+        t.copy(inside.along(axis, slice(before)), filler)
+        t.copy(inside.along(axis, slice(before + size, None)), filler)
+        inside = inside.along(axis, slice(before, before + size))
+    t.copy(inside, x)
+    return result

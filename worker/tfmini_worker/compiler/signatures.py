@@ -1,0 +1,69 @@
+"""Says which arguments one variant of a graph's code can serve.
+
+Code is specialised on each argument's layout. Two things are learnt along the way: which values it
+must also depend on, such as a predicate, and which numbers of rows it should not.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tfmini_worker.environment import DEAD
+
+_LEAST_CAPACITY = 64
+
+layout = operator.attrgetter("shape", "strides", "dtype")
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    keyed: frozenset[int] = frozenset()  # the arguments whose values are compiled in
+    # The arguments that may have any number of rows, up to the capacity.
+    varying: frozenset[int] = frozenset()
+    capacity: int = _LEAST_CAPACITY
+    is_plain: bool = field(init=False)  # whether the key is just the layouts
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_plain", not (self.keyed or self.varying))
+
+    def key(self, args: Sequence[Any]) -> Hashable:
+        """Equal for arguments that one variant can serve."""
+        parts: list[Hashable] = []
+        first_of_length: dict[int, int] = {}
+        for index, x in enumerate(args):
+            if not isinstance(x, np.ndarray):
+                parts.append(x is DEAD)
+            elif index in self.keyed:
+                parts.append((layout(x), x.tobytes()))
+            elif self.varies(index, x):
+                twin = first_of_length.setdefault(len(x), index)
+                parts.append((self.capacity, twin, x.shape[1:], x.strides, x.dtype))
+            else:
+                parts.append(layout(x))
+        return tuple(parts)
+
+    def varies(self, index: int, x: Any) -> bool:
+        return index in self.varying and index not in self.keyed and 0 < _rows(x) <= self.capacity
+
+    def widened(self, args: Sequence[Any], earlier: Sequence[int]) -> Signature:
+        """Allows for the numbers of rows that differ from the `earlier` ones."""
+        now = count_rows(args)
+        changed = {i for i, pair in enumerate(zip(now, earlier)) if 0 < min(pair) < max(pair)}
+        varying = self.varying | changed
+        longest = max((now[index] for index in varying), default=0)
+        if longest > self.capacity:
+            return replace(self, varying=varying, capacity=1 << (longest * 9 // 8).bit_length())
+        return self if varying == self.varying else replace(self, varying=varying)
+
+
+def count_rows(args: Sequence[Any]) -> list[int]:
+    return list(map(_rows, args))
+
+
+def _rows(x: Any) -> int:
+    return len(x) if isinstance(x, np.ndarray) and x.ndim and not x.dtype.hasobject else 0
