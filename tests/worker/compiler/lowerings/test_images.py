@@ -26,3 +26,22 @@ def test_depthwise_convolution_and_average_pooling():
     check_op(
         build, rand(2, 7, 6, 5), rand(3, 2, 5, 2), compiled=[*depthwise, "AvgPool", "AvgPoolGrad"]
     )
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_fused_batch_normalization(is_training):
+    def build(tf, x, scale, offset):
+        estimates = [] if is_training else [tf.fill([11], 0.5), tf.fill([11], 2.0)]
+        return tf.nn.fused_batch_norm(x, scale, offset, *estimates, is_training=is_training)
+
+    compiled = ["FusedBatchNormV3", "FusedBatchNormGradV3"]
+    check_op(build, rand(5, 9, 7, 11), rand(11), rand(11), compiled=compiled)
+
+
+@pytest.mark.parametrize(("radius", "beta"), [(2, 0.75), (20, 0.5), (0, 0.3)])
+def test_local_response_normalization(radius, beta):
+    check_op(
+        lambda tf, x: tf.nn.lrn(x, radius, 1.5, 0.2, beta),
+        rand(2, 3, 4, 11),
+        compiled=["LRN", "LRNGrad"],
+    )

@@ -24,7 +24,7 @@ from tfmini_worker.compiler.trace import Refusal, Slot, Trace
 
 
 class _Gather(NamedTuple):
-    """`[batch, outer, rows, width]` at indices `[batch, picks]`. Sizes are the most there can be."""
+    """`[batch, outer, rows, width]` at indices `[batch, picks]`. No size can be larger."""
 
     batch: int
     outer: int

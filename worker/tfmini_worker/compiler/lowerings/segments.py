@@ -19,7 +19,7 @@ from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Rows, Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace
 
-_KINDS: dict[str, Kind] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
+SEGMENT_KINDS: dict[str, Kind] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # as a multiplier, it spreads ids over the high bits
 _SHARED_WIDTH = 64  # for narrower rows, reading every id on every thread costs more than it gains
 
@@ -71,12 +71,16 @@ def _emit_unique(
     f.store(found.get(), count)
 
 
-@lowering(*(f"UnsortedSegment{name}" for name in _KINDS), any_rows=True)
+@lowering(*(f"UnsortedSegment{name}" for name in SEGMENT_KINDS), any_rows=True)
 def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node: Node) -> Tensor:
+    kind = SEGMENT_KINDS[node.op.removeprefix("UnsortedSegment")]
+    return reduce_segments(t, kind, data, ids, as_length(t, count))
+
+
+def as_length(t: Trace, count: Tensor) -> int | Rows:
+    """A number of rows that is known, or that is the length of some other tensor."""
     length = count.buffer.sizes.get(count.offset) if count.known is None else None
-    if length is None:
-        length = int(t.need(count))
-    return reduce_segments(t, _KINDS[node.op.removeprefix("UnsortedSegment")], data, ids, length)
+    return int(t.need(count)) if length is None else length
 
 
 @lowering("ScatterNd", static=[2], accepts=lambda node: not node.attrs["bad_indices_policy"])
@@ -92,7 +96,7 @@ def scatter_nd(
 
 
 def reduce_segments(t: Trace, kind: Kind, data: Tensor, ids: Tensor, length: int | Rows) -> Tensor:
-    """`length` rows, each the reduction of those with its id, in order. A negative id is dropped."""
+    """`length` rows, each the reduction of those with its id, in order. Negative ids drop out."""
     if data.rows is not ids.rows or (ids.rows and ids.rank > 1):
         raise Refusal("the data and the ids may differ in their number of rows")
     rows, row = length if isinstance(length, Rows) else None, data.shape[ids.rank :]

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.differential import check_op, rand
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(), (3, 7), (101, 173)])
+def test_draws_follow_tensorflows_stream_from_run_to_run(dtype, shape):
+    def build(tf):
+        return (
+            tf.random_uniform(shape, dtype=dtype, seed=3),
+            tf.random_normal(shape, dtype=dtype, seed=4),
+        )
+
+    check_op(build, order=0, runs=2, compiled=["RandomUniform", "RandomStandardNormal"])
+
+
+def test_dropout_and_its_gradient_share_one_mask():
+    check_op(
+        lambda tf, x: tf.nn.dropout(x, rate=0.3, seed=5),
+        rand(13, 37),
+        runs=2,
+        compiled=["RandomUniform"],
+    )
