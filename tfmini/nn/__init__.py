@@ -1,1 +1,10 @@
 """`tf.nn`: the ops of neural networks."""
+
+from tfmini.nn.candidates import *
+from tfmini.nn.embedding import *
+from tfmini.nn.sampled_losses import *
+from tfmini.ops.array import depth_to_space as depth_to_space
+from tfmini.ops.array import in_top_k as in_top_k
+from tfmini.ops.array import space_to_batch as space_to_batch
+from tfmini.ops.array import space_to_depth as space_to_depth
+from tfmini.ops.array import top_k as top_k

@@ -17,13 +17,18 @@ from tfmini_core import dtypes, shapes
 __all__ = ["batch_gather", "boolean_mask", "gather", "gather_nd"]
 
 
-def beside_variable(tensor: Tensor) -> AbstractContextManager[None]:
-    """Places new ops with the variable that `tensor` reads, if it reads one, so that none moves."""
+def variable_behind(tensor: Tensor) -> Operation | None:
+    """The variable whose value `tensor` is, even inside a branch or a loop."""
     op = tensor.op
     while op.type in ("Identity", "Enter", "RefEnter", "Switch", "RefSwitch", "ReadVariableOp"):
         op = op.inputs[0].op
-    is_variable = op.type in ("VariableV2", "VarHandleOp")
-    return op.graph.colocate_with(op, ignore_existing=True) if is_variable else nullcontext()
+    return op if op.type in ("VariableV2", "VarHandleOp") else None
+
+
+def _beside_variable(tensor: Tensor) -> AbstractContextManager[None]:
+    """Places new ops with the variable that `tensor` reads, if it reads one, so that none moves."""
+    op = variable_behind(tensor)
+    return nullcontext() if op is None else op.graph.colocate_with(op, ignore_existing=True)
 
 
 def gather(
@@ -43,7 +48,7 @@ def gather(
         indices = convert_to_tensor(shaping.as_integers(indices), name="indices")
         if axis is None:
             axis = batch_dims
-        with beside_variable(params):
+        with _beside_variable(params):
             return build_op("GatherV2", params, indices, axis, batch_dims=batch_dims, name=scope)
 
 
@@ -66,7 +71,8 @@ def _gather_grad(op: Operation, g: Tensor) -> list[Tensor | IndexedSlices | None
     return [_scatter_along(params, indices, g, axis, batch_dims), None, None]
 
 
-def _shape_in_place(params: Tensor) -> Tensor:
+def shape_in_place(params: Tensor) -> Tensor:
+    """The shape of a tensor that may be too large to send to where its shape is wanted."""
     if shapes.is_known(params.static_shape):
         return array.shape(params)
     with params.graph.colocate_with(params, ignore_existing=True):
@@ -75,7 +81,7 @@ def _shape_in_place(params: Tensor) -> Tensor:
 
 def rows_of(params: Tensor, indices: Tensor, values: Tensor) -> IndexedSlices:
     """The gradient of `params` that is `values` in the rows at `indices`, which have any shape."""
-    dense_shape = _shape_in_place(params)
+    dense_shape = shape_in_place(params)
     if indices.shape.rank != 1:
         row = None if params.static_shape is None else params.static_shape[1:]
         if shapes.is_known(row) and 0 not in row:
@@ -92,7 +98,7 @@ def _scatter_along(
     params: Tensor, indices: Tensor, g: Tensor, axis: Any, batch_dims: int
 ) -> Tensor:
     """Sees `params` as [batch, outer, length, inner], and sums `g` into it along `length`."""
-    shape = _shape_in_place(params)
+    shape = shape_in_place(params)
     batch, outer, inner, picks = (
         math.reduce_prod(sizes, 0)
         for sizes in (
@@ -121,7 +127,7 @@ def gather_nd(
         indices = convert_to_tensor(indices, name="indices")
         if batch_dims:
             indices = _with_batch_coordinates(params, indices, int(get_static_value(batch_dims)))
-        with beside_variable(params):
+        with _beside_variable(params):
             return build_op("GatherNd", params, indices, name=scope)
 
 
@@ -144,7 +150,7 @@ def _gather_nd_grad(op: Operation, g: Tensor) -> tuple[Tensor | IndexedSlices, N
     params, indices = op.inputs
     if indices.static_shape is not None and indices.static_shape[1:] == (1,):
         return rows_of(params, array.squeeze(indices, 1), g), None
-    shape = math.cast(_shape_in_place(params), indices.dtype.base_dtype)
+    shape = math.cast(shape_in_place(params), indices.dtype.base_dtype)
     if indices.shape.rank == 1:  # ScatterNd could take a lone vector for a column of indices
         indices, g = indices[None], g[None]
     return build_op("ScatterNd", indices, g, shape), None

@@ -20,6 +20,7 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.ops import array, math
+from tfmini.ops.math.families import renamed
 from tfmini_core import dtypes, shapes
 
 __all__ = [
@@ -40,13 +41,6 @@ __all__ = [
 ]
 
 no_gradient("Shape", "ShapeN", "Size", "Rank", "BroadcastArgs", "BroadcastGradientArgs", "Bitcast")
-
-
-def either_spelling(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """The value of an argument that has a new name and an old one."""
-    if value is not None and old_value is not None:
-        raise ValueError(f"'{old_name}' is the old name of '{name}'; give only one of them")
-    return old_value if value is None else value
 
 
 def as_integers(value: TensorLike, dtype: Any = dtypes.int32) -> TensorLike:
@@ -162,7 +156,7 @@ def expand_dims(
     input: TensorLike, axis: TensorLike = None, name: str | None = None, dim: TensorLike = None
 ) -> Tensor:
     """Inserts an axis of size 1."""
-    axis = either_spelling("axis", axis, "dim", dim)
+    axis = renamed("axis", axis, "dim", dim)
     if axis is None:
         raise ValueError("tf.expand_dims needs an axis")
     return build_op("ExpandDims", input, axis, name=name)
@@ -172,7 +166,7 @@ def squeeze(
     input: TensorLike, axis: Any = None, name: str | None = None, squeeze_dims: Any = None
 ) -> Tensor:
     """Removes these axes of size 1, or all such axes."""
-    axis = either_spelling("axis", axis, "squeeze_dims", squeeze_dims)
+    axis = renamed("axis", axis, "squeeze_dims", squeeze_dims)
     axes = axis if axis is None or hasattr(axis, "__len__") else [axis]
     return build_op("Squeeze", input, squeeze_dims=axes, name=name)
 

@@ -8,7 +8,8 @@ from tfmini.framework.build import TensorLike, build_op, build_operation, consta
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
-from tfmini.ops.array import joining, shaping
+from tfmini.ops.array import joining
+from tfmini.ops.math.families import renamed
 from tfmini.ops.sparse.tensor import SparseTensor, SparseTensorValue, as_sparse
 from tfmini_core import dtypes
 
@@ -36,7 +37,7 @@ def _is_sparse(value: Any) -> bool:
 
 def sparse_add(a: Any, b: Any, threshold: Any = None, thresh: Any = None) -> Any:
     """The sum, which is sparse if both are. Sums smaller than `threshold` are then dropped."""
-    threshold = shaping.either_spelling("threshold", threshold, "thresh", thresh)
+    threshold = renamed("threshold", threshold, "thresh", thresh)
     if not _is_sparse(a):
         a, b = b, a
     x = as_sparse(a)
@@ -179,8 +180,8 @@ def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
         reduction_axes: TensorLike = None,
         keep_dims: bool | None = None,
     ) -> Tensor | SparseTensor:
-        axis = shaping.either_spelling("axis", axis, "reduction_axes", reduction_axes)
-        keeps = shaping.either_spelling("keepdims", keepdims, "keep_dims", keep_dims)
+        axis = renamed("axis", axis, "reduction_axes", reduction_axes)
+        keeps = renamed("keepdims", keepdims, "keep_dims", keep_dims)
         x = as_sparse(sp_input)
         with op_scope(None, op_type, [x]) as scope:
             if axis is None:

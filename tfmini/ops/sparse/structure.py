@@ -11,6 +11,7 @@ from tfmini.framework.static_value import get_static_value, partial_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
 from tfmini.ops.array import joining, shaping
+from tfmini.ops.math.families import renamed
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini_core import dtypes
 from tfmini_core.ops import array_shaping, array_slicing
@@ -88,8 +89,8 @@ def sparse_concat(
     expand_nonconcat_dims: bool | None = None,
 ) -> SparseTensor:
     """Joins sparse tensors along an axis. Their other sizes must agree, unless they may expand."""
-    axis = shaping.either_spelling("axis", axis, "concat_dim", concat_dim)
-    expands = shaping.either_spelling(
+    axis = renamed("axis", axis, "concat_dim", concat_dim)
+    expands = renamed(
         "expand_nonconcat_dims", expand_nonconcat_dims, "expand_nonconcat_dim", expand_nonconcat_dim
     )
     parts = [as_sparse(each) for each in sp_inputs]
@@ -117,7 +118,7 @@ def sparse_split(
     split_dim: TensorLike = None,
 ) -> list[SparseTensor]:
     """Cuts a sparse tensor into parts. If they cannot be equal, the first ones are one longer."""
-    axis = shaping.either_spelling("axis", axis, "split_dim", split_dim)
+    axis = renamed("axis", axis, "split_dim", split_dim)
     components = as_sparse(sp_input).components()
     op = build_operation("SparseSplit", axis, *components, num_split=num_split, name=name)
     return [SparseTensor(*op.outputs[part::num_split]) for part in range(num_split)]

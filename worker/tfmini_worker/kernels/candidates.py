@@ -1,0 +1,190 @@
+"""Kernels that sample classes. They read Philox's words in TensorFlow's order, to draw the same."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini_core.ir import Node
+from tfmini_worker import sampling
+from tfmini_worker.environment import Environment
+from tfmini_worker.kernels.indexing import check_indices
+from tfmini_worker.philox import Stream, counter_of
+from tfmini_worker.registry import Kernel, kernel, kernel_factory
+
+_BLOCKS_PER_SAMPLE = 512
+_MOST_DRAWS = 1 << 24  # in search of distinct classes, before giving up
+
+
+class _Distribution(Protocol):
+    support: int  # how many classes it can draw
+
+    def draw(self, stream: Stream, count: int) -> Array:
+        """The stream's first draws: `count` of them, less any that it rejects."""
+
+    def probability(self, classes: Array) -> Array: ...
+
+
+def _is_fair(words: Array, choices: int) -> Array:
+    """Which words to keep, so that their remainders by `choices` are equally likely."""
+    fair: Array = words >= 2 ** (8 * words.itemsize) % choices
+    return fair
+
+
+class _Uniform:
+    def __init__(self, attrs: Mapping[str, Any]) -> None:
+        self.support: int = attrs["range_max"]
+
+    def draw(self, stream: Stream, count: int) -> Array:
+        words = stream.words(2 * count).view("<u8")
+        return (words[_is_fair(words, self.support)] % self.support).astype(np.int64)
+
+    def probability(self, classes: Array) -> Array:
+        return np.full(classes.shape, 1 / self.support)
+
+
+class _LogUniform:
+    def __init__(self, attrs: Mapping[str, Any]) -> None:
+        self.support: int = attrs["range_max"]
+        self._log_range = math.log1p(self.support)
+
+    def draw(self, stream: Stream, count: int) -> Array:
+        exponents = sampling.uniform(stream, count, np.dtype(np.float64)) * self._log_range
+        return np.asarray((np.exp(exponents).astype(np.int64) - 1) % self.support)
+
+    def probability(self, classes: Array) -> Array:
+        return np.asarray(np.log1p(1 / (classes + 1)) / self._log_range)
+
+
+class _Unigram:
+    """Walker's alias method: pick a class evenly, then keep it or take its alias."""
+
+    def __init__(self, attrs: Mapping[str, Any]) -> None:
+        counts = np.array(_counts(attrs), np.float32)
+        weights = np.concatenate(
+            [np.zeros(attrs["num_reserved_ids"]), counts ** attrs["distortion"]]
+        )
+        if not 0 <= attrs["shard"] < attrs["num_shards"]:
+            raise ValueError(f"shard {attrs['shard']} is not in [0, {attrs['num_shards']})")
+        weights = weights[attrs["shard"] :: attrs["num_shards"]]
+        if len(weights) != attrs["range_max"]:
+            raise ValueError(
+                f"range_max is {attrs['range_max']}, but {len(weights)} ids have counts"
+            )
+        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+            raise ValueError("the counts must be finite and not negative, and one must be positive")
+        self.support = int(np.count_nonzero(weights))
+        self._probabilities: Array = weights / weights.sum()
+        self._keep, self._alias = _alias_table(weights)
+
+    def draw(self, stream: Stream, count: int) -> Array:
+        size, words = len(self._keep), stream.words(2 * count)
+        while not (fair := _is_fair(words[1::2], size)).all():
+            words = np.delete(words, 2 * fair.argmin() + 1)  # the next word takes its place
+        picks = (words[1::2] % size).astype(np.int64)
+        coins = (words[0::2][: len(picks)] & 0x7FFFFF) / 2**23
+        return np.where(coins < self._keep[picks], picks, self._alias[picks])
+
+    def probability(self, classes: Array) -> Array:
+        # A shard is asked about the other shards' classes too, which it never draws.
+        known = classes < len(self._keep)
+        return np.where(known, self._probabilities[classes * known], 0)
+
+
+def _counts(attrs: Mapping[str, Any]) -> list[float]:
+    path = attrs["vocab_file"]
+    if bool(path) == bool(attrs["unigrams"]):
+        raise ValueError("give exactly one of vocab_file and unigrams")
+    if not path:
+        return list(attrs["unigrams"])
+    try:
+        lines = Path(path).read_bytes().splitlines()
+    except OSError as error:
+        raise NotFoundError.of(f"cannot read the vocab_file {path}: {error.strerror}") from None
+    try:
+        return [float(line.rpartition(b",")[2]) for line in lines if line]
+    except ValueError as error:
+        raise ValueError(f"each line of {path} must end with a count: {error}") from None
+
+
+def _alias_table(weights: Array) -> tuple[Array, Array]:
+    shares = (weights * len(weights) / weights.sum()).tolist()
+    alias = list(range(len(shares)))
+    poor = [index for index, share in enumerate(shares) if share < 1]
+    rich = [index for index, share in enumerate(shares) if share >= 1]
+    while poor and rich:
+        taker, giver = poor.pop(), rich.pop()
+        alias[taker] = giver
+        shares[giver] = shares[giver] + shares[taker] - 1
+        (poor if shares[giver] < 1 else rich).append(giver)
+    return np.array(shares, np.float32), np.array(alias, np.int64)
+
+
+_DISTRIBUTIONS: dict[str, Callable[[Mapping[str, Any]], _Distribution]] = {
+    "UniformCandidateSampler": _Uniform,
+    "LogUniformCandidateSampler": _LogUniform,
+    "FixedUnigramCandidateSampler": _Unigram,
+}
+
+
+def _sample(source: _Distribution, stream: Stream, count: int, unique: bool) -> tuple[Array, int]:
+    """The samples, and how many draws it took to get them."""
+    if unique and count > source.support:
+        raise InvalidArgumentError.of(
+            f"cannot draw {count} distinct classes out of {source.support}",
+            "lower num_sampled, or pass unique=False",
+        )
+    attempt = 2 * count
+    while attempt <= max(_MOST_DRAWS, 64 * count):
+        draws = source.draw(stream, attempt)
+        kept = np.sort(np.unique(draws, return_index=True)[1]) if unique else np.arange(len(draws))
+        if len(kept) >= count:
+            return draws[kept[:count]], int(kept[count - 1]) + 1
+        attempt *= 4
+    raise InvalidArgumentError.of(
+        f"{len(draws)} draws found only {len(kept)} of {count} distinct classes",
+        "lower num_sampled, or flatten the counts with a distortion below 1",
+    )
+
+
+@kernel_factory(*_DISTRIBUTIONS)
+def sampler(node: Node, _: Environment) -> Kernel:
+    sources: list[_Distribution] = []  # made at the first run, so that a fault fails that step
+
+    def run(
+        true_classes: Array, *, num_sampled: int, unique: bool, range_max: int, env: Environment
+    ) -> tuple[Array, Array, Array]:
+        if not sources:
+            sources.append(_DISTRIBUTIONS[node.op](node.attrs))
+        check_indices(true_classes, range_max * node.attrs.get("num_shards", 1), "true_classes")
+        stream = counter_of(node, env).reserve(_BLOCKS_PER_SAMPLE * num_sampled)
+        sampled, draws = _sample(sources[0], stream, num_sampled, unique)
+
+        def expected_count(classes: Array) -> Array:
+            p = sources[0].probability(classes)
+            count = p * draws if draws == num_sampled else -np.expm1(draws * np.log1p(-p))
+            return count.astype(np.float32)
+
+        return sampled, expected_count(true_classes), expected_count(sampled)
+
+    return run
+
+
+@kernel("AllCandidateSampler")
+def all_candidates(true_classes: Array, *, num_sampled: int) -> tuple[Array, Array, Array]:
+    check_indices(true_classes, num_sampled, "true_classes")
+    ones = np.ones(num_sampled, np.float32)
+    return np.arange(num_sampled, dtype=np.int64), ones[true_classes], ones
+
+
+@kernel("ComputeAccidentalHits")
+def accidental_hits(true_classes: Array, sampled: Array) -> tuple[Array, Array, Array]:
+    # Of equal candidates, the last is the one that is hit.
+    order = sampled.argsort(kind="stable")
+    rows, columns = np.nonzero(np.isin(true_classes, sampled))
+    ids = order[sampled[order].searchsorted(true_classes[rows, columns], "right") - 1]
+    return rows.astype(np.int32), ids.astype(np.int64), np.full(len(ids), np.finfo(np.float32).min)
