@@ -5,6 +5,7 @@ import pytest
 
 import tfmini
 from tests.support import differential
+from tests.support.cluster import start_cluster, start_servers  # noqa: F401
 
 os.environ.setdefault("TFMINI_DEBUG", "verify")
 # Kept between runs, which makes the compiled tests quick, but apart from the user's own cache.

@@ -1,14 +1,28 @@
 """The one module that joins the client to the back end. It is imported only when one is needed."""
 
+from __future__ import annotations
+
+import atexit
+import threading
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from tfmini_core.devices import LOCAL_TASK
-from tfmini_core.services import MasterService, WorkerService
+from tfmini.client import targets
+from tfmini_core.addresses import Address
+from tfmini_core.cluster import ClusterSpec, Resolver
+from tfmini_core.devices import LOCAL_TASK, task_name
+from tfmini_core.errors import FailedPreconditionError
+from tfmini_core.services import MasterService, SessionOptions, WorkerService
+from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
+from tfmini_ps.server import ParameterServer
 from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate
 from tfmini_worker.service import Worker
+
+if TYPE_CHECKING:
+    from tfmini_core.rpc.worker_stub import RemoteWorker
 
 
 class _InProcessCluster:
@@ -24,4 +38,112 @@ class _InProcessCluster:
 
 def in_process_master(tasks: Sequence[str] = (LOCAL_TASK,)) -> MasterService:
     """A master with workers of its own, which it calls directly."""
-    return Master(_InProcessCluster(tasks), tasks[0], partial(evaluate, env=Environment(tasks[0])))
+    return Master(_InProcessCluster(tasks), tasks[0], _evaluator(tasks[0]))
+
+
+def _evaluator(task: str) -> Evaluate:
+    return partial(evaluate, env=Environment(task))
+
+
+class Task:
+    """One member of a cluster: a master and a worker, served at one address.
+
+    Its `role` is "master" for a task that leaves the computing to others, "ps" or "worker".
+    gRPC is imported only in here, so that a local session never pays for it.
+    """
+
+    def __init__(
+        self,
+        cluster: ClusterSpec,
+        job: str | None,
+        index: int | None,
+        role: str | None = None,
+        listen: Address | None = None,
+        defaults: SessionOptions | None = None,
+    ) -> None:
+        from tfmini_core.rpc.serving import RpcServer
+
+        self.job, self.index = _choose_place(cluster, job, index)
+        self.name = task_name(self.job, self.index)
+        self.resolver = Resolver(cluster)
+        is_ps = (role or self.job) == "ps"
+        self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self)
+        self.master = Master(self, self.name, _evaluator(self.name), defaults, role != "master")
+        listed = self.resolver.address(self.name)
+        self.rpc = RpcServer(listen or listed, self.name)
+        self.address = listed._replace(port=listed.port or self.rpc.address.port)
+        self._remote: dict[str, RemoteWorker] = {}
+        self._lock = threading.RLock()
+        self._started = False
+        self._stopping = False
+        self._stopped = threading.Event()
+
+    def tasks(self) -> Sequence[str]:
+        return self.resolver.tasks()
+
+    def worker(self, task: str) -> WorkerService:
+        if task == self.name:
+            return self.local
+        if task not in self._remote:
+            from tfmini_core.rpc.worker_stub import RemoteWorker
+
+            stub = RemoteWorker(task, self.resolver, self.name, self.local.send_tensors)
+            self._remote.setdefault(task, stub)
+        return self._remote[task]
+
+    def start(self) -> None:
+        from tfmini_master.servicer import MasterServicer
+        from tfmini_worker.transport.servicer import WorkerServicer
+
+        with self._lock:
+            if self._stopping:
+                raise FailedPreconditionError.of("this server has been stopped", "make a new one")
+            if self._started:
+                return
+            worker = WorkerServicer(self.local, self.resolver, self.stop)
+            services = [MasterServicer(self.master).service(), worker.service()]
+            self.rpc.start(services, self.local.incarnation)
+            targets.IN_PROCESS[self.address.target] = self.master
+            atexit.register(self.stop)
+            self._started = True
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._stopping:
+                return
+            self._stopping = True
+            try:
+                if self._started:
+                    atexit.unregister(self.stop)
+                    targets.IN_PROCESS.pop(self.address.target, None)
+                self.rpc.stop()
+                self.master.close()
+                for stub in list(self._remote.values()):
+                    stub.close()
+                self.local.close()
+            finally:
+                self._stopped.set()
+
+    def farewell(self) -> str:
+        """What an operator should know when this task is told to stop."""
+        if isinstance(self.local, ParameterServer) and (held := self.local.holdings()).variables:
+            lost = f"{held.variables} variables ({held.bytes / 1e6:.1f} MB)"
+            return f"{self.name} is stopping, and its {lost} go with it"
+        return f"{self.name} is stopping"
+
+    def join(self) -> None:
+        self._stopped.wait()
+
+
+def _choose_place(cluster: ClusterSpec, job: str | None, index: int | None) -> tuple[str, int]:
+    if job is None:
+        if len(cluster.jobs) != 1:
+            raise ValueError(f"the cluster has several jobs or none, {cluster.jobs}: name one")
+        job = cluster.jobs[0]
+    if index is None:
+        indices = cluster.task_indices(job)
+        if len(indices) != 1:
+            raise ValueError(f"the job {job!r} has several tasks or none, {indices}: give an index")
+        index = indices[0]
+    cluster.task_address(job, index)
+    return job, index

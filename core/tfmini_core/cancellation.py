@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from tfmini_core import timers
@@ -84,17 +85,21 @@ class Cancellation:
             + (f" while waiting for {waits}" if waits else "")
         )
 
-    def wait(self, future: Future[T], what: str) -> T:
-        """The future's result. A long wait is logged as 'waiting for `what`'."""
-        woken = threading.Event()
-        future.add_done_callback(lambda _: woken.set())
-        key = self.listen(lambda _: woken.set())
+    def wait(self, future: Future[T], what: str, quiet: bool = False) -> T:
+        """The future's result. Unless `quiet`, a long wait is logged as 'waiting for `what`'."""
+        woken: SimpleQueue[object] = SimpleQueue()
+        future.add_done_callback(lambda _: woken.put(None))
+        key = self.listen(woken.put)
         self.waits[key] = what
         try:
             start, patience = time.monotonic(), FIRST_NOTICE_SECONDS
-            while not woken.wait(patience):
-                log_wait(what, start)
-                patience = NOTICE_SECONDS
+            while True:
+                try:
+                    woken.get(timeout=None if quiet else patience)
+                    break
+                except Empty:
+                    log_wait(what, start)
+                    patience = NOTICE_SECONDS
         finally:
             del self.waits[key]
             self.forget(key)

@@ -1,10 +1,11 @@
 """ConfigProto and RunMetadata, to and from the typed values that the back end uses."""
 
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
-from tfmini_core.graph_codec import encode_graph
+from tfmini_core.graph_codec import decode_graph, encode_graph
 from tfmini_core.proto.config_pb2 import (
     ConfigProto,
     OptimizerOptions,
+    PassSummary,
     RewriterConfig,
     RunMetadata,
 )
@@ -42,7 +43,9 @@ def decode_config(config: ConfigProto) -> SessionOptions:
         cpu_devices=cpu_devices,
         intra_op_threads=max(config.intra_op_parallelism_threads, 0),
         # TensorFlow reads a negative number as "run everything on the caller's thread".
-        inter_op_threads=1 if config.inter_op_parallelism_threads < 0 else config.inter_op_parallelism_threads,
+        inter_op_threads=1
+        if config.inter_op_parallelism_threads < 0
+        else config.inter_op_parallelism_threads,
         timeout=seconds(config.operation_timeout_in_ms),
     )
 
@@ -71,4 +74,12 @@ def encode_report(report: StepReport) -> RunMetadata:
     return RunMetadata(
         partition_graphs=[encode_graph(part) for part in report.partitions],
         compiled_nodes=report.compiled_nodes,
+        passes=[PassSummary(name=name, nodes=nodes) for name, nodes in report.passes],
     )
+
+
+def merge_report(metadata: RunMetadata, into: StepReport) -> None:
+    """Adds what another process reported."""
+    into.partitions += map(decode_graph, metadata.partition_graphs)
+    into.compiled_nodes += metadata.compiled_nodes
+    into.passes += ((each.name, each.nodes) for each in metadata.passes)

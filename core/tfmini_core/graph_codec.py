@@ -7,16 +7,17 @@ node against its schema and fills in the defaults.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfmini_core import codec
-from tfmini_core.dtypes import DType
+from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.ir import Graph, Node, Ref, argument, forward_predecessors, topological, unique
 from tfmini_core.proto.graph_pb2 import AttrValue, FunctionDef, GraphDef, NodeDef
+from tfmini_core.proto.tensor_pb2 import TensorProto
 from tfmini_core.schema import find_schema
 from tfmini_core.shapes import ShapeAttr
 from tfmini_core.validation import checked_nodes
@@ -27,8 +28,13 @@ MAX_FUNCTION_DEPTH = 32
 _SCALAR_FIELDS = {bool: "b", int: "i", float: "f"}
 
 
-def encode_nodes(nodes: Iterable[Node]) -> GraphDef:
-    encoder = _Encoder()
+# How a constant gets into its message and out again. A link has its own way, with no 2 GB limit.
+EncodeTensor: TypeAlias = Callable[[Array, TensorProto], object]
+DecodeTensor: TypeAlias = Callable[[TensorProto], Array]
+
+
+def encode_nodes(nodes: Iterable[Node], tensor: EncodeTensor = codec.encode_tensor) -> GraphDef:
+    encoder = _Encoder(tensor)
     for node in nodes:
         encoder.node(node, encoder.graph_def.node.add())
     return encoder.graph_def
@@ -38,31 +44,39 @@ def encode_node(node: Node) -> NodeDef:
     return encode_nodes([node]).node[0]
 
 
-def encode_graph(graph: Graph) -> GraphDef:
+def encode_graph(graph: Graph, tensor: EncodeTensor = codec.encode_tensor) -> GraphDef:
     """One task's part. Its results become `_Retval` nodes, and all its nodes are to be run."""
     results = (
-        Node(f"_result_{index}", "_Retval", (ref,), {"T": graph.dtype(ref), "index": index},
-             device=graph.nodes[ref.node].device)
+        Node(
+            f"_result_{index}",
+            "_Retval",
+            (ref,),
+            {"T": graph.dtype(ref), "index": index},
+            device=graph.nodes[ref.node].device,
+        )
         for index, ref in enumerate(graph.results)
     )
-    return encode_nodes([*graph, *results])
+    return encode_nodes([*graph, *results], tensor)
 
 
-def decode_nodes(graph_def: GraphDef) -> list[Node]:
-    decoder = _Decoder(graph_def.library.function)
+def decode_nodes(graph_def: GraphDef, tensor: DecodeTensor = codec.decode_tensor) -> list[Node]:
+    decoder = _Decoder(graph_def.library.function, tensor)
     return [decoder.node(node_def) for node_def in graph_def.node]
 
 
-def decode_graph(graph_def: GraphDef) -> Graph:
+def decode_graph(graph_def: GraphDef, tensor: DecodeTensor = codec.decode_tensor) -> Graph:
     """The inverse of `encode_graph`."""
-    nodes = checked_nodes(decode_nodes(graph_def))
-    returns = sorted((n for n in nodes.values() if n.op == "_Retval"), key=lambda n: n.attrs["index"])
+    nodes = checked_nodes(decode_nodes(graph_def, tensor))
+    returns = sorted(
+        (n for n in nodes.values() if n.op == "_Retval"), key=lambda n: n.attrs["index"]
+    )
     ordered = {node.name: node for node in topological(nodes) if node.op != "_Retval"}
     return Graph(ordered, tuple(node.inputs[0] for node in returns), tuple(ordered))
 
 
 class _Encoder:
-    def __init__(self) -> None:
+    def __init__(self, tensor: EncodeTensor) -> None:
+        self._tensor = tensor
         self.graph_def = GraphDef()
         self.graph_def.versions.producer = PRODUCER_VERSION
         self._function_names: dict[Graph, str] = {}
@@ -81,7 +95,7 @@ class _Encoder:
 
     def _attr(self, value: Any, into: AttrValue) -> None:
         if isinstance(value, np.ndarray):
-            codec.encode_tensor(value, into.tensor)
+            self._tensor(value, into.tensor)
         elif isinstance(value, ShapeAttr):
             into.shape.CopyFrom(codec.encode_shape(value.dims))
         elif isinstance(value, Graph):
@@ -93,7 +107,7 @@ class _Encoder:
         into.SetInParent()
         for value in values:
             if isinstance(value, np.ndarray):
-                codec.encode_tensor(value, into.tensor.add())
+                self._tensor(value, into.tensor.add())
             elif isinstance(value, ShapeAttr):
                 into.shape.append(codec.encode_shape(value.dims))
             elif isinstance(value, Graph):
@@ -116,7 +130,9 @@ class _Encoder:
             function.signature.input_arg.add(name=node.name, type=node.attrs["T"].as_datatype_enum)
         for node in graph:
             if node.op != "_Arg":
-                self.node(node, function.node_def.add(), [_in_function(graph, r) for r in node.inputs])
+                self.node(
+                    node, function.node_def.add(), [_in_function(graph, r) for r in node.inputs]
+                )
         for index, ref in enumerate(graph.results):
             dtype: Any = graph.dtype(ref).as_datatype_enum
             function.signature.output_arg.add(name=f"result_{index}", type=dtype)
@@ -150,7 +166,8 @@ def _in_function(graph: Graph, ref: Ref) -> str:
 
 
 class _Decoder:
-    def __init__(self, library: Iterable[FunctionDef]) -> None:
+    def __init__(self, library: Iterable[FunctionDef], tensor: DecodeTensor) -> None:
+        self._tensor = tensor
         self._library = {function.signature.name: function for function in library}
         self._functions: dict[str, Graph] = {}
         self._open: list[str] = []
@@ -193,7 +210,7 @@ class _Decoder:
             case "shape":
                 return ShapeAttr(codec.decode_shape(value))
             case "tensor":
-                return codec.decode_tensor(value)
+                return self._tensor(value)
             case "func":
                 return self._function(value.name)
         return value

@@ -6,14 +6,18 @@ are already parsed, so a local step never touches protobuf.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Graph, Node, Ref
+
+# Tensors that cross between two tasks together. None is the dead value of a branch not taken.
+Message: TypeAlias = Sequence[Array | None]
+Route: TypeAlias = Callable[[str, Message], None]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class SessionOptions:
     intra_op_threads: int = 0  # 0 leaves the choice to the task
     inter_op_threads: int = 0
     timeout: float | None = None  # in seconds, for calls that set none
+
+    def over(self, defaults: SessionOptions) -> SessionOptions:
+        """These options, with `defaults` for those that were left alone."""
+        unset = vars(SessionOptions())
+        chosen = {name: value for name, value in vars(self).items() if value != unset[name]}
+        return replace(defaults, **chosen)
 
 
 class Signature:
@@ -59,6 +69,7 @@ class StepReport:
     want_partitions: bool = False
     partitions: list[Graph] = field(default_factory=list)
     compiled_nodes: list[str] = field(default_factory=list)
+    passes: list[tuple[str, int]] = field(default_factory=list)  # each, and the nodes it left
 
 
 @dataclass(slots=True)
@@ -68,12 +79,15 @@ class Call:
     cancellation: Cancellation = field(default_factory=Cancellation)
     timeout: float | None = None
     report: StepReport | None = None
+    # For a step of several parts: by task, a way to send values along with a RunGraph in flight.
+    routes: dict[str, Route] | None = None
 
 
 class TaskStatus(NamedTuple):
     task: str
     incarnation: int  # new each time the task starts
     devices: tuple[str, ...]
+    lease: int = 0  # new if the task has freed what we made there, having lost touch with us
 
 
 class MasterService(Protocol):
@@ -99,12 +113,13 @@ class MasterService(Protocol):
 
 
 class WorkerService(Protocol):
-    def get_status(self, call: Call) -> TaskStatus:
-        """Waits until the task is up, saying so if that takes long."""
+    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+        """Costs no message once the task is known. If `patient`, waits until the task is up."""
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...
 
-    def delete_worker_session(self, session: str) -> None: ...
+    def delete_worker_session(self, session: str) -> None:
+        """Always returns."""
 
     def register_graph(self, session: str, graph: Graph, call: Call) -> str:
         """Returns a handle for `run_graph`."""
@@ -112,18 +127,24 @@ class WorkerService(Protocol):
     def deregister_graph(self, session: str, graph: str) -> None: ...
 
     def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
-        """Runs this task's part of a step on the calling thread."""
+        """Runs this task's part of a step. `step_id` is 0 where there is no other part.
+
+        Otherwise the call's cancellation must be this step's alone, as a failure may set it.
+        """
 
     def start_graph(
         self, graph: str, step_id: int, args: Sequence[Array], call: Call
     ) -> Future[list[Array]]:
         """`run_graph` without waiting."""
 
-    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[list[Any]]:
-        """The values that this task sends under `key`, which it may not have made yet."""
+    def send_tensors(
+        self, step_id: int, key: str, values: Message, call: Call
+    ) -> Future[Any] | None:
+        """Hands values to this task's part of a step.
 
-    def cleanup_graph(self, step_id: int) -> None:
-        """Drops what a failed step left behind."""
+        If they are not with it yet, the future says when they are. Until then cancelling the call
+        drops them, so a step that fails leaves nothing to clean up.
+        """
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None: ...
 

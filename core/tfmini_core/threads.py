@@ -5,6 +5,7 @@ They are daemons, so a call that is still blocked never keeps a process from exi
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import threading
@@ -12,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from queue import Empty, SimpleQueue
 from typing import ParamSpec, TypeAlias, TypeVar
+
+from tfmini_core.host import usable_cores
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,15 +36,21 @@ def spawn(job: Job) -> None:
     inbox.put(job)
 
 
-def submit(job: Callable[[], T]) -> Future[T]:
-    """`spawn`, for a job whose outcome is wanted."""
+@functools.cache
+def default_count() -> int:
+    """How many threads are worth keeping busy at once."""
+    return usable_cores()
+
+
+def submit(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    """`spawn`, for a call whose outcome is wanted."""
     future: Future[T] = Future()
 
     def run() -> None:
         if not future.set_running_or_notify_cancel():
             return
         try:
-            result = job()
+            result = function(*args, **kwargs)
         except BaseException as error:
             future.set_exception(error)
         else:
@@ -55,7 +64,7 @@ class ElasticExecutor(Executor):
     """These threads, for a library that wants an Executor."""
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        return submit(lambda: fn(*args, **kwargs))
+        return submit(fn, *args, **kwargs)
 
 
 def _serve(inbox: SimpleQueue[Job]) -> None:

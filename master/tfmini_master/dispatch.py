@@ -10,6 +10,10 @@ from tfmini_core.errors import as_op_error
 from tfmini_core.services import Call, WorkerService
 from tfmini_master.passes.partition import Part
 
+# How long a failed step waits for its parts to stop, so that nothing of it happens after the
+# client has the error. A frozen task never answers, and must not hold up a timeout or a Ctrl-C.
+STOP_SECONDS = 0.5
+
 _step_ids = random.SystemRandom()  # a user's random.seed must not make two masters' ids collide
 
 
@@ -21,50 +25,59 @@ class RegisteredPart(NamedTuple):
 
 
 class Plan:
-    def __init__(self, parts: Sequence[RegisteredPart], feeds: int, fetches: int) -> None:
-        """The first part runs on the caller's thread, so it should be the master's own."""
+    def __init__(
+        self,
+        parts: Sequence[RegisteredPart],
+        home: str | None,
+        feeds: int,
+        passes: Sequence[tuple[str, int]] = (),
+    ) -> None:
+        """The part of the task `home` runs on the caller's thread."""
         self.parts = parts
-        self._fetches = fetches
-        self._is_whole = len(parts) == 1 and len(parts[0].part.args) == feeds
+        self.passes = passes
+        self.away = [each for each in parts if each.task != home]
+        self._home = next((each for each in parts if each.task == home), None)
+        self._whole = None
+        if self._home is not None and not self.away and len(self._home.part.args) == feeds:
+            self._whole = self._home
+        self._fetches = sum(len(each.part.results) for each in parts)
+        # A full queue is what a producer should find, so its wait is no news.
+        self._quiet = any("Enqueue" in node.op for each in self.away for node in each.part.graph)
 
     def run(self, feeds: Sequence[Array], call: Call) -> list[Array]:
-        if self._is_whole:
-            only = self.parts[0]
-            return only.worker.run_graph(only.handle, 0, feeds, call)
+        if (whole := self._whole) is not None:
+            return whole.worker.run_graph(whole.handle, 0, feeds, call)
         with call.cancellation.child() as cancellation:
-            values = self._run_parts(feeds, Call(cancellation, report=call.report))
-        placed = {
-            index: value
-            for each, results in zip(self.parts, values)
-            for index, value in zip(each.part.results, results)
-        }
+            placed = self._run_parts(feeds, Call(cancellation, report=call.report, routes={}))
         return [placed[index] for index in range(self._fetches)]
 
-    def _run_parts(self, feeds: Sequence[Array], call: Call) -> list[list[Array]]:
+    def _run_parts(self, feeds: Sequence[Array], call: Call) -> dict[int, Array]:
         """A failure cancels `call`, which ends the other parts and keeps the first cause."""
-        step_id = _step_ids.getrandbits(62) + 1
-        args = [[feeds[index] for index in each.part.args] for each in self.parts]
+        step_id = _step_ids.getrandbits(62) + 1 if len(self.parts) > 1 else 0
         started: list[Future[list[Array]]] = []
+        placed: dict[int, Array] = {}
 
         def on_done(future: Future[list[Array]]) -> None:
             if error := future.exception():
                 call.cancellation.cancel(as_op_error(error))
 
         try:
-            for each, own in zip(self.parts[1:], args[1:]):
-                started.append(each.worker.start_graph(each.handle, step_id, own, call))
+            for each in self.away:
+                args = [feeds[index] for index in each.part.args]
+                started.append(each.worker.start_graph(each.handle, step_id, args, call))
                 started[-1].add_done_callback(on_done)
-            values = [
-                each.worker.run_graph(each.handle, step_id, args[0], call) for each in self.parts[:1]
-            ]
-            for each, future in zip(self.parts[1:], started):
-                values.append(call.cancellation.wait(future, f"{each.task} to finish its part"))
-            return values
+            if (home := self._home) is not None:
+                args = [feeds[index] for index in home.part.args]
+                results = home.worker.run_graph(home.handle, step_id, args, call)
+                placed.update(zip(home.part.results, results))
+            for each, future in zip(self.away, started):
+                what = f"{each.task} to finish its part"
+                results = call.cancellation.wait(future, what, self._quiet)
+                placed.update(zip(each.part.results, results, strict=True))
+            return placed
         except BaseException as error:
             call.cancellation.cancel(as_op_error(error))
-            wait(started)
-            for each in self.parts:
-                each.worker.cleanup_graph(step_id)
+            wait(started, STOP_SECONDS)
             if isinstance(error, Exception):
                 call.cancellation.check()
             raise

@@ -44,17 +44,22 @@ class Planner:
 
     def plan(self, signature: Signature, observe: Observer | None = None) -> dict[str, Part]:
         """Each task's part. `observe` is shown the graph after each pass, and then each part."""
-        observe = observe or _debug
+
+        def show(stage: str, graph: Graph) -> None:
+            _debug(stage, graph)
+            if observe is not None:
+                observe(stage, graph)
+
         graph = prune(self.nodes, signature)
-        observe("prune", graph)
+        show("prune", graph)
         for name, rewrite in self._passes():
             graph = rewrite(graph)
-            observe(name, graph)
+            show(name, graph)
         if self._options.log_device_placement:
             _log.warning("\n".join(f"{n.name}: ({n.op}): {n.device}" for n in graph.walk()))
         parts = partition(graph)
         for task, part in parts.items():
-            observe(task, part.graph)
+            show(task, part.graph)
         return parts
 
     def _passes(self) -> list[tuple[str, Callable[[Graph], Graph]]]:

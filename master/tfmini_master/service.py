@@ -1,43 +1,58 @@
-"""The master service: sessions, and the plans that each has made."""
+"""The master service: it opens and closes sessions, and says which tasks each may use."""
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Sequence
 
 from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import AbortedError, InvalidArgumentError
+from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
 from tfmini_core.ir import Node
 from tfmini_core.services import Call, Cluster, SessionOptions, Signature, TaskStatus
-from tfmini_master.dispatch import Plan, RegisteredPart
 from tfmini_master.passes.fold import Evaluate
-from tfmini_master.planner import Planner
+from tfmini_master.session import MasterSession
+
+# The order in which jobs are offered to a node that names none, after the master's own task.
+_JOB_RANKS = {"worker": 0, "ps": 2, "master": 3}
 
 
 class Master:
-    def __init__(self, cluster: Cluster, task: str | None, evaluate: Evaluate) -> None:
-        """`task` is the worker that shares this process, if there is one."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        task: str | None,
+        evaluate: Evaluate,
+        defaults: SessionOptions | None = None,
+        computes: bool = True,
+    ) -> None:
+        """`task` is the worker in this process. If it `computes`, it gets the unplaced nodes."""
+        self.sessions: dict[str, MasterSession] = {}
         self._cluster = cluster
         self._task = task
         self._evaluate = evaluate
-        self._sessions: dict[str, _Session] = {}
+        self._defaults = defaults or SessionOptions()
+        self._preferred = task if computes else None
+        self._stopped = False
 
     def create_session(self, nodes: Sequence[Node], options: SessionOptions, call: Call) -> str:
-        tasks = self._tasks(options.device_filters)
-        session = _Session(self._cluster, tasks, options, self._evaluate)
+        session = self._new_session(options)
         session.planner.extend(nodes)
-        self._sessions[session.handle] = session
+        self.sessions[session.handle] = session
+        if self._stopped:
+            self.close()
         return session.handle
 
     def extend_session(self, session: str, nodes: Sequence[Node], version: int, call: Call) -> int:
         return self._find(session).extend(nodes, version)
 
+    def check_feeds(self, session: str, signature: Signature, feeds: Sequence[Array]) -> None:
+        """For feeds from another process, since kernels and compiled code trust their types."""
+        self._find(session).check_feeds(signature, feeds)
+
     def run_step(
         self, session: str, signature: Signature, feeds: Sequence[Array], call: Call
     ) -> list[Array]:
-        state = self._sessions.get(session) or self._find(session)
+        state = self.sessions.get(session) or self._find(session)
         timeout = call.timeout or state.options.timeout
         if timeout is None:
             return state.run(signature, feeds, call)
@@ -45,22 +60,38 @@ class Master:
             return state.run(signature, feeds, Call(cancellation, report=call.report))
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
-        state = self._find(session)
+        """Without a session, those that a new one would have."""
+        state = self._find(session) if session else self._new_session(SessionOptions())
         with call.cancellation.child(call.timeout or state.options.timeout) as cancellation:
             found = [self._cluster.worker(t).get_status(Call(cancellation)) for t in state.tasks]
         return [status._replace(devices=state.devices_of(status.task)) for status in found]
 
     def close_session(self, session: str) -> None:
-        state = self._sessions.pop(session, None)
+        state = self.sessions.pop(session, None)
         if state is not None:
-            state.close()
+            state.close(CancelledError.of("the session has been closed"))
 
     def reset(self, containers: Sequence[str], device_filters: Sequence[str], call: Call) -> None:
-        for session in list(self._sessions):
-            self.close_session(session)
+        tasks = self._tasks(device_filters)
+        self._close_all(AbortedError.of("the session has been reset", "open a new one"))
         with call.cancellation.child(call.timeout) as cancellation:
-            for task in self._tasks(device_filters):
+            for task in tasks:
                 self._cluster.worker(task).cleanup_all(containers, Call(cancellation))
+
+    def close(self) -> None:
+        """Ends every session, for good."""
+        self._stopped = True
+        self._close_all(AbortedError.of(f"the server of {self._task} has been stopped"))
+
+    def _close_all(self, cause: OpError) -> None:
+        for session in list(self.sessions):
+            if (state := self.sessions.pop(session, None)) is not None:
+                state.close(cause)
+
+    def _new_session(self, options: SessionOptions) -> MasterSession:
+        options = options.over(self._defaults)
+        tasks = self._tasks(options.device_filters)
+        return MasterSession(self._cluster, tasks, self._task, options, self._evaluate)
 
     def _tasks(self, filters: Sequence[str]) -> list[str]:
         """In the order in which they are offered to a node that names no task."""
@@ -68,74 +99,24 @@ class Master:
             wanted = [parse_device(each) for each in filters]
         except ValueError as error:
             raise InvalidArgumentError.of(f"in device_filters, {error}") from None
-        tasks = [
-            task
-            for task in self._cluster.tasks()
-            if task == self._task or not wanted or any(w.agrees_with(parse_device(task)) for w in wanted)
-        ]
-        return sorted(tasks, key=lambda task: (task != self._task, parse_device(task).job == "ps"))
 
-    def _find(self, session: str) -> _Session:
-        if session not in self._sessions:
+        def is_wanted(task: str) -> bool:
+            device = parse_device(task)
+            return task == self._task or not wanted or any(w.agrees_with(device) for w in wanted)
+
+        def rank(task: str) -> int:
+            return (
+                -1 if task == self._preferred else _JOB_RANKS.get(parse_device(task).job or "", 1)
+            )
+
+        return sorted(filter(is_wanted, self._cluster.tasks()), key=rank)
+
+    def _find(self, session: str) -> MasterSession:
+        state = self.sessions.get(session)
+        if state is None:
             raise AbortedError.of(
-                f"the master has no session {session}: it was closed, reset or restarted",
+                f"the master has no session {session}: it was closed, reset or left unattended, "
+                "or the master has stopped or restarted",
                 "open a new session",
             )
-        return self._sessions[session]
-
-
-class _Session:
-    def __init__(
-        self, cluster: Cluster, tasks: list[str], options: SessionOptions, evaluate: Evaluate
-    ) -> None:
-        self.handle = os.urandom(8).hex()
-        self.tasks = tasks
-        self.options = options
-        devices = [device for task in tasks for device in self.devices_of(task)]
-        self.planner = Planner(devices, options, evaluate)
-        self._cluster = cluster
-        self._version = 0
-        self._lock = threading.Lock()
-        self._plans: dict[Signature, Plan] = {}
-        self._joined: set[str] = set()
-
-    def devices_of(self, task: str) -> tuple[str, ...]:
-        return tuple(f"{task}/device:CPU:{index}" for index in range(self.options.cpu_devices))
-
-    def extend(self, nodes: Sequence[Node], version: int) -> int:
-        with self._lock:
-            if version != self._version:
-                raise AbortedError.of(f"the graph has version {self._version}, not {version}")
-            self.planner.extend(nodes)
-            self._version += 1
-            return self._version
-
-    def run(self, signature: Signature, feeds: Sequence[Array], call: Call) -> list[Array]:
-        plan = self._plans.get(signature) or self._prepare(signature, call)
-        if call.report is not None and call.report.want_partitions:
-            call.report.partitions += [each.part.graph for each in plan.parts]
-        return plan.run(feeds, call)
-
-    def _prepare(self, signature: Signature, call: Call) -> Plan:
-        with self._lock:
-            parts = self.planner.plan(signature)
-        # Outside the lock, since this waits for any task that is not up yet.
-        registered = []
-        for task in sorted(parts, key=self.tasks.index):
-            worker = self._cluster.worker(task)
-            if task not in self._joined:
-                worker.get_status(call)
-                worker.create_worker_session(self.handle, self.options, call)
-                self._joined.add(task)
-            handle = worker.register_graph(self.handle, parts[task].graph, call)
-            registered.append(RegisteredPart(task, worker, handle, parts[task]))
-        made = Plan(registered, len(signature.feeds), len(signature.fetches))
-        plan = self._plans.setdefault(signature, made)
-        if plan is not made:  # another thread was quicker
-            for each in registered:
-                each.worker.deregister_graph(self.handle, each.handle)
-        return plan
-
-    def close(self) -> None:
-        for task in list(self._joined):
-            self._cluster.worker(task).delete_worker_session(self.handle)
+        return state

@@ -1,6 +1,7 @@
 """Finds the master that a session's target names."""
 
-from tfmini_core.errors import NotFoundError
+from tfmini_core.addresses import SCHEME, Address
+from tfmini_core.errors import InvalidArgumentError, NotFoundError
 from tfmini_core.services import MasterService
 
 # Masters in this process, by target. A session calls one of these directly.
@@ -14,4 +15,14 @@ def connect(target: str) -> MasterService:
         from tfmini import assembly
 
         return assembly.in_process_master()
-    raise NotFoundError.of(f"cannot read the target {target!r}", "write it as grpc://host:port")
+    if not target.strip().startswith(SCHEME):
+        raise NotFoundError.of(f"cannot read the target {target!r}", "write it as grpc://host:port")
+    try:
+        address = Address.parse(target)
+    except ValueError as error:
+        raise InvalidArgumentError.of(f"the target {error}") from None
+    if address.target in IN_PROCESS:
+        return IN_PROCESS[address.target]
+    from tfmini_core.rpc.master_stub import RemoteMaster
+
+    return RemoteMaster(address)

@@ -5,4 +5,5 @@ from tfmini.train.moving_averages import *
 from tfmini.train.optimizers.base import *
 from tfmini.train.optimizers.standard import *
 from tfmini.train.schedules import *
+from tfmini.train.server import *
 from tfmini.train.step_counter import *

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tfmini_core import settings
+import numpy as np
+
+from tfmini_core import settings, threads
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import AbortedError
+from tfmini_core.errors import AbortedError, InvalidArgumentError
 from tfmini_core.ir import Graph
-from tfmini_core.services import Call, Cluster, SessionOptions, TaskStatus
-from tfmini_worker import threads
-from tfmini_worker.environment import Environment, Resources, Step
+from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskStatus
+from tfmini_worker.environment import DEAD, Environment, Mailbox, Resources, Step
+from tfmini_worker.mailbox import PushMailbox
 from tfmini_worker.rendezvous import Rendezvous
 from tfmini_worker.tiering import Runner, make_runner
 
@@ -21,85 +23,112 @@ from tfmini_worker.tiering import Runner, make_runner
 class _Registered(NamedTuple):
     session: str
     run: Runner
+    arg_types: list[np.dtype[np.generic]]
 
 
 class Worker:
     def __init__(self, task: str, cluster: Cluster) -> None:
         self.task = task
         self.incarnation = int.from_bytes(os.urandom(8)) >> 1
+        self.shared = Resources()
+        self.rendezvous = Rendezvous()
+        self.sessions: dict[str, Environment] = {}
         self._cluster = cluster
-        self._shared = Resources()
-        self._rendezvous = Rendezvous()
-        self._sessions: dict[str, Environment] = {}
+        self._status = TaskStatus(task, self.incarnation, (f"{task}/device:CPU:0",))
         self._graphs: dict[str, _Registered] = {}
 
-    def get_status(self, call: Call) -> TaskStatus:
-        return TaskStatus(self.task, self.incarnation, (f"{self.task}/device:CPU:0",))
+    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+        return self._status
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
-        shared = Resources() if options.isolate_session_state else self._shared
+        shared = Resources() if options.isolate_session_state else self.shared
         env = Environment(self.task, options, shared, jit=settings.switch("TFMINI_JIT"))
-        self._sessions.setdefault(session, env)
+        self.sessions.setdefault(session, env)
 
     def delete_worker_session(self, session: str) -> None:
-        env = self._sessions.pop(session, None)
+        env = self.sessions.pop(session, None)
         for handle, graph in list(self._graphs.items()):
             if graph.session == session:
                 self._graphs.pop(handle, None)
         if env is not None:
             env.private.clear()
-            if env.shared is not self._shared:
+            if env.shared is not self.shared:
                 env.shared.clear()
 
     def register_graph(self, session: str, graph: Graph, call: Call) -> str:
-        if session not in self._sessions:
+        env, handle = self.sessions.get(session), os.urandom(8).hex()
+        if env is not None:
+            arg_types = [node.attrs["T"].numpy for node in graph.args]
+            self._graphs[handle] = _Registered(session, make_runner(graph, env), arg_types)
+        if session not in self.sessions:  # it may have been deleted just now
+            self._graphs.pop(handle, None)
             raise self._lost("session")
-        handle = os.urandom(8).hex()
-        self._graphs[handle] = _Registered(session, make_runner(graph, self._sessions[session]))
         return handle
 
     def deregister_graph(self, session: str, graph: str) -> None:
         self._graphs.pop(graph, None)
 
     def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
-        registered = self._graphs.get(graph)
-        if registered is None:
-            raise self._lost("graph")
-        mailbox = _Mailbox(self._rendezvous, self._cluster, step_id, call) if step_id else None
-        return registered.run(args, Step(call.cancellation, call.report, mailbox))
+        run = (self._graphs.get(graph) or self._find(graph)).run
+        if not step_id:
+            return run(args, Step(call.cancellation, call.report))
+        mailbox = PushMailbox(self.rendezvous, self._cluster, step_id, call)
+        self.rendezvous.open(step_id)
+        try:
+            results = run(args, Step(call.cancellation, call.report, mailbox))
+        finally:
+            self.rendezvous.close(step_id)
+        mailbox.wait_for_receipts()
+        return results
+
+    def run_with(
+        self, graph: str, args: Sequence[Array], mailbox: Mailbox, call: Call
+    ) -> list[Array]:
+        """`run_graph`, for a caller that has its own way of moving values between tasks."""
+        return self._find(graph).run(args, Step(call.cancellation, call.report, mailbox))
 
     def start_graph(
         self, graph: str, step_id: int, args: Sequence[Array], call: Call
     ) -> Future[list[Array]]:
         return threads.submit(self.run_graph, graph, step_id, args, call)
 
-    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[list[Any]]:
-        return self._rendezvous.receive(step_id, key)
+    def check_args(self, graph: str, args: Message) -> list[Array]:
+        """For arguments from another process, since kernels and compiled code trust their types."""
+        arrays = [value for value in args if value is not None]
+        given, wanted = [array.dtype for array in arrays], self._find(graph).arg_types
+        if given != wanted:
+            raise InvalidArgumentError.of(
+                f"the graph takes tensors of {[*map(str, wanted)]}, not {[*map(str, given)]}"
+            )
+        return arrays
 
-    def cleanup_graph(self, step_id: int) -> None:
-        self._rendezvous.forget(step_id)
+    def send_tensors(
+        self, step_id: int, key: str, values: Message, call: Call
+    ) -> Future[None] | None:
+        arrived = [DEAD if value is None else value for value in values]
+        return self.rendezvous.send(step_id, key, arrived, call.cancellation)
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
+        self._clear(containers or [""])
+
+    def close(self) -> None:
+        """Frees all that the task holds."""
+        self._clear(None)
+
+    def _clear(self, containers: Sequence[str] | None) -> None:
         # Their parts hold on to the variables, and would go on with ones that nobody else sees.
-        for session in list(self._sessions):
+        for session in list(self.sessions):
             self.delete_worker_session(session)
-        self._shared.clear(containers or [""])
+        self.shared.clear(containers)
+
+    def _find(self, graph: str) -> _Registered:
+        registered = self._graphs.get(graph)
+        if registered is None:
+            raise self._lost("graph")
+        return registered
 
     def _lost(self, what: str) -> AbortedError:
         return AbortedError.of(
             f"{self.task} no longer has this {what}: it was closed, reset or restarted",
             "open a new session",
         )
-
-
-class _Mailbox(NamedTuple):
-    rendezvous: Rendezvous
-    cluster: Cluster
-    step_id: int
-    call: Call
-
-    def send(self, task: str, key: str, values: list[Any]) -> None:
-        self.rendezvous.send(self.step_id, key, values)
-
-    def receive(self, task: str, key: str) -> Future[list[Any]]:
-        return self.cluster.worker(task).recv_tensor(self.step_id, key, self.call)

@@ -697,6 +697,7 @@ class RunMetadata(_message.Message):
     PARTITION_GRAPHS_FIELD_NUMBER: _builtins.int
     SESSION_METADATA_FIELD_NUMBER: _builtins.int
     COMPILED_NODES_FIELD_NUMBER: _builtins.int
+    PASSES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def step_stats(self) -> Global___StepStats: ...
     @_builtins.property
@@ -707,6 +708,10 @@ class RunMetadata(_message.Message):
     def compiled_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """tfmini's own field: the nodes that ran as compiled code in this step."""
 
+    @_builtins.property
+    def passes(self) -> _containers.RepeatedCompositeFieldContainer[Global___PassSummary]:
+        """tfmini's own field, filled with `partition_graphs`: the master's passes, in order."""
+
     def __init__(
         self,
         *,
@@ -714,14 +719,38 @@ class RunMetadata(_message.Message):
         partition_graphs: _abc.Iterable[_graph_pb2.GraphDef] | None = ...,
         session_metadata: Global___SessionMetadata | None = ...,
         compiled_nodes: _abc.Iterable[_builtins.str] | None = ...,
+        passes: _abc.Iterable[Global___PassSummary] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session_metadata", b"session_metadata", "step_stats", b"step_stats"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiled_nodes", b"compiled_nodes", "partition_graphs", b"partition_graphs", "session_metadata", b"session_metadata", "step_stats", b"step_stats"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiled_nodes", b"compiled_nodes", "partition_graphs", b"partition_graphs", "passes", b"passes", "session_metadata", b"session_metadata", "step_stats", b"step_stats"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunMetadata: _TypeAlias = RunMetadata  # noqa: Y015
+
+@_typing.final
+class PassSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    nodes: _builtins.int
+    """how many the graph had after the pass"""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        nodes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "nodes", b"nodes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PassSummary: _TypeAlias = PassSummary  # noqa: Y015
 
 @_typing.final
 class StepStats(_message.Message):

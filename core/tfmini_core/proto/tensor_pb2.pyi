@@ -237,10 +237,13 @@ class TensorProto(_message.Message):
     DCOMPLEX_VAL_FIELD_NUMBER: _builtins.int
     UINT32_VAL_FIELD_NUMBER: _builtins.int
     UINT64_VAL_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_FIELD_NUMBER: _builtins.int
     dtype: Global___DataType.ValueType
     version_number: _builtins.int
     tensor_content: _builtins.bytes
     """row-major, little-endian"""
+    attachment: _builtins.int
+    """tfmini's own field. On a link, the value is the frame's tensor of this number, counting from 1."""
     @_builtins.property
     def tensor_shape(self) -> Global___TensorShapeProto: ...
     @_builtins.property
@@ -289,10 +292,11 @@ class TensorProto(_message.Message):
         dcomplex_val: _abc.Iterable[_builtins.float] | None = ...,
         uint32_val: _abc.Iterable[_builtins.int] | None = ...,
         uint64_val: _abc.Iterable[_builtins.int] | None = ...,
+        attachment: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["tensor_shape", b"tensor_shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bool_val", b"bool_val", "dcomplex_val", b"dcomplex_val", "double_val", b"double_val", "dtype", b"dtype", "float_val", b"float_val", "half_val", b"half_val", "int64_val", b"int64_val", "int_val", b"int_val", "scomplex_val", b"scomplex_val", "string_val", b"string_val", "tensor_content", b"tensor_content", "tensor_shape", b"tensor_shape", "uint32_val", b"uint32_val", "uint64_val", b"uint64_val", "version_number", b"version_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachment", b"attachment", "bool_val", b"bool_val", "dcomplex_val", b"dcomplex_val", "double_val", b"double_val", "dtype", b"dtype", "float_val", b"float_val", "half_val", b"half_val", "int64_val", b"int64_val", "int_val", b"int_val", "scomplex_val", b"scomplex_val", "string_val", b"string_val", "tensor_content", b"tensor_content", "tensor_shape", b"tensor_shape", "uint32_val", b"uint32_val", "uint64_val", b"uint64_val", "version_number", b"version_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from typing import cast
@@ -15,7 +16,12 @@ import grpc
 
 from tfmini_core import threads
 from tfmini_core.addresses import Address
-from tfmini_core.errors import OpError, UnknownError, exception_type_from_error_code
+from tfmini_core.errors import (
+    OpError,
+    UnavailableError,
+    UnknownError,
+    exception_type_from_error_code,
+)
 
 # gRPC's own threads send and answer pings, so a task that is only busy is never taken for dead.
 # One that is frozen or cut off is noticed within the sum of these two.
@@ -93,10 +99,10 @@ def _cannot_listen(address: Address, error: OSError) -> OpError:
 
 def error_from_grpc(error: grpc.RpcError) -> OpError:
     if not isinstance(error, grpc.Call):  # all that a server learns of a broken stream
-        return exception_type_from_error_code(grpc.StatusCode.UNAVAILABLE.value[0]).of(
-            "the connection was lost"
-        )
-    return exception_type_from_error_code(error.code().value[0]).of(error.details() or "")
+        return UnavailableError.of("it has died, frozen or been cut off")
+    # For a failure to connect, gRPC's text is a chain of contexts that ends with the cause.
+    cause = re.sub(r"^failed to connect to all .*remote host: ", "", error.details() or "")
+    return exception_type_from_error_code(error.code().value[0]).of(cause)
 
 
 def status_code(error: OpError) -> grpc.StatusCode:

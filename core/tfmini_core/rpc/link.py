@@ -58,8 +58,9 @@ class Request:
         self.link.finish(header, payload.values)
 
     def fail(self, error: OpError) -> None:
-        failure = Failure(code=error.code, message=_text(error), node_name=error.node_name)
+        failure = Failure(code=error.code, message=message_of(error), node_name=error.node_name)
         self.link.finish(FrameHeader(kind=FrameHeader.REPLY, call=self.number, failure=failure))
+        self.cancellation.cancel(error.copy())  # which lets go of whatever is held for the call
 
 
 class Reply(Future[Payload]):
@@ -113,13 +114,16 @@ class Link:
         header.body, header.timeout_seconds = payload.body, timeout or 0
         try:
             self._send(header, payload.values)
-            key = cancellation.listen(lambda _: self._cancel(number))
+            key = cancellation.listen(lambda _: self.cancel(number))
         except BaseException:
             self._made.pop(number, None)
-            self._cancel(number)
+            self.cancel(number)
             raise
         reply.add_done_callback(lambda _: cancellation.forget(key))
         return reply
+
+    def cancel(self, number: int) -> None:
+        self._send(FrameHeader(kind=FrameHeader.CANCEL, call=number))
 
     def note(self, number: int, payload: Payload) -> None:
         """The peer drops a note for a call that has ended."""
@@ -187,9 +191,6 @@ class Link:
         else:
             reply.set_result(payload)
 
-    def _cancel(self, number: int) -> None:
-        self._send(FrameHeader(kind=FrameHeader.CANCEL, call=number))
-
     def _retire(self, segments: list[int]) -> None:
         self._send(FrameHeader(retired_segments=segments))
 
@@ -200,7 +201,7 @@ class Link:
                 _dump(f"to {self.peer}", header)
 
 
-def _text(error: OpError) -> str:
+def message_of(error: OpError) -> str:
     # A file name in a message may hold bytes that are not UTF-8, which protobuf refuses.
     return error.message.encode(errors="backslashreplace").decode()
 

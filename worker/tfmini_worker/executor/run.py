@@ -18,9 +18,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfmini_core import cancellation
+from tfmini_core import cancellation, threads
 from tfmini_core.errors import CancelledError, as_op_error
-from tfmini_worker import threads
 from tfmini_worker.environment import DEAD, Step
 from tfmini_worker.executor.units import Unit
 
@@ -178,7 +177,11 @@ class _Away:
         self._step.cancellation.forget(self._listening)
         if self._lent_step is not None and self.pending:
             self._lent_step.cancellation.cancel(CancelledError.of("the step has ended"))
-        running = [future for unit, future in self.pending.items() if not future.cancel() and not unit.waits]
+        running = [
+            future
+            for unit, future in self.pending.items()
+            if not future.cancel() and not unit.waits
+        ]
         for future in running:
             future.exception()
         self._scope.close()

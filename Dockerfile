@@ -1,0 +1,14 @@
+FROM python:3.11-slim
+
+COPY . /src
+RUN pip install --no-cache-dir /src \
+    && rm -rf /src \
+    && useradd --create-home --uid 10001 tfmini \
+    && install --directory --owner tfmini /checkpoints
+
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001
+WORKDIR /home/tfmini
+EXPOSE 2222
+ENTRYPOINT ["tfmini"]
+CMD ["--help"]

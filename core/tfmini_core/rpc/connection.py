@@ -1,0 +1,201 @@
+"""The calling side of a service: keeps one link to a peer, and dials again when it has broken."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import secrets
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from typing import NamedTuple
+
+from tfmini_core import threads, timers
+from tfmini_core.addresses import Address
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.errors import (
+    CancelledError,
+    InvalidArgumentError,
+    OpError,
+    UnavailableError,
+    UnimplementedError,
+    as_op_error,
+)
+from tfmini_core.proto.link_pb2 import Welcome
+from tfmini_core.rpc import handshake
+from tfmini_core.rpc.endpoints import open_channel
+from tfmini_core.rpc.link import Link, Payload
+from tfmini_core.rpc.pipes import GrpcPipe
+
+RETRY_SECONDS = 0.2
+
+
+class Peer(NamedTuple):
+    """An open link, and what the other side said of itself."""
+
+    link: Link
+    welcome: Welcome
+
+
+class Connection:
+    """`task` is who must answer; without one, any will do, and messages call it `role`."""
+
+    def __init__(
+        self,
+        service: str,
+        address: Callable[[], Address],
+        task: str = "",
+        caller: str = "",
+        role: str = "the master",
+    ) -> None:
+        self._path = f"/{service}/Link"
+        self._address = address
+        self._task = task
+        self._role = task or role
+        self._caller = caller
+        self._holder = secrets.token_hex(16)
+        self._lock = threading.Lock()
+        self._peer: Peer | None = None
+        self._attempt: Future[Peer] | None = None
+        self._stream: GrpcPipe | None = None
+        self._closed = False
+        _connections.add(self)
+
+    @property
+    def name(self) -> str:
+        return f"{self._role} at {self._address()}"
+
+    @property
+    def current(self) -> Peer | None:
+        peer = self._peer
+        return peer if peer is not None and peer.link.broken.error is None else None
+
+    def peer(self, cancellation: Cancellation, patient: bool = False) -> Peer:
+        """Connects if need be. Only a `patient` caller waits for a peer that is not up."""
+        if (peer := self.current) is not None:
+            return peer
+        result: Future[Peer] = Future()
+
+        def attempt() -> None:
+            if not result.cancelled():
+                self._dial().add_done_callback(settle)
+
+        def settle(done: Future[Peer]) -> None:
+            error = done.exception()
+            with contextlib.suppress(InvalidStateError):  # the caller has stopped waiting
+                if error is None:
+                    result.set_result(done.result())
+                elif patient and isinstance(error, UnavailableError):
+                    timers.call_later(RETRY_SECONDS, attempt)
+                else:
+                    result.set_exception(as_op_error(error).copy())
+
+        try:
+            attempt()
+            return cancellation.wait(result, f"{self.name} to come up")
+        finally:
+            result.cancel()
+
+    def invoke(
+        self,
+        method: str,
+        payload: Payload,
+        cancellation: Cancellation,
+        doing: str,
+        timeout: float | None = None,
+    ) -> Payload:
+        """One call, which a Ctrl-C cancels on the other side too. `timeout` is only passed on."""
+        link = self.peer(cancellation).link
+        reply = link.call(method, payload, cancellation, timeout)
+        try:
+            return cancellation.wait(reply, f"{link.peer} to {doing}")
+        except BaseException:
+            if not reply.done():
+                link.cancel(reply.number)
+            raise
+
+    def tell(self, method: str, payload: Payload) -> Future[Payload]:
+        """A call that frees something. It never dials or blocks, so a finalizer may make it."""
+
+        def send() -> Payload:
+            if (peer := self.current) is None:
+                raise UnavailableError.of(f"there is no connection to {self.name}")
+            return peer.link.call(method, payload, Cancellation()).result()
+
+        return threads.submit(send)
+
+    def _dial(self) -> Future[Peer]:
+        """The link that is open, or one try at a new one, which all who ask meanwhile share."""
+        with self._lock:
+            if self._attempt is None or (self._attempt.done() and self.current is None):
+                self._attempt = threads.submit(self._open)
+            return self._attempt
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            peer, stream = self._peer, self._stream
+        if peer is not None:
+            peer.link.close("this side closed it")
+        if stream is not None:
+            stream.close()
+
+    def close_soon(self) -> None:
+        """`close` for a finalizer, which may be running under one of the link's own locks."""
+        if self._stream is not None and not self._closed:
+            threads.spawn(self.close)
+
+    def _open(self) -> Peer:
+        stream, name = GrpcPipe(), self.name
+        with self._lock:
+            if self._closed:
+                raise CancelledError.of(f"the connection to {name} is closed")
+            # A channel for each try: it starts with no back-off, and looks the name up afresh.
+            channel = open_channel(self._address())
+            call = channel.stream_stream(self._path)(stream.outgoing())
+            stream.attach(call, call.cancel)
+            self._stream = stream
+        try:
+            welcome, pipe = handshake.greet(stream, self._holder, self._caller)
+            self._check_identity(welcome)
+        except Exception as error:
+            stream.close()
+            channel.close()
+            raise _failure_to_reach(name, as_op_error(error)) from None
+        link = Link(pipe, name, keeps_values=not self._task)
+        call.add_done_callback(lambda _: link.close("it has died, frozen or been cut off"))
+
+        def read() -> None:
+            link.run()
+            channel.close()
+
+        self._peer = peer = Peer(link, welcome)
+        threads.spawn(read)
+        return peer
+
+    def _check_identity(self, welcome: Welcome) -> None:
+        if self._task and welcome.task != self._task:
+            raise InvalidArgumentError.of(
+                f"the process there is {welcome.task}",
+                "start every task from the same cluster spec, each with its own job and index",
+            )
+
+
+def _failure_to_reach(name: str, error: OpError) -> OpError:
+    if isinstance(error, UnimplementedError):
+        return UnimplementedError.of(
+            f"cannot use {name}: the server there is not a tfmini task", "check the address"
+        )
+    if isinstance(error, CancelledError):  # how a server that is stopping turns a caller away
+        return UnavailableError.of(f"cannot reach {name}: the connection was closed")
+    return type(error).of(f"cannot reach {name}: {error.message}")
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for connection in list(_connections):
+        connection.close()

@@ -1,0 +1,263 @@
+"""The serving side: one set of handlers answers both unary calls and calls on a link."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from tfmini_core import settings, threads
+from tfmini_core.addresses import Address
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.errors import (
+    AbortedError,
+    CancelledError,
+    InvalidArgumentError,
+    OpError,
+    UnimplementedError,
+    as_op_error,
+)
+from tfmini_core.proto.link_pb2 import Welcome
+from tfmini_core.rpc import handshake
+from tfmini_core.rpc.endpoints import bind_server, status_code
+from tfmini_core.rpc.frames import Value
+from tfmini_core.rpc.leases import UNARY_LEASE_SECONDS, Lease, Leases
+from tfmini_core.rpc.link import Link, Payload, Request, message_of
+from tfmini_core.rpc.messages import Attachments, Inline, service_path
+from tfmini_core.rpc.pipes import GrpcPipe
+from tfmini_core.services import Call
+
+REMEMBERED_REQUESTS = 100_000
+STOP_SECONDS = 1.0
+
+_STATUS_CHARACTERS = 600  # past 8 kB, once escaped, gRPC may lose the status and its code
+
+_log = logging.getLogger("tfmini")
+
+
+@dataclass(slots=True)
+class Exchange:
+    """What a handler has besides its request."""
+
+    call: Call
+    tensors: Inline
+    leases: Leases
+    lease: Lease | None = None  # this and the next two are for a call on a link
+    request: Request | None = None
+    caller: str = ""
+
+    def own(self, session: str, free: Callable[[], object] | None) -> None:
+        """Has `free` called if the caller vanishes; None says that there is no more need."""
+        lease = self.lease or self.leases.acquire(session, UNARY_LEASE_SECONDS)
+        if free is None:
+            lease.holdings.pop(session, None)
+        else:
+            lease.holdings[session] = free
+        if lease is not self.lease:
+            self.leases.release(lease)
+
+
+# A future gives the response, or None for an empty one.
+Handler: TypeAlias = Callable[[Any, Exchange], Message | Future[Any]]
+
+
+class Service(NamedTuple):
+    descriptor: ServiceDescriptor
+    handlers: Mapping[str, Handler]
+    # These never block, so a link's own thread calls them.
+    immediate: frozenset[str] = frozenset()
+    on_note: Callable[[Call, Payload], None] | None = None
+
+
+class RpcServer:
+    """One task's port. It is bound at once, and answers from `start` on."""
+
+    def __init__(self, address: Address, task: str) -> None:
+        self.task = task
+        self.leases = Leases()
+        self._server, self.address = bind_server(address)
+        self._health = health.HealthServicer()
+        self._incarnation = 0
+        self._lock = threading.Lock()
+        self._links: set[Link] = set()
+        self._request_ids: dict[int, None] = {}
+        self._started = self._stopped = False
+
+    def start(self, services: Sequence[Service], incarnation: int) -> None:
+        self._incarnation = incarnation
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        self._server.add_generic_rpc_handlers([self._handlers(service) for service in services])
+        for service in services:
+            path = service_path(service.descriptor)
+            self._health.set(path, health_pb2.HealthCheckResponse.SERVING)
+        self._server.start()
+        self._started = True
+
+    def stop(self) -> None:
+        """Ends every call, and frees the port."""
+        with self._lock:
+            self._stopped = True
+            links = list(self._links)
+        self._health.enter_graceful_shutdown()
+        for link in links:
+            link.close("this task is stopping")
+        if not self._started:  # gRPC frees the port only of a server that has run
+            self._server.start()
+        self._server.stop(STOP_SECONDS).wait()
+        self.leases.close()
+
+    def _handlers(self, service: Service) -> grpc.GenericRpcHandler:
+        def unary(method: str) -> grpc.RpcMethodHandler[bytes, bytes]:
+            return grpc.unary_unary_rpc_method_handler(
+                lambda body, context: self._serve_unary(service, method, body, context)
+            )
+
+        handlers = {method: unary(method) for method in service.handlers}
+        handlers["Link"] = grpc.stream_stream_rpc_method_handler(
+            lambda packets, context: self._serve_stream(service, packets, context)
+        )
+        return grpc.method_handlers_generic_handler(service_path(service.descriptor), handlers)
+
+    def _serve_unary(
+        self, service: Service, method: str, body: bytes, context: grpc.ServicerContext
+    ) -> bytes:
+        if settings.debugging("rpc"):
+            settings.dump(f"rpc from {context.peer()}", f"UNARY {method}")
+        call = Call()
+        gone = CancelledError.of("the caller cancelled the call, or its deadline passed")
+        if not context.add_callback(lambda: call.cancellation.cancel(gone)):
+            call.cancellation.cancel(gone)
+        request: Any = None
+        try:
+            request = _parse(service, method, body)
+            self._refuse_repeat(getattr(request, "request_id", 0))
+            return self._answer_unary(service.handlers[method], request, call).SerializeToString()
+        except Exception as caught:
+            error = as_op_error(caught)
+        if getattr(request, "store_errors_in_response_body", False):
+            response = GetMessageClass(service.descriptor.methods_by_name[method].output_type)
+            failed = response(status_code=error.code, status_error_message=message_of(error))
+            return failed.SerializeToString()
+        context.abort(status_code(error), message_of(error)[:_STATUS_CHARACTERS])
+
+    def _answer_unary(self, handler: Handler, request: Message, call: Call) -> Message:
+        lease = self.leases.acquire(getattr(request, "session_handle", ""), UNARY_LEASE_SECONDS)
+        try:
+            response = handler(request, Exchange(call, Inline(), self.leases))
+            return response.result() if isinstance(response, Future) else response
+        finally:
+            self.leases.release(lease)
+
+    def _refuse_repeat(self, request_id: int) -> None:
+        if not request_id:
+            return
+        with self._lock:
+            if request_id in self._request_ids:
+                raise AbortedError.of(
+                    f"request {request_id} came twice, and is not run again as it may have "
+                    "taken effect"
+                )
+            self._request_ids[request_id] = None
+            if len(self._request_ids) > 2 * REMEMBERED_REQUESTS:
+                self._request_ids = dict.fromkeys(list(self._request_ids)[-REMEMBERED_REQUESTS:])
+
+    def _serve_stream(
+        self, service: Service, packets: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
+        stream, ended, origin = GrpcPipe(), Cancellation(), context.peer()
+        stream.attach(packets, lambda: None)  # the stream ends when `outgoing` does
+
+        def end() -> None:
+            ended.cancel(CancelledError.of("it has died, frozen or been cut off"))
+            stream.close()
+
+        if not context.add_callback(end):
+            end()
+        threads.spawn(lambda: self._serve_link(service, stream, ended, origin))
+        return stream.outgoing()
+
+    def _serve_link(
+        self, service: Service, stream: GrpcPipe, ended: Cancellation, origin: str
+    ) -> None:
+        lease = link = None
+        try:
+            hello = handshake.read_hello(stream)
+            held = lease = self.leases.acquire(f"link {hello.holder}", self.leases.seconds)
+            welcome = Welcome(task=self.task, incarnation=self._incarnation, lease=held.number)
+
+            def serve(request: Request, payload: Payload) -> None:
+                call = Call(request.cancellation, request.timeout)
+                tensors = Attachments(payload.values)
+                exchange = Exchange(call, tensors, self.leases, held, request, hello.task)
+                if service.on_note is not None:
+                    request.on_note = partial(service.on_note, call)
+                answer = partial(
+                    _answer, service, request, payload.body, exchange, tensors.outgoing
+                )
+                if request.method in service.immediate:
+                    answer()
+                else:
+                    threads.spawn(answer)
+
+            pipe = handshake.answer(stream, hello, welcome)
+            opened = link = Link(pipe, hello.task or f"the client at {origin}", serve)
+            ended.listen(lambda error: opened.close(error.message))
+            with self._lock:
+                if self._stopped:
+                    return
+                self._links.add(link)
+            link.run()
+        except (OpError, OSError, ValueError, DecodeError) as error:
+            _log.debug("A link from %s did not open: %s", origin, error)
+        finally:
+            stream.close()
+            if link is not None:
+                link.close("this task is stopping")
+                self._links.discard(link)
+            if lease is not None:
+                self.leases.release(lease)
+
+
+def _parse(service: Service, method: str, body: bytes) -> Message:
+    if method not in service.handlers:
+        raise UnimplementedError.of(f"{service.descriptor.name} has no method {method!r}")
+    request_type = GetMessageClass(service.descriptor.methods_by_name[method].input_type)
+    try:
+        return request_type.FromString(body)
+    except DecodeError as error:
+        raise InvalidArgumentError.of(f"the {method} request is malformed: {error}") from None
+
+
+def _answer(
+    service: Service, request: Request, body: bytes, exchange: Exchange, values: list[Value]
+) -> None:
+    def handle() -> Message | Future[Any]:
+        message = _parse(service, request.method, body)
+        return service.handlers[request.method](message, exchange)
+
+    _reply(request, values, handle)
+
+
+def _reply(
+    request: Request, values: list[Value], outcome: Callable[[], Message | Future[Any] | None]
+) -> None:
+    try:
+        response = outcome()
+        if isinstance(response, Future):
+            response.add_done_callback(lambda done: _reply(request, values, done.result))
+        else:
+            request.reply(
+                Payload(response.SerializeToString() if response is not None else b"", values)
+            )
+    except Exception as error:
+        request.fail(as_op_error(error))

@@ -1,0 +1,156 @@
+"""A worker in another process, behind the same interface as one in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from typing import Any, TypeAlias
+
+from tfmini_core import config, graph_codec
+from tfmini_core.addresses import Address
+from tfmini_core.cluster import Resolver
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import UnavailableError
+from tfmini_core.ir import Graph
+from tfmini_core.proto import worker_pb2 as pb
+from tfmini_core.rpc.connection import Connection, Peer
+from tfmini_core.rpc.link import Payload
+from tfmini_core.rpc.messages import Attachments, kept, service_path
+from tfmini_core.services import Call, Message, SessionOptions, TaskStatus
+
+SERVICE = pb.DESCRIPTOR.services_by_name["WorkerService"]
+
+DELETE_SECONDS = 0.25
+
+Deliver: TypeAlias = Callable[[int, str, Message, Call], object]
+
+
+def values_payload(step_id: int, key: str, values: Message) -> Payload:
+    request = pb.SendTensorsRequest(step_id=step_id, rendezvous_key=key)
+    return Payload(request.SerializeToString(), values)
+
+
+def deliver_note(deliver: Deliver, call: Call, payload: Payload) -> None:
+    """Passes on the values that came along with a RunGraph."""
+    request = pb.SendTensorsRequest.FromString(payload.body)
+    deliver(request.step_id, request.rendezvous_key, payload.values, call)
+
+
+class RemoteWorker:
+    """`task` as the task `caller` sees it. `deliver` takes the values that are sent to `caller`."""
+
+    def __init__(self, task: str, resolver: Resolver, caller: str, deliver: Deliver) -> None:
+        resolver.address(task)
+        self._task = task
+        self._deliver = deliver
+        path = service_path(SERVICE)
+        self._connection = Connection(path, lambda: resolver.address(task), task, caller)
+        self._known: tuple[Peer, TaskStatus] | None = None
+        self._undeleted: list[str] = []  # sessions that were closed while the link was down
+
+    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+        peer, known = self._connection.peer(call.cancellation, patient), self._known
+        if known is None or known[0] is not peer:
+            devices = (f"{self._task}/device:CPU:0",)
+            status = TaskStatus(self._task, peer.welcome.incarnation, devices, peer.welcome.lease)
+            known = self._known = peer, status
+            undeleted, self._undeleted = self._undeleted, []
+            for session in undeleted:
+                self._delete(session)
+        return known[1]
+
+    def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
+        request = pb.CreateWorkerSessionRequest(session_handle=session)
+        request.isolate_session_state = options.isolate_session_state
+        request.server_def.default_session_config.CopyFrom(config.encode_config(options))
+        payload = Payload(request.SerializeToString())
+        self._connection.invoke("CreateWorkerSession", payload, call.cancellation, "open a session")
+
+    def delete_worker_session(self, session: str) -> None:
+        wait([self._delete(session)], DELETE_SECONDS)
+
+    def register_graph(self, session: str, graph: Graph, call: Call) -> str:
+        tensors = Attachments()
+        graph_def = graph_codec.encode_graph(graph, tensors.encode_constant)
+        request = pb.RegisterGraphRequest(session_handle=session, graph_def=graph_def)
+        payload = Payload(request.SerializeToString(), tensors.outgoing)
+        doing = "take its part of the graph"
+        reply = self._connection.invoke("RegisterGraph", payload, call.cancellation, doing)
+        return pb.RegisterGraphResponse.FromString(reply.body).graph_handle
+
+    def deregister_graph(self, session: str, graph: str) -> None:
+        request = pb.DeregisterGraphRequest(graph_handle=graph, session_handle=session)
+        self._connection.tell("DeregisterGraph", Payload(request.SerializeToString()))
+
+    def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
+        running = self.start_graph(graph, step_id, args, call)
+        return call.cancellation.wait(running, f"{self._task} to finish its part")
+
+    def start_graph(
+        self, graph: str, step_id: int, args: Sequence[Array], call: Call
+    ) -> Future[list[Array]]:
+        link, deliver = self._connection.peer(call.cancellation).link, self._deliver
+        request = pb.RunGraphRequest(graph_handle=graph, step_id=step_id)
+        request.wants_report = call.report is not None
+        results: Future[list[Array]] = Future()
+        reply = link.call(
+            "RunGraph",
+            Payload(request.SerializeToString(), args),
+            call.cancellation,
+            on_note=lambda payload: deliver_note(deliver, call, payload),
+        )
+        number = reply.number
+        reply.add_done_callback(lambda done: _settle(results, done, call))
+        if call.routes is not None:
+            call.routes[self._task] = lambda key, values: link.note(
+                number, values_payload(step_id, key, values)
+            )
+        return results
+
+    def send_tensors(self, step_id: int, key: str, values: Message, call: Call) -> Future[Any]:
+        link = self._connection.peer(call.cancellation).link
+        return link.call("SendTensors", values_payload(step_id, key, values), call.cancellation)
+
+    def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
+        self.get_status(call)
+        payload = Payload(pb.CleanupAllRequest(container=containers).SerializeToString())
+        self._connection.invoke("CleanupAll", payload, call.cancellation, "clear its state")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _delete(self, session: str) -> Future[Payload]:
+        def retry_later(done: Future[Payload]) -> None:
+            if isinstance(done.exception(), UnavailableError):
+                self._undeleted.append(session)
+
+        request = pb.DeleteWorkerSessionRequest(session_handle=session)
+        deleted = self._connection.tell("DeleteWorkerSession", Payload(request.SerializeToString()))
+        deleted.add_done_callback(retry_later)
+        return deleted
+
+
+def _settle(results: Future[list[Array]], reply: Future[Payload], call: Call) -> None:
+    try:
+        body, values = reply.result()
+        if call.report is not None:
+            config.merge_report(pb.RunGraphResponse.FromString(body).report, call.report)
+        fetched = [kept(value) for value in values if value is not None]
+    except Exception as error:
+        results.set_exception(error)
+    else:
+        results.set_result(fetched)
+
+
+def shut_down(address: Address, call: Call) -> None:
+    """Asks the task at `address` to stop, and waits until it has begun to."""
+    connection = Connection(service_path(SERVICE), lambda: address, role="the task")
+    try:
+        with call.cancellation.child(call.timeout) as cancellation:
+            connection.peer(cancellation)
+            try:
+                connection.invoke("Shutdown", Payload(), cancellation, "stop")
+            except UnavailableError:
+                return  # it stopped before its answer was out
+    finally:
+        connection.close()

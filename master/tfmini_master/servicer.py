@@ -1,0 +1,94 @@
+"""Answers MasterService's messages by calling a Master."""
+
+from __future__ import annotations
+
+from functools import lru_cache, partial
+
+from tfmini_core import config, graph_codec
+from tfmini_core.errors import UnimplementedError
+from tfmini_core.ir import Ref
+from tfmini_core.proto import master_pb2 as pb
+from tfmini_core.rpc.master_stub import SERVICE
+from tfmini_core.rpc.messages import describe_devices
+from tfmini_core.rpc.serving import Exchange, Service
+from tfmini_core.services import Signature, StepReport
+from tfmini_master.service import Master
+
+
+class MasterServicer:
+    def __init__(self, master: Master) -> None:
+        self._master = master
+
+    def service(self) -> Service:
+        return Service(
+            SERVICE,
+            {
+                "CreateSession": self.create_session,
+                "ExtendSession": self.extend_session,
+                "RunStep": self.run_step,
+                "CloseSession": self.close_session,
+                "ListDevices": self.list_devices,
+                "Reset": self.reset,
+            },
+        )
+
+    def create_session(
+        self, request: pb.CreateSessionRequest, exchange: Exchange
+    ) -> pb.CreateSessionResponse:
+        nodes = graph_codec.decode_nodes(request.graph_def, exchange.tensors.decode_constant)
+        options = config.decode_config(request.config)
+        session = self._master.create_session(nodes, options, exchange.call)
+        exchange.own(session, partial(self._master.close_session, session))
+        return pb.CreateSessionResponse(session_handle=session)
+
+    def extend_session(
+        self, request: pb.ExtendSessionRequest, exchange: Exchange
+    ) -> pb.ExtendSessionResponse:
+        nodes = graph_codec.decode_nodes(request.graph_def, exchange.tensors.decode_constant)
+        session, version = request.session_handle, request.current_graph_version
+        version = self._master.extend_session(session, nodes, version, exchange.call)
+        return pb.ExtendSessionResponse(new_graph_version=version)
+
+    def run_step(self, request: pb.RunStepRequest, exchange: Exchange) -> pb.RunStepResponse:
+        if request.partial_run_handle:
+            raise UnimplementedError.of("partial runs are not supported")
+        call, tensors, session = exchange.call, exchange.tensors, request.session_handle
+        if request.HasField("options"):
+            call.timeout = call.timeout or config.seconds(request.options.timeout_in_ms)
+            call.report = StepReport(request.options.output_partition_graphs)
+        fed, fetched = list(request.feed), tuple(request.fetch)
+        signature = _signature(tuple([each.name for each in fed]), fetched, tuple(request.target))
+        feeds = [tensors.decode(each.tensor) for each in fed]
+        self._master.check_feeds(session, signature, feeds)
+        response = pb.RunStepResponse()
+        for name, value in zip(fetched, self._master.run_step(session, signature, feeds, call)):
+            tensors.encode(value, response.tensor.add(name=name).tensor)
+        if call.report is not None:
+            response.metadata.CopyFrom(config.encode_report(call.report))
+        return response
+
+    def close_session(
+        self, request: pb.CloseSessionRequest, exchange: Exchange
+    ) -> pb.CloseSessionResponse:
+        self._master.close_session(request.session_handle)
+        exchange.own(request.session_handle, None)
+        return pb.CloseSessionResponse()
+
+    def list_devices(
+        self, request: pb.ListDevicesRequest, exchange: Exchange
+    ) -> pb.ListDevicesResponse:
+        tasks = self._master.list_devices(request.session_handle, exchange.call)
+        return pb.ListDevicesResponse(
+            local_device=describe_devices(tasks[:1]), remote_device=describe_devices(tasks[1:])
+        )
+
+    def reset(self, request: pb.ResetRequest, exchange: Exchange) -> pb.ResetResponse:
+        self._master.reset(list(request.container), list(request.device_filters), exchange.call)
+        return pb.ResetResponse()
+
+
+@lru_cache(maxsize=256)
+def _signature(
+    feeds: tuple[str, ...], fetches: tuple[str, ...], targets: tuple[str, ...]
+) -> Signature:
+    return Signature([*map(Ref.parse, feeds)], [*map(Ref.parse, fetches)], targets)

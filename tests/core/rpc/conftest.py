@@ -1,0 +1,52 @@
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from tfmini_core.addresses import Address
+from tfmini_core.proto import worker_pb2
+from tfmini_core.rpc.connection import Connection
+from tfmini_core.rpc.serving import RpcServer, Service
+
+TASK = "/job:echo/replica:0/task:0"
+
+
+@pytest.fixture(params=["shared memory", "grpc"])
+def transport(request, monkeypatch):
+    monkeypatch.setenv("TFMINI_SHARED_MEMORY", "1" if request.param == "shared memory" else "0")
+    return request.param
+
+
+@pytest.fixture
+def echo():
+    """A server whose GetStatus echoes tensors, and whose CleanupAll blocks until cancelled."""
+    state = SimpleNamespace(
+        blocked=threading.Event(), cancelled=threading.Event(), freed=threading.Event(), kept=[]
+    )
+
+    def repeat(_, exchange):
+        exchange.tensors.outgoing.extend(exchange.tensors.incoming)
+        return worker_pb2.GetStatusResponse()
+
+    def block(_, exchange):
+        exchange.call.cancellation.listen(lambda _: state.cancelled.set())
+        state.blocked.set()
+        state.cancelled.wait()
+        exchange.call.cancellation.check()
+
+    def keep(_, exchange):
+        state.kept.extend(exchange.tensors.incoming)
+        exchange.own("session", state.freed.set)
+        return worker_pb2.CleanupGraphResponse()
+
+    def fail(_, exchange):
+        raise state.error
+
+    handlers = {"GetStatus": repeat, "CleanupAll": block, "CleanupGraph": keep, "Shutdown": fail}
+    state.server = RpcServer(Address("127.0.0.1", 0), TASK)
+    descriptor = worker_pb2.DESCRIPTOR.services_by_name["WorkerService"]
+    state.server.start([Service(descriptor, handlers)], incarnation=7)
+    state.connection = Connection("tensorflow.WorkerService", lambda: state.server.address, TASK)
+    yield state
+    state.connection.close()
+    state.server.stop()

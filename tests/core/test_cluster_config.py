@@ -1,0 +1,71 @@
+import pytest
+
+from tfmini_core import cluster_config
+from tfmini_core.addresses import Address
+from tfmini_core.cluster import ClusterSpec
+
+JOBS = {"chief": ["a:1"], "worker": {0: "[::1]:2", 5: "b:3"}}
+TEXT = '{"chief": [" a:1 "],\r\n "worker": {"0": "[::1]:2", " 5": "b:3"}}\r\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_is_read_whatever_editor_wrote_it(tmp_path, encoding):
+    (tmp_path / "cluster.json").write_bytes(TEXT.encode(encoding))
+    assert cluster_config.from_file(tmp_path / "cluster.json") == (ClusterSpec(JOBS), None, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'\ufeff {{"cluster": {TEXT}, "task": {{"type": "worker", "index": 5}}, "x": true}}',
+        f"{{'cluster': {JOBS},  # pasted from a script\n 'task': {{'type': 'worker', 'index': '5'}},}}",
+    ],
+)
+def test_tf_config_gives_the_cluster_and_the_task(monkeypatch, text):
+    monkeypatch.setenv("TF_CONFIG", text)
+    assert cluster_config.from_environment() == (ClusterSpec(JOBS), "worker", 5)
+
+
+def test_an_empty_tf_config_is_none(monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", " {} ")
+    assert cluster_config.from_environment() is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it is empty"),
+        ('{"ps": ["a:1"]\n "worker": []}', "not JSON.*line 2, column 2"),
+        ("{'ps': [str(1)]}", "not JSON"),
+        ("[" * 100_000, "nested too deeply"),
+        ('["a:1"]', "must be an object"),
+        ('{"task": {}}', "lists no job"),
+        ('{"ps": ["a:1"], "ps": ["a:2"]}', "'ps' twice"),
+        ('{"ps": ["a"]}', "task 0 of the job 'ps'.*host:port"),
+        ('{"ps": ["::1:2222"]}', "in brackets"),
+        ('{"ps": ["[a]:1"]}', "only IPv6"),
+        ('{"ps": ["a:70000"]}', "65535"),
+        ('{"ps": ["a:1,b:1"]}', "its own entry"),
+        ('{"ps": ["http://a:1"]}', "only protocol"),
+        ('{"ps": [2222]}', "needs 'host:port'"),
+        ('{"ps": {"-1": "a:1"}}', "task index '-1'"),
+        ('{"ps": ["a:1"], "worker": ["a:1"]}', "both have the address a:1"),
+        ('{"my job": ["a:1"]}', "cannot be a job's name"),
+        ('{"cluster": {"ps": ["a:1"]}, "task": "ps"}', "write it like"),
+        ('{"cluster": {"ps": ["a:1"]}, "task": {"index": -1}}', "whole number"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_mistake_is_refused_with_its_cause(text, cause):
+    with pytest.raises(ValueError, match=f"cannot use TF_CONFIG: .*{cause}"):
+        cluster_config.parse(text, "TF_CONFIG")
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"absent\.json: No such file"):
+        cluster_config.from_file(tmp_path / "absent.json")
+
+
+@pytest.mark.parametrize("text", ["a-b.c:1", "[::1]:2222", "10.0.0.1:0"])
+def test_an_address_reads_back_as_it_was_typed(text):
+    assert str(Address.parse(f" grpc://{text} ")) == text

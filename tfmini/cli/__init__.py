@@ -1,0 +1,44 @@
+"""The `tfmini` command. Each subcommand has a module, which is imported only when it is needed."""
+
+from __future__ import annotations
+
+import importlib
+
+import click
+
+from tfmini_core.errors import OpError
+
+# The module of each subcommand, whose function has the subcommand's name.
+COMMANDS = {
+    "demo": "demo",
+    "cluster": "cluster",
+    "master": "master",
+    "worker": "worker",
+    "ps": "ps",
+    "health": "health",
+    "stop": "stop",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except OpError as error:  # its message is the whole story, so a traceback would be noise
+            raise click.ClickException(error.message) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tfmini")
+def main() -> None:
+    """Runs TensorFlow 1.x graphs on a cluster. Start with `tfmini demo`."""

@@ -1,0 +1,15 @@
+"""`tfmini stop`."""
+
+import click
+
+from tfmini.cli.common import ADDRESS
+from tfmini.train.server import stop_server
+from tfmini_core.addresses import Address
+
+
+@click.command()
+@click.argument("targets", type=ADDRESS, nargs=-1, required=True, metavar="TARGET...")
+def stop(targets: tuple[Address, ...]) -> None:
+    """Stop the task at each TARGET. Its variables are lost."""
+    for target in targets:
+        stop_server(target.target)

@@ -1,0 +1,128 @@
+"""What `tfmini master`, `tfmini worker` and `tfmini ps` share: their flags, and running a task."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from tfmini.cli.common import ADDRESS, stop_signals
+from tfmini_core import cluster_config
+from tfmini_core.addresses import Address
+from tfmini_core.cluster import ClusterSpec
+from tfmini_core.cluster_config import ClusterConfig
+
+_WHERE = """
+
+The cluster comes from --cluster, from --ps-hosts and --worker-hosts, or else from the TF_CONFIG
+environment variable. The task answers gRPC health checks, and stops cleanly on SIGTERM, Ctrl-C
+or `tfmini stop`."""
+
+# TF_CONFIG's task types that name a role. Any other, such as `chief`, is a kind of worker.
+_ROLES = ("master", "worker", "ps")
+
+
+def task_command(role: str, summary: str) -> click.Command:
+    @click.command(role, help=summary + _WHERE)
+    @click.option(
+        "--cluster",
+        "cluster_file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help='A JSON file such as {"ps": ["a:2222"], "worker": ["b:2222"]}.',
+    )
+    @click.option("--ps-hosts", "--ps_hosts", metavar="HOST:PORT,...", help="The ps tasks.")
+    @click.option("--worker-hosts", "--worker_hosts", metavar="HOST:PORT,...", help="The workers.")
+    @click.option("--job", "--job_name", metavar="NAME", help=f"This task's job. [default: {role}]")
+    @click.option(
+        "--index",
+        "--task-index",
+        "--task_index",
+        type=click.IntRange(min=0),
+        help="This task's number in its job. Not needed where the job has one task.",
+    )
+    @click.option("--listen", type=ADDRESS, help="Listen here, and not at the cluster's address.")
+    @click.option("--stop-with-stdin", is_flag=True, help="Stop when standard input is closed.")
+    @click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+    def command(
+        cluster_file: Path | None,
+        ps_hosts: str | None,
+        worker_hosts: str | None,
+        job: str | None,
+        index: int | None,
+        listen: Address | None,
+        stop_with_stdin: bool,
+        quiet: bool,
+    ) -> None:
+        from tfmini.assembly import Task
+
+        with stop_signals() as stop_requested:
+            try:
+                config = _read_cluster(cluster_file, {"ps": ps_hosts, "worker": worker_hosts})
+                job = job or _job(role, config)
+                cluster = config.cluster
+                if role == "master" and job not in cluster.jobs:
+                    cluster = _with_master(cluster, job, listen)
+                index = config.index if index is None else index
+                task = Task(cluster, job, index, role=role, listen=listen)
+            except ValueError as error:
+                raise click.UsageError(str(error)) from None
+            task.start()
+            if not quiet:
+                click.echo(f"{task.name} is serving at {task.address.target}", err=True)
+            _then(task.join, stop_requested.set)
+            if stop_with_stdin:
+                _then(_read_all_input, stop_requested.set)
+            stop_requested.wait()
+            if not quiet:
+                click.echo(task.farewell(), err=True)
+            task.stop()
+
+    return command
+
+
+def _read_cluster(cluster_file: Path | None, hosts: dict[str, str | None]) -> ClusterConfig:
+    jobs = {job: cluster_config.split_addresses(text) for job, text in hosts.items() if text}
+    if cluster_file and jobs:
+        raise ValueError("give either --cluster or the --*-hosts flags, not both")
+    if cluster_file:
+        return cluster_config.from_file(cluster_file)
+    config = ClusterConfig(ClusterSpec(jobs)) if jobs else cluster_config.from_environment()
+    if config is None:
+        raise ValueError(
+            "there is no cluster: give --cluster FILE or --worker-hosts and --ps-hosts, or set "
+            "TF_CONFIG. To run a whole cluster on this machine, use `tfmini cluster`"
+        )
+    return config
+
+
+def _job(role: str, config: ClusterConfig) -> str:
+    job = config.job or role
+    if job != role and (role != "worker" or job == "ps"):
+        command = job if job in _ROLES else "worker"
+        raise ValueError(f"the task's type is {job!r}, not {role!r}; run `tfmini {command}`")
+    return job
+
+
+def _with_master(cluster: ClusterSpec, job: str, listen: Address | None) -> ClusterSpec:
+    """No task dials a master, so it need not be in the others' cluster."""
+    if listen is None:
+        raise ValueError(f"the cluster has no job {job!r}; add one, or give --listen HOST:PORT")
+    return ClusterSpec({**cluster.as_dict(), job: [str(listen)]})
+
+
+def _then(wait: Callable[[], object], action: Callable[[], object]) -> None:
+    def run() -> None:
+        wait()
+        action()
+
+    threading.Thread(target=run, name="tfmini-watch", daemon=True).start()
+
+
+def _read_all_input() -> None:
+    # Not through sys.stdin, whose lock the interpreter needs when it exits.
+    while os.read(sys.stdin.fileno(), 4096):
+        pass

@@ -1,0 +1,124 @@
+"""Answers WorkerService's messages by calling a Worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+from tfmini_core import config, graph_codec, threads
+from tfmini_core.cluster import Resolver
+from tfmini_core.errors import UnimplementedError
+from tfmini_core.proto import worker_pb2 as pb
+from tfmini_core.rpc.messages import Attachments, describe_devices
+from tfmini_core.rpc.serving import Exchange, Service
+from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
+from tfmini_core.services import SessionOptions, StepReport
+from tfmini_worker.service import Worker
+from tfmini_worker.transport.unary import UnarySteps
+
+
+class WorkerServicer:
+    def __init__(self, worker: Worker, resolver: Resolver, stop: Callable[[], None]) -> None:
+        self._worker = worker
+        self._stop = stop
+        self.unary = UnarySteps(worker, resolver)
+
+    def service(self) -> Service:
+        return Service(
+            SERVICE,
+            {
+                "GetStatus": self.get_status,
+                "CreateWorkerSession": self.create_worker_session,
+                "DeleteWorkerSession": self.delete_worker_session,
+                "RegisterGraph": self.register_graph,
+                "DeregisterGraph": self.deregister_graph,
+                "RunGraph": self.run_graph,
+                "RecvTensor": self.unary.recv_tensor,
+                "CleanupGraph": self.unary.cleanup_graph,
+                "CleanupAll": self.cleanup_all,
+                "SendTensors": self.send_tensors,
+                "Shutdown": self.shutdown,
+            },
+            immediate=frozenset({"SendTensors"}),
+            on_note=partial(deliver_note, self._worker.send_tensors),
+        )
+
+    def get_status(self, _: pb.GetStatusRequest, exchange: Exchange) -> pb.GetStatusResponse:
+        status = self._worker.get_status(exchange.call)
+        return pb.GetStatusResponse(device_attributes=describe_devices([status]))
+
+    def create_worker_session(
+        self, request: pb.CreateWorkerSessionRequest, exchange: Exchange
+    ) -> pb.CreateWorkerSessionResponse:
+        options = config.decode_config(request.server_def.default_session_config)
+        options = SessionOptions(isolate_session_state=request.isolate_session_state).over(options)
+        self._worker.create_worker_session(request.session_handle, options, exchange.call)
+        exchange.own(request.session_handle, partial(self._delete, request.session_handle))
+        return pb.CreateWorkerSessionResponse()
+
+    def delete_worker_session(
+        self, request: pb.DeleteWorkerSessionRequest, exchange: Exchange
+    ) -> pb.DeleteWorkerSessionResponse:
+        self._delete(request.session_handle)
+        exchange.own(request.session_handle, None)
+        return pb.DeleteWorkerSessionResponse()
+
+    def register_graph(
+        self, request: pb.RegisterGraphRequest, exchange: Exchange
+    ) -> pb.RegisterGraphResponse:
+        session = request.session_handle
+        if exchange.request is not None:
+            graph = graph_codec.decode_graph(request.graph_def, exchange.tensors.decode_constant)
+            handle = self._worker.register_graph(session, graph, exchange.call)
+            return pb.RegisterGraphResponse(graph_handle=handle)
+        if not request.create_worker_session_called and session not in self._worker.sessions:
+            implied = pb.CreateWorkerSessionRequest(session_handle=session)
+            self.create_worker_session(implied, exchange)
+        return pb.RegisterGraphResponse(graph_handle=self.unary.register(request, exchange.call))
+
+    def deregister_graph(
+        self, request: pb.DeregisterGraphRequest, _: Exchange
+    ) -> pb.DeregisterGraphResponse:
+        self._worker.deregister_graph(request.session_handle, request.graph_handle)
+        self.unary.deregister(request.graph_handle)
+        return pb.DeregisterGraphResponse()
+
+    def run_graph(self, request: pb.RunGraphRequest, exchange: Exchange) -> pb.RunGraphResponse:
+        call, tensors, served = exchange.call, exchange.tensors, exchange.request
+        if served is None or not isinstance(tensors, Attachments):
+            return self.unary.run_graph(request, exchange)
+        graph, step_id = request.graph_handle, request.step_id
+        # Not through `served`, which leads back to the call and so would make a cycle.
+        note = partial(served.link.note, served.number)
+        call.routes = {exchange.caller: lambda key, sent: note(values_payload(step_id, key, sent))}
+        call.report = StepReport() if request.wants_report else None
+        args = self._worker.check_args(graph, tensors.incoming)
+        tensors.outgoing += self._worker.run_graph(graph, step_id, args, call)
+        if call.report is None:
+            return pb.RunGraphResponse()
+        return pb.RunGraphResponse(report=config.encode_report(call.report))
+
+    def send_tensors(
+        self, request: pb.SendTensorsRequest, exchange: Exchange
+    ) -> pb.SendTensorsResponse | Future[None]:
+        if not isinstance(exchange.tensors, Attachments):
+            raise UnimplementedError.of("SendTensors works only on a link", "use RecvTensor")
+        key, values = request.rendezvous_key, exchange.tensors.incoming
+        taken = self._worker.send_tensors(request.step_id, key, values, exchange.call)
+        return taken or pb.SendTensorsResponse()
+
+    def cleanup_all(
+        self, request: pb.CleanupAllRequest, exchange: Exchange
+    ) -> pb.CleanupAllResponse:
+        self._worker.cleanup_all(list(request.container), exchange.call)
+        self.unary.clear()
+        return pb.CleanupAllResponse()
+
+    def shutdown(self, *_: object) -> pb.ShutdownResponse:
+        threads.spawn(self._stop)  # which waits for this very call to end
+        return pb.ShutdownResponse()
+
+    def _delete(self, session: str) -> None:
+        self._worker.delete_worker_session(session)
+        self.unary.forget_session(session)
