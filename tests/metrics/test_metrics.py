@@ -105,7 +105,7 @@ def test_an_update_gives_the_new_value_and_the_initializer_resets():
         lambda tf, x: tf.metrics.auc(x > 0, x, curve="roc"),
         lambda tf, x: tf.metrics.accuracy(x, x[1:]),
         lambda tf, x: tf.metrics.mean(x, x[1:]),
-        lambda tf, x: tf.metrics.mean_iou([0, 3], [0, 1], 2)[1],
+        lambda tf, x: tf.metrics.mean_iou(tf.abs(x) + 2, x * 0, 2)[1],
     ],
 )
 def test_bad_arguments(build):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -143,6 +145,22 @@ def test_rows_are_summed_on_the_worker_and_applied_on_the_ps(name):
     updating = [node for node in nodes if "/update_" in node.name and node.op[0] != "_"]
     on_worker = {node.op for node in updating if "job:ps" not in node.device}
     assert on_worker - {"Const"} == {"Unique", "Size", "UnsortedSegmentSum"}
+
+
+@pytest.mark.parametrize("name", ["descent", "adagrad", "ftrl"])
+def test_a_sparse_step_never_copies_its_table(name):
+    ids, table = tf.placeholder(tf.int32, [None]), tf.Variable(tf.ones([250_000, 16]))
+    loss = tf.reduce_sum(tf.square(tf.gather(table, ids)))
+    train = OPTIMIZERS[name](tf.train, None).minimize(loss)
+    with open_session() as session:
+        session.run(tf.global_variables_initializer())
+        tracemalloc.start()
+        try:
+            session.run([loss, train], {ids: np.arange(64)})
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak < table.shape.num_elements()  # a quarter of its bytes
 
 
 def one_row(tf, **options):

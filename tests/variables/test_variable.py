@@ -29,6 +29,23 @@ def test_assignments():
     check_op(build, rand(2, 3), order=0, runs=2)
 
 
+def test_assignment_to_slices():
+    def build(tf, row):
+        a, b, c = (tf.Variable(np.ones((3, 2), np.float32)) for _ in range(3))
+        return a[1].assign(row), b[::-2].assign(row), c[-1, 0].assign(7.0)
+
+    check_op(build, rand(2), order=0)
+    check_error(lambda tf, x: tf.Variable(tf.ones([3, 2]))[0].assign(x), rand(3))
+
+
+def test_separate_initializers_may_run_in_one_step():
+    first = tf.Variable(tf.random_normal([3]))
+    second = tf.Variable(first * 2)
+    with tf.Session() as session:
+        session.run([second.initializer, first.initializer])
+        np.testing.assert_array_equal(second.eval(), first.eval() * 2)
+
+
 def test_count_up_to_stops_at_its_limit():
     counter = tf.Variable(0)
     count = counter.count_up_to(2)
@@ -47,9 +64,11 @@ def test_one_step_initializes_variables_that_depend_on_others(on_cluster):
     second = tf.Variable(first * 2)
     third = tf.Variable(second.initialized_value() + first)
     with open_session(on_cluster=on_cluster) as session:
-        session.run(tf.global_variables_initializer())
-        a, b, c = session.run([first, second, third])
-        np.testing.assert_array_equal([b, c], [a * 2, a * 2 + a])
+        initialize = tf.global_variables_initializer()
+        for _ in range(2):
+            session.run(initialize)
+            a, b, c = session.run([first, second, third])
+            np.testing.assert_array_equal([b, c], [a * 2, a * 2 + a])
         first.load([1, 2, 3], session)
         session.run(second.initializer)
         np.testing.assert_array_equal(session.run([first, second]), [[1, 2, 3], [2, 4, 6]])

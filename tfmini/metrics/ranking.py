@@ -180,7 +180,7 @@ def average_precision_at_k(
         ranks = math.cast(array.range(1, k + 1), dtypes.float64)
         precisions = math.reduce_sum(hits * math.cumsum(hits, -1) / ranks, -1)
         averages = precisions / math.minimum(possible, k)
-        count = _total("max", array.ones_like(averages), weights)
+        count = _total("max_1", array.ones_like(averages), weights)  # TensorFlow's name
         totals = [_total("total", averages, weights), count]
         return report(math.div_no_nan, totals, metrics_collections, updates_collections)
 

@@ -1,11 +1,13 @@
 """Initial values that read other variables.
 
 One step runs all the initializers, in no order. So a read in an initial value is replaced by a
-choice: the other variable's value if it has one, and otherwise what it is about to be given.
+choice: the other variable's value if it has one, and otherwise what it is about to be given. An op
+that initializes both variables skips the choice, so that running it again starts both afresh.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tfmini.framework.build import build_op, build_operation, op_scope
@@ -15,11 +17,11 @@ from tfmini.framework.tensor import Operation, Tensor
 
 class _Records(NamedTuple):
     initial_values: dict[Operation, Tensor]  # by the variable's op
-    choices: set[Operation]
+    choices: dict[Operation, Operation]  # the variable that each stands for
 
 
 def _records(graph: Graph) -> _Records:
-    records: _Records = graph.extensions.setdefault(_Records, _Records({}, set()))
+    records: _Records = graph.extensions.setdefault(_Records, _Records({}, {}))
     return records
 
 
@@ -42,16 +44,25 @@ def current_or_initial(ref: Tensor) -> Tensor:
         with graph.control_dependencies([build_op("Identity", when_ready, name="ready")]):
             current = build_op("Identity", ref, name="read")
         choice = build_op("Merge", [initial, current], name=scope)
-    records.choices.add(choice.op)
+    records.choices[choice.op] = ref.op
     return choice
 
 
-def without_uninitialized_reads(value: Tensor) -> Tensor:
-    """`value`, or if it reads variables a copy that reads them through `current_or_initial`."""
+def variables_read(value: Tensor) -> set[Operation]:
+    """The ops of the variables from which `value` is computed."""
+    records = _records(value.graph)
+    sources = (records.choices.get(op, op) for op in _ancestors(value.op, records))
+    return {op for op in sources if op in records.initial_values}
+
+
+def without_uninitialized_reads(value: Tensor, given: Mapping[Operation, Tensor]) -> Tensor:
+    """`value`, or a copy in which a variable is what is `given` or else `current_or_initial`."""
     records = _records(value.graph)
     replaced: dict[Tensor, Tensor] = {}
     for op in _ancestors(value.op, records):
-        if op in records.initial_values:
+        if (variable := records.choices.get(op, op)) in given:
+            replaced[op.outputs[0]] = given[variable]
+        elif op in records.initial_values:
             replaced[op.outputs[0]] = current_or_initial(op.outputs[0])
         elif any(tensor in replaced for tensor in op.inputs) and _can_copy(op, records):
             inputs = [replaced.get(tensor, tensor) for tensor in op.inputs]

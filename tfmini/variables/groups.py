@@ -7,7 +7,8 @@ from tfmini.framework.collections import GraphKeys, get_collection
 from tfmini.framework.scopes import colocate_with
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.basic import group, no_op
-from tfmini.variables.updates import is_variable_initialized
+from tfmini.variables import first_value
+from tfmini.variables.updates import assign, is_variable_initialized
 from tfmini.variables.variable import Variable
 from tfmini_core import dtypes
 
@@ -58,7 +59,17 @@ def moving_average_variables(scope: str | None = None) -> list[Variable]:
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
     """An op that gives these variables their initial values."""
-    return _run_all([variable.initializer for variable in var_list], name)
+    given: dict[Operation, Tensor] = {}
+    assigns = []
+    for variable in sorted(var_list, key=lambda each: each.op.serial):
+        initializer = variable.initializer
+        if any(op in given for op in first_value.variables_read(variable.initial_value)):
+            with op_scope(None, f"{variable.op.name}/afresh", [variable]), colocate_with(variable):
+                value = first_value.without_uninitialized_reads(variable.initial_value, given)
+                initializer = assign(variable, value, initializer.attrs.get("validate_shape")).op
+        given[variable.op] = initializer.inputs[-1]
+        assigns.append(initializer)
+    return _run_all(assigns, name)
 
 
 def global_variables_initializer() -> Operation:

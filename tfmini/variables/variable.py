@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -156,7 +157,7 @@ class Variable(TensorOperators):
 
     def _build_access(self, validate_shape: bool, caching_device: DeviceChoice) -> None:
         graph = self.graph
-        value = first_value.without_uninitialized_reads(self.initial_value)
+        value = first_value.without_uninitialized_reads(self.initial_value, {})
         first_value.record_initial_value(self._variable, value)
         with graph.colocate_with(self.op):
             self.initializer = updates.assign(self._variable, value, validate_shape).op
@@ -281,6 +282,13 @@ class Variable(TensorOperators):
     scatter_nd_update = _by_index_tuples(updates.scatter_nd_update)
     scatter_nd_add = _by_index_tuples(updates.scatter_nd_add)
     scatter_nd_sub = _by_index_tuples(updates.scatter_nd_sub)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """A slice of the value. Its `assign` method sets that slice of the variable."""
+        part = super().__getitem__(key)
+        if part.op.type == "StridedSlice":
+            vars(part)["assign"] = functools.partial(updates.assign_slice, self, part.op)
+        return part
 
     def count_up_to(self, limit: int) -> Tensor:
         """Adds 1 and gives the old value; at `limit`, raises OutOfRangeError."""

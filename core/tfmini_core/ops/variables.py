@@ -2,11 +2,13 @@
 
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import one_of
+from tfmini_core.ops.array_slicing import MASKS
 from tfmini_core.schema import (
     Effect,
     ShapeContext,
     declared_shape,
     define,
+    same_shape,
     scalar_shape,
 )
 from tfmini_core.shapes import Shape, ShapeAttr
@@ -48,6 +50,15 @@ for _name in ("AssignAdd", "AssignSub"):
         {"T": dtypes.NUMBERS, "use_locking": False},
         Effect.WRITES,
     )
+
+
+define(
+    "StridedSliceAssign",
+    "ref: ref T, begin: Index, end: Index, strides: Index, value: T -> output_ref: ref T",
+    same_shape,
+    {"Index": dtypes.INDICES, **MASKS},
+    Effect.WRITES,
+)
 
 
 def _counter(c: ShapeContext) -> Shape:

@@ -4,9 +4,17 @@ import math
 
 import numpy as np
 
+from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
-from tfmini_worker.kernels.indexing import check_indices, combine_rows, flat_positions
+from tfmini_core.ops.array_slicing import strided, strided_key
+from tfmini_worker.kernels.indexing import (
+    check_indices,
+    combine_rows,
+    flat_positions,
+    integers,
+    known,
+)
 from tfmini_worker.registry import kernel
 from tfmini_worker.variable import Variable, updating
 
@@ -36,6 +44,18 @@ def scatter_nd(variable: Variable, indices: Array, updates: Array, *, node: Node
         rows = flat_positions(indices, buffer.shape[:depth]).reshape(-1)
         table = buffer.reshape(math.prod(buffer.shape[:depth]), *buffer.shape[depth:])
         _combine(node.op.removeprefix("ScatterNd"), table, rows, updates)
+
+
+@kernel("StridedSliceAssign")
+def assign_slice(
+    variable: Variable, begin: Array, end: Array, strides: Array, value: Array, *, node: Node
+) -> None:
+    key = strided_key(node.attrs, integers(begin), integers(end), integers(strides))
+    with updating(variable) as (buffer,):
+        window = known(strided(buffer.shape, key))
+        if shapes.broadcast(window, value.shape) != window:
+            raise ValueError(f"a value of shape {value.shape} does not fit a slice of {window}")
+        buffer[key] = value
 
 
 def _combine(how: str, table: Array, rows: Array, updates: Array) -> None:
