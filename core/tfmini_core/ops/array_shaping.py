@@ -107,8 +107,8 @@ def range_length(start: Any, limit: Any, delta: Any) -> int:
     """Takes NumPy scalars, since the length of a float range depends on their precision."""
     if delta == 0 or (start > limit if delta > 0 else start < limit):
         raise ValueError(f"steps of delta={delta} never lead from start={start} to limit={limit}")
-    if not isinstance(delta, int) and delta.dtype.kind == "f":
-        steps = abs((limit - start) / delta)
+    if delta.dtype.kind == "f":
+        steps = float(abs((limit - start) / delta))
         if not math.isfinite(steps):
             raise ValueError(f"a range from {start} to {limit} by {delta} has no finite length")
         return math.ceil(steps)

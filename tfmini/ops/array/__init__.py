@@ -7,6 +7,7 @@ from tfmini.ops.array.padding import *
 from tfmini.ops.array.patterns import *
 from tfmini.ops.array.reordering import *
 from tfmini.ops.array.scattering import *
+from tfmini.ops.array.scattering import parallel_dynamic_stitch as parallel_dynamic_stitch
 from tfmini.ops.array.searching import *
 from tfmini.ops.array.searching import in_top_k as in_top_k
 from tfmini.ops.array.searching import top_k as top_k

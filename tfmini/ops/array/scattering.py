@@ -11,11 +11,12 @@ from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
 from tfmini.ops.array import joining
+from tfmini.ops.array.naming import name_for
+from tfmini.ops.math.families import described
 
 __all__ = [
     "dynamic_partition",
     "dynamic_stitch",
-    "parallel_dynamic_stitch",
     "scatter_nd",
     "tensor_scatter_add",
     "tensor_scatter_nd_add",
@@ -58,8 +59,8 @@ def _scatter(op_type: str, action: str) -> _Scatter:
     ) -> Tensor:
         return build_op(op_type, tensor, indices, updates, name=name)
 
-    scatter.__doc__ = f"A copy of `tensor` whose slices at `indices` are {action} `updates`."
-    return scatter
+    doc = f"A copy of `tensor` whose slices at `indices` are {action} `updates`."
+    return described(scatter, name_for(op_type), doc)
 
 
 tensor_scatter_nd_update = tensor_scatter_update = _scatter("TensorScatterUpdate", "replaced by")

@@ -11,6 +11,8 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
 from tfmini.ops.array import gathering, shaping
+from tfmini.ops.array.naming import name_for
+from tfmini.ops.math.families import described
 
 __all__ = [
     "segment_max",
@@ -58,8 +60,8 @@ def _sorted(op_type: str, result: str) -> _Sorted:
     def reduce(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
         return build_op(op_type, data, segment_ids, name=name)
 
-    reduce.__doc__ = f"Row i is the {result} of the rows whose id is i. The ids must be sorted."
-    return reduce
+    doc = f"Row i is the {result} of the rows whose id is i. The ids must be sorted."
+    return described(reduce, name_for(op_type), doc)
 
 
 def _unsorted(op_type: str, result: str) -> _Unsorted:
@@ -68,10 +70,8 @@ def _unsorted(op_type: str, result: str) -> _Unsorted:
     ) -> Tensor:
         return build_op(op_type, data, segment_ids, num_segments, name=name)
 
-    reduce.__doc__ = (
-        f"Row i is the {result} of the rows whose id is i. A negative id drops its row."
-    )
-    return reduce
+    doc = f"Row i is the {result} of the rows whose id is i. A negative id drops its row."
+    return described(reduce, name_for(op_type), doc)
 
 
 def _sparse(op_type: str, result: str) -> _Sparse:
@@ -87,8 +87,8 @@ def _sparse(op_type: str, result: str) -> _Sparse:
         inputs = (data, indices, segment_ids, *count)
         return build_op(op_type + suffix, *inputs, sparse_gradient=sparse_gradient, name=name)
 
-    reduce.__doc__ = f"Row i is the {result} of the rows at those `indices` whose sorted id is i."
-    return reduce
+    doc = f"Row i is the {result} of the rows at those `indices` whose sorted id is i."
+    return described(reduce, name_for(op_type), doc)
 
 
 segment_sum = _sorted("SegmentSum", "sum")

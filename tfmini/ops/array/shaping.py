@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tfmini.autodiff.arithmetic import unbroadcast
 from tfmini.framework.build import (
     TensorLike,
     build_op,
@@ -202,9 +203,10 @@ def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) 
     return build_op("BroadcastTo", input, shape, name=name)
 
 
-@gradient("BroadcastTo", broadcasts=True)
+@gradient("BroadcastTo")
 def _broadcast_to_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
-    return g, None
+    x = op.inputs[0]
+    return unbroadcast(g, x, [x, op.outputs[0]]), None
 
 
 def transpose(

@@ -9,7 +9,8 @@ from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
 from tfmini.ops.array import joining
-from tfmini.ops.math.families import renamed
+from tfmini.ops.array.naming import name_for
+from tfmini.ops.math.families import described, renamed
 from tfmini.ops.sparse.tensor import SparseTensor, SparseTensorValue, as_sparse
 from tfmini_core import dtypes
 
@@ -192,8 +193,7 @@ def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
             op = build_operation(op_type, *x.components(), axis, keep_dims=keeps, name=scope)
         return SparseTensor(*op.outputs) if op_type.endswith("Sparse") else op.outputs[0]
 
-    reduce.__doc__ = doc
-    return reduce
+    return described(reduce, name_for(op_type), doc)
 
 
 sparse_reduce_sum: _Reduction[Tensor] = _reduction(

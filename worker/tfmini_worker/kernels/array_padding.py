@@ -4,7 +4,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ops import array_padding as rules
-from tfmini_worker.kernels.indexing import integers, known, zeros
+from tfmini_worker.kernels.indexing import block, integers, known, zeros
 from tfmini_worker.registry import kernel
 
 
@@ -12,8 +12,7 @@ from tfmini_worker.registry import kernel
 def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     shape = known(rules.padded(x.shape, integers(paddings)))
     result = zeros(shape, x.dtype) if value is None else np.full(shape, value, x.dtype)
-    inside = (slice(before, before + size) for before, size in zip(paddings[:, 0], x.shape))
-    result[(*inside, ...)] = x
+    block(result, integers(paddings[:, 0]), x.shape)[...] = x
     return result
 
 

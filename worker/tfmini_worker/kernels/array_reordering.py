@@ -6,14 +6,14 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.ops import array_reordering as rules
 from tfmini_worker.kernels.array_padding import pad
-from tfmini_worker.kernels.indexing import check_indices, integers, known
+from tfmini_worker.kernels.indexing import block, check_indices, integers, known
 from tfmini_worker.registry import kernel
 
 
 @kernel("ReverseV2")
 def reverse(x: Array, axis: Array) -> Array:
     axes = rules.reversed_axes(x.shape, integers(axis))
-    return np.flip(x, axes).copy() if axes else x
+    return np.flip(x, tuple(axes)).copy() if axes else x
 
 
 @kernel("ReverseSequence")
@@ -75,6 +75,6 @@ def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
     shape = known(rules.to_space(x.shape, blocks, integers(crops)))
     between, before = _offset_axes(len(blocks))
     split = np.moveaxis(x.reshape(*blocks, shape[0], *x.shape[1:]), before, between)
-    space = (size * block for size, block in zip(x.shape[1:], blocks))
+    space = (size * side for size, side in zip(x.shape[1:], blocks))
     whole = split.reshape(shape[0], *space, *shape[len(blocks) + 1 :])
-    return whole[:, *(slice(start, start + size) for start, size in zip(crops[:, 0], shape[1:]))]
+    return block(whole, (0, *integers(crops[:, 0])), shape)

@@ -10,7 +10,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.ops import array_slicing as rules
 from tfmini_core.ops.array_shaping import checked_sizes
-from tfmini_worker.kernels.indexing import integers, known, zeros
+from tfmini_worker.kernels.indexing import block, integers, known, zeros
 from tfmini_worker.registry import kernel
 
 
@@ -64,7 +64,7 @@ def unpack(value: Array, *, axis: int, num: int) -> list[Array]:
 def slice_(x: Array, begin: Array, size: Array) -> Array:
     starts = integers(begin)
     sizes = known(rules.sliced(x.shape, starts, integers(size)))
-    return x[(*(slice(start, start + count) for start, count in zip(starts, sizes)), ...)]
+    return block(x, starts, sizes)
 
 
 @kernel("StridedSlice")

@@ -41,7 +41,7 @@ class _Uniform:
 
     def draw(self, stream: Stream, count: int) -> Array:
         words = stream.words(2 * count).view("<u8")
-        return (words[_is_fair(words, self.support)] % self.support).astype(np.int64)
+        return np.asarray(words[_is_fair(words, self.support)] % self.support, np.int64)
 
     def probability(self, classes: Array) -> Array:
         return np.full(classes.shape, 1 / self.support)

@@ -30,6 +30,13 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
 
 
+def block(x: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:
+    """A view of part of `x`. The ellipsis keeps a scalar an array."""
+    key: tuple[Any, ...] = (*(slice(at, at + size) for at, size in zip(starts, sizes)), ...)
+    view: Array = x[key]
+    return view
+
+
 def check_indices(indices: Array, limit: int, what: str = "indices") -> None:
     """Raises unless every index is in [0, limit). NumPy would wrap a negative one around."""
     if not indices.size or (indices.min() >= 0 and indices.max() < limit):
