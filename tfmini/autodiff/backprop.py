@@ -8,7 +8,8 @@ from typing import Any
 from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable, total, unbroadcast
 from tfmini.autodiff.control_flow import out_of_branch, through_loop
 from tfmini.autodiff.custom import custom_rules
-from tfmini.autodiff.mirrors import Mirrors, saved_values
+from tfmini.autodiff.mirrors import Mirrors
+from tfmini.autodiff.tape import saved_values
 from tfmini.framework.build import convert_to_tensor
 from tfmini.framework.gradient_rules import RULES, GradientRule
 from tfmini.framework.graph import Graph
@@ -22,6 +23,7 @@ from tfmini.ops.control_flow.contexts import (
     context_of,
     innermost_loop,
     inside,
+    lineage,
 )
 from tfmini.ops.ordering import tuple as gated
 from tfmini_core import shapes
@@ -89,8 +91,16 @@ class Backprop:
         # Inside a loop's body, the gradient is that of one iteration.
         stops = stops | _merges(each for each in self.mirrors.open if isinstance(each, Loop))
         self.between = tensors_between(ys, xs, stops)
+        found = {tensor.op for tensor in self.between}
+        # A loop whose saved values matter has a gradient even if its results do not.
+        self._savers = {
+            loop.variables[0].exit.op
+            for pop in found.intersection(saved_values(graph))
+            for loop in lineage(context_of(saved_values(graph)[pop].op))
+            if isinstance(loop, Loop) and loop not in self.mirrors.open
+        }
         # An op is newer than its inputs, so it has all its contributions when its turn comes.
-        ops = sorted({tensor.op for tensor in self.between} - stops, key=lambda op: -op.serial)
+        ops = sorted((found - stops) | self._savers, key=lambda op: -op.serial)
         self._levels: dict[Loop | None, list[Operation]] = {}
         for op in ops:
             loop = innermost_loop(context_of(op))
@@ -100,9 +110,8 @@ class Backprop:
         """Differentiates the ops of one loop's body, or those outside all loops."""
         frame = _merges([] if loop is None else [loop])
         for op in self._levels.get(loop, ()):
-            if op in frame or self.between.isdisjoint(_sources(op)):
-                continue
-            if any(output in self._terms for output in op.outputs):
+            matters = op not in frame and not self.between.isdisjoint(_sources(op))
+            if op in self._savers or (matters and any(each in self._terms for each in op.outputs)):
                 self._visit(op)
 
     def contribute(self, tensor: Tensor, gradient: Gradient | None) -> None:
@@ -137,6 +146,9 @@ class Backprop:
                 self._reversed.add(left)
                 with self.beside(op):
                     through_loop(self, left)
+        elif op in saved_values(op.graph):
+            with self.beside(op):
+                self.mirrors.send_back(op, convert_to_tensor(self.gradient_of(op.outputs[0])))
         elif op.type == "Merge" and isinstance(left, Branch) and left is not context:
             self._into_branches(op)
         elif context is not None and not context.sources.keys().isdisjoint(op.outputs):

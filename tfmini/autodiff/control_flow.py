@@ -61,6 +61,8 @@ def through_loop(backprop: Backprop, loop: Loop) -> None:
         start = build_op("ZerosLike", variable.exit) if seed is None else convert_to_tensor(seed)
         carried.append(backward.enter(start, variable.merged.static_shape))
         backprop.contribute(variable.next.op.inputs[0], carried[-1].value)
+    for saved, adjoint in mirrors.sent_to(loop):
+        backprop.contribute(saved, adjoint)
     backprop.walk(loop)
 
     for variable, reverse in zip(variables, carried):
@@ -124,17 +126,9 @@ def _switch_grad(op: Operation, *sides: Tensor) -> tuple[Tensor, None]:
     return build_op("Merge", guarded), None
 
 
-@gradient("Enter", "RefEnter", "Exit", "NextIteration")
+@gradient("Enter", "RefEnter", "Exit", "NextIteration", "StackPopV2")
 def _frame_grad(op: Operation, g: Tensor) -> None:
     raise LookupError(
         f"{op.to_node().label} is part of an imported loop, which cannot be differentiated; "
         "build the loop with tf.while_loop, or add its gradient before exporting the graph"
-    )
-
-
-@gradient("StackPopV2")
-def _pop_grad(op: Operation, g: Tensor) -> None:
-    raise TypeError(
-        f"{op.to_node().label} is part of the gradient of a loop, which cannot be differentiated "
-        "again; unroll the loop in Python, as static_rnn does, or use tf.stop_gradient"
     )

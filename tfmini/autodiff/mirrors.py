@@ -1,17 +1,17 @@
 """Where the gradient of a branch or a loop is built, and how it gets the forward values.
 
 Each forward context has a mirror. A loop's is a second loop that runs as many times, backwards; the
-values that it needs are pushed on stacks by the first. Nodes are added to the forward loop for
-this, and none that is there is changed, since a Session may hold it already.
+values that it needs are pushed on stacks by the first, or computed again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from tfmini.autodiff.tape import Tape, saved_values
 from tfmini.framework.build import build_op, constant
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import Operation, Tensor
@@ -31,10 +31,13 @@ _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _RECOMPUTE_DEPTH = 12
 
 
-def saved_values(graph: Graph) -> dict[Operation, Tensor]:
-    """For each pop in the graph's gradients, the forward tensor that it gives back."""
-    table: dict[Operation, Tensor] = graph.extensions.setdefault(saved_values, {})
-    return table
+class _Adjoint(NamedTuple):
+    """The gradients of a saved value, on their way from the pop's loop to the push's."""
+
+    saved: Tensor
+    stack: Tensor
+    push: Tensor
+    sender: Tape
 
 
 class Mirrors:
@@ -45,7 +48,8 @@ class Mirrors:
         self.home = current_context(graph)
         self.open = set(lineage(self.home))  # the call is inside these, so they need no mirror
         self._mirrors: dict[Context, Context] = {}
-        self._tapes: dict[Context, Tape] = {}
+        self._tapes: dict[Loop | None, Tape] = {}
+        self._adjoints: dict[Loop | None, list[_Adjoint]] = {}
         self._recalled: dict[object, Tensor] = {}
 
     def of(self, context: Context | None) -> Context | None:
@@ -58,10 +62,32 @@ class Mirrors:
 
     def reverse(self, loop: Loop) -> Tape:
         """Begins the mirror of `loop`. Call it in the mirror of the context around `loop`."""
-        tape = self._tapes[loop] = Tape(loop)
+        base = next((each for each in lineage(loop) if each in self.open), None)
+        tape = self._tapes[loop] = Tape(loop, self._tapes.get(innermost_loop(loop.outer)), base)
         tape.backward.memory = self
         self._mirrors[loop] = tape.backward
         return tape
+
+    def send_back(self, pop: Operation, gradient: Tensor) -> None:
+        """The gradient of a pop is a push, on a stack that runs the other way."""
+        saved, context = saved_values(self._graph)[pop], context_of(pop)
+        sender = self._tapes[innermost_loop(context)]
+        with inside(self._graph, self.home):
+            stack = build_op("StackV2", -1, elem_type=gradient.dtype, name="b_acc")
+        push = sender.in_order(self.of(context), [], "StackPushV2", stack, gradient)
+        receiver = innermost_loop(context_of(saved.op))
+        self._adjoints.setdefault(receiver, []).append(_Adjoint(saved, stack, push, sender))
+
+    def sent_to(self, loop: Loop) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each value that `loop` saved for an earlier gradient, with its own gradient."""
+        for saved, stack, push, sender in self._adjoints.pop(loop, ()):
+            mirror, dtype = self.of(context_of(saved.op)), saved.dtype.base_dtype
+            pop = self._tapes[loop].in_order(
+                mirror, [sender.end], "StackPopV2", stack, elem_type=dtype
+            )
+            pop.static_shape = saved.static_shape
+            saved_values(self._graph)[pop.op] = push.op.inputs[1]
+            yield saved, pop
 
     def knows(self, context: Context) -> bool:
         return context in self._mirrors
@@ -117,6 +143,8 @@ class Mirrors:
         if loop is not None and loop in self._tapes:
             return self._tapes[loop].save(tensor, mirror)
         assert isinstance(context, Branch)
+        if tensor.dtype is dtypes.resource:  # no constant can stand in for it in the sibling
+            return tensor
         with inside(self._graph, context.sibling):
             unused = constant(np.empty(0, tensor.dtype.numpy), name="unused")
         with inside(self._graph, mirror):
@@ -138,80 +166,3 @@ class Mirrors:
             and all(each is context.pivot.op for each in op.control_inputs)
             and all(self._is_invariant(each, depth // len(op.inputs) - 1) for each in op.inputs)
         )
-
-
-class Tape:
-    """A forward loop, its backward loop, and the stacks between them.
-
-    Each loop has a counter. A push or a pop waits for the counter, and the counter's next value
-    waits for it, which keeps a stack in order however many iterations run at once.
-    """
-
-    def __init__(self, forward: Loop) -> None:
-        self._graph = graph = forward.graph
-        self._forward = forward
-        self._pushes: dict[Operation, Operation] = {}  # by their pops
-        with inside(graph, forward.outer):
-            self._done = forward.enter(constant(0, name="f_count"), ())
-        self.backward = Loop(graph, forward.parallel_iterations)
-        self._left = self.backward.enter(forward.leave(self._done), ())
-        with inside(graph, self.backward):
-            self.backward.start(self._left.merged > 0)
-
-    def save(self, tensor: Tensor, mirror: Context) -> Tensor:
-        """The value that `tensor` had, in `mirror`."""
-        graph, dtype = self._graph, tensor.dtype.base_dtype
-        is_handle = dtype is dtypes.resource  # which cannot leave its task
-        with (
-            inside(graph, self._forward.outer),
-            graph.colocate_with(tensor, ignore_existing=True) if is_handle else nullcontext(),
-        ):
-            stack = build_op("StackV2", -1, elem_type=dtype, name="f_acc")
-        with graph.colocate_with(stack, ignore_existing=True):
-            with inside(graph, context_of(tensor.op), after=[self._done.value.op]):
-                push = build_op("StackPushV2", stack, tensor)
-            with inside(graph, mirror, after=[self._left.value.op]):
-                pop = build_op("StackPopV2", stack, elem_type=dtype)
-        pop.static_shape = tensor.static_shape
-        self._pushes[pop.op] = push.op
-        saved_values(graph)[pop.op] = tensor
-        return pop
-
-    def close(self) -> None:
-        """Ends both counters. A value that no result came to need is never saved."""
-        used = self._needed(each.next.op for each in self.backward.variables[1:])
-        pops = [pop for pop in self._pushes if pop in used]
-        pushes = [self._pushes[pop] for pop in pops]
-        with inside(self._graph, self._forward, after=_ends_of(pushes, self._forward)):
-            done = self._done.value + 1
-        self._forward.repeat(self._done, done)
-        with inside(self._graph, self.backward, after=_ends_of(pops, self.backward)):
-            left = self._left.value - 1
-        self.backward.repeat(self._left, left)
-        self.backward.leave(self._left)
-
-    def _needed(self, results: Iterable[Operation]) -> set[Operation]:
-        needed = set(results)
-        pending = list(needed)
-        while pending:
-            op = pending.pop()
-            for source in (*(tensor.op for tensor in op.inputs), *op.control_inputs):
-                if source not in needed and self.backward.encloses(source.control_context):
-                    needed.add(source)
-                    pending.append(source)
-        return needed
-
-
-def _ends_of(ops: list[Operation], context: Context) -> list[Operation]:
-    """Ops of `context` that run after `ops`, even if those are in branches that are not taken."""
-    ends = [op for op in ops if op.control_context is context]
-    by_branch: dict[Branch, list[Operation]] = {}
-    for op in ops:
-        for branch in lineage(context_of(op)):
-            if branch.outer is context and isinstance(branch, Branch):
-                by_branch.setdefault(branch, []).append(op)
-    for branch, members in by_branch.items():
-        with inside(context.graph, branch, after=_ends_of(members, branch)):
-            token = build_op("Identity", branch.pivot, name="saved")
-        ends.append(branch.join(token, branch.sibling.pivot).op)
-    return ends

@@ -199,12 +199,17 @@ def _count_to(count: int | Tensor) -> Tensor:
     return build_operation("Range", 0, count, 1, name="range").outputs[0]
 
 
-no_gradient("TensorArrayV3", "TensorArrayGradV3", "TensorArraySizeV3", "TensorArrayCloseV3")
+no_gradient("TensorArrayV3", "TensorArraySizeV3", "TensorArrayCloseV3")
 
 
 def _gradients_of(op: Operation, flow: Tensor) -> TensorArray:
     dtype = op.attrs.get("dtype") or op.attrs["T"]
     return TensorArray(dtype, handle=op.inputs[0], flow=flow).grad(gradient_source.get())
+
+
+@gradient("TensorArrayGradV3")
+def _look_up_grad(op: Operation, _: None, flow: Tensor) -> tuple[None, Tensor]:
+    return None, flow
 
 
 @gradient("TensorArrayReadV3")

@@ -27,7 +27,7 @@ def Assert(
     summarize: int | None = None,
     name: str | None = None,
 ) -> Operation:
-    """An op that fails, showing `data`, if `condition` is false. Only a run that needs it checks."""
+    """An op that fails, showing `data`, if `condition` is false, in a run that needs it."""
     data = list(data)
     with op_scope(name, "Assert", [condition, *data]):
         return build_operation("Assert", condition, data, summarize=summarize)
@@ -61,7 +61,7 @@ def verify_tensor_all_finite(
 
 
 def add_check_numerics_ops() -> Operation:
-    """An op that checks every float tensor built so far, in order, so the first bad one is named."""
+    """An op that checks each float tensor built so far, in order, and names the first bad one."""
     graph = get_default_graph()
     checks: list[Tensor] = []
     for op in graph.get_operations():

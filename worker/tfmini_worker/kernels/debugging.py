@@ -31,7 +31,7 @@ def _first_elements(value: Array, limit: int) -> str:
 def _edges(value: Array, limit: int, depth: int = 1) -> str:
     """Each axis's first and last `limit` entries."""
     if not value.ndim:
-        return f'"{_item(value[()])}"' if value.dtype == object and depth > 1 else _item(value[()])
+        return f'"{_item(value[()])}"' if value.dtype == object else _item(value[()])
     count = len(value)
     rows = [*range(limit), None, *range(count - limit, count)] if 0 <= 2 * limit < count else None
     parts = (
