@@ -103,6 +103,20 @@ def test_a_subclass_uses_tensorflows_hooks():
     check_op(build, order=0, runs=3)
 
 
+def test_variables_made_in_a_loop_and_slots_made_in_a_branch():
+    def build(tf, x):
+        def body(count, total):
+            return count + 1, total * tf.get_variable("w", [2]) + x
+
+        _, result = tf.while_loop(lambda count, _: count < 3, body, [0, x])
+        pairs = [(x, *tf.trainable_variables())]
+        optimizer = tf.train.AdamOptimizer(0.1)
+        train = tf.cond(x[0] < 9, lambda: optimizer.apply_gradients(pairs), tf.no_op)
+        return result, tf.group(train), tf.global_variables()
+
+    check_op(build, rand(2), order=0, runs=3, unknown_shapes=False)
+
+
 def test_a_sparse_op_applies_repeated_rows_in_turn():
     theirs = tensorflow()
     with theirs.Graph().as_default(), theirs.Session() as session:

@@ -41,8 +41,8 @@ def test_scatter_minimum_and_maximum_into_slices():
     given = [[0, 1], [1, 0]], [4, 4]
     with tf.Session():
         tf.global_variables_initializer().run()
-        assert tf.scatter_nd_min(low, *given).eval().tolist() == [[1, 4], [3, 7]]
-        assert tf.scatter_nd_max(high, *given).eval().tolist() == [[1, 5], [4, 7]]
+        assert low.scatter_nd_min(*given).eval().tolist() == [[1, 4], [3, 7]]
+        assert high.scatter_nd_max(*given).eval().tolist() == [[1, 5], [4, 7]]
 
 
 @pytest.mark.parametrize("known", [True, False])

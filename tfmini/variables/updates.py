@@ -19,8 +19,6 @@ __all__ = [
     "scatter_min",
     "scatter_mul",
     "scatter_nd_add",
-    "scatter_nd_max",
-    "scatter_nd_min",
     "scatter_nd_sub",
     "scatter_nd_update",
     "scatter_sub",

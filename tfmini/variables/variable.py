@@ -282,6 +282,8 @@ class Variable(TensorOperators):
     scatter_nd_update = _by_index_tuples(updates.scatter_nd_update)
     scatter_nd_add = _by_index_tuples(updates.scatter_nd_add)
     scatter_nd_sub = _by_index_tuples(updates.scatter_nd_sub)
+    scatter_nd_min = _by_index_tuples(updates.scatter_nd_min)
+    scatter_nd_max = _by_index_tuples(updates.scatter_nd_max)
 
     def __getitem__(self, key: Any) -> Tensor:
         """A slice of the value. Its `assign` method sets that slice of the variable."""
