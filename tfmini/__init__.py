@@ -5,6 +5,7 @@ This module is the index of the public API. Each module below names its part in 
 
 from tfmini import bitwise as bitwise
 from tfmini import debugging as debugging
+from tfmini import distributions as distributions
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers

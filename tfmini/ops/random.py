@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini.autodiff.arithmetic import unbroadcast
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_scope
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.gradient_rules import gradient, no_gradient
@@ -245,9 +246,10 @@ def random_gamma(
         return math.maximum(np.finfo(alpha.dtype.numpy).tiny, draws / beta)
 
 
-@gradient("RandomGamma", broadcasts=True)
+@gradient("RandomGamma")
 def _gamma_grad(op: Operation, g: Tensor) -> tuple[None, Tensor]:
-    return None, g * build_op("RandomGammaGrad", op.inputs[1], op.outputs[0])
+    alpha, draws = op.inputs[1], op.outputs[0]
+    return None, unbroadcast(g * build_op("RandomGammaGrad", alpha, draws), alpha, [alpha, draws])
 
 
 def random_poisson(

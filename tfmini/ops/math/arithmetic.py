@@ -19,7 +19,7 @@ from tfmini.ops.math.casts import cast
 from tfmini.ops.math.complex_numbers import conj
 from tfmini.ops.math.families import binary, on_values
 from tfmini.ops.math.logic import equal, not_equal, where_v2
-from tfmini.ops.math.unary import log, square
+from tfmini.ops.math.unary import log, log1p, square
 from tfmini_core import dtypes, shapes
 
 __all__ = [
@@ -135,31 +135,33 @@ def _xdivy_grad(op: Operation, g: Tensor) -> Pair:
 @gradient("Xlogy", "Xlog1py", broadcasts=True)
 def _xlogy_grad(op: Operation, g: Tensor) -> Pair:
     x, y = map(conj, op.inputs)
-    logarithm = build_op(op.type, cast(not_equal(x, 0), x.dtype), y)
-    return g * logarithm, g * xdivy(x, y if op.type == "Xlogy" else y + 1)
+    if op.type == "Xlogy":
+        return g * log(y), g * xdivy(x, y)
+    return g * log1p(y), g * xdivy(x, y + 1)
 
 
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x ** y`."""
     with op_scope(name, "Pow", [x, y]) as scope:
-        x, y = convert_together(x=x, y=y)
-        if _literal(y, scope) == 2:
-            return square(x, scope)
-        return build_op("Pow", x, y, name=scope)
+        return build_op("Pow", *convert_together(x=x, y=y), name=scope)
 
 
-def _literal(y: Tensor, scope: str) -> Any:
+def _literal_exponent(op: Operation) -> Any:
     """The exponent if it was written as a plain number, so that nobody holds it as a tensor."""
-    written = y.op.type == "Const" and y.op.name == f"{scope}y" and y.static_shape == ()
+    y = op.inputs[1]
+    written = y.op.type == "Const" and y.op.name == f"{op.name}/y" and y.static_shape == ()
     return y.op.attrs["value"].item() if written else None
 
 
 @gradient("Pow", broadcasts=True)
 def _pow_grad(op: Operation, g: Tensor) -> tuple[Tensor, Tensor | None]:
     x, y, power = map(conj, (*op.inputs, *op.outputs))
-    exponent = _literal(y, f"{op.name}/")
+    exponent = _literal_exponent(op)
+    if exponent == 0:
+        return array.zeros_like(g), None
     if exponent is not None:
-        return g * (y * pow(x, exponent - 1)) if exponent else array.zeros_like(g), None
+        lowered = x if exponent == 2 else square(x) if exponent == 3 else pow(x, exponent - 1)
+        return g * (y * lowered), None
     # At x = 0 both derivatives are finite, where the plain formulas would multiply 0 by infinity.
     base = where_v2(equal(x, 0) & equal(y, 0), 1, x)
     has_log = not_equal(x, 0) if x.dtype.is_complex else x > 0

@@ -118,14 +118,18 @@ _SLOPES: dict[str, Callable[[Tensor], Tensor]] = {
     "TanhGrad": lambda y: -2 * y,
     "SigmoidGrad": lambda y: 1 - 2 * y,
 }
+_WITHOUT_CONJUGATE = ("Tanh", "Sigmoid")  # the other XGrad ops conjugate a complex y themselves
 
 
 @gradient(*(op_type.removesuffix("Grad") for op_type in _SLOPES))
 def _grad_from_output(op: Operation, g: Tensor) -> Tensor:
-    return build_op(f"{op.type}Grad", op.outputs[0], g)
+    y = op.outputs[0]
+    return build_op(f"{op.type}Grad", conj(y) if op.type in _WITHOUT_CONJUGATE else y, g)
 
 
 @gradient(*_SLOPES)
 def _grad_of_grad(op: Operation, g: Tensor) -> tuple[Tensor, Tensor]:
     y, dy = op.inputs
-    return conj(g) * dy * _SLOPES[op.type](conj(y)), build_op(op.type, conj(y), g)
+    plain = op.type.removesuffix("Grad") in _WITHOUT_CONJUGATE
+    scale = g * conj(dy) if plain else conj(g) * dy
+    return scale * _SLOPES[op.type](conj(y)), build_op(op.type, conj(y), g)

@@ -118,7 +118,10 @@ def split_at_any(strings: Array, delimiter: Array, *, skip_empty: bool) -> tuple
 @kernel("StringSplitV2")
 def split(strings: Array, sep: Array, *, maxsplit: int) -> tuple[Array, ...]:
     separator, limit = sep.item() or None, maxsplit if maxsplit > 0 else -1
-    return _sparse_tokens([text.split(separator, limit) for text in strings])
+    rows = [text.split(separator, limit) for text in strings]
+    if separator is None:  # TensorFlow gives what is left after the last split, even if empty
+        rows = [[*row, b""] if len(row) == limit else row for row in rows]
+    return _sparse_tokens(rows)
 
 
 @kernel("Substr")
