@@ -9,6 +9,7 @@ from tfmini import distributions as distributions
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers
+from tfmini import layers as layers
 from tfmini import linalg as linalg
 from tfmini import losses as losses
 from tfmini import math as math

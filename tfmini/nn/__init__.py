@@ -1,7 +1,13 @@
 """`tf.nn`: the ops of neural networks."""
 
+from tfmini.nn.activations import *
 from tfmini.nn.candidates import *
+from tfmini.nn.convolutions import *
+from tfmini.nn.cross_entropy import *
 from tfmini.nn.embedding import *
+from tfmini.nn.noise import *
+from tfmini.nn.normalization import *
+from tfmini.nn.pooling import *
 from tfmini.nn.sampled_losses import *
 from tfmini.ops.array import depth_to_space as depth_to_space
 from tfmini.ops.array import in_top_k as in_top_k

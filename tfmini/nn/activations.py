@@ -48,7 +48,7 @@ def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None =
         if x.dtype.is_integer:
             x = math.cast(x, dtypes.float32)
         if is_tensor(alpha):
-            return array.where_v2(x > 0, x, x * alpha, name=scope)
+            return math.where_v2(x > 0, x, x * alpha, name=scope)
         return build_op("LeakyRelu", x, alpha=float(alpha), name=scope)
 
 

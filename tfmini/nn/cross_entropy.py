@@ -10,6 +10,7 @@ from tfmini.framework.build import (
     op_scope,
 )
 from tfmini.framework.gradient_rules import gradient
+from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.nn.activations import log_softmax, order_with_last, relu, softmax, through_softmax
 from tfmini.nn.arguments import either
@@ -115,27 +116,22 @@ def sparse_softmax_cross_entropy_with_logits(
         return loss
 
 
-def _logits_grad(op: Operation, g: Tensor | None, g_backprop: Tensor | None) -> Tensor | None:
+def _logits_grad(op: Operation, g: Tensor, g_backprop: Tensor) -> Tensor:
     """The op's second output is already the derivative of its first."""
-    terms = [] if g is None else [array.expand_dims(g, -1) * op.outputs[1]]
-    # An output that nothing uses may be given a gradient of zeros.
-    if g_backprop is not None and g_backprop.op.type != "ZerosLike":
-        terms.append(through_softmax(softmax(op.inputs[0]), g_backprop))
-    return sum(terms[1:], terms[0]) if terms else None
+    first_order = array.expand_dims(g, -1) * op.outputs[1]
+    filler = g_backprop.op
+    if filler.type == "Fill" and get_static_value(filler.inputs[1]) == 0:  # that output is unused
+        return first_order
+    return first_order + through_softmax(softmax(op.inputs[0]), g_backprop)
 
 
 @gradient("SoftmaxCrossEntropyWithLogits", broadcasts=True)
-def _cross_entropy_grad(
-    op: Operation, g: Tensor | None, g_backprop: Tensor | None
-) -> tuple[Tensor | None, Tensor | None]:
-    to_labels = None if g is None else array.expand_dims(g, -1) * -log_softmax(op.inputs[0])
-    return _logits_grad(op, g, g_backprop), to_labels
+def _cross_entropy_grad(op: Operation, g: Tensor, g_backprop: Tensor) -> tuple[Tensor, Tensor]:
+    return _logits_grad(op, g, g_backprop), array.expand_dims(g, -1) * -log_softmax(op.inputs[0])
 
 
 @gradient("SparseSoftmaxCrossEntropyWithLogits")
-def _sparse_cross_entropy_grad(
-    op: Operation, g: Tensor | None, g_backprop: Tensor | None
-) -> tuple[Tensor | None, None]:
+def _sparse_cross_entropy_grad(op: Operation, g: Tensor, g_backprop: Tensor) -> tuple[Tensor, None]:
     return _logits_grad(op, g, g_backprop), None
 
 
@@ -155,7 +151,7 @@ def sigmoid_cross_entropy_with_logits(
         # Selects, because relu and abs together have the wrong slope at exactly 0.
         zeros = array.zeros_like(x)
         positive = x >= zeros
-        ramp, decay = array.where(positive, x, zeros), array.where(positive, -x, x)
+        ramp, decay = math.where(positive, x, zeros), math.where(positive, -x, x)
         return math.add(ramp - x * z, math.log1p(math.exp(decay)), name=scope)
 
 
@@ -188,4 +184,4 @@ def log_poisson_loss(
         if not compute_full_loss:
             return loss
         stirling = z * math.log(z) - z + 0.5 * math.log(2 * pi * z)
-        return loss + array.where((z >= 0) & (z <= 1), array.zeros_like(z), stirling)
+        return loss + math.where((z >= 0) & (z <= 1), array.zeros_like(z), stirling)

@@ -30,8 +30,11 @@ def max_pool(image: Array, *, node: Node) -> Array:
 def _winners(x: Array, y: Array, node: Node) -> Iterator[tuple[Region, Region, Array]]:
     """For each tap, where it holds the maximum. On a tie the first wins, as in TensorFlow."""
     undecided = np.ones(y.shape, bool)
+    has_nan = np.isnan(y).any()
     for _, outputs, inputs in taps(_axes(x, node)):
         won = x[inputs] == y[outputs]
+        if has_nan:
+            won |= np.isnan(x[inputs])
         won &= undecided[outputs]
         undecided[outputs] ^= won
         yield outputs, inputs, won
