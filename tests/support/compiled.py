@@ -8,7 +8,12 @@ import numpy as np
 import tfmini as tf
 from tests.support.differential import assert_same
 from tests.support.runtime import open_session
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.ir import Graph, Ref, argument
+from tfmini_core.services import StepReport
 from tfmini_worker.compiler.executable import Executable
+from tfmini_worker.environment import Environment, Step
+from tfmini_worker.tiering import make_runner
 
 
 @contextlib.contextmanager
@@ -49,6 +54,18 @@ def compare(build, *args, runs=1, tolerance=None, **path):
     for index, (want, got) in enumerate(zip(*outcomes, strict=True)):
         assert_same(got, want, f"value {index}", tolerance)
     return last
+
+
+def run_node(node, args, jit):
+    """The first output of one node, run without a client or a master."""
+    types = node.schema.input_dtypes(node.attrs)
+    nodes = [argument(f"x{index}", index, dtype) for index, dtype in enumerate(types)]
+    nodes.append(node._replace(inputs=tuple(Ref(each.name) for each in nodes)))
+    graph = Graph({each.name: each for each in nodes}, (Ref(node.name),))
+    step = Step(Cancellation(), StepReport())
+    (result,) = make_runner(graph, Environment("/job:test", jit=jit))(args, step)
+    assert step.report.compiled_nodes == [node.name] * jit
+    return result
 
 
 def kernel_count(calls):

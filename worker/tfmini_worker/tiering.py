@@ -11,7 +11,7 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler.heat import Heat
@@ -19,6 +19,7 @@ from tfmini_worker.compiler.signatures import Signature, count_rows, layout
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
 
+T = TypeVar("T")
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 _Variant: TypeAlias = Callable[[Sequence[Any], Step], list[Any] | None]
 
@@ -37,6 +38,20 @@ def make_runner(graph: Graph, env: Environment) -> Runner:
 def make_body_runner(graph: Graph, env: Environment) -> Runner:
     """Runs a graph inside a step. The results may be views of anything."""
     return _Tiers(graph, env, functools.partial(refuse_dead, graph)).run
+
+
+def guarded(
+    env: Environment, attempt: Callable[[], T], give_up: Callable[[], None] = lambda: None
+) -> T | None:
+    """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""
+    try:
+        return attempt()
+    except Exception:
+        if env.jit:
+            raise
+        _log.warning("tfmini could not compile a graph, which runs in NumPy", exc_info=True)
+        give_up()
+        return None
 
 
 class _Tiers:
@@ -89,15 +104,12 @@ class _Tiers:
         if self._compilations >= _MOST_VARIANTS or not self._lock.acquire(bool(self._env.jit)):
             return None
         try:
-            return self._settled or self._consider(args)
-        except Exception:
-            if self._env.jit:
-                raise
-            _log.warning("tfmini could not compile a graph, which runs in NumPy", exc_info=True)
-            self._compilations = _MOST_VARIANTS
-            return None
+            return self._settled or guarded(self._env, lambda: self._consider(args), self._give_up)
         finally:
             self._lock.release()
+
+    def _give_up(self) -> None:
+        self._compilations = _MOST_VARIANTS
 
     def _consider(self, args: Sequence[Any]) -> _Variant | None:
         if self._rows is not None:

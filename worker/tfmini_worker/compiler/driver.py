@@ -16,7 +16,7 @@ from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.engine import load
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.types import BYTES, I32, I64, Type
+from tfmini_worker.compiler.native.types import BOOL, BYTES, I32, I64, Type
 from tfmini_worker.compiler.native.values import Value
 
 DONE, FAILED = 0, 1  # what a kernel returns
@@ -24,16 +24,23 @@ DONE, FAILED = 0, 1  # what a kernel returns
 # An operand is an offset from a base: address zero, the stack, or one of the tuple's arrays.
 ABSOLUTE, STACK, FIRST_ARRAY = range(3)
 
-_ARRAYS, _STACK_BYTES, _KERNELS, _HEADER = range(4)
+_ARRAYS, _STACK_BYTES, _KERNELS, _ROUNDS, _PREDICATE, _HEADER = range(6)
 _TUPLE_ITEMS = tuple.__basicsize__
 _ARRAY_DATA = object.__basicsize__  # NumPy's ABI puts an array's address right after the header
 
 
 def make_table(
-    arrays: int, stack_bytes: int, launches: Sequence[tuple[int, Sequence[tuple[int, int]]]]
+    arrays: int,
+    stack_bytes: int,
+    launches: Sequence[tuple[int, Sequence[tuple[int, int]]]],
+    rounds: int,
+    predicate: int,
 ) -> Array:
-    """`launches` holds each kernel's address, and the base and byte offset of its operands."""
-    words = [arrays, stack_bytes, len(launches)]
+    """`launches` holds each kernel's address, and the base and byte offset of its operands.
+
+    They are run up to `rounds` times, for as long as the bool at the base `predicate` holds.
+    """
+    words = [arrays, stack_bytes, len(launches), rounds, predicate]
     operands: list[int] = []
     for address, places in launches:
         words += [address, _HEADER + 2 * len(launches) + len(operands)]
@@ -54,11 +61,11 @@ def begin_kernel(elements: Sequence[Type], target: Target) -> tuple[Builder, lis
 
 @functools.cache
 def load_driver(target: Target) -> Callable[[int, int, int, int], int]:
-    """`run(threads, table, id(tuple), clock)`, which gives the number of kernels that finished.
+    """`run(threads, table, id(tuple), clock)`, which gives DONE or FAILED.
 
     Unless `clock` is 0, it gets the time in nanoseconds before each kernel and after the last.
     """
-    f = Builder([I64.pointer, BYTES, I64.pointer], I64, target=target)
+    f = Builder([I64.pointer, BYTES, I64.pointer], I32, target=target)
     table, arrays, clock = f.arguments
     array_count, kernel_count = f.load(table + _ARRAYS), f.load(table + _KERNELS)
     bases = f.emit(I64.pointer, f"alloca i64, {f.typed(array_count + FIRST_ARRAY)}")
@@ -69,15 +76,21 @@ def load_driver(target: Target) -> Callable[[int, int, int, int], int]:
     with f.loop(0, array_count) as index:
         address = f.load(f.cast(f.load(items + index) + _ARRAY_DATA, I64.pointer))
         f.store(address, bases + (index + FIRST_ARRAY))
-    with f.loop(0, kernel_count) as index:
-        _note_time(f, clock, index)
-        entry = table + (_HEADER + 2 * index)
-        kernel, operands = f.cast(f.load(entry), BYTES), table + f.load(entry + 1)
-        arguments = ", ".join(map(f.typed, (f.threads, bases, operands)))
-        with f.when(f.emit(I32, f"call i32 {f.ref(kernel)}({arguments})").ne(DONE)):
-            f.ret(index)
+    rounds_left = f.variable(f.load(table + _ROUNDS))
+    with f.forever() as leave:
+        with f.loop(0, kernel_count) as index:
+            _note_time(f, clock, index)
+            entry = table + (_HEADER + 2 * index)
+            kernel, operands = f.cast(f.load(entry), BYTES), table + f.load(entry + 1)
+            arguments = ", ".join(map(f.typed, (f.threads, bases, operands)))
+            with f.when(f.emit(I32, f"call i32 {f.ref(kernel)}({arguments})").ne(DONE)):
+                f.ret(FAILED)
+        rounds_left.set(rounds_left.get() - 1)
+        leave.when(rounds_left.get() <= 0)
+        predicate = f.load(bases + f.load(table + _PREDICATE))
+        leave.when(~f.load(f.cast(predicate, BOOL.pointer)))
     _note_time(f, clock, kernel_count)
-    return load(f.finish(kernel_count))
+    return load(f.finish(DONE))
 
 
 def _note_time(f: Builder, clock: Value, index: Value) -> None:

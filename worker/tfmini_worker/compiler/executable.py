@@ -54,7 +54,9 @@ class Executable:
         launches: Sequence[Launch],
         kernels: Sequence[Kernel],
         finish: Callable[[list[Any]], list[Any]],
+        rounds: int = 1,
     ) -> None:
+        """With several `rounds`, the kernels are repeated while the first output is true."""
         self._finish = finish
         self.nodes = list(t.covered)
         self.kernel_nodes = [launch.nodes for launch in launches]
@@ -83,13 +85,19 @@ class Executable:
             *([boundary.counts] if self._counted else []),
             *(buffer for buffer, _ in t.supplies),
         ]
-        self._link(listed, launches, kernels)
+        self._table = self._link(listed, launches, kernels, rounds, len(boundary.inputs))
+        self._table_address = self._table.ctypes.data
         self._has_extras = bool(self._counted or self._supplies or self._arena_bytes)
         self._run = driver.load_driver(t.target)
 
     def _link(
-        self, listed: Sequence[Buffer], launches: Sequence[Launch], kernels: Sequence[Kernel]
-    ) -> None:
+        self,
+        listed: Sequence[Buffer],
+        launches: Sequence[Launch],
+        kernels: Sequence[Kernel],
+        rounds: int,
+        first_output: int,
+    ) -> Array:
         uses = [[b for b, _ in x.operands if b and b.home is Home.ARENA] for x in launches]
         offsets, size = plan_arena(uses)
         self._arena_bytes = size if size > _MOST_STACK_BYTES else 0
@@ -112,8 +120,8 @@ class Executable:
             for launch, kernel in zip(launches, kernels)
         ]
         array_count = len(listed) + bool(self._arena_bytes)
-        self._table = driver.make_table(array_count, size - self._arena_bytes, entries)
-        self._table_address, self._kernel_count = self._table.ctypes.data, len(entries)
+        predicate = driver.FIRST_ARRAY + first_output
+        return driver.make_table(array_count, size - self._arena_bytes, entries, rounds, predicate)
 
     def __call__(self, args: Sequence[Any], step: Step, clock: int = 0) -> list[Any] | None:
         inputs = args if self._positions is None else [args[index] for index in self._positions]
@@ -130,7 +138,7 @@ class Executable:
             arrays = (*inputs, *outputs, *variables)
             if self._has_extras:
                 arrays += self._extras(args)
-            finished = self._run(self._threads, self._table_address, id(arrays), clock)
+            status = self._run(self._threads, self._table_address, id(arrays), clock)
         except OpError:  # a variable has been cleared
             self.is_stale = True
             return None
@@ -139,7 +147,7 @@ class Executable:
                 lock.release()
         if self._arena_bytes:
             self._arenas.append(arrays[-1])
-        if finished != self._kernel_count:
+        if status:
             return None
         if step.report is not None:
             step.report.compiled_nodes.extend(self.nodes)
@@ -159,7 +167,7 @@ class Executable:
 
     def timed(self, args: Sequence[Any], step: Step) -> tuple[list[Any] | None, list[int]]:
         """The results, and the monotonic nanoseconds at the edges of `kernel_nodes`' kernels."""
-        times = np.zeros(self._kernel_count + 1, np.int64)
+        times = np.zeros(len(self.kernel_nodes) + 1, np.int64)
         return self(args, step, times.ctypes.data), times.tolist()
 
 

@@ -6,8 +6,6 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfmini_core import settings
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler import schedule
@@ -20,6 +18,7 @@ from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.recipes import Launch, describe
 from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.specialize import Doomed, Obstacles, Walk
+from tfmini_worker.compiler.steps import Step
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import Environment
 
@@ -43,8 +42,7 @@ def compile_graph(
     The code passes its results through `finish`, unless they are all fresh arrays.
     """
     lowered = lower_graph(graph, env, args, signature)
-    if settings.debugging("ir"):
-        settings.dump(f"ir of {graph.name or 'a graph'}", _explain(lowered))
+    dump(graph.name or "a graph", lowered)
     return Executable(*lowered, finish) if isinstance(lowered, Lowered) else lowered
 
 
@@ -67,22 +65,37 @@ def lower_graph(
         if not boundary.add_result(result):
             obstacles.refused[ref.node] = "its result exists only inside compiled code"
 
-    early, late = schedule.split_at_effects(schedule.without_unused(t.steps))
-    if unsafe := {step for step in late if step.can_fail}:
-        names = list(graph.nodes)
-        for index in np.flatnonzero([step in unsafe for step in t.steps]):
+    steps, unsafe = ordered_steps(t)
+    names = list(graph.nodes)
+    for index, step in enumerate(t.steps) if unsafe else ():
+        if step in unsafe:
             name = names[bisect.bisect(walk.first_steps, index) - 1]
             obstacles.refused[name] = "it could fail after a variable has changed"
-    if obstacles:
-        return obstacles
+    return obstacles or generate(t, boundary, steps)
 
-    launches = list(describe(fuse(schedule.without_snapshots(early + late, t.snapshots))))
+
+def ordered_steps(t: Trace) -> tuple[list[Step], set[Step]]:
+    """The steps to run, and any of them that could fail too late to be redone."""
+    early, late = schedule.split_at_effects(schedule.without_unused(t.steps))
+    unsafe = {step for step in late if step.can_fail}
+    return schedule.without_snapshots(early + late, t.snapshots), unsafe
+
+
+def generate(t: Trace, boundary: Boundary, steps: Sequence[Step]) -> Lowered:
+    launches = list(describe(fuse(steps)))
     return Lowered(t, boundary, launches, [build_kernel(x.recipe, t.target) for x in launches])
+
+
+def dump(title: str, lowered: Lowered | Obstacles | None) -> None:
+    if settings.debugging("ir"):
+        settings.dump(f"ir of {title}", _explain(lowered))
 
 
 def _explain(lowered: Lowered | Obstacles | None) -> str:
     if lowered is None:
-        return "not compiled: the reference kernels will refuse these inputs"
+        return (
+            "not compiled: a variable is uninitialized, or the reference will refuse these inputs"
+        )
     if isinstance(lowered, Obstacles):
         lines = [f"left to NumPy: {name}, as {why}" for name, why in lowered.refused.items()]
         lines += [f"cut after: {name}" for name in sorted(lowered.cuts)]

@@ -112,7 +112,7 @@ def _handle_edges(graph: Graph) -> list[tuple[str, str]]:
 
 
 def _parted_by_handles(graph: Graph, outsiders: set[str], places: dict[str, _Place]) -> set[str]:
-    """A compiled TensorArray has no handle to give out: its users share one region, or have none."""
+    """A compiled TensorArray has no handle to give out: its users share a region, or have none."""
     neighbours: defaultdict[str, list[str]] = defaultdict(list)
     pending: list[str] = []
     for edge in _handle_edges(graph):
@@ -185,7 +185,8 @@ class _Outliner:
 
     def __init__(self, graph: Graph, regions: list[list[Node]]) -> None:
         self._graph = graph
-        self._regions = {f"_region/{nodes[0].name}": nodes for nodes in regions}
+        # No user's name has a '#', and a region may be cut again, so names build on the graph's.
+        self._regions = {f"{graph.name}#{index}": nodes for index, nodes in enumerate(regions)}
         self._homes = {node.name: name for name, nodes in self._regions.items() for node in nodes}
         self._exports: dict[str, dict[Ref, int]] = {name: {} for name in self._regions}
         self._tokens: defaultdict[str | None, dict[str, Node]] = defaultdict(dict)  # by region
@@ -230,7 +231,7 @@ class _Outliner:
         return Ref(home, self._exports[home].setdefault(ref, len(self._exports[home])))
 
     def _token(self, name: str) -> Ref:
-        home, token = self._homes.get(name), f"_token/{name}"
+        home, token = self._homes.get(name), f"{self._graph.name}#token/{name}"
         attrs = {"dtype": dtypes.bool, "value": np.array(True)}
         self._tokens[home][token] = Node(token, "Const", attrs=attrs, controls=(name,))
         return self._from_outside(Ref(token), home)
@@ -238,7 +239,9 @@ class _Outliner:
     def _control_from_outside(self, name: str) -> str:
         if name not in self._homes or name not in self._may_be_dead:
             return self._homes.get(name, name)
-        relay = Node(f"_relay/{name}", "Identity", (self._token(name),), {"T": dtypes.bool})
+        relay = Node(
+            f"{self._graph.name}#relay/{name}", "Identity", (self._token(name),), {"T": dtypes.bool}
+        )
         self._tokens[None][relay.name] = relay
         return relay.name
 
@@ -249,7 +252,7 @@ class _Outliner:
 
         def imported(outer: Ref, dtype: DType, is_mortal: bool) -> str:
             if outer not in imports:
-                entry = argument(f"{region}/_in{len(imports)}", len(imports), dtype)
+                entry = argument(f"{region}/in{len(imports)}", len(imports), dtype)
                 imports[outer] = entry.with_attrs(_mortal=is_mortal)
                 inner[imports[outer].name] = imports[outer]
             return imports[outer].name

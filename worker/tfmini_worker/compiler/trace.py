@@ -217,12 +217,16 @@ class Trace:
     # State.
 
     def read(self, slot: Slot) -> Tensor:
-        """The variable's value now. The copy is dropped later, unless a write forces it."""
-        if slot.snapshot is None:
-            slot.snapshot = self.copied(slot.storage)
-            if slot.storage.size:
-                self.snapshots.append(self.steps[-1])
+        """The variable's value now."""
+        slot.snapshot = slot.snapshot or self.snapshot(slot.storage)
         return slot.snapshot
+
+    def snapshot(self, storage: Tensor) -> Tensor:
+        """A copy of memory that changes. It is dropped later, unless a write forces it."""
+        copy = self.copied(storage)
+        if storage.size:
+            self.snapshots.append(self.steps[-1])
+        return copy
 
     def update(self, slot: Slot) -> Tensor:
         """The variable's own storage, for the next steps to change in place."""
@@ -242,7 +246,7 @@ def _required(e: Emitter, holds: Lanes) -> Lanes:
 
 
 def _turned_order(x: Tensor) -> list[int] | None:
-    """The order of axes that makes `x` dense, if it is a transpose that a loop would read slowly."""
+    """The order of axes that makes `x` dense, if it is a transpose, which is slow to read."""
     if x.rank < 2 or x.strides[-1] == 1 or x.rows or x.size < _LEAST_TURNED:
         return None
     order = sorted(range(x.rank), key=lambda axis: -x.strides[axis])

@@ -1,6 +1,5 @@
 """Switch, Merge, the loop, and the region that the compiler makes."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,9 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_worker.looping import Loop
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
-from tfmini_worker.tiering import Runner, make_body_runner
+from tfmini_worker.tiering import Runner
 
 
 @kernel("Switch")
@@ -27,21 +27,8 @@ def merge(inputs: list[Any]) -> tuple[Any, Any]:
 
 @kernel_factory("_While")
 def loop(node: Node, env: Environment) -> Kernel:
-    cond, body = (make_body_runner(node.attrs[name], env) for name in ("cond", "body"))
-
-    def run(variables: list[Any], captured: list[Any], *, step: Step) -> list[Any]:
-        for number in itertools.count():
-            step.cancellation.check()
-            iteration = step.in_iteration(number)
-            (predicate,) = cond(variables + captured, iteration)
-            if predicate.shape:
-                raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
-            if not predicate:
-                break
-            variables = body(variables + captured, iteration)
-        return variables
-
-    return run
+    rounds = Loop(node.attrs["cond"], node.attrs["body"], env)
+    return lambda variables, captured, *, step: rounds.run(variables, captured, step)
 
 
 @kernel("_Region")

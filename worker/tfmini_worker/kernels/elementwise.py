@@ -45,9 +45,10 @@ def _c_function(name: str, numpy: Callable[..., Any]) -> Elementwise:
     return Elementwise(numpy, lambda e, *operands: e.call(name, *operands), "f")
 
 
-def _gradient(formula: Callable[[Any, Any], Any]) -> Elementwise:
+def _gradient(formula: Callable[[Any, Any], Any], conjugates: bool = True) -> Elementwise:
     """The gradient of a function whose derivative is a formula in its output `y`."""
-    return Elementwise(lambda y, g: formula(conjugate(y), g), lambda e, y, g: formula(y, g), "f")
+    numpy = (lambda y, g: formula(conjugate(y), g)) if conjugates else formula
+    return Elementwise(numpy, lambda e, y, g: formula(y, g), "f")
 
 
 def _division(numpy: Callable[..., Any], form: Callable[..., Lanes]) -> Elementwise:
@@ -148,8 +149,8 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "RsqrtGrad": _gradient(lambda y, g: -0.5 * (g * y) * (y * y)),
     "ReciprocalGrad": _gradient(lambda y, g: -g * y * y),
     "InvGrad": _gradient(lambda y, g: -g * y * y),
-    "TanhGrad": _gradient(lambda y, g: g * (1 - y * y)),
-    "SigmoidGrad": _gradient(lambda y, g: g * y * (1 - y)),
+    "TanhGrad": _gradient(lambda y, g: g * (1 - y * y), conjugates=False),
+    "SigmoidGrad": _gradient(lambda y, g: g * y * (1 - y), conjugates=False),
     # Activations. Their gradients take the incoming gradient first.
     "Sigmoid": Elementwise(ref.sigmoid, jit.sigmoid, "f"),
     "Relu": Elementwise(lambda x: np.maximum(x, 0), jit.relu),

@@ -28,7 +28,8 @@ from tfmini_worker.environment import DEAD
 from tfmini_worker.kernels import tensor_arrays as reference
 from tfmini_worker.kernels.tensor_arrays import Stack, TensorArray
 
-_MOST_ROUNDS = 256
+_MOST_ROUNDS = 1024
+_MOST_PLAIN_ROUNDS = 32  # a loop that holds no handle can instead be repeated natively
 _MOST_NODES = 60_000  # unrolled, in one region
 
 
@@ -40,12 +41,13 @@ def _has_lowerings(loop: Node) -> bool:
 @lowering("_While", accepts=_has_lowerings, any_types=True)
 def loop(t: Trace, variables: list[Any], captured: list[Any], *, cond: Graph, body: Graph) -> Any:
     inputs = variables + captured
-    for _ in range(_MOST_ROUNDS + 1):
+    is_plain = all(isinstance(x, Tensor) for x in inputs)
+    for _ in range((_MOST_PLAIN_ROUNDS if is_plain else _MOST_ROUNDS) + 1):
         (predicate,) = _inline(t, cond, variables + captured)
         if not isinstance(predicate, Tensor) or predicate.shape:
             raise Refusal("the predicate is not a scalar")
         if predicate.known is None:
-            raise _why_unknown(cond, inputs, len(variables))
+            raise _why_unknown(cond, [] if is_plain else inputs, len(variables))
         if not predicate.known:
             return variables
         variables = _inline(t, body, variables + captured)
@@ -67,9 +69,8 @@ def _why_unknown(cond: Graph, inputs: Sequence[Any], variable_count: int) -> Exc
     """A loop up to a bound that is fed or computed can be unrolled once that is known."""
     needed = topological(cond.nodes, [cond.results[0].node])
     for index in (node.attrs["index"] for node in needed if node.op == "_Arg"):
-        x = inputs[index]
-        is_bound = isinstance(x, Tensor) and x.size == 1 and x.dtype.kind == "i"
-        if is_bound and index >= variable_count and x.known is None:
+        x = inputs[index] if variable_count <= index < len(inputs) else None
+        if isinstance(x, Tensor) and x.size == 1 and x.dtype.kind == "i" and x.known is None:
             return Unknown(x)
     return Refusal("its number of rounds depends on the data")
 

@@ -8,13 +8,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.ops.array_slicing import strided_key
+from tfmini_core.shapes import Dims
 from tfmini_worker.compiler.lowering import lowering
+from tfmini_worker.compiler.lowerings.gathering import gather
 from tfmini_worker.compiler.tensors import Sizes, Tensor
-from tfmini_worker.compiler.trace import Refusal, Trace
+from tfmini_worker.compiler.trace import Refusal, Trace, Unknown
+from tfmini_worker.lanes import Emitter, Lanes
+
+_KNOWN_INDEX = (int, slice, type(None), type(...))
 
 
 def _pieces(x: Tensor, axis: int, shapes: Sequence[Sizes]) -> list[Tensor]:
@@ -39,7 +45,10 @@ def concat(t: Trace, values: list[Tensor], axis: Array, *, out: Sizes) -> Tensor
 @lowering("Pack")
 def pack(t: Trace, values: Sequence[Tensor], *, axis: int, out: Sizes) -> Tensor:
     before = [slice(None)] * (axis % len(out))
-    return _joined(t, [x.sliced(*before, None) for x in values], axis, out)
+    result = _joined(t, [x.sliced(*before, None) for x in values], axis, out)
+    if len(out) == 1:
+        t.memo["elements", result] = [x.known for x in values]
+    return result
 
 
 @lowering("Split", static=[0])
@@ -62,9 +71,42 @@ def slice_(t: Trace, x: Tensor, begin: Array, _: Array, *, out: Sizes) -> Tensor
     return x.sliced(*(slice(start, start + size) for start, size in zip(begin.tolist(), out)))
 
 
-@lowering("StridedSlice", static=[1, 2, 3])
-def strided_slice(t: Trace, x: Tensor, *bounds: Array, node: Node) -> Tensor:
-    key = strided_key(node.attrs, *(tuple(each.tolist()) for each in bounds))
+@lowering("StridedSlice", static=[3])
+def strided_slice(
+    t: Trace, x: Tensor, begin: Tensor, end: Tensor, step: Array, *, node: Node
+) -> Tensor:
+    """One index, as in `x[:, i]`, may be known only at run time."""
+    starts, stops = _elements(t, begin), _elements(t, end)
+    key = list(strided_key(node.attrs, starts, stops, tuple(step.tolist())))
+    unknown = [i for i, item in enumerate(key) if not isinstance(item, _KNOWN_INDEX)]
+    if not unknown:
+        return _view(x, key)
+    place = unknown[0]
+    if len(unknown) > 1 or not node.attrs["shrink_axis_mask"] >> place & 1:
+        raise Unknown(begin if begin.known is None else end)
+    key[place] = slice(None)
+    rows = _view(x, key)
+    # The axes on one side of the ellipsis can be counted.
+    if place < key.index(...):
+        axis = sum(not isinstance(item, int) for item in key[:place])
+    else:
+        axis = rows.rank - sum(not isinstance(item, int) for item in key[place:])
+    wrapped = t.map(_from_the_end, begin.sliced(place), size=rows.shape[axis])
+    return gather(t, rows, wrapped, axis)
+
+
+def _from_the_end(e: Emitter, index: Lanes, *, size: int) -> Lanes:
+    return e.select(index < 0, index + size, index)
+
+
+def _elements(t: Trace, vector: Tensor) -> Dims:
+    """What is known of each element."""
+    known = vector.known
+    values = t.memo.get(("elements", vector), [None] * vector.size) if known is None else known
+    return tuple(None if value is None else int(value) for value in values)
+
+
+def _view(x: Tensor, key: Sequence[Any]) -> Tensor:
     at, skipped = key.index(...), x.rank - (len(key) - key.count(None) - 1)
     return x.sliced(*key[:at], *[slice(None)] * skipped, *key[at + 1 :])
 
@@ -74,7 +116,9 @@ def strided_slice_grad(
     t: Trace, _: Array, begin: Array, end: Array, step: Array, dy: Tensor, *, node: Node, out: Sizes
 ) -> Tensor:
     result = t.copied(t.full(out, 0, dy.dtype))
-    window = strided_slice(t, result, begin, end, step, node=node)
+    window = _view(
+        result, strided_key(node.attrs, *(tuple(x.tolist()) for x in (begin, end, step)))
+    )
     if window.shape != dy.shape:
         raise Refusal("the gradient does not fit the slice")
     t.copy(window, dy)
