@@ -38,7 +38,9 @@ class ClusterSpec:
                 "a cluster is a dict from job names to lists of addresses, a ClusterDef or a "
                 f"ClusterSpec, not {type(cluster).__name__}"
             )
-        self._jobs = {job: _tasks(job, tasks) for job, tasks in jobs.items()}
+        self._jobs: dict[str, dict[int, str]] = {
+            job: _tasks(job, tasks) for job, tasks in jobs.items()
+        }
 
     def __bool__(self) -> bool:
         return bool(self._jobs)

@@ -19,7 +19,7 @@ class ClusterConfig(NamedTuple):
 
     cluster: ClusterSpec
     job: str | None = None
-    index: int | None = None
+    task_index: int | None = None
 
 
 def from_environment() -> ClusterConfig | None:

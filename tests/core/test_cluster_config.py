@@ -18,7 +18,7 @@ def test_a_file_is_read_whatever_editor_wrote_it(tmp_path, encoding):
     "text",
     [
         f'\ufeff {{"cluster": {TEXT}, "task": {{"type": "worker", "index": 5}}, "x": true}}',
-        f"{{'cluster': {JOBS},  # pasted from a script\n 'task': {{'type': 'worker', 'index': '5'}},}}",
+        f"{{'cluster': {JOBS},  # from a script\n 'task': {{'type': 'worker', 'index': '5'}},}}",
     ],
 )
 def test_tf_config_gives_the_cluster_and_the_task(monkeypatch, text):

@@ -11,20 +11,8 @@ import click
 
 from tfmini_core.addresses import Address
 
-
-class _AddressType(click.ParamType):
-    name = "host:port"
-
-    def convert(
-        self, value: str | Address, param: click.Parameter | None, ctx: click.Context | None
-    ) -> Address:
-        try:
-            return value if isinstance(value, Address) else Address.parse(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-ADDRESS = _AddressType()
+ADDRESS = click.types.FuncParamType(Address.parse)
+ADDRESS.name = "host:port"  # what --help calls it
 
 
 class StopRequest:
@@ -55,3 +43,13 @@ def stop_signals() -> Iterator[StopRequest]:
     finally:
         for number, handler in zip(numbers, previous):
             signal.signal(number, handler)
+
+
+@contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """Makes SIGTERM act as Ctrl-C does, so that either one unwinds the command."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -66,7 +66,7 @@ def task_command(role: str, summary: str) -> click.Command:
                 cluster = config.cluster
                 if role == "master" and job not in cluster.jobs:
                     cluster = _with_master(cluster, job, listen)
-                index = config.index if index is None else index
+                index = config.task_index if index is None else index
                 task = Task(cluster, job, index, role=role, listen=listen)
             except ValueError as error:
                 raise click.UsageError(str(error)) from None

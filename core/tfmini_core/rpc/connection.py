@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfmini_core import threads, timers
 from tfmini_core.addresses import Address
@@ -153,7 +153,8 @@ class Connection:
                 raise CancelledError.of(f"the connection to {name} is closed")
             # A channel for each try: it starts with no back-off, and looks the name up afresh.
             channel = open_channel(self._address())
-            call = channel.stream_stream(self._path)(stream.outgoing())
+            method: Any = channel.stream_stream(self._path)
+            call = method(stream.outgoing())
             stream.attach(call, call.cancel)
             self._stream = stream
         try:

@@ -145,10 +145,12 @@ class RpcServer:
         except Exception as caught:
             error = as_op_error(caught)
         if getattr(request, "store_errors_in_response_body", False):
-            response = GetMessageClass(service.descriptor.methods_by_name[method].output_type)
+            response: Any = GetMessageClass(service.descriptor.methods_by_name[method].output_type)
             failed = response(status_code=error.code, status_error_message=message_of(error))
-            return failed.SerializeToString()
-        context.abort(status_code(error), message_of(error)[:_STATUS_CHARACTERS])
+            return bytes(failed.SerializeToString())
+        context.set_code(status_code(error))
+        context.set_details(message_of(error)[:_STATUS_CHARACTERS])
+        return b""
 
     def _answer_unary(self, handler: Handler, request: Message, call: Call) -> Message:
         lease = self.leases.acquire(getattr(request, "session_handle", ""), UNARY_LEASE_SECONDS)

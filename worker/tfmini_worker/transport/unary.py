@@ -199,7 +199,7 @@ class _PullMailbox(NamedTuple):
     def _pull(self, address: Address, edge: _Edge) -> list[Any]:
         request = pb.RecvTensorRequest(step_id=self.step_id, rendezvous_key=str(edge))
         with open_channel(address) as channel:
-            method = channel.unary_unary(f"/{service_path(SERVICE)}/RecvTensor")
+            method: Any = channel.unary_unary(f"/{service_path(SERVICE)}/RecvTensor")
             asked = method.future(request.SerializeToString())
             self.cancellation.listen(lambda _: asked.cancel())
             try:
