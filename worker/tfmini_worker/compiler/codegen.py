@@ -11,7 +11,7 @@ from tfmini_worker.compiler import driver
 from tfmini_worker.compiler.lanes import LaneEmitter
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
-from tfmini_worker.compiler.native.epilogue import Position
+from tfmini_worker.compiler.native.epilogue import Position, Prefetching
 from tfmini_worker.compiler.native.splitting import tasks_for
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import F32, I32, Type
@@ -34,7 +34,8 @@ def build_kernel(recipe: Recipe, target: Target) -> Kernel:
             else each
             for each in recipe.arguments
         ]
-        options = {"epilogue": body.epilogue if recipe.program else None} if recipe.columns else {}
+        epilogue = Prefetching(body.epilogue, body.prefetch) if recipe.program else None
+        options = {"epilogue": epilogue} if recipe.columns else {}
         failed = recipe.emit.function(f, *arguments, **options)
         if isinstance(failed, Value) and body.status is not None:
             with f.when(failed):
@@ -93,6 +94,12 @@ class _Body:
 
     def epilogue(self, results: Value, at: Position) -> None:
         self.emit(at.row, at.column, results.type.lanes, at.count, results)
+
+    def prefetch(self, row: Int, column: Int) -> None:
+        """Of the arrays that are read whole; a broadcast one stays in the cache anyway."""
+        for each in self._recipe.program:
+            if isinstance(each, Load) and each.runs == ((self._recipe.size, 1),):
+                self._f.prefetch(self._locate(each, row, column)[0])
 
     def emit(
         self, row: Int, column: Int, lanes: int, count: Int, results: Value | None = None

@@ -9,6 +9,8 @@ from typing import TypeAlias
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.values import Int, Value
 
+_LINE_BYTES = 64
+
 
 @dataclass(frozen=True)
 class Position:
@@ -28,6 +30,20 @@ output held before the kernel began.
 
 
 @dataclass(frozen=True)
+class Prefetching:
+    """An epilogue that can ask early for the memory that it will touch at a row and column.
+
+    A product then fetches it while the multipliers are busy, instead of waiting for it after.
+    """
+
+    epilogue: Epilogue
+    prefetch: Callable[[Int, Int], None]
+
+    def __call__(self, results: Value, at: Position) -> Value | None:
+        return self.epilogue(results, at)
+
+
+@dataclass(frozen=True)
 class Output:
     """An array with rows of `columns` elements, which is written through an epilogue."""
 
@@ -41,6 +57,13 @@ class Output:
         final = results if self.epilogue is None else self.epilogue(results, at)
         if final is not None:
             f.store(final, self.pointer + at.offset, count)
+
+    def prefetch(self, f: Builder, row: Int, rows: Int, column: Int, width: int) -> None:
+        """Announces that a tile will be written soon."""
+        if isinstance(self.epilogue, Prefetching):
+            with f.loop(0, rows) as i:
+                for skip in range(0, width, _LINE_BYTES // self.pointer.type.element.size):
+                    self.epilogue.prefetch(row + i, column + skip)
 
     def write_row(
         self, f: Builder, results: Value, row: Int, start: Int, stop: Int, lanes: int = 0

@@ -34,6 +34,7 @@ _C_BLOCK_BYTES = 192 * 1024
 _SMALL_B_BYTES = 16 * 1024  # stays in the first cache however it is laid out
 _STREAMED_ROWS = 8  # of a B that is read only once: the prefetcher follows no more
 _ROWS_THAT_REPAY_PACKING = 96  # better than fetching what another core has packed
+_HIDING_DEPTH = 32
 _THIN = 4  # a side this short cannot pay for turning the other operand over
 
 
@@ -266,6 +267,10 @@ def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, outp
                 with f.loop(0, end_panel - first_panel) as panel:
                     operands = (a_tile, b_block + panel * panel_stride, sums + panel * panels.width)
                     width = panels.width_of(f, first_panel + panel)
+                    if _gains_from_prefetching(spec):
+                        with f.when(turn.eq(passes.parts - 1)):
+                            column = left + panel * panels.width
+                            output.prefetch(f, row, height, column, panels.width)
                     for rows in specialize(f, height, plan.tiles.sizes()):
                         for columns in specialize(f, width, panels.widths):
                             tile = replace(whole, rows=rows, columns=columns)
@@ -273,6 +278,11 @@ def _emit_blocks(f: Builder, spec: MatMul, plan: _Plan, a: Value, b: Value, outp
                 if staged is not None:
                     with f.when(turn.eq(passes.parts - 1)), f.loop(0, height) as i:
                         output.write_row(f, sums + i * c_stride, row + i, left, right)
+
+
+def _gains_from_prefetching(spec: MatMul) -> bool:
+    """Whether C is too large for the cache, and a tile takes long enough to hide a fetch."""
+    return spec.m * spec.n * spec.element.size > _C_BLOCK_BYTES and spec.k >= _HIDING_DEPTH
 
 
 def _b_block(
