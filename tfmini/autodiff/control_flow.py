@@ -12,6 +12,7 @@ from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.control_flow.contexts import Branch, Loop, LoopVariable, innermost_loop, inside
+from tfmini_core import shapes
 
 if TYPE_CHECKING:
     from tfmini.autodiff.backprop import Backprop
@@ -32,9 +33,9 @@ def out_of_branch(found: Gradient, source: Tensor, branch: Branch) -> Gradient:
 
 
 def _no_slices(source: Tensor, like: IndexedSlices) -> IndexedSlices:
-    row = source.shape[1:]
-    if row.is_fully_defined():
-        values = constant(np.empty((0, *row.static), source.dtype.numpy))
+    row = source.shape[1:].static
+    if shapes.is_known(row):
+        values = constant(np.empty((0, *row), source.dtype.numpy))
     else:
         shape = build_op("ConcatV2", [constant([0]), shape_of(source)[1:]], 0)
         values = build_op("Fill", shape, np.zeros((), source.dtype.numpy))

@@ -17,6 +17,7 @@ from tfmini.ops.control_flow.contexts import (
     Branch,
     Context,
     Loop,
+    LoopVariable,
     context_of,
     inside,
     lineage,
@@ -47,7 +48,7 @@ class Tape:
         self._awaited: list[Operation] = []  # of the backward loop, needed or not
         self._pushes: dict[Operation, Operation] = {}  # by their pops
         with inside(graph, forward.outer, after=[] if outer is None else [outer._done.value.op]):
-            self._done = forward.enter(constant(0, name="f_count"), ())
+            self._done: LoopVariable = forward.enter(constant(0, name="f_count"), ())
         self.backward = Loop(graph, forward.parallel_iterations)
         self._left = self.backward.enter(forward.leave(self._done), ())
         with inside(graph, self.backward):

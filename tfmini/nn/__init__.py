@@ -1,5 +1,6 @@
 """`tf.nn`: the ops of neural networks."""
 
+from tfmini.nn import rnn_cell as rnn_cell
 from tfmini.nn.activations import *
 from tfmini.nn.candidates import *
 from tfmini.nn.convolutions import *
@@ -8,6 +9,7 @@ from tfmini.nn.embedding import *
 from tfmini.nn.noise import *
 from tfmini.nn.normalization import *
 from tfmini.nn.pooling import *
+from tfmini.nn.rnn import *
 from tfmini.nn.sampled_losses import *
 from tfmini.ops.array import depth_to_space as depth_to_space
 from tfmini.ops.array import in_top_k as in_top_k

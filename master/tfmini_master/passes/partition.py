@@ -75,7 +75,11 @@ def _copy_sources(graph: Graph, shared_from: int) -> Graph:
         return copies[name, task]
 
     for node in graph:
-        nodes.append(node.redirected({name: local(name, node) for name in node.predecessors if name in sources}))
+        nodes.append(
+            node.redirected(
+                {name: local(name, node) for name in node.predecessors if name in sources}
+            )
+        )
     used = {name for node in nodes for name in node.predecessors}
     used.update(graph.targets, (ref.node for ref in graph.results))
     return graph.with_nodes(node for node in nodes if node.name in used or node.name not in sources)
@@ -169,21 +173,27 @@ def _split_loops(graph: Graph, messages: Iterator[int]) -> Graph:
     for node in graph:
         node = node._replace(inputs=tuple(moved.get(ref, ref) for ref in node.inputs))
         if node.op == "_While":
-            added, outputs = _split_loop(node, messages)
+            added, outputs = _split_loop(node, graph, messages)
             nodes += added
             moved.update(outputs)
         else:
             nodes.append(node)
-    return drop_unused(graph.with_nodes(nodes, results=tuple(moved.get(r, r) for r in graph.results)))
+    return drop_unused(
+        graph.with_nodes(nodes, results=tuple(moved.get(r, r) for r in graph.results))
+    )
 
 
-def _split_loop(loop: Node, messages: Iterator[int]) -> tuple[list[Node], dict[Ref, Ref]]:
+def _split_loop(
+    loop: Node, around: Graph, messages: Iterator[int]
+) -> tuple[list[Node], dict[Ref, Ref]]:
     """The loop's pieces, and the tensors that now stand for its outputs."""
     cond, body, count = loop.attrs["cond"], loop.attrs["body"], len(loop.attrs["T"])
     homes = body.args[:count]
     working = (node for graph in (cond, body) for node in _placed_nodes(graph, count))
     devices = {task_of(node.device): node.device for node in (*working, loop)}
-    conds = _cut(_delivering(cond, cond.results * len(devices), [*devices.values()]), messages, count)
+    conds = _cut(
+        _delivering(cond, cond.results * len(devices), [*devices.values()]), messages, count
+    )
     bodies = _cut(_delivering(body, body.results, [arg.device for arg in homes]), messages, count)
 
     pieces: list[Node] = []
@@ -208,12 +218,17 @@ def _split_loop(loop: Node, messages: Iterator[int]) -> tuple[list[Node], dict[R
         return pieces, {}
 
     # The pieces start together or, in a branch not taken, not at all; and they end together.
-    conditions = unique((*(ref.node for ref in loop.inputs), *loop.controls))
+    # An argument is always there, and waiting for one would pull a handle off its task.
+    ready = {node.name for node in around.args}
+    sources = (*(ref.node for ref in loop.inputs), *loop.controls)
+    conditions = unique(name for name in sources if name not in ready)
     start = no_op(f"{loop.name}/_start", conditions, loop)._replace(after=loop.after)
     pieces = [piece._replace(controls=(start.name,), after=()) for piece in pieces]
     end = no_op(loop.name, tuple(piece.name for piece in pieces), loop)
     results = [
-        identity(f"{loop.name}/_final_{ref.port}", output, homes[ref.port].attrs["T"], homes[ref.port])._replace(controls=(end.name,))
+        identity(
+            f"{loop.name}/_final_{ref.port}", output, homes[ref.port].attrs["T"], homes[ref.port]
+        )._replace(controls=(end.name,))
         for ref, output in outputs.items()
     ]
     return [start, *pieces, end, *results], {ref: Ref(n.name) for ref, n in zip(outputs, results)}
@@ -247,7 +262,9 @@ def _with_args(graph: Graph, args: list[Node]) -> Graph:
     own = {node.attrs["index"]: node for node in graph.args}
     renumbered = {}
     for index, arg in enumerate(args):
-        node = own.get(arg.attrs["index"]) or argument(f"_unused_{index}", index, arg.attrs["T"], arg.device)
+        node = own.get(arg.attrs["index"]) or argument(
+            f"_unused_{index}", index, arg.attrs["T"], arg.device
+        )
         renumbered[node.name] = node.with_attrs(index=index)
     others = {name: node for name, node in graph.nodes.items() if node.op != "_Arg"}
     return replace(graph, nodes=renumbered | others)

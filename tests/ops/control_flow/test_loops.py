@@ -237,3 +237,18 @@ def test_a_loop_cannot_be_differentiated_in_each_iteration_of_another():
     y = repeat(tf, 2, lambda i, a: a * a, x)
     with pytest.raises(ValueError, match="runs once"):
         repeat(tf, 2, lambda i, a: a + tf.gradients(y, x)[0], x)
+
+
+def test_an_inner_loop_spans_tasks_and_updates_a_variable_on_one():
+    with tf.device(TASKS[2]):
+        count = tf.Variable(0)
+
+    def inner(j, _):
+        with tf.control_dependencies([j]):
+            return count.assign_add(1)
+
+    with tf.device(TASKS[0]):
+        last = repeat(tf, 2, lambda i, a: repeat(tf, 3, inner, a), 0)
+    with open_session(on_cluster=True) as session:
+        session.run(count.initializer)
+        assert session.run(last) == 6

@@ -1,0 +1,10 @@
+"""Recurrent networks: cells, wrappers around cells, and the functions that run a cell over time."""
+
+from tfmini.nn.rnn.unrolling import (
+    bidirectional_dynamic_rnn,
+    dynamic_rnn,
+    static_bidirectional_rnn,
+    static_rnn,
+)
+
+__all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
