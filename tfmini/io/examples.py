@@ -1,0 +1,195 @@
+"""Parsers of serialized Example and SequenceExample messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from tfmini.framework.build import (
+    TensorLike,
+    build_op,
+    build_operation,
+    constant,
+    convert_to_tensor,
+    op_scope,
+)
+from tfmini.framework.gradient_rules import no_gradient
+from tfmini.framework.tensor import Tensor
+from tfmini.framework.tensor_shape import TensorShape
+from tfmini.ops.sparse.tensor import SparseTensor
+from tfmini_core import dtypes, shapes
+
+__all__ = [
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "VarLenFeature",
+    "parse_example",
+    "parse_sequence_example",
+    "parse_single_example",
+    "parse_single_sequence_example",
+]
+
+no_gradient("ParseExampleV2", "ParseSequenceExampleV2")
+
+
+class FixedLenFeature(NamedTuple):
+    """A feature of known shape. Without a default, every record must have it."""
+
+    shape: Any
+    dtype: Any
+    default_value: Any = None
+
+
+class FixedLenSequenceFeature(NamedTuple):
+    """Any number of steps of known shape, padded with the default to the longest in a batch."""
+
+    shape: Any
+    dtype: Any
+    allow_missing: bool = False
+    default_value: Any = None
+
+
+class VarLenFeature(NamedTuple):
+    """A feature of any length, which is parsed into a SparseTensor."""
+
+    dtype: Any
+
+
+Features = Mapping[str, FixedLenFeature | FixedLenSequenceFeature | VarLenFeature]
+
+
+class _Spec:
+    """A dict of features, as the lists that the ops take."""
+
+    def __init__(self, features: Features | None) -> None:
+        ordered = sorted((features or {}).items())
+        self.sparse = {key: f for key, f in ordered if isinstance(f, VarLenFeature)}
+        self.dense = {key: f for key, f in ordered if not isinstance(f, VarLenFeature)}
+        for key, feature in self.dense.items():
+            if not isinstance(feature, FixedLenFeature | FixedLenSequenceFeature):
+                raise ValueError(f"'{key}' must be one of the tf.*Feature classes, not {feature!r}")
+            if not TensorShape(feature.shape).is_fully_defined():
+                raise ValueError(f"the shape of '{key}' must be fully known, but is {feature.shape}")
+        self.sparse_types = [feature.dtype for feature in self.sparse.values()]
+        self.dense_types = [feature.dtype for feature in self.dense.values()]
+        self.step_shapes = [TensorShape(feature.shape) for feature in self.dense.values()]
+
+    def keys(self) -> list[Tensor]:
+        """The sparse, the dense, and the ragged ones, of which there are none."""
+        return [constant(list(keys), dtypes.string) for keys in (self.sparse, self.dense, ())]
+
+    def shapes(self) -> list[TensorShape]:
+        return [
+            TensorShape([None]) + shape if isinstance(feature, FixedLenSequenceFeature) else shape
+            for feature, shape in zip(self.dense.values(), self.step_shapes)
+        ]
+
+    def defaults(self) -> list[Tensor]:
+        return [_default(key, feature) for key, feature in self.dense.items()]
+
+    def collect(self, outputs: Iterator[Tensor]) -> dict[str, Any]:
+        indices, values, sizes = (list(islice(outputs, len(self.sparse))) for _ in range(3))
+        parsed: dict[str, Any] = dict(zip(self.sparse, map(SparseTensor, indices, values, sizes)))
+        return parsed | dict(zip(self.dense, outputs))
+
+
+def _default(key: str, feature: FixedLenFeature | FixedLenSequenceFeature) -> Tensor:
+    dtype, value = dtypes.as_dtype(feature.dtype), feature.default_value
+    if isinstance(feature, FixedLenSequenceFeature):
+        if not feature.allow_missing:
+            raise ValueError(f"in an Example, the sequence '{key}' needs allow_missing=True")
+        padding = "" if dtype is dtypes.string else 0
+        return build_op("Reshape", convert_to_tensor(padding if value is None else value, dtype), [])
+    if value is None:
+        return constant([], dtype)
+    return build_op("Reshape", convert_to_tensor(value, dtype), TensorShape(feature.shape))
+
+
+def _names(names: TensorLike) -> Tensor:
+    return convert_to_tensor([] if names is None else names, dtypes.string)
+
+
+def _single(serialized: TensorLike) -> Tensor:
+    record = convert_to_tensor(serialized, dtypes.string, "serialized")
+    shapes.with_rank(record.static_shape, 0, "the shape of a single record")
+    return record if record.static_shape == () else build_op("Reshape", record, [])
+
+
+def parse_example(
+    serialized: TensorLike, features: Features, name: str | None = None, example_names: TensorLike = None
+) -> dict[str, Any]:
+    """A batch of each feature, from a vector of serialized Examples."""
+    if not features:
+        raise ValueError("features must name at least one feature to parse")
+    spec = _Spec(features)
+    with op_scope(name, "ParseExample", [serialized]):
+        op = build_operation(
+            "ParseExampleV2",
+            serialized,
+            _names(example_names),
+            *spec.keys(),
+            spec.defaults(),
+            num_sparse=len(spec.sparse),
+            sparse_types=spec.sparse_types,
+            dense_shapes=spec.shapes(),
+        )
+        return spec.collect(iter(op.outputs))
+
+
+def parse_single_example(
+    serialized: TensorLike, features: Features, name: str | None = None, example_names: TensorLike = None
+) -> dict[str, Any]:
+    """The features of one serialized Example."""
+    with op_scope(name, "ParseSingleExample", [serialized]):
+        return parse_example(_single(serialized), features, example_names=example_names)
+
+
+def parse_sequence_example(
+    serialized: TensorLike,
+    context_features: Features | None = None,
+    sequence_features: Features | None = None,
+    example_names: TensorLike = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Tensor]]:
+    """The context, the sequences, and the length of each dense sequence before padding."""
+    if not (context_features or sequence_features):
+        raise ValueError("context_features or sequence_features must name a feature to parse")
+    context, lists = _Spec(context_features), _Spec(sequence_features)
+    optional = []
+    for key, feature in lists.dense.items():
+        if not isinstance(feature, FixedLenSequenceFeature) or feature.default_value is not None:
+            raise ValueError(f"the sequence '{key}' must be a FixedLenSequenceFeature with no default_value")
+        optional.append(feature.allow_missing)
+    with op_scope(name, "ParseSequenceExample", [serialized]):
+        op = build_operation(
+            "ParseSequenceExampleV2",
+            serialized,
+            _names(example_names),
+            *context.keys(),
+            *lists.keys(),
+            optional,
+            context.defaults(),
+            Ncontext_sparse=len(context.sparse),
+            context_sparse_types=context.sparse_types,
+            context_dense_shapes=context.shapes(),
+            Nfeature_list_sparse=len(lists.sparse),
+            Nfeature_list_dense=len(lists.dense),
+            feature_list_sparse_types=lists.sparse_types,
+            feature_list_dense_types=lists.dense_types,
+            feature_list_dense_shapes=lists.step_shapes,
+        )
+        outputs = iter(op.outputs)
+        return context.collect(outputs), lists.collect(outputs), dict(zip(lists.dense, outputs))
+
+
+def parse_single_sequence_example(
+    serialized: TensorLike,
+    context_features: Features | None = None,
+    sequence_features: Features | None = None,
+    example_name: TensorLike = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The context and the sequences of one serialized SequenceExample."""
+    with op_scope(name, "ParseSingleSequenceExample", [serialized]):
+        return parse_sequence_example(_single(serialized), context_features, sequence_features, example_name)[:2]

@@ -1,0 +1,27 @@
+"""Running the graph that a dataset op holds, such as the function of a `map`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tfmini_core.ir import Node
+from tfmini_worker.data.streams import Puller
+from tfmini_worker.environment import Environment, Resources, Step
+from tfmini_worker.executor import Program
+
+
+class Function:
+    def __init__(self, node: Node, attr: str, env: Environment) -> None:
+        # Names are unique only within one function, so its random counters are kept apart.
+        state = env.private.get(f"{node.name}/{attr}", Resources, Resources)
+        self._program = Program(node.attrs[attr], replace(env, private=state))
+        self._types = [arg.attrs["T"] for arg in node.attrs[attr].args]
+
+    def __call__(self, args: Sequence[Any], puller: Puller) -> list[Any]:
+        fits = len(args) == len(self._types) and all(
+            not dtype.is_numpy_compatible or arg.dtype == dtype.numpy
+            for arg, dtype in zip(args, self._types)
+        )
+        if not fits:
+            raise ValueError(f"a dataset's function takes {self._types}, but got other elements")
+        return self._program.run(args, Step(puller.step.cancellation))

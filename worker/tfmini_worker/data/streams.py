@@ -1,0 +1,202 @@
+"""What each kind of dataset does to its elements.
+
+A stream is a generator. An error in making one element is yielded and not raised, so that the
+stream lives on and the next step gets the element after it, as in TensorFlow.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tfmini_core import threads
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.errors import CancelledError, OpError, OutOfRangeError, as_op_error
+from tfmini_worker.data.batching import Element
+from tfmini_worker.environment import Step
+from tfmini_worker.queues import Queue
+
+
+@dataclass
+class Puller:
+    """Whoever is asking a stream for an element just now."""
+
+    step: Step
+
+    @staticmethod
+    def detached() -> Puller:
+        """For work that belongs to no step."""
+        return Puller(Step(Cancellation()))
+
+
+Item: TypeAlias = Element | OpError
+Stream: TypeAlias = Iterator[Item]
+Dataset: TypeAlias = Callable[[Puller], Stream]
+
+
+def attempt(function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except (OpError, ValueError) as error:
+        return as_op_error(error)
+
+
+def guarded(elements: Iterable[Element]) -> Stream:
+    """For a source that cannot go on after an error, such as a damaged file."""
+    try:
+        yield from elements
+    except OpError as error:
+        yield error
+
+
+def mapped(stream: Stream, function: Callable[[Element], Any]) -> Iterator[Any]:
+    return (item if isinstance(item, OpError) else attempt(function, item) for item in stream)
+
+
+def filtered(stream: Stream, keep: Callable[[Element], bool]) -> Stream:
+    for item in stream:
+        verdict = item if isinstance(item, OpError) else attempt(keep, item)
+        if verdict:
+            yield verdict if isinstance(verdict, OpError) else item
+
+
+def interleaved(streams: Iterator[Stream | OpError], cycle: int, block: int) -> Stream:
+    """Takes `block` elements from each of `cycle` open streams in turn."""
+    slots: deque[Stream | None] = deque()
+    unused, ended = cycle, False
+    while slots or not ended:
+        stream = None if unused and not ended else slots.popleft()
+        unused = max(unused - 1, 0)
+        while stream is None and not ended:
+            following = next(streams, None)
+            if isinstance(following, OpError):
+                yield following
+            else:
+                stream, ended = following, following is None
+        if stream is not None:
+            count = yield from taken(stream, block)
+            slots.append(stream if count == block else None)
+
+
+def taken(stream: Stream, limit: int) -> Generator[Item, None, int]:
+    """Yields up to `limit` elements, and the errors among them. Returns how many elements."""
+    count = 0
+    while count != limit and (item := next(stream, None)) is not None:
+        count += not isinstance(item, OpError)
+        yield item
+    return count
+
+
+def selected(stream: Stream, wanted: Callable[[int], bool], puller: Puller) -> Stream:
+    """The elements at the wanted positions."""
+    positions = itertools.count()
+    for item in stream:
+        if isinstance(item, OpError) or wanted(next(positions)):
+            yield item
+        elif puller.step.cancellation.error is not None:
+            yield puller.step.cancellation.error
+
+
+def batched(
+    stream: Stream, size: int, drop_remainder: bool, combine: Callable[[list[Element]], Element]
+) -> Stream:
+    batch: list[Element] = []
+    for item in stream:
+        if isinstance(item, OpError):
+            yield item
+            continue
+        batch.append(item)
+        if len(batch) == size:
+            full, batch = batch, []
+            yield attempt(combine, full)
+    if batch and not drop_remainder:
+        yield attempt(combine, batch)
+
+
+def shuffled(stream: Stream, size: int, draws: Iterator[int]) -> Stream:
+    buffer: list[Element] = []  # a ring, whose oldest element is at `start`
+    start = count = 0
+    while True:
+        while count < size and (item := next(stream, None)) is not None:
+            if isinstance(item, OpError):
+                yield item
+                continue
+            if len(buffer) < size:
+                buffer.append(item)
+            else:
+                buffer[(start + count) % size] = item
+            count += 1
+        if not count:
+            return
+        index = (start + next(draws) % count) % size
+        chosen, buffer[index] = buffer[index], buffer[start]
+        start, count = (start + 1) % size, count - 1
+        yield chosen
+
+
+def repeated(dataset: Dataset, count: int, puller: Puller) -> Stream:
+    for _ in itertools.count() if count < 0 else range(count):
+        stream = dataset(puller)
+        first = next(stream, None)
+        if first is None:
+            return  # or an empty dataset would be repeated for ever
+        yield first
+        yield from stream
+
+
+def zipped(streams: Sequence[Stream]) -> Stream:
+    for items in zip(*streams):
+        error = next((item for item in items if isinstance(item, OpError)), None)
+        yield error or [array for item in items if not isinstance(item, OpError) for array in item]
+
+
+def cached(dataset: Dataset) -> Dataset:
+    complete: list[list[Item]] = []
+
+    def stream(puller: Puller) -> Stream:
+        if complete:
+            yield from complete[0]
+            return
+        items = []
+        for item in dataset(puller):
+            items.append(item)
+            yield item
+        if not any(isinstance(item, OpError) for item in items):
+            complete.append(items)
+
+    return stream
+
+
+def prefetched(dataset: Dataset, size: int, puller: Puller) -> Stream:
+    """Makes elements on another thread, which ends when this stream is dropped."""
+    buffer: Queue[Item] = Queue("prefetch", size)
+    producer = Puller.detached()
+    threads.spawn(lambda: _produce(dataset, producer, buffer))
+    try:
+        while True:
+            future = buffer.take(1, lambda items: items[0])
+            while not future.done():
+                # A step that gives up leaves the element to the next, so nothing is lost.
+                outcome = attempt(puller.step.cancellation.wait, future, "a dataset's next element")
+                if not future.done():
+                    yield outcome
+            if isinstance(future.exception(), OutOfRangeError):
+                return
+            yield future.result()
+    finally:
+        producer.step.cancellation.cancel(CancelledError.of("the iterator was dropped"))
+        buffer.close()
+
+
+def _produce(dataset: Dataset, producer: Puller, buffer: Queue[Item]) -> None:
+    try:
+        for item in dataset(producer):
+            buffer.put([item]).result()
+    except CancelledError:
+        return
+    except Exception as error:
+        buffer.put([as_op_error(error)])
+    buffer.seal(cancel_puts=False)

@@ -1,0 +1,249 @@
+"""Kernels of the dataset ops. Each checks its arguments and gives a recipe for a stream."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import InvalidArgumentError, OpError, OutOfRangeError, UnimplementedError
+from tfmini_core.host import usable_cores
+from tfmini_core.ir import Node
+from tfmini_worker.data import batching, files, streams
+from tfmini_worker.data.batching import Element
+from tfmini_worker.data.draws import random_words
+from tfmini_worker.data.functions import Function
+from tfmini_worker.data.streams import Dataset, Puller, Stream
+from tfmini_worker.environment import Environment
+from tfmini_worker.registry import Kernel, kernel, kernel_factory
+
+_AUTOTUNE = -1
+_AUTOTUNED_PREFETCH = 2
+
+
+def _positive(value: Array, name: str) -> int:
+    if value.item() < 1:
+        raise InvalidArgumentError.of(f"{name} must be 1 or more, but is {value}")
+    return int(value.item())
+
+
+def _kept(values: list[Any]) -> list[Any]:
+    """A dataset outlives its step, and a feed is only borrowed for that."""
+    return [v.copy() if isinstance(v, np.ndarray) and v.flags.writeable else v for v in values]
+
+
+@kernel("TensorDataset")
+def of_tensors(components: list[Array]) -> Dataset:
+    element = _kept(components)
+    return lambda puller: iter([element])
+
+
+@kernel("TensorSliceDataset")
+def of_slices(components: list[Array]) -> Dataset:
+    batch = _kept(components)
+    batching.rows(batch)  # checks the lengths now
+    return lambda puller: batching.rows(batch)
+
+
+@kernel("RangeDataset")
+def of_range(start: Array, stop: Array, step: Array) -> Dataset:
+    numbers = range(start.item(), stop.item(), step.item())
+    return lambda puller: ((np.array(number, np.int64),) for number in numbers)
+
+
+def _of_files(names: Array, read: Callable[[bytes], Iterator[bytes]]) -> Dataset:
+    listed = list(names.flat)
+    return lambda puller: itertools.chain.from_iterable(
+        streams.guarded((np.array(record, object),) for record in _lazily(read, name)) for name in listed
+    )
+
+
+def _lazily(read: Callable[[bytes], Iterator[bytes]], name: bytes) -> Iterator[bytes]:
+    yield from read(name)
+
+
+@kernel("TextLineDataset", "TFRecordDataset")
+def of_records(names: Array, compression: Array, buffer_size: Array, *, node: Node) -> Dataset:
+    read = files.text_lines if node.op == "TextLineDataset" else files.tf_records
+    return _of_files(names, functools.partial(read, compression=compression.item().decode()))
+
+
+@kernel("FixedLengthRecordDatasetV2")
+def of_fixed_records(
+    names: Array, header: Array, size: Array, footer: Array, buffer_size: Array, compression: Array
+) -> Dataset:
+    layout = compression.item().decode(), header.item(), size.item(), footer.item()
+    return _of_files(names, lambda name: files.fixed_records(name, *layout))
+
+
+@kernel_factory("GeneratorDataset")
+def of_generator(node: Node, env: Environment) -> Kernel:
+    begin, advance, end = (Function(node, f"{n}_func", env) for n in ("init", "next", "finalize"))
+
+    def stream(captured: list[list[Any]], puller: Puller) -> Stream:
+        state = streams.attempt(begin, captured[0], puller)
+        if isinstance(state, OpError):
+            yield state
+            return
+        try:
+            while True:
+                item = streams.attempt(advance, [*state, *captured[1]], puller)
+                if isinstance(item, OutOfRangeError):
+                    return
+                yield item
+        finally:
+            end([*state, *captured[2]], Puller.detached())
+
+    return lambda *captured: functools.partial(stream, [_kept(each) for each in captured])
+
+
+def _with_function(*op_types: str, attr: str = "f") -> Callable[[Kernel], Kernel]:
+    """Registers `transform(stream, apply, puller, *other_inputs)`; `apply` calls the function."""
+
+    def register(transform: Kernel) -> Kernel:
+        @kernel_factory(*op_types)
+        def build(node: Node, env: Environment) -> Kernel:
+            function = Function(node, attr, env)
+
+            def run(dataset: Dataset, captured: list[Any], *others: Array) -> Dataset:
+                kept, numbers = _kept(captured), [each.item() for each in others]
+                return lambda puller: transform(
+                    dataset(puller), lambda item: function([*item, *kept], puller), puller, *numbers
+                )
+
+            return run
+
+        return transform
+
+    return register
+
+
+@_with_function("MapDataset", "ParallelMapDatasetV2")
+def map_elements(stream: Stream, apply: Kernel, puller: Puller, *parallelism: int) -> Stream:
+    return streams.mapped(stream, apply)
+
+
+@_with_function("FilterDataset", attr="predicate")
+def filter_elements(stream: Stream, apply: Kernel, puller: Puller) -> Stream:
+    return streams.filtered(stream, lambda element: bool(apply(element)[0].item()))
+
+
+@_with_function("FlatMapDataset", "InterleaveDataset")
+def interleave(stream: Stream, apply: Kernel, puller: Puller, cycle: int = 1, block: int = 1) -> Stream:
+    cycle = usable_cores() if cycle == _AUTOTUNE else cycle
+    if min(cycle, block) < 1:
+        raise ValueError(f"cycle_length and block_length must be 1 or more, but are {cycle} and {block}")
+    opened = streams.mapped(stream, lambda element: apply(element)[0](puller))
+    return streams.interleaved(opened, cycle, block)
+
+
+@kernel("BatchDatasetV2")
+def batch(dataset: Dataset, size: Array, drop_remainder: Array) -> Dataset:
+    count, drop = _positive(size, "batch_size"), bool(drop_remainder)
+    return lambda puller: streams.batched(dataset(puller), count, drop, batching.stack)
+
+
+@kernel("PaddedBatchDatasetV2")
+def padded_batch(
+    dataset: Dataset, size: Array, padded_shapes: list[Array], fills: list[Array], drop_remainder: Array
+) -> Dataset:
+    count, drop, values = _positive(size, "batch_size"), bool(drop_remainder), _kept(fills)
+    dims = [tuple(None if n < 0 else n for n in shape.ravel().tolist()) for shape in padded_shapes]
+
+    def combine(elements: list[Element]) -> Element:
+        columns = zip(zip(*elements), dims, values, strict=True)
+        return [batching.pad_and_stack(*column) for column in columns]
+
+    return lambda puller: streams.batched(dataset(puller), count, drop, combine)
+
+
+@kernel("UnbatchDataset")
+def unbatch(dataset: Dataset) -> Dataset:
+    return lambda puller: streams.interleaved(streams.mapped(dataset(puller), batching.rows), 1, 1)
+
+
+@kernel("ShuffleDataset")
+def shuffle(
+    dataset: Dataset, size: Array, seed: Array, seed2: Array, *, reshuffle_each_iteration: bool
+) -> Dataset:
+    count, source = _positive(size, "buffer_size"), random_words(seed.item(), seed2.item())
+    fixed = (seed.item(), seed2.item()) if seed or seed2 else (next(source), next(source))
+
+    def stream(puller: Puller) -> Stream:
+        seeds = (next(source), next(source)) if reshuffle_each_iteration else fixed
+        return streams.shuffled(dataset(puller), count, random_words(*seeds))
+
+    return stream
+
+
+@kernel("RepeatDataset")
+def repeat(dataset: Dataset, count: Array) -> Dataset:
+    return functools.partial(streams.repeated, dataset, count.item())
+
+
+@kernel("TakeDataset")
+def take(dataset: Dataset, count: Array) -> Dataset:
+    limit = count.item()
+    return lambda puller: streams.taken(dataset(puller), limit)
+
+
+@kernel("SkipDataset")
+def skip(dataset: Dataset, count: Array) -> Dataset:
+    first = count.item()
+    return lambda puller: streams.selected(dataset(puller), lambda i: 0 <= first <= i, puller)
+
+
+@kernel("ShardDataset")
+def shard(dataset: Dataset, num_shards: Array, index: Array) -> Dataset:
+    count, ours = _positive(num_shards, "num_shards"), index.item()
+    if not 0 <= ours < count:
+        raise ValueError(f"the index must be in [0, {count}), but is {ours}")
+    return lambda puller: streams.selected(dataset(puller), lambda i: i % count == ours, puller)
+
+
+@kernel("ZipDataset")
+def zip_datasets(datasets: list[Dataset]) -> Dataset:
+    return lambda puller: streams.zipped([dataset(puller) for dataset in datasets])
+
+
+@kernel("ConcatenateDataset")
+def concatenate(first: Dataset, second: Dataset) -> Dataset:
+    return lambda puller: itertools.chain(first(puller), second(puller))
+
+
+@kernel("PrefetchDataset")
+def prefetch(dataset: Dataset, size: Array) -> Dataset:
+    if size == 0:
+        return dataset
+    count = _AUTOTUNED_PREFETCH if size == _AUTOTUNE else _positive(size, "buffer_size")
+    return functools.partial(streams.prefetched, dataset, count)
+
+
+@kernel("CacheDataset")
+def cache(dataset: Dataset, filename: Array) -> Dataset:
+    if filename.item():
+        raise UnimplementedError.of("a dataset cannot be cached in a file", "leave out filename")
+    return streams.cached(dataset)
+
+
+@kernel("SerializeSparse")
+def wrap_sparse(*parts: Array) -> Array:
+    wrapped = np.empty(3, object)
+    wrapped[0], wrapped[1], wrapped[2] = parts
+    return wrapped
+
+
+@kernel("DeserializeSparse")
+def unwrap_sparse(wrapped: Array, *, node: Node) -> list[Array]:
+    """The sparse tensors of a batch, stacked along its axes."""
+    batch, parts = wrapped.shape[:-1], wrapped.reshape(-1, 3)
+    if any(values.dtype != node.attrs["dtype"].numpy for values in parts[:, 1]):
+        raise ValueError(f"the sparse values are not {node.attrs['dtype'].name}")
+    indices = [
+        np.hstack([np.tile(np.array(at, np.int64), (len(own), 1)), own])
+        for at, own in zip(np.ndindex(batch), parts[:, 0])
+    ]
+    shape = np.array([*batch, *np.max(list(parts[:, 2]), axis=0)], np.int64)
+    return [np.concatenate(indices), np.concatenate(list(parts[:, 1])), shape]

@@ -1,0 +1,123 @@
+"""Kernels of iterators, which keep a session's place in a dataset."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tfmini_core import shapes
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OpError,
+    OutOfRangeError,
+)
+from tfmini_core.ir import Node
+from tfmini_worker.data.batching import Element
+from tfmini_worker.data.functions import Function
+from tfmini_worker.data.streams import Dataset, Puller, Stream
+from tfmini_worker.environment import Environment, Step
+from tfmini_worker.registry import kernel
+
+_LOCK_PATIENCE_SECONDS = 0.05
+
+
+class Iterator:
+    def __init__(self, name: str, factory: Callable[[Puller], Dataset] | None = None) -> None:
+        """With a factory it is one-shot, and starts by itself."""
+        self.name = name
+        self.handle = os.urandom(16).hex().encode()
+        self._factory = factory
+        self._lock = threading.Lock()
+        self._puller = Puller.detached()
+        self._stream: Stream | None = None
+
+    def start(self, dataset: Dataset) -> None:
+        self._stream = dataset(self._puller)
+
+    def advance(self, step: Step) -> Element:
+        while not self._lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):
+            step.cancellation.check()
+        try:
+            self._puller.step = step
+            item = next(self._started(), None)
+        except KeyboardInterrupt:
+            self._stream = self._factory = None  # a generator cannot go on after this
+            raise
+        finally:
+            self._lock.release()
+        if item is None:
+            raise OutOfRangeError.of("End of sequence")
+        if isinstance(item, OpError):
+            raise item.copy() from item.__cause__
+        return item
+
+    def close(self) -> None:
+        self._stream = self._factory = None
+
+    def _started(self) -> Stream:
+        if self._stream is None and self._factory is not None:
+            self.start(self._factory(self._puller))
+        if self._stream is None:
+            raise FailedPreconditionError.of(
+                f"the iterator '{self.name}' has not been initialized, or was interrupted",
+                "run its initializer first",
+            )
+        return self._stream
+
+
+def _as_iterator(handle: Any) -> Iterator:
+    if not isinstance(handle, Iterator):
+        raise InvalidArgumentError.of(f"expected an iterator, but got a {type(handle).__name__}")
+    return handle
+
+
+@kernel("IteratorV2", "OneShotIterator")
+def find_iterator(*, node: Node, env: Environment) -> Iterator:
+    def create() -> Iterator:
+        if node.op == "IteratorV2":
+            return Iterator(node.name)
+        build = Function(node, "dataset_factory", env)
+        return Iterator(node.name, lambda puller: build([], puller)[0])
+
+    return env.resource(node, Iterator, create)
+
+
+@kernel("MakeIterator")
+def make_iterator(dataset: Dataset, handle: Any) -> None:
+    _as_iterator(handle).start(dataset)
+
+
+@kernel("IteratorGetNext")
+def get_next(handle: Any, *, node: Node, step: Step) -> Element:
+    element = _as_iterator(handle).advance(step)
+    types, known = node.attrs["output_types"], node.attrs["output_shapes"]
+    if [array.dtype for array in element] != [dtype.numpy for dtype in types]:
+        found = ", ".join(str(array.dtype) for array in element)
+        raise InvalidArgumentError.of(f"the iterator expects {list(types)}, but its dataset gave {found}")
+    for array, shape in zip(element, known):
+        if not shapes.compatible(array.shape, shape.dims):
+            raise InvalidArgumentError.of(
+                f"the iterator expects shape {shapes.show(shape.dims)}, "
+                f"but its dataset gave {shapes.show(array.shape)}"
+            )
+    return element
+
+
+@kernel("IteratorToStringHandle")
+def to_string_handle(handle: Any) -> bytes:
+    return _as_iterator(handle).handle
+
+
+@kernel("IteratorFromStringHandleV2")
+def from_string_handle(handle: Array, *, env: Environment) -> Iterator:
+    for iterator in (*env.private.of_kind(Iterator), *env.shared.of_kind(Iterator)):
+        if iterator.handle == handle.item():
+            return iterator
+    raise InvalidArgumentError.of(
+        "this session has no iterator with that handle on this task",
+        "feed what session.run(iterator.string_handle()) returned in the same session",
+    )
