@@ -4,11 +4,13 @@ This module is the index of the public API. Each module below names its part in 
 """
 
 from tfmini import bitwise as bitwise
+from tfmini import data as data
 from tfmini import debugging as debugging
 from tfmini import distributions as distributions
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
 from tfmini import initializers as initializers
+from tfmini import io as io
 from tfmini import layers as layers
 from tfmini import linalg as linalg
 from tfmini import losses as losses
@@ -36,6 +38,11 @@ from tfmini.framework.scopes import *
 from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
+from tfmini.io import records as _records
+from tfmini.io.decoding import *
+from tfmini.io.examples import *
+from tfmini.io.queues import *
+from tfmini.io.readers import *
 from tfmini.ops.array.creation import *
 from tfmini.ops.array.gathering import *
 from tfmini.ops.array.joining import *
@@ -48,6 +55,7 @@ from tfmini.ops.array.segments import *
 from tfmini.ops.array.shaping import *
 from tfmini.ops.array.slicing import *
 from tfmini.ops.basic import *
+from tfmini.ops.callbacks import *
 from tfmini.ops.control_flow import *
 from tfmini.ops.debugging import *
 from tfmini.ops.linalg.decompositions import *
@@ -82,3 +90,5 @@ from tfmini.variables.updates import *
 from tfmini.variables.variable import *
 
 __version__ = "0.1.0"
+
+python_io = _records

@@ -1,6 +1,7 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
 from tfmini.train.device_setter import *
+from tfmini.train.input import *
 from tfmini.train.moving_averages import *
 from tfmini.train.optimizers.base import *
 from tfmini.train.optimizers.standard import *
