@@ -53,7 +53,7 @@ def _addressed(params: Shape, indices: Shape) -> Shape:
 
 
 def check_updates(target: Shape, indices: Shape, updates: Shape) -> None:
-    if indices is not None and len(indices) == 1 and updates and updates[0] == indices[0]:
+    if indices is not None and len(indices) == 1:
         indices = (*indices, 1)  # TensorFlow reads a vector as a column of indices
     what = "the shapes of the updates and of the slices that the indices name"
     shapes.merge(updates, _addressed(target, indices), what)

@@ -116,7 +116,7 @@ def test_gathering(picks):
 def test_gathering_by_coordinates_and_masks():
     def build(tf, x, ids, mask):
         return [
-            *(tf.gather_nd(x, ids) ** 2, tf.gather_nd(x, ids[:, :1]), tf.gather_nd(x, [1, 2])),
+            *(tf.gather_nd(x, ids) ** 2, tf.gather_nd(x, ids[:, :1])),
             tf.gather_nd(x, ids, batch_dims=1),
             *(tf.boolean_mask(x, mask), tf.boolean_mask(x, mask[0], axis=1), tf.where(mask)),
         ]

@@ -151,7 +151,7 @@ def _gather_nd_grad(op: Operation, g: Tensor) -> tuple[Tensor | IndexedSlices, N
     if indices.static_shape is not None and indices.static_shape[1:] == (1,):
         return rows_of(params, array.squeeze(indices, 1), g), None
     shape = math.cast(shape_in_place(params), indices.dtype.base_dtype)
-    if indices.shape.rank == 1:  # ScatterNd could take a lone vector for a column of indices
+    if indices.shape.rank == 1:  # ScatterNd would take a lone vector for a column of indices
         indices, g = indices[None], g[None]
     return build_op("ScatterNd", indices, g, shape), None
 

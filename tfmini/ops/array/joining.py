@@ -32,9 +32,9 @@ def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") ->
     if isinstance(values, int) and isinstance(axis, list | tuple):
         raise TypeError("tf.concat takes the tensors first and the axis second")
     values = list(values) if isinstance(values, list | tuple) else [values]
-    if len(values) == 1:
-        return build_op("Identity", values[0], name=name or "concat")
     with op_scope(name, "concat", values) as scope:
+        if len(values) == 1:
+            return build_op("Identity", values[0], name=name or "concat")
         return build_op("ConcatV2", _with_typed_start(values), axis, name=scope)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -36,15 +35,14 @@ def scatter_nd(
     return build_op("ScatterNd", indices, updates, shape, name=name)
 
 
-def _picked(tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """The slices of `tensor` that a scatter of `updates` at `indices` reaches."""
-    is_column = indices.shape.rank == 1 and indices.shape.is_compatible_with(updates.shape[:1])
-    return array.gather_nd(tensor, indices[:, None] if is_column else indices)
+def _picked(tensor: Tensor, indices: Tensor) -> Tensor:
+    """The slices of `tensor` that a scatter at `indices` reaches."""
+    return array.gather_nd(tensor, indices[:, None] if indices.shape.rank == 1 else indices)
 
 
 @gradient("ScatterNd")
 def _scatter_nd_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None]:
-    return None, _picked(g, *op.inputs[:2]), None
+    return None, _picked(g, op.inputs[0]), None
 
 
 class _Scatter(Protocol):
@@ -74,12 +72,12 @@ tensor_scatter_nd_max = _scatter("TensorScatterMax", "at least")
 def _update_grad(op: Operation, g: Tensor) -> tuple[Tensor, None, Tensor]:
     _, indices, updates = op.inputs
     kept = tensor_scatter_update(g, indices, array.zeros_like(updates))
-    return kept, None, _picked(g, indices, updates)
+    return kept, None, _picked(g, indices)
 
 
 @gradient("TensorScatterAdd", "TensorScatterSub")
 def _add_grad(op: Operation, g: Tensor) -> tuple[Tensor, None, Tensor]:
-    picked = _picked(g, *op.inputs[1:])
+    picked = _picked(g, op.inputs[1])
     return g, None, picked if op.type == "TensorScatterAdd" else -picked
 
 
@@ -87,11 +85,10 @@ def _add_grad(op: Operation, g: Tensor) -> tuple[Tensor, None, Tensor]:
 def _extreme_grad(op: Operation, g: Tensor) -> tuple[Tensor, None, Tensor]:
     # Values that tie share the gradient equally.
     (tensor, indices, updates), result = op.inputs, op.outputs[0]
-    picked = functools.partial(_picked, indices=indices, updates=updates)
     old_won = math.cast(math.equal(tensor, result), g.dtype)
-    new_won = math.cast(math.equal(updates, picked(result)), g.dtype)
+    new_won = math.cast(math.equal(updates, _picked(result, indices)), g.dtype)
     share = g / tensor_scatter_add(old_won, indices, new_won)
-    return old_won * share, None, new_won * picked(share)
+    return old_won * share, None, new_won * _picked(share, indices)
 
 
 def dynamic_partition(

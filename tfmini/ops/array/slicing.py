@@ -52,7 +52,7 @@ def strided_slice(
 ) -> Tensor:
     """Python's slicing, spelled out: bit i of each mask says how to read place i of the vectors."""
     if var is not None:
-        raise NotImplementedError("`var` is not supported; write to a slice with tf.scatter_update")
+        raise NotImplementedError("`var` is not supported; write variable[key].assign(value)")
     if strides is None:
         strides = array.ones_like(begin)
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)

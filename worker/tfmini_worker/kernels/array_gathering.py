@@ -75,8 +75,7 @@ def scatter(node: Node, env: Environment) -> Kernel:
     def into(target: Array, indices: Array, updates: Array) -> Array:
         _check_policy(node.attrs["bad_indices_policy"])
         rules.check_updates(target.shape, indices.shape, updates.shape)
-        is_column = indices.ndim == 1 and updates.shape[:1] == indices.shape
-        rows, positions = _as_rows(target, indices[:, None] if is_column else indices)
+        rows, positions = _as_rows(target, indices[:, None] if indices.ndim == 1 else indices)
         if combine is None:
             rows[positions] = updates.reshape(len(positions), *rows.shape[1:])
         else:
