@@ -16,7 +16,7 @@ import numpy as np
 import tfmini as tf
 
 USERS, ITEMS, TASTES, COUNTRIES, ADS = 300, 200, 4, 12, 20
-BUCKETS, WIDTH, BATCH, STEPS = 100_000, 8, 256, 600
+BUCKETS, WIDTH, BATCH, STEPS = 100_000, 8, 256, 400
 WORLD = np.random.default_rng(0)
 USER_TASTE, ITEM_TASTE = WORLD.integers(TASTES, size=USERS), WORLD.integers(TASTES, size=ITEMS)
 AD_APPEAL = WORLD.normal(0, 2, (COUNTRIES, ADS))

@@ -65,8 +65,9 @@ def test_the_arguments_of_minimize(gate):
         step = tf.Variable(0, trainable=False)
         a = tf.Variable([1.0, 2.0], dtype=tf.float64, constraint=lambda x: tf.maximum(x, 0.9))
         b, frozen, unused = (tf.Variable([3.0, 4.0], dtype=tf.float64) for _ in range(3))
+        loss = a * a * frozen + b * b  # no cross term, on which ungated TensorFlow would race
         train = tf.train.AdamOptimizer(0.1, name="Named").minimize(
-            a * b * frozen, step, [a, b, unused], gate, 1, True, "train", grad_loss=weights
+            loss, step, [a, b, unused], gate, 1, True, "train", grad_loss=weights
         )
         assert (train.name, tf.get_collection(tf.GraphKeys.TRAIN_OP)) == ("train", [train])
         return train, tf.global_variables()
