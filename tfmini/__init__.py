@@ -9,6 +9,7 @@ from tfmini import debugging as debugging
 from tfmini import distributions as distributions
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
+from tfmini import image as image
 from tfmini import initializers as initializers
 from tfmini import io as io
 from tfmini import layers as layers
@@ -38,6 +39,7 @@ from tfmini.framework.scopes import *
 from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
+from tfmini.image import random_crop as random_crop
 from tfmini.io import records as _records
 from tfmini.io.decoding import *
 from tfmini.io.examples import *
