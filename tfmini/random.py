@@ -1,5 +1,11 @@
 """`tf.random`: the random ops under their newer names."""
 
+from tfmini.nn.candidates import (
+    all_candidate_sampler,
+    fixed_unigram_candidate_sampler,
+    log_uniform_candidate_sampler,
+    uniform_candidate_sampler,
+)
 from tfmini.ops.random import (
     categorical,
     get_seed,
@@ -18,7 +24,8 @@ from tfmini.ops.random import random_shuffle as shuffle
 from tfmini.ops.random import random_uniform as uniform
 
 __all__ = [
-    "categorical", "gamma", "get_seed", "multinomial", "normal", "poisson", "set_random_seed",
+    "all_candidate_sampler", "categorical", "fixed_unigram_candidate_sampler", "gamma", "get_seed",
+    "log_uniform_candidate_sampler", "multinomial", "normal", "poisson", "set_random_seed",
     "shuffle", "stateless_categorical", "stateless_normal", "stateless_truncated_normal",
-    "stateless_uniform", "truncated_normal", "uniform",
+    "stateless_uniform", "truncated_normal", "uniform", "uniform_candidate_sampler",
 ]  # fmt: skip

@@ -121,7 +121,7 @@ def _simplex_kl(p: Tensor, q: Tensor) -> Tensor:
 
 
 class Beta(Distribution):
-    """The density is proportional to `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`."""
+    """Over (0, 1), with mean `concentration1 / (concentration1 + concentration0)`."""
 
     def __init__(
         self,

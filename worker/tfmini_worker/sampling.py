@@ -23,7 +23,8 @@ def _unit_floats(words: Array, dtype: np.dtype[Any]) -> Array:
     if dtype == np.float64:
         words = words[..., 0::2].astype(np.uint64) << 32 | words[..., 1::2]
     bits = np.finfo(dtype).nmant
-    return (words & (2**bits - 1)).astype(dtype) * dtype.type(2.0**-bits)
+    units: Array = (words & (2**bits - 1)).astype(dtype) * dtype.type(2.0**-bits)
+    return units
 
 
 def _normals(words: Array, dtype: np.dtype[Any]) -> Array:
@@ -106,16 +107,17 @@ class _Draws:
     def __init__(self, stream: Stream, count: int) -> None:
         self._stream = stream
         self._next_block = np.arange(count) * BLOCKS_PER_OUTPUT
-        self._spares = {kind: np.full(count, np.nan) for kind in (_unit_floats, _normals)}
+        self._spare_uniforms, self._spare_normals = np.full((2, count), np.nan)
 
     def uniform(self, outputs: Array) -> Array:
-        return self._draw(_unit_floats, outputs)
+        return self._draw(_unit_floats, self._spare_uniforms, outputs)
 
     def normal(self, outputs: Array) -> Array:
-        return self._draw(_normals, outputs)
+        return self._draw(_normals, self._spare_normals, outputs)
 
-    def _draw(self, kind: Callable[[Array, np.dtype[Any]], Array], outputs: Array) -> Array:
-        spares = self._spares[kind]
+    def _draw(
+        self, kind: Callable[[Array, np.dtype[Any]], Array], spares: Array, outputs: Array
+    ) -> Array:
         values: Array = spares[outputs]
         empty = np.isnan(values)
         refilled = outputs[empty]

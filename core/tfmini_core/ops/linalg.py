@@ -67,7 +67,7 @@ def _eigen(c: ShapeContext) -> list[Shape]:
 
 
 def _cross(c: ShapeContext) -> Shape:
-    shape = shapes.with_rank_at_least(shapes.merge(*c.inputs), 1)
+    shape = shapes.with_rank_at_least(shapes.merge(c.inputs[0], c.inputs[1]), 1)
     if shape is not None:
         shapes.merge_dim(shape[-1], 3, "the last dimension and 3")
     return shape

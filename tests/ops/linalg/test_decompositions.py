@@ -24,6 +24,15 @@ def test_full_matrices():
     check_op(build, rand(4, 2), order=0)
 
 
+def test_pseudo_inverse_and_rank():
+    def build(tf, a):
+        deficient = tf.stop_gradient(tf.concat([a, 2 * a], -1))
+        ranks = tf.linalg.matrix_rank(deficient), tf.linalg.matrix_rank(a, 100.0)
+        return tf.linalg.pinv(a), tf.linalg.pinv(deficient), ranks
+
+    check_op(build, rand(2, 5, 2, dtype=np.float64))
+
+
 def test_eigenvalues():
     def build(tf, a):
         values, vectors = tf.self_adjoint_eig(a)

@@ -47,7 +47,7 @@ def test_norms():
     def build(tf, x):
         vectors = [tf.norm(x, order, 1) for order in ("euclidean", 1, 3, np.inf)]
         matrices = [tf.norm(x, order, (0, 2), order == 1) for order in ("fro", 1, 2, np.inf)]
-        return tf.norm(x), vectors, matrices
+        return tf.norm(x), tf.linalg.normalize(x, 1, 2), vectors, matrices
 
     check_op(build, rand(2, 3, 4, dtype=np.float64))
 

@@ -106,6 +106,21 @@ def test_choosing():
     check_op(build, rand(3, 3), rand(3, 3), order=2)
 
 
+def test_variables_arrays_and_plain_numbers_as_operands():
+    def build(tf, x):
+        v, wide = tf.Variable([[1.0, 2.0], [3.0, 4.0]]), np.ones((2, 2))
+        return [
+            [wide * v, tf.matmul(v, wide), tf.add(v, 1), tf.maximum(0, v), tf.cast(v, "float")],
+            [tf.reduce_sum([v, x], np.int64(0)), tf.reduce_mean(v, range(2)), tf.argmax(v, 1)],
+            [tf.pow(2, 3), tf.div(1.0, v), tf.to_float(x.shape[0]), tf.where(True, v, x)],
+            [tf.add_n([v, v]), tf.clip_by_value(v, 1.5, 3), tf.einsum("ij,jk", v, x), tf.trace(v)],
+            [tf.random_uniform([2], -np.sqrt(6), np.sqrt(6)), tf.random_normal(v.shape, 0, 1)],
+            [tf.norm(v), tf.matrix_inverse(v), tf.abs(v), tf.reduce_logsumexp(v), tf.cumsum(v)],
+        ]
+
+    check_op(build, rand(2, 2), unknown_shapes=False)
+
+
 def test_bitwise():
     def build(tf, x, y):
         names = ["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"]

@@ -2,7 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from tfmini.framework.build import TensorLike, build_op, build_operation
+import numpy as np
+
+from tfmini.framework.build import (
+    TensorLike,
+    build_op,
+    build_operation,
+    convert_to_tensor,
+    op_scope,
+)
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
@@ -98,6 +106,33 @@ def _svd_grad(op: Operation, ds: Tensor, du: Tensor, dv: Tensor) -> Tensor:
     inverse = _safe_reciprocal(along_row)
     left = u @ (couplings * turning + matrix_diag(ds)) + (du - u @ u_du) * inverse
     return matmul(left, v, adjoint_b=True) + matmul(u * inverse, dv - v @ v_dv, adjoint_b=True)
+
+
+def _rounding_noise(a: Tensor) -> Tensor:
+    """The ratio to the largest singular value below which one is taken for zero."""
+    longer_side = math.reduce_max(array.shape(a)[-2:])
+    return math.cast(longer_side, a.dtype.real_dtype) * float(np.finfo(a.dtype.numpy).eps)
+
+
+def pinv(a: TensorLike, rcond: TensorLike = None, name: str | None = None) -> Tensor:
+    """The pseudo-inverse, without the singular values below `rcond` times the largest."""
+    with op_scope(name, "pinv", [a, rcond]):
+        a = convert_to_tensor(a, name="a")
+        s, u, v = svd(a)
+        ratio = 10 * _rounding_noise(a) if rcond is None else rcond
+        kept = s > array.expand_dims(ratio * math.reduce_max(s, -1), -1)
+        inverse = math.cast(math.reciprocal_no_nan(math.where_v2(kept, s, 0)), a.dtype)
+        return matmul(v * array.expand_dims(inverse, -2), u, adjoint_b=True)
+
+
+def matrix_rank(a: TensorLike, tol: TensorLike = None, name: str | None = None) -> Tensor:
+    """How many singular values are above `tol`, which defaults to the rounding noise."""
+    with op_scope(name, "matrix_rank", [a, tol]):
+        a = convert_to_tensor(a, name="a")
+        s = svd(a, compute_uv=False)
+        if tol is None:
+            tol = _rounding_noise(a) * math.reduce_max(s, -1, keepdims=True)
+        return math.reduce_sum(math.to_int32(s > tol), -1)
 
 
 def self_adjoint_eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:

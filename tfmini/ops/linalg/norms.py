@@ -53,6 +53,16 @@ def norm(
         return math.cast(math.reduce_sum(math.abs(x) ** ord, axis, keep) ** (1 / ord), x.dtype)
 
 
+def normalize(
+    tensor: TensorLike, ord: Any = "euclidean", axis: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The tensor over its `norm`, and that norm with its axes kept."""
+    with op_scope(name, "normalize", [tensor]):
+        x = convert_to_tensor(tensor, name="tensor")
+        size = norm(x, ord, axis, keepdims=True)
+        return x / size, size
+
+
 def _operator_norm(x: Tensor, order: float, axes: list[int]) -> Tensor:
     """With both axes kept."""
     if order != 2:

@@ -14,7 +14,7 @@ from tfmini.ops.math.families import renamed
 from tfmini.ops.math.logic import equal, where_v2
 from tfmini.ops.math.reductions import reduce_max, reduce_sum
 from tfmini.ops.math.unary import rsqrt, square
-from tfmini_core import dtypes, shapes
+from tfmini_core import dtypes
 
 __all__ = ["confusion_matrix", "lin_space", "linspace"]
 
@@ -43,22 +43,25 @@ def linspace(
         start, stop = convert_together(start=start, stop=stop)
         if start.dtype.is_integer:
             start, stop = cast(start, dtypes.float64), cast(stop, dtypes.float64)
-        ends = shapes.broadcast(start.static_shape, stop.static_shape)
-        rank = array.rank(start + stop) if ends is None else len(ends)
+        zeros = array.zeros_like(stop - start)
         count = cast(num, dtypes.int32)
         steps = maximum(count - 1, 1)
-        along_axis = where_v2(equal(array.range(rank + 1), axis % (rank + 1)), -1, 1)
-        if ends is not None:
-            axis = shapes.normalize_axis(axis, len(ends) + 1)
-            along_axis = [-1 if each == axis else 1 for each in range(len(ends) + 1)]
-        index = array.reshape(array.range(count), along_axis)
-        zeros = array.zeros_like(stop - start)
         start, stop = (array.expand_dims(end + zeros, axis) for end in (start, stop))
+        index = array.reshape(array.range(count), _along(axis, start))
         values = start + (stop - start) / cast(steps, start.dtype) * cast(index, start.dtype)
         return where_v2(equal(index, steps), stop, values, scope)
 
 
 lin_space = linspace
+
+
+def _along(axis: int, x: Tensor) -> TensorLike:
+    """The shape that lays a vector along one axis of `x`."""
+    if x.static_shape is None:
+        rank = array.rank(x)
+        return where_v2(equal(array.range(rank), axis % rank), -1, 1)
+    rank_now = len(x.static_shape)
+    return [-1 if each == axis % rank_now else 1 for each in range(rank_now)]
 
 
 def confusion_matrix(

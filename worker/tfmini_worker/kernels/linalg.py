@@ -102,7 +102,8 @@ def least_squares(matrix: Array, rhs: Array, l2_regularizer: Array, *, fast: boo
         raise ValueError(f"l2_regularizer must not be negative, but is {ridge}")
     if fast:
         return _lapack(_normal_equations, matrix, rhs, ridge=ridge)
-    return _lapack(lambda a, b: np.linalg.pinv(a, rtol=None) @ b, matrix, rhs)
+    cutoff = max(matrix.shape[-2:]) * float(np.finfo(matrix.dtype).eps)
+    return _lapack(lambda a, b: np.linalg.pinv(a, cutoff) @ b, matrix, rhs)
 
 
 @kernel("Qr")

@@ -13,7 +13,7 @@ from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.registry import kernel
 
 Axes: TypeAlias = tuple[int, ...]
-Reducer: TypeAlias = Callable[[Array, Axes, bool], Any]
+Reducer: TypeAlias = Callable[[Array, Axes], Any]  # leaves each reduced axis with size 1
 
 
 def _reduction(op_type: str) -> Callable[[Reducer], Reducer]:
@@ -25,7 +25,8 @@ def _reduction(op_type: str) -> Callable[[Reducer], Reducer]:
                 raise InvalidArgumentError.of(
                     f"the axes {indices.tolist()} name one dimension twice", "list each axis once"
                 )
-            return np.asarray(reduce(x, axes, keep_dims), x.dtype)
+            result = np.asarray(reduce(x, axes), x.dtype)
+            return result if keep_dims else result.squeeze(axes)
 
         return reduce
 
@@ -37,49 +38,49 @@ def _accumulator(x: Array) -> np.dtype[Any]:
 
 
 @_reduction("Sum")
-def _sum(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.add.reduce(x, axes, _accumulator(x), keepdims=keep)
+def _sum(x: Array, axes: Axes) -> Any:
+    return np.add.reduce(x, axes, _accumulator(x), keepdims=True)
 
 
 @_reduction("Prod")
-def _prod(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.multiply.reduce(x, axes, _accumulator(x), keepdims=keep)
+def _prod(x: Array, axes: Axes) -> Any:
+    return np.multiply.reduce(x, axes, _accumulator(x), keepdims=True)
 
 
 @_reduction("Mean")
-def _mean(x: Array, axes: Axes, keep: bool) -> Any:
+def _mean(x: Array, axes: Axes) -> Any:
     count = math.prod(x.shape[axis] for axis in axes)
     if x.dtype.kind not in "iu":
-        return _sum(x, axes, keep) / count
-    total = np.add.reduce(x, axes, keepdims=keep)  # in 64 bits, so a mean of bytes does not wrap
+        return _sum(x, axes) / count
+    total = np.add.reduce(x, axes, keepdims=True)  # in 64 bits, so a mean of bytes does not wrap
     return np.sign(total) * (np.abs(total) // max(count, 1))
 
 
 @_reduction("EuclideanNorm")
-def _euclidean_norm(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.sqrt(_sum(x * x.conj(), axes, keep))
+def _euclidean_norm(x: Array, axes: Axes) -> Any:
+    return np.sqrt(_sum(x * x.conj(), axes))
 
 
 @_reduction("Max")
-def _max(x: Array, axes: Axes, keep: bool) -> Any:
+def _max(x: Array, axes: Axes) -> Any:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    return np.maximum.reduce(x, axes, keepdims=keep, initial=lowest)
+    return np.maximum.reduce(x, axes, keepdims=True, initial=lowest)
 
 
 @_reduction("Min")
-def _min(x: Array, axes: Axes, keep: bool) -> Any:
+def _min(x: Array, axes: Axes) -> Any:
     highest = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
-    return np.minimum.reduce(x, axes, keepdims=keep, initial=highest)
+    return np.minimum.reduce(x, axes, keepdims=True, initial=highest)
 
 
 @_reduction("All")
-def _all(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.logical_and.reduce(x, axes, keepdims=keep)
+def _all(x: Array, axes: Axes) -> Any:
+    return np.logical_and.reduce(x, axes, keepdims=True)
 
 
 @_reduction("Any")
-def _any(x: Array, axes: Axes, keep: bool) -> Any:
-    return np.logical_or.reduce(x, axes, keepdims=keep)
+def _any(x: Array, axes: Axes) -> Any:
+    return np.logical_or.reduce(x, axes, keepdims=True)
 
 
 def _position(op_type: str, find: Callable[[Array, int], Any], worst: float) -> None:

@@ -120,7 +120,8 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
 
     weight = np.exp(a * np.log(x) + b * np.log1p(-x) + _lgamma(a + b) - _lgamma(a) - _lgamma(b))
     tail = weight / (a * _continued_fraction(np.ones_like(x), term))
-    return np.where(mirrored, 1 - tail, tail)
+    result: Array = np.where(mirrored, 1 - tail, tail)
+    return result
 
 
 @_on_vectors("Zeta")
@@ -157,4 +158,5 @@ def _inverse_erf(y: Array) -> Array:
     x = -np.sign(y) * _normal_quantile((1 - np.abs(y)) / 2) / math.sqrt(2)
     # Near 0, `1 - y` has lost digits, which one step of Newton's method brings back.
     error = (from_math(math.erf)(x) - y) * np.exp(x * x) * math.sqrt(math.pi) / 2
-    return np.where(np.abs(y) < 0.5, x - error, x)
+    refined: Array = np.where(np.abs(y) < 0.5, x - error, x)
+    return refined

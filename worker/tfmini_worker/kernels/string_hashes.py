@@ -37,7 +37,8 @@ def _rotate_right(x: Array, bits: int) -> Array:
 
 
 def _fold(x: Array) -> Array:
-    return x ^ x >> 47
+    folded: Array = x ^ x >> 47
+    return folded
 
 
 def _murmur64(rows: Array) -> Array:
