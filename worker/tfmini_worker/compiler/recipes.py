@@ -118,10 +118,12 @@ class _Writer:
         for key, x in written.items():
             if x.buffer in self.kept:
                 self.program.append(Store(self.values[key], self._operand(x), key[1].runs))
-        rows = group.rows and (self._operand(group.rows.cell), group.size // group.rows.most)
+        rows = None
+        if group.rows is not None:
+            rows = self._operand(group.rows.cell), group.size // group.rows.most
         recipe = Recipe(
             tuple(self.dtypes),
-            call and Formula(call.function),
+            Formula(call.function) if call else None,
             arguments,
             call.columns if call else 0,
             tuple(self.program),

@@ -137,7 +137,8 @@ def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str,
         if node.op == "_Arg" or _is_source(node):
             continue
         before = [(name, places[name]) for name in node.predecessors if name in places]
-        place = _Place(0, node.attrs.get("_wave", 0))
+        # What partitioning adds, such as the token of a control edge, is in its source's wave.
+        place = _Place(0, node.attrs.get("_wave", max((p.wave for _, p in before), default=0)))
         for name, other in before:
             is_apart = other.wave != place.wave or name in cuts
             level = other.level + (is_apart or name in outsiders or node.name in outsiders)
@@ -283,7 +284,8 @@ class _Outliner:
             )
             waits += [name for name in (*node.controls, *node.after) if not is_local(name)]
             after = tuple(filter(is_local, node.after))
-            inner[node.name] = node._replace(inputs=inputs, controls=controls, after=after)
+            moved = node._replace(inputs=inputs, controls=controls, after=after)
+            inner[node.name] = moved.with_attrs(_wave=0)  # nothing in a region waits
         shell = Node(
             region,
             "_Region",

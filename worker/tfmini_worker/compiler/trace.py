@@ -180,7 +180,7 @@ class Trace:
 
         No variable is changed before every requirement has been checked.
         """
-        holds = self.map(formula, *inputs, dtype=bool, **keywords)
+        holds = self.map(formula, *inputs, dtype=bool, can_fail=False, **keywords)
         self.map(_required, holds, can_fail=True)
 
     def call(self, emit: Formula, *arguments: Hashable, can_fail: bool = False) -> None:
