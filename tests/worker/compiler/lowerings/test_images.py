@@ -45,3 +45,15 @@ def test_local_response_normalization(radius, beta):
         rand(2, 3, 4, 11),
         compiled=["LRN", "LRNGrad"],
     )
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID", [[0, 0], [3, 0], [0, 5], [0, 0]]], ids=str)
+@pytest.mark.parametrize(("inputs", "outputs"), [(35, 3), (2, 35)])
+def test_a_convolution_with_few_channels_on_one_side(padding, inputs, outputs):
+    check_op(
+        lambda tf, x, w: tf.nn.conv2d(x, w, [1, 1, 1, 1], padding),
+        rand(2, 6, 7, inputs),
+        rand(3, 4, inputs, outputs),
+        compiled=CONVOLUTION,
+        unknown_shapes=False,
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.native import assert_computes, whole_numbers
-from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
+from tfmini_worker.compiler.native import conv, conv_filter, conv_thin, depthwise, pooling
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.pooling import Pool
 from tfmini_worker.compiler.native.target import current_target
@@ -72,6 +72,10 @@ def test_convolution_and_gradients(cpu, spec, fused):
     check(conv.emit_conv_input_gradient, spec, [w, dy], dx, size, fused)
     size = conv_filter.filter_gradient_workspace_bytes(spec, target)
     check(conv_filter.emit_conv_filter_gradient, spec, [x, dy], dw, size, fused)
+    if conv_thin.is_thin(spec, spec.in_channels, spec.out_channels, target):
+        check(conv_thin.emit_thin_conv, spec, [x, w.mT], y, fused=fused)
+    if conv_thin.is_thin(spec, spec.out_channels, spec.in_channels, target):
+        check(conv_thin.emit_thin_input_gradient, spec, [w, dy], dx, fused=fused)
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,13 @@ class Axis:
         steps = (self.dilation // common, -self.stride // common)
         return Walk(tuple(reaches), self.outputs, self.window, *steps, self.stride, 1)
 
+    def mirrored(self) -> Axis | None:
+        """The axis that pairs the same places from the outputs' side, with the taps reversed."""
+        padding = (self.window - 1) * self.dilation - self.padding
+        if self.stride > 1 or padding < 0:
+            return None
+        return Axis(self.outputs, self.inputs, self.window, 1, self.dilation, padding)
+
     def outputs_inside(self, tap: int) -> range:
         """The outputs for which `tap` is not padding."""
         shift = self.padding - tap * self.dilation
