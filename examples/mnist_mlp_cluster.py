@@ -31,7 +31,7 @@ class Model:
         with tf.device(tf.train.replica_device_setter(1, worker_device=device)):
             self.pixels = tf.placeholder(tf.float32, [None, 784])
             self.labels = tf.placeholder(tf.int64, [None])
-            logits = tf.layers.dense(tf.layers.dense(self.pixels, 64, tf.nn.relu), 10)
+            logits = tf.layers.dense(tf.layers.dense(self.pixels, 128, tf.nn.relu), 10)
             self.loss = tf.losses.sparse_softmax_cross_entropy(self.labels, logits)
             self.steps_taken = tf.train.get_or_create_global_step()
             self.step = tf.train.AdamOptimizer(0.002).minimize(self.loss, self.steps_taken)

@@ -17,6 +17,7 @@ def _digits_are_installed():
     require("mlxtend")
 
 
+@pytest.mark.slow
 def test_the_cnn_learns_the_digits():
     script = EXAMPLES / "mnist_cnn.py"
     output = subprocess.check_output([sys.executable, script], text=True, timeout=240)

@@ -21,6 +21,9 @@ def test_interpolation(options):
 def test_resize():
     def build(tf, x):
         fitted = tf.image.resize(x, [4, 4], preserve_aspect_ratio=True)
+        assert tf.image.resize(x, [5, 7]).dtype == (
+            tf.uint8 if x.shape.is_fully_defined() else tf.float32
+        )
         return fitted, [tf.image.resize_images(x, [3, 10], method) for method in range(4)]
 
     check_op(build, ints(256, 5, 7, 3, dtype=np.uint8))

@@ -34,7 +34,7 @@ def test_softmax(shape):
     def build(tf, x):
         return tf.nn.softmax(x), tf.nn.softmax(x, 0), tf.nn.log_softmax(x, dim=1), tf.nn.l2_loss(x)
 
-    check_op(build, rand(*shape), order=2 if shape[0] else 0)
+    check_op(build, rand(*shape), order=2, compiled=None if shape[0] else ())
 
 
 @pytest.mark.parametrize("shape", [(4, 3), (2, 2, 3)])

@@ -9,18 +9,27 @@ EXPLICIT = [[0, 0], [1, 2], [0, 1], [0, 0]]
 
 
 @pytest.mark.parametrize(
-    ("strides", "padding", "dilations"),
-    [(1, "SAME", 1), (2, "VALID", 1), ([3, 2], EXPLICIT, 1), (2, "SAME", 1), (1, "SAME", [2, 3])],
+    ("strides", "padding"), [(1, "SAME"), (2, "VALID"), ([3, 2], EXPLICIT), (2, "SAME")]
 )
-def test_conv2d(strides, padding, dilations):
+def test_conv2d(strides, padding):
     def build(tf, x, w):
-        return tf.nn.conv2d(x, w, strides, padding, dilations=dilations)
+        return tf.nn.conv2d(x, w, strides, padding)
 
     check_op(build, rand(2, 7, 6, 3), rand(3, 2, 3, 4), order=2)
 
 
 def test_an_empty_batch():
-    check_op(lambda tf, x, w: tf.nn.conv2d(x, w, 1, "SAME"), rand(0, 4, 4, 2), rand(3, 3, 2, 2))
+    args = rand(0, 4, 4, 2), rand(3, 3, 2, 2)
+    check_op(lambda tf, x, w: tf.nn.conv2d(x, w, 1, "SAME"), *args, compiled=())
+
+
+def test_dilations():
+    def build(tf, x, w):
+        choices = [(1, "SAME"), (1, EXPLICIT), (2, "SAME")]
+        return [tf.nn.conv2d(x, w, *choice, dilations=[2, 3]) for choice in choices]
+
+    # TensorFlow cannot run the gradient of its own conv2d here; test_other_forms checks ours.
+    check_op(build, rand(2, 7, 6, 3), rand(3, 2, 3, 4), order=0)
 
 
 def test_other_forms():

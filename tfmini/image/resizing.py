@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol
 
+import numpy as np
+
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.static_value import get_static_value
@@ -86,6 +88,18 @@ def _resize_grad_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     return build_op(op.type.removesuffix("Grad"), g, size, **_geometry(op)), None
 
 
+def _fitted(x: Tensor, bound: Tensor) -> Tensor:
+    """The largest size within `bound` that has the proportions of `x`; a constant if it can be."""
+    sizes, known = height_and_width(x), get_static_value(bound)
+    if known is not None and all(isinstance(size, int) for size in sizes):
+        static = np.array(sizes, np.float32)
+        fitted = np.rint(static * (known.astype(np.float32) / static).min())
+        return convert_to_tensor(fitted.astype(np.int32))
+    old = math.cast(sizes, dtypes.float32)
+    scale = math.reduce_min(math.cast(bound, dtypes.float32) / old)
+    return math.cast(math.round(old * scale), dtypes.int32)
+
+
 def resize(
     images: TensorLike,
     size: TensorLike,
@@ -102,9 +116,7 @@ def resize(
         x, batched = as_images(images)
         size = convert_to_tensor(size, dtypes.int32, "size")
         if preserve_aspect_ratio:
-            old = math.cast(height_and_width(x), dtypes.float32)
-            scale = math.reduce_min(math.cast(size, dtypes.float32) / old)
-            size = math.cast(math.round(old * scale), dtypes.int32)
+            size = _fitted(x, size)
         known = get_static_value(size)
         if known is not None and known.tolist() == x.shape.as_list()[-3:-1]:
             return x  # with its dtype too, as in TensorFlow

@@ -56,9 +56,17 @@ class _Convolution(Affine):
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            *(activation, use_bias, kernel_initializer, bias_initializer),
-            *(kernel_regularizer, bias_regularizer, activity_regularizer),
-            *(kernel_constraint, bias_constraint, trainable, name),
+            activation=activation,
+            use_bias=use_bias,
+            kernel_initializer=kernel_initializer,
+            bias_initializer=bias_initializer,
+            kernel_regularizer=kernel_regularizer,
+            bias_regularizer=bias_regularizer,
+            activity_regularizer=activity_regularizer,
+            kernel_constraint=kernel_constraint,
+            bias_constraint=bias_constraint,
+            trainable=trainable,
+            name=name,
             **kwargs,
         )
         self.filters = int(filters)
@@ -142,9 +150,20 @@ class _Separable(_Convolution):
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            *(filters, kernel_size, strides, padding, data_format, dilation_rate),
-            *(activation, use_bias, None, bias_initializer),
-            *(None, bias_regularizer, activity_regularizer, None, bias_constraint, trainable, name),
+            filters=filters,
+            kernel_size=kernel_size,
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            dilation_rate=dilation_rate,
+            activation=activation,
+            use_bias=use_bias,
+            bias_initializer=bias_initializer,
+            bias_regularizer=bias_regularizer,
+            activity_regularizer=activity_regularizer,
+            bias_constraint=bias_constraint,
+            trainable=trainable,
+            name=name,
             **kwargs,
         )
         self.depth_multiplier = depth_multiplier
@@ -208,10 +227,22 @@ class _Transposed(_Convolution):
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            *(filters, kernel_size, strides, padding, data_format, 1),
-            *(activation, use_bias, kernel_initializer, bias_initializer),
-            *(kernel_regularizer, bias_regularizer, activity_regularizer),
-            *(kernel_constraint, bias_constraint, trainable, name),
+            filters=filters,
+            kernel_size=kernel_size,
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            activation=activation,
+            use_bias=use_bias,
+            kernel_initializer=kernel_initializer,
+            bias_initializer=bias_initializer,
+            kernel_regularizer=kernel_regularizer,
+            bias_regularizer=bias_regularizer,
+            activity_regularizer=activity_regularizer,
+            kernel_constraint=kernel_constraint,
+            bias_constraint=bias_constraint,
+            trainable=trainable,
+            name=name,
             **kwargs,
         )
 

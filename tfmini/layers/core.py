@@ -82,9 +82,17 @@ class Dense(Affine):
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            *(activation, use_bias, kernel_initializer, bias_initializer),
-            *(kernel_regularizer, bias_regularizer, activity_regularizer),
-            *(kernel_constraint, bias_constraint, trainable, name),
+            activation=activation,
+            use_bias=use_bias,
+            kernel_initializer=kernel_initializer,
+            bias_initializer=bias_initializer,
+            kernel_regularizer=kernel_regularizer,
+            bias_regularizer=bias_regularizer,
+            activity_regularizer=activity_regularizer,
+            kernel_constraint=kernel_constraint,
+            bias_constraint=bias_constraint,
+            trainable=trainable,
+            name=name,
             **kwargs,
         )
         self.units = int(units)

@@ -1,6 +1,5 @@
 """The batch normalization layer. It is built of plain ops, which the compiler fuses."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,6 @@ from tfmini.layers.functional import function_form
 from tfmini.layers.options import Constraint, Regularizer
 from tfmini.nn import normalization
 from tfmini.ops import array, math
-from tfmini.variables.scopes import get_variable_scope
 from tfmini.variables.updates import assign_sub
 from tfmini_core import dtypes, shapes
 
@@ -62,7 +60,7 @@ class BatchNormalization(Layer):
         for key, value in refused.items():
             if value:
                 raise NotImplementedError(f"tfmini's batch normalization has no {key}; omit it")
-        self.axis: list[int] = [axis] if isinstance(axis, numbers.Integral) else list(axis)
+        self.axis = list(axis) if isinstance(axis, Sequence) else [axis]
         self.momentum = momentum
         self.epsilon = epsilon
         self.center = center
@@ -92,20 +90,14 @@ class BatchNormalization(Layer):
         self.gamma = weight("gamma", *self._gamma_options) if self.scale else None
         self.beta = weight("beta", *self._beta_options) if self.center else None
         # The averages are assigned as a whole, so they are never partitioned.
-        scopes = [self._own_scope(), get_variable_scope()]
-        partitioners = [scope.partitioner for scope in scopes]
+        scope = self._own_scope()
+        partitioner, scope.partitioner = scope.partitioner, None
         try:
-            for scope in scopes:
-                scope.partitioner = None
-            self.moving_mean, self.moving_variance = (
-                weight(name, initializer, None, False)
-                for name, initializer in zip(
-                    ("moving_mean", "moving_variance"), self._moving_initializers
-                )
-            )
+            for_mean, for_variance = self._moving_initializers
+            self.moving_mean = weight("moving_mean", for_mean, None, False)
+            self.moving_variance = weight("moving_variance", for_variance, None, False)
         finally:
-            for scope, partitioner in zip(scopes, partitioners):
-                scope.partitioner = partitioner
+            scope.partitioner = partitioner
         self.built = True
 
     def call(self, inputs: Tensor, training: TensorLike = False) -> Tensor:

@@ -76,7 +76,7 @@ def padding_of(padding: str, *extra: str) -> str:
 def sizes_of(value: Any, rank: int, what: str) -> tuple[int, ...]:
     """One size for each spatial axis."""
     sizes = tuple(value) if hasattr(value, "__iter__") else (value,) * rank
-    if len(sizes) != rank or not all(isinstance(n, numbers.Integral) and n > 0 for n in sizes):
+    if len(sizes) != rank or not all(isinstance(n, numbers.Integral) and int(n) > 0 for n in sizes):
         raise ValueError(f"{what} must be a positive integer or {rank} of them, but is {value!r}")
     return tuple(map(int, sizes))
 

@@ -87,7 +87,7 @@ class Layout:
     def per_axis(self, value: PerAxis, what: str) -> list[int]:
         """Strides, dilations or a window's sizes, as the op wants them."""
         given: Any = 1 if value is None else value
-        items = [given] if isinstance(given, numbers.Integral) else list(given)
+        items: list[Any] = [given] if isinstance(given, numbers.Integral) else list(given)
         if len(items) == 1:
             items *= self.rank
         if len(items) == self.rank:

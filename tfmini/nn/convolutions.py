@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, is_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
+from tfmini.nn import dilation
 from tfmini.nn.arguments import Layout, Padding, PerAxis, either, spatial_rank
 from tfmini.ops import array
 from tfmini_core import shapes
@@ -81,31 +82,11 @@ for _family in (_2D, _3D, _DEPTHWISE):
 
 
 def _filter_and_attrs(
-    layout: Layout, filters: TensorLike, strides: PerAxis, padding: Padding, dilations: PerAxis
-) -> tuple[TensorLike, dict[str, Any]]:
+    layout: Layout, x: Tensor, filters: TensorLike, strides: PerAxis, padding: Padding
+) -> tuple[Tensor, dict[str, Any]]:
+    w = convert_to_tensor(filters, name="filter", preferred_dtype=x.dtype)
     attrs = {"strides": layout.per_axis(strides, "strides"), **layout.padding(padding)}
-    rates = layout.per_axis(dilations, "dilations")
-    if layout.rank == 1:
-        filters = array.expand_dims(filters, 0)
-    if layout.rank == 3 and max(rates) > 1:
-        return _dilated(filters, rates), attrs
-    return filters, {**attrs, "dilations": rates}
-
-
-def _dilated(filters: TensorLike, rates: list[int]) -> Tensor:
-    """The filter with zeros between its taps, for the ops that TensorFlow's CPU cannot dilate."""
-    w = convert_to_tensor(filters, name="filter")
-    if rates[0] != 1 or rates[-1] != 1 or min(rates) < 1:
-        raise ValueError(f"dilations must be positive, and 1 for batch and channels, not {rates}")
-    for axis, rate in enumerate(rates[1:-1]):
-        if rate == 1:
-            continue
-        sizes = array.shape(w)
-        gaps = [[0, rate - 1 if each == axis + 1 else 0] for each in range(len(rates) + 1)]
-        spread = array.pad(array.expand_dims(w, axis + 1), gaps)
-        longer = sizes * [rate if each == axis else 1 for each in range(len(rates))]
-        w = array.reshape(spread, longer)[(slice(None),) * axis + (slice(1 - rate),)]
-    return w
+    return array.expand_dims(w, 0) if layout.rank == 1 else w, attrs
 
 
 def _convolve(
@@ -119,8 +100,9 @@ def _convolve(
 ) -> Tensor:
     op_type = (_3D if layout.rank == 3 else _2D).forward
     with op_scope(name, op_type, [image, filters]) as scope:
-        filters, attrs = _filter_and_attrs(layout, filters, strides, padding, dilations)
-        return layout.leave(build_op(op_type, layout.enter(image), filters, name=scope, **attrs))
+        x, rates = layout.enter(image), layout.per_axis(dilations, "dilations")
+        w, attrs = _filter_and_attrs(layout, x, filters, strides, padding)
+        return layout.leave(dilation.convolve(op_type, x, w, rates, attrs, scope))
 
 
 def conv1d(
@@ -208,11 +190,10 @@ def depthwise_conv2d(
     """Convolves each channel by itself with a `[height, width, in, multiplier]` filter."""
     layout = Layout.of(2, data_format)
     rates = layout.per_axis(either(rate=rate, dilations=dilations), "rate")
-    attrs = {"strides": layout.per_axis(strides, "strides"), **layout.padding(padding)}
     with op_scope(name, "depthwise", [input, filter]) as scope:
         x = layout.enter(input)
-        w = _dilated(convert_to_tensor(filter, name="filter", preferred_dtype=x.dtype), rates)
-        return layout.leave(build_op(_DEPTHWISE.forward, x, w, name=scope, **attrs))
+        w, attrs = _filter_and_attrs(layout, x, filter, strides, padding)
+        return layout.leave(dilation.convolve(_DEPTHWISE.forward, x, w, rates, attrs, scope))
 
 
 def depthwise_conv2d_native(
@@ -262,14 +243,15 @@ def _transpose(
 ) -> Tensor:
     op_type = (_3D if layout.rank == 3 else _2D).to_input
     with op_scope(name, f"conv{layout.rank}d_transpose", [image, filters]) as scope:
-        filters, attrs = _filter_and_attrs(layout, filters, strides, padding, dilations)
+        x = layout.enter(image)
+        w, attrs = _filter_and_attrs(layout, x, filters, strides, padding)
+        w = dilation.spread_filter(w, layout.per_axis(dilations, "dilations"))
         count = layout.rank + 2
         sizes = array.unstack(output_shape, count) if is_tensor(output_shape) else output_shape
         if len(sizes) != count:
             raise ValueError(f"output_shape must have {count} entries, but is {output_shape}")
         sizes = layout.for_op(list(sizes), 1)
-        y = build_op(op_type, sizes, filters, layout.enter(image), name=scope, **attrs)
-        return layout.leave(y)
+        return layout.leave(build_op(op_type, sizes, w, x, name=scope, **attrs))
 
 
 def conv1d_transpose(

@@ -27,24 +27,26 @@ def dropout(
         raise ValueError("dropout needs exactly one of rate and keep_prob")
     rate = 1.0 - keep_prob if rate is None else rate
     with op_scope(name, "dropout", [x]):
-        x = convert_to_tensor(x, name="x")
-        if not x.dtype.is_floating:
-            raise ValueError(f"dropout needs floats, but '{x.name}' is {x.dtype.name}; use tf.cast")
+        tensor = convert_to_tensor(x, name="x")
+        if not tensor.dtype.is_floating:
+            raise ValueError(f"dropout needs floats, but was given {tensor!r}; use tf.cast")
         if is_tensor(rate):
-            rate = convert_to_tensor(rate, x.dtype)
+            rate = convert_to_tensor(rate, tensor.dtype)
             shapes.with_rank(rate.static_shape, 0, "the shape of rate or keep_prob")
-            scaled = x / (1 - rate)
+            scaled = tensor / (1 - rate)
         elif not (isinstance(rate, numbers.Real) and 0 <= float(rate) < 1):
             given = f"rate is {rate!r}" if keep_prob is None else f"keep_prob is {keep_prob!r}"
             raise ValueError(f"rate must be in [0, 1) and keep_prob in (0, 1], but {given}")
         elif rate == 0:
             get_seed(seed)  # later random ops draw the same numbers, whatever the rate
-            return x
+            return tensor
         else:
-            scaled = x * (1 / (1 - float(rate)))
-        noise = random_uniform(_noise_shape(x, noise_shape), seed=seed, dtype=x.dtype.base_dtype)
+            scaled = tensor * (1 / (1 - float(rate)))
+        noise = random_uniform(
+            _noise_shape(tensor, noise_shape), seed=seed, dtype=tensor.dtype.base_dtype
+        )
         result = math.where_v2(noise >= rate, scaled, 0)
-        result.set_shape(x.shape)
+        result.set_shape(tensor.shape)
         return result
 
 

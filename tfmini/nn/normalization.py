@@ -10,7 +10,7 @@ from tfmini.framework.build import (
     convert_to_tensor,
     op_scope,
 )
-from tfmini.framework.gradient_rules import gradient, no_gradient
+from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.nn.arguments import either
 from tfmini.ops import array, math
@@ -94,12 +94,12 @@ def batch_normalization(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * scale + offset`. The last two may be None."""
     with op_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
-        x = convert_to_tensor(x, name="x")
+        tensor = convert_to_tensor(x, name="x")
         factor = math.rsqrt(variance + variance_epsilon)
         if scale is not None:
             factor *= scale
         shift = -(mean * factor) if offset is None else offset - mean * factor
-        return x * math.cast(factor, x.dtype) + math.cast(shift, x.dtype)
+        return tensor * math.cast(factor, tensor.dtype) + math.cast(shift, tensor.dtype)
 
 
 def batch_norm_with_global_normalization(
@@ -134,7 +134,7 @@ def fused_batch_norm(
         raise ValueError(
             "mean and variance must be given unless is_training and exponential_avg_factor is 1"
         )
-    estimates = [[] if each is None else each for each in (mean, variance)]
+    estimates: list[Any] = [[] if each is None else each for each in (mean, variance)]
     y, mean, variance, *_ = build_operation(
         "FusedBatchNormV3",
         *(x, scale, offset, *estimates),
@@ -205,4 +205,6 @@ def _local_response_grad(op: Operation, g: Tensor) -> Tensor:
     return build_op("LRNGrad", g, op.inputs[0], op.outputs[0], **attrs)
 
 
-no_gradient("LRNGrad")
+@gradient("LRNGrad")
+def _local_response_grad_grad(op: Operation, g: Tensor) -> None:
+    raise LookupError(f"'{op.name}' cannot be differentiated: lrn has a first gradient only")

@@ -1,0 +1,58 @@
+"""Dilated convolutions, made of plain ones.
+
+On a CPU, TensorFlow cannot run the gradient of an op that has `dilations`, and our graphs must run
+there. Images are channels-last here, and `rates` has an entry for each of their axes.
+"""
+
+from typing import Any
+
+from tfmini.framework.build import build_op
+from tfmini.framework.tensor import Tensor
+from tfmini.ops import array
+from tfmini_core import windows
+
+
+def _spatial(rates: list[int]) -> list[int]:
+    if rates[0] != 1 or rates[-1] != 1 or min(rates) < 1:
+        raise ValueError(f"dilations must be positive, and 1 for batch and channels, not {rates}")
+    return rates[1:-1]
+
+
+def _size(x: Tensor, axis: int) -> Any:
+    return (x.static_shape and x.static_shape[axis]) or array.shape(x)[axis]
+
+
+def convolve(
+    op_type: str, x: Tensor, w: Tensor, rates: list[int], attrs: dict[str, Any], name: str
+) -> Tensor:
+    """Pixels that lie `rate` apart make an image of their own, which the plain filter fits."""
+    block = _spatial(rates)
+    if max(block) == 1 or max(attrs["strides"]) > 1:
+        return build_op(op_type, x, spread_filter(w, rates), name=name, **attrs)
+    if attrs["padding"] not in ("SAME", "VALID", "EXPLICIT"):
+        raise ValueError(f"padding must be 'SAME' or 'VALID', but is {attrs['padding']!r}")
+    explicit = windows.explicit_padding({**attrs, "data_format": f"N{'DHW'[-len(block) :]}C"})
+    paddings, crops = [], []
+    for axis, (rate, (before, after)) in enumerate(zip(block, explicit)):
+        if attrs["padding"] == "SAME":
+            total = (_size(w, axis) - 1) * rate
+            before, after = total // 2, total - total // 2
+        to_whole_blocks = -(_size(x, axis + 1) + before + after) % rate
+        paddings.append([before, after + to_whole_blocks])
+        crops.append([0, to_whole_blocks])
+    images = array.space_to_batch_nd(x, block, paddings)
+    y = build_op(op_type, images, w, strides=attrs["strides"], padding="VALID")
+    return array.batch_to_space_nd(y, block, crops, name=name)
+
+
+def spread_filter(w: Tensor, rates: list[int]) -> Tensor:
+    """The filter with zeros between its taps."""
+    for axis, rate in enumerate(_spatial(rates)):
+        if rate == 1:
+            continue
+        sizes = array.shape(w)
+        gaps = [[0, rate - 1 if each == axis + 1 else 0] for each in range(len(rates) + 1)]
+        spread = array.pad(array.expand_dims(w, axis + 1), gaps)
+        longer = sizes * [rate if each == axis else 1 for each in range(len(rates))]
+        w = array.reshape(spread, longer)[(slice(None),) * axis + (slice(1 - rate),)]
+    return w
