@@ -127,8 +127,8 @@ class Task:
     def farewell(self) -> str:
         """What an operator should know when this task is told to stop."""
         if isinstance(self.local, ParameterServer) and (held := self.local.holdings()).variables:
-            lost = f"{held.variables} variables ({held.bytes / 1e6:.1f} MB)"
-            return f"{self.name} is stopping, and its {lost} go with it"
+            lost = f"{held.variables} variable{'s' * (held.variables > 1)}"
+            return f"{self.name} is stopping, and drops {lost} ({held.bytes / 1e6:.1f} MB)"
         return f"{self.name} is stopping"
 
     def join(self) -> None:

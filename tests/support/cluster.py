@@ -70,6 +70,15 @@ class Servers(LocalCluster):
         """Another name for the same server, which a session does not know to be in its process."""
         return f"grpc://[::ffff:127.0.0.1]:{self.address(job, index).port}"
 
+    def task(self, job, index=0):
+        """The back end behind a server: its `master`, its `local` worker and its `rpc` server."""
+        return self.servers[job, index]._task
+
+    def drop_connections(self, job, index=0):
+        """Breaks every link to the task, which goes on serving."""
+        for link in list(self.task(job, index).rpc._links):
+            link.close("the test cut it")
+
     def kill(self, job, index=0):
         if (job, index) in self.servers:
             self.servers.pop((job, index)).stop()

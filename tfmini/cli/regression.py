@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 
 class Regression:
-    """Builds the graph. The variables go on `ps`, and each of `workers` takes some of the points."""
+    """Builds the graph. The variables go on `ps`, and each of `workers` takes some points."""
 
     def __init__(self, ps: str = "", workers: Sequence[str] = ("",)) -> None:
         published = json.loads(resources.files(__package__).joinpath("regression.json").read_text())
