@@ -40,3 +40,12 @@ def test_a_sum_of_products_whose_terms_are_also_used_alone():
 
 def test_an_empty_inner_dimension_gives_zeros():
     check_op(lambda tf, x, y: tf.matmul(x, y), rand(3, 0), rand(0, 5), compiled=[])
+
+
+def test_the_gradient_of_a_joined_input_in_parts():
+    def build(tf, x, state, weight):
+        for _ in range(3):
+            state = tf.tanh(tf.matmul(tf.concat([x, state], 1), weight) / 16)
+        return state
+
+    check_op(build, rand(19, 21), rand(19, 75), rand(96, 75), compiled=["MatMul", "SplitV"])
