@@ -18,7 +18,8 @@ from tfmini_worker.compiler.native.types import F32, I32, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 from tfmini_worker.compiler.recipes import Apply, Literal, Load, Operand, Recipe, Result, Store
 
-_BLOCK = 2048  # positions in the smallest piece of a long row that a thread takes
+_BLOCK = 1024  # positions in the smallest piece of a long row that a thread takes
+_LEAST_SHARED = 256  # vectors
 
 
 @functools.lru_cache(maxsize=1024)
@@ -49,7 +50,8 @@ def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
     total: Int = recipe.size
     if recipe.rows is not None:
         total = f.load(body.pointers[recipe.rows[0]]) * recipe.rows[1]
-    is_shared = tasks_for(recipe.size / lanes * body.cycles) > 2
+    vectors = recipe.size / lanes
+    is_shared = vectors >= _LEAST_SHARED and tasks_for(vectors * _cycles(recipe, f.target)) > 1
 
     def emit_run(row: Int, start: Int, length: Int) -> None:
         for column, count in f.chunks(length, lanes):
@@ -62,7 +64,7 @@ def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
         with f.parallel(total // _BLOCK) as block:
             emit_run(0, block * _BLOCK, _BLOCK)
         emit_run(0, total - total % _BLOCK, total % _BLOCK)
-    elif inner <= 4 * _BLOCK or not is_shared:
+    elif inner <= 8 * _BLOCK or not is_shared:
         with f.parallel(total // inner, is_shared) as row:
             emit_run(row, 0, inner)
     else:
@@ -70,6 +72,15 @@ def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
         with f.parallel(total // inner * blocks) as task:
             start = task % blocks * _BLOCK
             emit_run(task // blocks, start, f.min(inner - start, _BLOCK))
+
+
+def _cycles(recipe: Recipe, target: Target) -> float:
+    """Roughly what one vector costs, from the length of its code."""
+    f, pointers = driver.begin_kernel([Type.of(dtype) for dtype in recipe.dtypes], target)
+    body, lanes = _Body(f, recipe, pointers), target.lanes(F32)
+    before = len(f.frame.body)
+    body.emit(0, 0, lanes, lanes)
+    return (len(f.frame.body) - before) / 2 + 2 * len(pointers)
 
 
 class _Body:
@@ -86,11 +97,6 @@ class _Body:
             for each in recipe.program
             if isinstance(each, Load) and not any(stride for _, stride in each.runs)
         }
-
-    @property
-    def cycles(self) -> float:
-        """Roughly, for one vector."""
-        return sum(3 if isinstance(each, Load | Store) else 2 for each in self._recipe.program)
 
     def epilogue(self, results: Value, at: Position) -> None:
         self.emit(at.row, at.column, results.type.lanes, at.count, results)
