@@ -22,6 +22,12 @@ NOTICE_SECONDS = 25.0
 _log = logging.getLogger("tfmini")
 
 
+class Pending(Future[T]):
+    """A future with a hint, for whoever is told that it is still being waited for."""
+
+    hint = ""
+
+
 class Cancellation:
     """A flag that is set once, with the error that whoever sees it must raise."""
 

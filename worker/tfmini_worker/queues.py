@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from tfmini_core.cancellation import Pending
 from tfmini_core.errors import CancelledError, OpError, OutOfRangeError
 
 T = TypeVar("T")
+
+_NEVER_FILLED = "nothing was ever put in; was tf.train.start_queue_runners called, if it is needed?"
 
 
 class _Put(NamedTuple):
@@ -39,6 +42,7 @@ class Queue(Generic[T]):
         self._capacity = capacity if capacity >= 0 else float("inf")
         self._reserve = reserve
         self._draws = draws
+        self._hint = _NEVER_FILLED
         self._lock = threading.RLock()
         self._items: deque[T] | list[T] = deque() if draws is None else []
         self._puts: deque[_Put] = deque()
@@ -51,6 +55,7 @@ class Queue(Generic[T]):
         with self._lock:
             if self.sealed:
                 raise self._cancelled()
+            self._hint = ""
             put = _Put(self._future(), deque(items))
             self._puts.append(put)
             self._advance()
@@ -61,7 +66,7 @@ class Queue(Generic[T]):
     ) -> Future[Any]:
         """What `combine` makes of `count` items. `fewer_will_do` applies once it is sealed."""
         with self._lock:
-            take = _Take(self._future(), count, fewer_will_do, combine)
+            take = _Take(self._future(self._hint), count, fewer_will_do, combine)
             self._takes.append(take)
             self._advance()
         return take.future
@@ -86,8 +91,9 @@ class Queue(Generic[T]):
             self._items.clear()
             self.seal(cancel_puts=True)
 
-    def _future(self) -> Future[Any]:
-        future: Future[Any] = Future()
+    def _future(self, hint: str = "") -> Future[Any]:
+        future: Pending[Any] = Pending()
+        future.hint = hint
         future.add_done_callback(self._on_done)
         return future
 

@@ -157,7 +157,7 @@ class _Away:
     def _wait(self) -> Unit | None:
         waits = self._step.cancellation.waits
         awaited = [unit for unit in self.pending if unit.waits]
-        waits[self] = what = ", ".join(unit.awaited() for unit in awaited) or "a running op"
+        waits[self] = what = ", ".join(map(self._describe, awaited)) or "a running op"
         # A full queue is what a producer should find, so its wait is no news.
         newsworthy = any("Enqueue" not in unit.node.op for unit in awaited)
         start, patience = time.monotonic(), cancellation.FIRST_NOTICE_SECONDS
@@ -171,6 +171,11 @@ class _Away:
                         cancellation.log_wait(what, start)
         finally:
             del waits[self]
+
+    def _describe(self, unit: Unit) -> str:
+        future = self.pending[unit]
+        hint = future.hint if isinstance(future, cancellation.Pending) else ""
+        return f"{unit.awaited()}: {hint}" if hint else unit.awaited()
 
     def close(self) -> None:
         """Nothing of a step goes on after it has ended."""
