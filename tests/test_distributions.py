@@ -23,7 +23,10 @@ def described(d, x, at_a_value, statistics):
     ]
 
 
-@pytest.mark.parametrize("family", ["Normal", "Laplace", "Gamma", "Beta"])
+@pytest.mark.parametrize(
+    "family",
+    ["Normal", *(pytest.param(f, marks=pytest.mark.slow) for f in ("Laplace", "Gamma", "Beta"))],
+)
 def test_two_parameter_families(family):
     def build(tf, a, b, x):
         d = getattr(tf.distributions, family)(a, b, validate_args=True)

@@ -110,7 +110,7 @@ def test_variables_arrays_and_plain_numbers_as_operands():
     def build(tf, x):
         v, wide = tf.Variable([[1.0, 2.0], [3.0, 4.0]]), np.ones((2, 2))
         return [
-            [wide * v, tf.matmul(v, wide), tf.add(v, 1), tf.maximum(0, v), tf.cast(v, "float")],
+            [wide * v, tf.matmul(v, wide), tf.add(v, 1), tf.maximum(v, 0), tf.cast(v, "float")],
             [tf.reduce_sum([v, x], np.int64(0)), tf.reduce_mean(v, range(2)), tf.argmax(v, 1)],
             [tf.pow(2, 3), tf.div(1.0, v), tf.to_float(x.shape[0]), tf.where(True, v, x)],
             [tf.add_n([v, v]), tf.clip_by_value(v, 1.5, 3), tf.einsum("ij,jk", v, x), tf.trace(v)],

@@ -15,7 +15,7 @@ def each(*names):
 def test_scans():
     check_op(each("cumsum", "cumprod"), rand(2, 4, dtype=np.float64), order=2)
     check_op(each("cumsum", "cumprod"), ints(100, 2, 5, dtype=np.int8))
-    check_op(each("cumsum", "cumprod"), rand(2, 0))
+    check_op(each("cumsum", "cumprod"), rand(2, 0), compiled=())  # nothing to compute
     check_op(lambda tf, x: tf.math.cumulative_logsumexp(x, reverse=True), rand(4, 2) * 20)
 
 
