@@ -53,7 +53,7 @@ def string_to_hash_bucket_fast(
 def string_to_hash_bucket_strong(
     input: TensorLike, num_buckets: int, key: Sequence[int], name: str | None = None
 ) -> Tensor:
-    """Each string's bucket by SipHash, which nobody can predict without the two integers of `key`."""
+    """Each string's bucket by SipHash, keyed by two secret integers."""
     return build_op("StringToHashBucketStrong", input, num_buckets=num_buckets, key=key, name=name)
 
 
