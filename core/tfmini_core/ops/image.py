@@ -8,12 +8,11 @@ from tfmini_core.shapes import Shape
 
 
 def _resized(c: ShapeContext) -> Shape:
-    batch, *old, channels = shapes.with_rank(c.inputs[0], 4, "the shape of the images")
+    batch, _, _, channels = shapes.with_rank(c.inputs[0], 4, "the shape of the images")
     shapes.merge(c.inputs[1], (2,), "the shape of the size and that of [height, width]")
     new = c.integers(1) or (None, None)
-    if any(size is not None and size < 1 for size in (*old, *new)):
-        found = f"{shapes.show(tuple(old))} and {shapes.show(new)}"
-        raise ValueError(f"the old and new sizes must be positive, but are {found}")
+    if any(size is not None and size < 0 for size in new):
+        raise ValueError(f"the size must not be negative, but is {shapes.show(new)}")
     if c.attrs["align_corners"] and c.attrs.get("half_pixel_centers"):
         raise ValueError("align_corners and half_pixel_centers cannot both be set")
     return (batch, *new, channels)

@@ -68,6 +68,8 @@ _METHODS: dict[str, Callable[[int, int, Node], Taps]] = {
 
 
 def _taps(old: int, new: int, node: Node) -> Taps:
+    if not (old and new):
+        raise ValueError(f"the old and new sizes of an axis must be positive, not {old} and {new}")
     indices, weights = _METHODS[node.op.removesuffix("Grad")](old, new, node)
     return indices.astype(int).clip(0, old - 1), weights.astype(np.float32)[..., None, None, None]
 
