@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tfmini.framework.build import convert_to_tensor, graph_of, is_tensor, op_scope
+from tfmini.framework.composite import Composite
 from tfmini.framework.tensor import Operation
 from tfmini.ops.basic import group, identity
 
@@ -19,7 +20,7 @@ def with_dependencies(
     with op_scope(name, "control_dependency", [output_tensor, *dependencies]) as scope:
         value = output_tensor if is_tensor(output_tensor) else convert_to_tensor(output_tensor)
         with graph.colocate_with(value), graph.control_dependencies(dependencies):
-            return identity(value, scope if not hasattr(value, "components") else None)
+            return identity(value, None if isinstance(value, Composite) else scope)
 
 
 def tuple(

@@ -252,3 +252,19 @@ def test_an_inner_loop_spans_tasks_and_updates_a_variable_on_one():
     with open_session(on_cluster=True) as session:
         session.run(count.initializer)
         assert session.run(last) == 6
+
+
+def test_a_failed_gradient_or_body_leaves_the_graph_usable():
+    x = tf.constant(2.0)
+
+    def step(i, a):
+        with x.graph.gradient_override_map({"Identity": "TestsMissing"}):
+            return tf.identity(a) * x
+
+    y = repeat(tf, 2, step, x)
+    with pytest.raises(LookupError):
+        tf.gradients(y, x)
+    with pytest.raises(ZeroDivisionError):
+        repeat(tf, 2, lambda i, a: 1 / 0, y)
+    with open_session() as session:
+        assert session.run(y) == 8

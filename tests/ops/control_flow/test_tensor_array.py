@@ -78,3 +78,11 @@ def test_errors(use, match):
         match=match,
         known_shapes=False,
     )
+
+
+def test_a_closed_array_cannot_be_read():
+    array = tf.TensorArray(tf.float32, 1).write(0, 1.0)
+    with tf.control_dependencies([array.flow]), tf.control_dependencies([array.close()]):
+        value = array.read(0)
+    with open_session() as session, pytest.raises(tf.errors.InvalidArgumentError, match="closed"):
+        session.run(value)

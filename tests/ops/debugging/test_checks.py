@@ -41,7 +41,7 @@ def test_checks_that_pass():
         (lambda tf, x: tf.assert_equal(x, 1.0, message="mine"), r"mine.*x == y.*\[1 2 3\]"),
         (lambda tf, x: tf.assert_less(x, 3.0), "x < y"),
         (lambda tf, x: tf.assert_less(2, 1), "x < y"),
-        (lambda tf, x: tf.assert_near(x, x + 0.1, atol=0.01), "near"),
+        (lambda tf, x: tf.assert_near(x, x + 1, rtol=0.0, atol=1.0), "near"),
         (lambda tf, x: tf.assert_positive(x - 1), "x > 0"),
         (lambda tf, x: tf.assert_rank(x, 2), "rank == 2"),
         (lambda tf, x: tf.assert_rank(tf.placeholder_with_default(x, None), 2), "rank =="),

@@ -32,7 +32,7 @@ class RNNCell(Layer):
     A size is a number, a TensorShape or a nest of these, and leaves out the batch.
     """
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         return super().__call__(inputs, state, scope=scope)
 
     @property

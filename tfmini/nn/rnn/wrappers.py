@@ -92,7 +92,7 @@ class _Wrapper(RNNCell):
         with op_scope(None, f"{type(self).__name__}ZeroState", [batch_size]):
             return self.cell.zero_state(batch_size, dtype)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         options = {} if scope is None else {"scope": scope}
         return self._around(lambda x: self.cell(x, state, **options), inputs)
 

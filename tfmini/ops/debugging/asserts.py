@@ -146,13 +146,13 @@ def assert_near(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
-    """An op that fails unless `|x - y| <= atol + rtol * |y|`. Both default to ten epsilons."""
+    """An op that fails unless `|x - y| < atol + rtol * |y|`. Both default to ten epsilons."""
     with op_scope(name, "assert_near", [x, y]):
         x, y = convert_together(x=x, y=y)
         usual = 10 * np.finfo(x.dtype.numpy).eps
         allowed = abs(y) * (usual if rtol is None else rtol) + (usual if atol is None else atol)
         shown = _shown("x is near y", message, x=x, y=y) if data is None else data
-        return Assert(_all(abs(x - y) <= allowed), shown, summarize)
+        return Assert(_all(abs(x - y) < allowed), shown, summarize)
 
 
 def _check_rank(
