@@ -26,9 +26,15 @@ def format_node(node: Node) -> str:
         f"{name}={_value(value)}"
         for name, value in sorted(node.attrs.items())
         if not isinstance(value, DType | Graph)
-        and (isinstance(value, np.ndarray) or name not in declared or value != declared[name].default)
+        and (
+            isinstance(value, np.ndarray) or name not in declared or value != declared[name].default
+        )
     ]
-    edges = [*map(_ref, node.inputs), *(f"^{n}" for n in node.controls), *(f"~{n}" for n in node.after)]
+    edges = [
+        *map(_ref, node.inputs),
+        *(f"^{n}" for n in node.controls),
+        *(f"~{n}" for n in node.after),
+    ]
     device = f" @{node.device}" if node.device else ""
     return f"{node.name} = {node.op}({', '.join(edges + attrs)}){device}"
 

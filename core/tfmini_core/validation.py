@@ -11,7 +11,9 @@ MAX_LIST_LENGTH = 1 << 20
 _FIX = "correct the GraphDef"
 
 
-def checked_nodes(nodes: Sequence[Node], known: Mapping[str, Node] | None = None) -> dict[str, Node]:
+def checked_nodes(
+    nodes: Sequence[Node], known: Mapping[str, Node] | None = None
+) -> dict[str, Node]:
     """`nodes` by name. They may use each other, and the nodes that are `known` already."""
     new: dict[str, Node] = {}
     for node in nodes:

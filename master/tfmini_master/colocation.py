@@ -74,7 +74,9 @@ class Colocation:
 
 def _partners(node: Node) -> list[str]:
     groups = node.attrs.get(COLOCATION, ())
-    return [str(group).removeprefix("loc:@") for group in groups] if isinstance(groups, tuple) else []
+    return (
+        [str(group).removeprefix("loc:@") for group in groups] if isinstance(groups, tuple) else []
+    )
 
 
 def requested_device(node: Node) -> Device:

@@ -64,7 +64,7 @@ class Planner:
 
     def _passes(self) -> list[tuple[str, Callable[[Graph], Graph]]]:
         optimize = self._options.optimize
-        passes = [
+        passes: list[tuple[str, Callable[[Graph], Graph], bool]] = [
             ("bind", bind_variables, True),
             ("nest", nest_loops, True),
             ("reads", order_variables, True),

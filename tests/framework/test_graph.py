@@ -58,13 +58,33 @@ def test_devices_and_control_inputs_are_tensorflows():
 @pytest.mark.parametrize(
     "arguments",
     [
-        (1,), (1.0,), (2**40,), (True,), ("é",), ([[1, 2.5]],), ([],), (np.ones(2),), (np.float64(1),),
-        ([np.float32(1)],), ([np.int64(1)],), ([b"a", "b"],),
-        (1, "float64"), (np.ones(2), "int32"), (2.5, "int32"), ("a", "float32"), (1, "string"), (1, "bool"),
-        (7, None, [2, 2]), ([1, 2], None, [2, 2]), ([1, 2, 3], None, [2]), (None,), ([[1], [1, 2]],), ([1, None],),
+        (1,),
+        (1.0,),
+        (2**40,),
+        (True,),
+        ("é",),
+        ([[1, 2.5]],),
+        ([],),
+        (np.ones(2),),
+        (np.float64(1),),
+        ([np.float32(1)],),
+        ([np.int64(1)],),
+        ([b"a", "b"],),
+        (1, "float64"),
+        (np.ones(2), "int32"),
+        (2.5, "int32"),
+        ("a", "float32"),
+        (1, "string"),
+        (1, "bool"),
+        (7, None, [2, 2]),
+        ([1, 2], None, [2, 2]),
+        ([1, 2, 3], None, [2]),
+        (None,),
+        ([[1], [1, 2]],),
+        ([1, None],),
     ],
     ids=repr,
-)  # fmt: skip
+)
 def test_constants_take_tensorflows_dtypes(arguments):
     def build(tf):
         try:
@@ -79,11 +99,25 @@ def test_constants_take_tensorflows_dtypes(arguments):
 def test_tensor_shapes_behave_as_tensorflows():
     def build(tf):
         shape, unknown = tf.TensorShape([None, 3, 4]), tf.TensorShape(None)
-        return repr([
-            shape, str(shape), str(shape[1:2]), shape[-1] * 2, shape[0] + 1, shape[1] == 3, shape[0] == 3,
-            shape.merge_with([2, None, 4]), shape.concatenate([1]), unknown.with_rank(2), unknown[1],
-            shape[1:].num_elements(), bool(unknown), shape.is_compatible_with([5, 3]), shape.dims,
-        ])  # fmt: skip
+        return repr(
+            [
+                shape,
+                str(shape),
+                str(shape[1:2]),
+                shape[-1] * 2,
+                shape[0] + 1,
+                shape[1] == 3,
+                shape[0] == 3,
+                shape.merge_with([2, None, 4]),
+                shape.concatenate([1]),
+                unknown.with_rank(2),
+                unknown[1],
+                shape[1:].num_elements(),
+                bool(unknown),
+                shape.is_compatible_with([5, 3]),
+                shape.dims,
+            ]
+        )
 
     on_both(build)
 

@@ -124,9 +124,13 @@ def test_s11_ctrl_c_cancels_the_step_on_every_task(start_cluster):
 def test_closing_the_session_ends_a_blocked_step():
     queue, begun, errors = tf.FIFOQueue(1, tf.int32), tf.FIFOQueue(1, tf.int32), []
     blocked, session = [begun.enqueue(1), queue.dequeue()], tf.Session()
-    thread = threading.Thread(
-        target=lambda: errors.append(pytest.raises(tf.errors.CancelledError, session.run, blocked))
-    )
+
+    def run_blocked():
+        with pytest.raises(tf.errors.CancelledError) as raised:
+            session.run(blocked)
+        errors.append(raised)
+
+    thread = threading.Thread(target=run_blocked)
     thread.start()
     session.run(begun.dequeue())
     session.close()

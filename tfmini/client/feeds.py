@@ -1,4 +1,4 @@
-"""What a run is given: the keys of a feed_dict, resolved once, and its values, checked each step."""
+"""What a run is given: a feed_dict's keys, resolved once, and its values, checked each step."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ class Feeds:
             values = [leaf for pair in zip(self._keys, values) for leaf in _spread(*pair)]
         return [
             value
-            if type(value) is np.ndarray and value.dtype is slot.dtype and value.shape == slot.accepted
+            if type(value) is np.ndarray
+            and value.dtype is slot.dtype
+            and value.shape == slot.accepted
             else slot.convert(value)
             for slot, value in zip(self._slots, values)
         ]
@@ -59,7 +61,9 @@ class _Slot:
             array = to_strings(value) if is_text else np.asarray(value, self.dtype)
         except (TypeError, ValueError, OverflowError) as error:
             kind = ValueError if isinstance(error, ValueError) else TypeError
-            raise kind(f"cannot feed {_name(tensor)} this as {tensor.dtype.name}: {error}") from None
+            raise kind(
+                f"cannot feed {_name(tensor)} this as {tensor.dtype.name}: {error}"
+            ) from None
         if not shapes.compatible(tensor.static_shape, array.shape):
             raise ValueError(
                 f"cannot feed a value of shape {array.shape} to {_name(tensor)}, which has shape "

@@ -25,7 +25,8 @@ class Fetches:
             # The usual call, which is worth one function call and not one for each item.
             places = [self._place(fetch) for fetch in fetches]
             self.fill = lambda values: [
-                None if i is None else values[i] if values[i].ndim else values[i][()] for i in places
+                None if i is None else values[i] if values[i].ndim else values[i][()]
+                for i in places
             ]
         else:
             self.fill = self._filler(fetches)

@@ -48,7 +48,10 @@ class Session:
     """Runs a graph, which may grow between runs. Many threads may call `run` at once."""
 
     def __init__(
-        self, target: str | bytes = "", graph: Graph | None = None, config: ConfigProto | None = None
+        self,
+        target: str | bytes = "",
+        graph: Graph | None = None,
+        config: ConfigProto | None = None,
     ) -> None:
         if not isinstance(target, str | bytes):
             hint = "; pass it as config=" if isinstance(target, ConfigProto) else ""
@@ -102,7 +105,11 @@ class Session:
         return run
 
     def _run(
-        self, request: _Request, values: Any, options: RunOptions | None, metadata: RunMetadata | None
+        self,
+        request: _Request,
+        values: Any,
+        options: RunOptions | None,
+        metadata: RunMetadata | None,
     ) -> Any:
         master, call = self._master or self._open_master(), self._call
         if options is not None or metadata is not None:
@@ -224,7 +231,10 @@ class InteractiveSession(Session):
     """A Session that is the default from when it is made until it is closed."""
 
     def __init__(
-        self, target: str | bytes = "", graph: Graph | None = None, config: ConfigProto | None = None
+        self,
+        target: str | bytes = "",
+        graph: Graph | None = None,
+        config: ConfigProto | None = None,
     ) -> None:
         super().__init__(target, graph, config)
         self._installed = ExitStack()

@@ -79,7 +79,9 @@ class Dataset(Structured):
         return _derived("ZipDataset", specs, [each.handle for each in nest.flatten(datasets)])
 
     @staticmethod
-    def list_files(file_pattern: TensorLike, shuffle: bool | None = None, seed: int | None = None) -> Dataset:
+    def list_files(
+        file_pattern: TensorLike, shuffle: bool | None = None, seed: int | None = None
+    ) -> Dataset:
         """The paths that match, shuffled unless `shuffle` is False."""
         paths = matching_files(file_pattern)
         count = array.size(paths, out_type=dtypes.int64)
@@ -87,13 +89,22 @@ class Dataset(Structured):
             dataset = Dataset.from_tensor_slices(identity(paths))
         return dataset if shuffle is False else dataset.shuffle(count, seed)
 
-    def map(self, map_func: Callable[..., Any], num_parallel_calls: TensorLike = None, deterministic: bool | None = None) -> Dataset:
+    def map(
+        self,
+        map_func: Callable[..., Any],
+        num_parallel_calls: TensorLike = None,
+        deterministic: bool | None = None,
+    ) -> Dataset:
         """`map_func` of each element, in order. The last two arguments are hints, and unused."""
-        graph, captured, specs = elements.trace(map_func, self.element_spec, "map", elements.flatten_element)
+        graph, captured, specs = elements.trace(
+            map_func, self.element_spec, "map", elements.flatten_element
+        )
         return _derived("MapDataset", specs, self.handle, captured, f=graph)
 
     def filter(self, predicate: Callable[..., Any]) -> Dataset:
-        graph, captured, spec = elements.trace(predicate, self.element_spec, "filter", elements.flatten_element)
+        graph, captured, spec = elements.trace(
+            predicate, self.element_spec, "filter", elements.flatten_element
+        )
         if not isinstance(spec, Spec) or spec.dtype is not dtypes.bool or spec.shape:
             raise ValueError(f"the predicate must return one bool scalar, but returns {spec}")
         return self._then("FilterDataset", captured, predicate=graph)
@@ -109,7 +120,7 @@ class Dataset(Structured):
         block_length: TensorLike = 1,
         num_parallel_calls: TensorLike = None,
     ) -> Dataset:
-        """`flat_map`, taking `block_length` elements from each of `cycle_length` datasets in turn."""
+        """`flat_map`, taking `block_length` elements from `cycle_length` datasets in turn."""
         cycle = AUTOTUNE if cycle_length is None else cycle_length
         return self._expanded("InterleaveDataset", map_func, cycle, block_length)
 
@@ -139,14 +150,21 @@ class Dataset(Structured):
         return Dataset(build_op("PaddedBatchDatasetV2", *inputs, output_shapes=known), specs)
 
     def unbatch(self) -> Dataset:
-        return _derived("UnbatchDataset", map_leaves(Spec.unbatched, self.element_spec), self.handle)
+        return _derived(
+            "UnbatchDataset", map_leaves(Spec.unbatched, self.element_spec), self.handle
+        )
 
     def shuffle(
-        self, buffer_size: TensorLike, seed: int | None = None, reshuffle_each_iteration: bool | None = None
+        self,
+        buffer_size: TensorLike,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = None,
     ) -> Dataset:
         """Draws each element at random from a buffer of the next `buffer_size`."""
         seeds = (value or 0 for value in get_seed(seed))
-        return self._then("ShuffleDataset", buffer_size, *seeds, reshuffle_each_iteration=reshuffle_each_iteration)
+        return self._then(
+            "ShuffleDataset", buffer_size, *seeds, reshuffle_each_iteration=reshuffle_each_iteration
+        )
 
     def repeat(self, count: TensorLike = None) -> Dataset:
         """`count` times, or for ever."""
@@ -177,9 +195,13 @@ class Dataset(Structured):
 
     def concatenate(self, dataset: Dataset) -> Dataset:
         if self.output_types != dataset.output_types:
-            raise TypeError(f"cannot join datasets of {self.output_types} and {dataset.output_types}")
+            raise TypeError(
+                f"cannot join datasets of {self.output_types} and {dataset.output_types}"
+            )
         specs = map_leaves(
-            lambda a, b: replace(a, shape=shapes.relax(a.shape, b.shape)), self.element_spec, dataset.element_spec
+            lambda a, b: replace(a, shape=shapes.relax(a.shape, b.shape)),
+            self.element_spec,
+            dataset.element_spec,
         )
         return _derived("ConcatenateDataset", specs, self.handle, dataset.handle)
 
@@ -205,7 +227,9 @@ class Dataset(Structured):
         return _derived(op_type, specs, self.handle, captured, *inputs, f=graph)
 
     def __iter__(self) -> NoReturn:
-        raise RuntimeError("a dataset is read in a session; run make_one_shot_iterator().get_next()")
+        raise RuntimeError(
+            "a dataset is read in a session; run make_one_shot_iterator().get_next()"
+        )
 
     def __repr__(self) -> str:
         return f"<Dataset shapes: {self.output_shapes}, types: {self.output_types}>"
@@ -231,9 +255,13 @@ def _padded_spec(spec: Spec, target: Any) -> Spec:
     if not isinstance(target, TensorShape | None):
         target = [None if size is None or size == -1 else size for size in target]
     shape = TensorShape(target).static
-    if spec.is_sparse or shape is None or (spec.shape is not None and len(spec.shape) != len(shape)):
-        kind = "a SparseTensor" if spec.is_sparse else f"a tensor of shape {shapes.show(spec.shape)}"
-        raise ValueError(f"cannot pad {kind} to {shapes.show(shape)}; give padded_shapes of its rank")
+    if spec.is_sparse or shape is None or len(spec.shape or shape) != len(shape):
+        kind = (
+            "a SparseTensor" if spec.is_sparse else f"a tensor of shape {shapes.show(spec.shape)}"
+        )
+        raise ValueError(
+            f"cannot pad {kind} to {shapes.show(shape)}; give padded_shapes of its rank"
+        )
     return replace(spec, shape=shape)
 
 

@@ -10,13 +10,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfmini.framework import nest
-from tfmini.framework.build import build_op, build_operation, convert_to_tensor
+from tfmini.framework.build import build_op, build_operation
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.functions import FunctionGraph
 from tfmini.framework.gradient_rules import no_gradient
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops.sparse.tensor import SparseTensor, SparseTensorValue
+from tfmini.ops.sparse.tensor import (
+    SparseTensor,
+    SparseTensorValue,
+    convert_to_tensor_or_sparse_tensor,
+)
 from tfmini_core import dtypes, ir, shapes
 from tfmini_core.dtypes import DType
 from tfmini_core.shapes import Shape, ShapeAttr
@@ -39,9 +43,15 @@ class Spec:
 
     def unbatched(self) -> Spec:
         if self.is_sparse and not self.batch_rank:
-            raise TypeError("a dataset cannot slice a SparseTensor; slice its records, and then parse them")
+            raise TypeError(
+                "a dataset cannot slice a SparseTensor; slice its records, and then parse them"
+            )
         shape = shapes.with_rank_at_least(self.shape, 1, "the shape of what is sliced")
-        return replace(self, shape=None if shape is None else shape[1:], batch_rank=self.batch_rank - self.is_sparse)
+        return replace(
+            self,
+            shape=None if shape is None else shape[1:],
+            batch_rank=self.batch_rank - self.is_sparse,
+        )
 
 
 def map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> Any:
@@ -50,27 +60,29 @@ def map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> An
         return function(structure, *others)
     columns = [nest.children(each) for each in (structure, *others)]
     if any(column is None or len(column) != len(structure) for column in columns):
-        raise ValueError(f"these do not have the structure of the elements, {structure!r}: {others!r}")
+        raise ValueError(
+            f"these do not have the structure of the elements, {structure!r}: {others!r}"
+        )
     return nest.like(structure, [map_leaves(function, *row) for row in zip(*filter(None, columns))])
 
 
 def as_tensors(value: Any) -> Any:
-    def convert(leaf: Any) -> Any:
-        sparse = isinstance(leaf, SparseTensor | SparseTensorValue)
-        return SparseTensor.from_value(leaf) if isinstance(leaf, SparseTensorValue) else leaf if sparse else convert_to_tensor(leaf)
-
-    return map_leaves(convert, value)
+    return map_leaves(convert_to_tensor_or_sparse_tensor, value)
 
 
 def specs_of(element: Any) -> Any:
-    return map_leaves(lambda x: Spec(x.dtype.base_dtype, x.shape.static, isinstance(x, SparseTensor)), element)
+    return map_leaves(
+        lambda x: Spec(x.dtype.base_dtype, x.shape.static, isinstance(x, SparseTensor)), element
+    )
 
 
 def declared_specs(types: Any, known: Any = None, classes: Any = None) -> Any:
     """From the `output_types`, `output_shapes` and `output_classes` that a user gives."""
     nothing = map_leaves(lambda _: None, types)
     return map_leaves(
-        lambda dtype, shape, kind: Spec(dtypes.as_dtype(dtype), TensorShape(shape).static, kind is SparseTensor),
+        lambda dtype, shape, kind: Spec(
+            dtypes.as_dtype(dtype), TensorShape(shape).static, kind is SparseTensor
+        ),
         types,
         nothing if known is None else known,
         nothing if classes is None else classes,
@@ -87,7 +99,9 @@ def flat_attrs(specs: Any) -> dict[str, Any]:
 
 def pack(element: Any) -> list[Tensor]:
     return [
-        build_op("SerializeSparse", *leaf.components(), out_type=dtypes.variant) if isinstance(leaf, SparseTensor) else leaf
+        build_op("SerializeSparse", *leaf.components(), out_type=dtypes.variant)
+        if isinstance(leaf, SparseTensor)
+        else leaf
         for leaf in nest.flatten(element)
     ]
 
@@ -96,7 +110,9 @@ def unpack(specs: Any, tensors: Sequence[Tensor]) -> Any:
     def leaf(spec: Spec, tensor: Tensor) -> Any:
         if not spec.is_sparse:
             return tensor
-        indices, values, size = build_operation("DeserializeSparse", tensor, dtype=spec.dtype).outputs
+        indices, values, size = build_operation(
+            "DeserializeSparse", tensor, dtype=spec.dtype
+        ).outputs
         rank = None if spec.shape is None else len(spec.shape)
         indices.set_shape([None, rank])
         size.set_shape([rank])
@@ -122,11 +138,16 @@ class Structured:
 
     @property
     def output_classes(self) -> Any:
-        return map_leaves(lambda spec: SparseTensor if spec.is_sparse else Tensor, self.element_spec)
+        return map_leaves(
+            lambda spec: SparseTensor if spec.is_sparse else Tensor, self.element_spec
+        )
 
 
 def trace(
-    function: Callable[..., Any], specs: Any, name: str, flatten: Callable[[Any], tuple[list[Tensor], Any]]
+    function: Callable[..., Any],
+    specs: Any,
+    name: str,
+    flatten: Callable[[Any], tuple[list[Tensor], Any]],
 ) -> tuple[ir.Graph, list[Tensor], Any]:
     """The graph of `function` on one element, what it captures, and the specs of its result.
 
@@ -135,9 +156,14 @@ def trace(
     graph = FunctionGraph(name, get_default_graph())
     attrs = flat_attrs(specs)
     with graph.as_default():
-        args = [graph.add_argument(t, s.dims) for t, s in zip(attrs["output_types"], attrs["output_shapes"])]
+        args = [
+            graph.add_argument(t, s.dims)
+            for t, s in zip(attrs["output_types"], attrs["output_shapes"])
+        ]
         element = unpack(specs, args)
-        results, result_specs = flatten(function(*element) if type(element) is tuple else function(element))
+        results, result_specs = flatten(
+            function(*element) if type(element) is tuple else function(element)
+        )
         return graph.finish(results), list(graph.captured), result_specs
 
 

@@ -14,7 +14,9 @@ _BUFFER_BYTES = 256 * 1024
 
 
 class _FileDataset(Dataset):
-    def __init__(self, op_type: str, filenames: Any, parallel_reads: int | None, *inputs: Any) -> None:
+    def __init__(
+        self, op_type: str, filenames: Any, parallel_reads: int | None, *inputs: Any
+    ) -> None:
         """Reading several files at once decides the order: one record from each in turn."""
 
         def read(names: TensorLike) -> Dataset:
@@ -39,7 +41,11 @@ class TextLineDataset(_FileDataset):
     """The lines of text files, without their endings."""
 
     def __init__(
-        self, filenames: Any, compression_type: TensorLike = None, buffer_size: int | None = None, num_parallel_reads: int | None = None
+        self,
+        filenames: Any,
+        compression_type: TensorLike = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: int | None = None,
     ) -> None:
         inputs = _compression(compression_type), buffer_size or _BUFFER_BYTES
         super().__init__("TextLineDataset", filenames, num_parallel_reads, *inputs)
@@ -49,7 +55,11 @@ class TFRecordDataset(_FileDataset):
     """The records of TFRecord files."""
 
     def __init__(
-        self, filenames: Any, compression_type: TensorLike = None, buffer_size: int | None = None, num_parallel_reads: int | None = None
+        self,
+        filenames: Any,
+        compression_type: TensorLike = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: int | None = None,
     ) -> None:
         inputs = _compression(compression_type), buffer_size or _BUFFER_BYTES
         super().__init__("TFRecordDataset", filenames, num_parallel_reads, *inputs)

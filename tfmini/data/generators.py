@@ -39,9 +39,13 @@ def generator_dataset(
 
     key = Spec(dtypes.int64, ())
     steps = {
-        "init_func": trace(lambda: py_func(begin, args, dtypes.int64), (), "begin", flatten_element),
+        "init_func": trace(
+            lambda: py_func(begin, args, dtypes.int64), (), "begin", flatten_element
+        ),
         "next_func": trace(lambda k: py_func(advance, [k], types), key, "advance", flatten_element),
-        "finalize_func": trace(lambda k: py_func(end, [k], dtypes.int64), key, "end", flatten_element),
+        "finalize_func": trace(
+            lambda k: py_func(end, [k], dtypes.int64), key, "end", flatten_element
+        ),
     }
     captured = [step[1] for step in steps.values()]
     attrs: dict[str, Any] = {name: step[0] for name, step in steps.items()}
@@ -49,7 +53,9 @@ def generator_dataset(
 
 
 def _as_array(spec: Spec, value: Any) -> Array:
-    array = to_strings(value) if spec.dtype is dtypes.string else np.asarray(value, spec.dtype.numpy)
+    array = (
+        to_strings(value) if spec.dtype is dtypes.string else np.asarray(value, spec.dtype.numpy)
+    )
     if not shapes.compatible(array.shape, spec.shape):
         raise ValueError(
             f"the generator gave a value of shape {shapes.show(array.shape)}, "

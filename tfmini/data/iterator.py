@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tfmini.data import elements
-from tfmini.data.elements import Structured, flat_attrs, map_leaves
+from tfmini.data.elements import Structured, flat_attrs
 from tfmini.framework import nest
 from tfmini.framework.build import TensorLike, build_op, build_operation
 from tfmini.framework.functions import extract
@@ -36,18 +36,28 @@ class Iterator(Structured):
 
     @staticmethod
     def from_structure(
-        output_types: Any, output_shapes: Any = None, shared_name: str | None = None, output_classes: Any = None
+        output_types: Any,
+        output_shapes: Any = None,
+        shared_name: str | None = None,
+        output_classes: Any = None,
     ) -> Iterator:
         """An iterator that `make_initializer` can point at any dataset of this structure."""
-        return _blank(elements.declared_specs(output_types, output_shapes, output_classes), shared_name)
+        return _blank(
+            elements.declared_specs(output_types, output_shapes, output_classes), shared_name
+        )
 
     @staticmethod
     def from_string_handle(
-        string_handle: TensorLike, output_types: Any, output_shapes: Any = None, output_classes: Any = None
+        string_handle: TensorLike,
+        output_types: Any,
+        output_shapes: Any = None,
+        output_classes: Any = None,
     ) -> Iterator:
         """Whichever iterator's `string_handle` is fed."""
         specs = elements.declared_specs(output_types, output_shapes, output_classes)
-        return Iterator(build_op("IteratorFromStringHandleV2", string_handle, **flat_attrs(specs)), specs)
+        return Iterator(
+            build_op("IteratorFromStringHandleV2", string_handle, **flat_attrs(specs)), specs
+        )
 
     @property
     def initializer(self) -> Operation:
@@ -58,14 +68,23 @@ class Iterator(Structured):
     def make_initializer(self, dataset: Dataset, name: str | None = None) -> Operation:
         """An op that puts this iterator at the start of `dataset`."""
         if self.output_types != dataset.output_types:
-            raise TypeError(f"the iterator gives {self.output_types}, but the dataset has {dataset.output_types}")
-        if not all(nest.flatten(map_leaves(lambda a, b: shapes.compatible(a.shape, b.shape), self.element_spec, dataset.element_spec))):
-            raise TypeError(f"the iterator gives {self.output_shapes}, but the dataset has {dataset.output_shapes}")
+            raise TypeError(
+                f"the iterator gives {self.output_types}, but the dataset has "
+                f"{dataset.output_types}"
+            )
+        pairs = zip(nest.flatten(self.element_spec), nest.flatten(dataset.element_spec))
+        if not all(shapes.compatible(ours.shape, theirs.shape) for ours, theirs in pairs):
+            raise TypeError(
+                f"the iterator gives {self.output_shapes}, but the dataset has "
+                f"{dataset.output_shapes}"
+            )
         return build_operation("MakeIterator", dataset.handle, self._handle, name=name)
 
     def get_next(self, name: str | None = None) -> Any:
         """The next element. A step that runs this after the last raises OutOfRangeError."""
-        op = build_operation("IteratorGetNext", self._handle, **flat_attrs(self.element_spec), name=name)
+        op = build_operation(
+            "IteratorGetNext", self._handle, **flat_attrs(self.element_spec), name=name
+        )
         return elements.unpack(self.element_spec, op.outputs)
 
     def string_handle(self, name: str | None = None) -> Tensor:
@@ -91,9 +110,13 @@ def make_one_shot_iterator(dataset: Dataset) -> Iterator:
     factory = extract([dataset.handle], "make_dataset")
     for node in factory:
         if node.op in ("Placeholder", "VariableV2", "HashTableV2"):
-            raise ValueError(f"a one-shot iterator cannot use {node.label}; use make_initializable_iterator")
+            raise ValueError(
+                f"a one-shot iterator cannot use {node.label}; use make_initializable_iterator"
+            )
     with dataset.handle.graph.as_default():
-        handle = build_op("OneShotIterator", dataset_factory=factory, **flat_attrs(dataset.element_spec))
+        handle = build_op(
+            "OneShotIterator", dataset_factory=factory, **flat_attrs(dataset.element_spec)
+        )
     return Iterator(handle, dataset.element_spec)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tfmini_core.devices import Device, parse_device
 
 __all__ = ["DeviceSpec"]
@@ -42,7 +44,7 @@ class DeviceSpec:
     def merge_from(self, dev: DeviceSpec) -> None:
         vars(self).update(vars(self.make_merged_spec(dev)))
 
-    def replace(self, **fields: str | int | None) -> DeviceSpec:
+    def replace(self, **fields: Any) -> DeviceSpec:
         return DeviceSpec(**(vars(self) | fields))
 
     def _device(self) -> Device:

@@ -24,7 +24,9 @@ class FunctionGraph(Graph):
 
     def add_argument(self, dtype: DType, shape: Shape) -> Tensor:
         attrs = {"dtype": dtype.base_dtype, "shape": ShapeAttr(shape)}
-        with self.scopes.set(name="", controls=(), control_context=None, devices=(), colocations=()):
+        with self.scopes.set(
+            name="", controls=(), control_context=None, devices=(), colocations=()
+        ):
             self._args += self.create_op("Placeholder", (), attrs, f"arg{len(self._args)}").outputs
         return self._args[-1]
 

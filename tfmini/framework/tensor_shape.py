@@ -31,7 +31,8 @@ def _lifted(apply: Callable[[int, int], Any], wrap: bool, swap: bool = False) ->
     """An operator on Dimensions, whose result is unknown where an operand is."""
 
     def method(self: Dimension, other: Any) -> Any:
-        if not (other is None or hasattr(other, "__index__")) or getattr(other, "ndim", 0):
+        is_array = getattr(other, "ndim", None) not in (None, 0)
+        if is_array or not (other is None or hasattr(other, "__index__")):
             return NotImplemented
         a, b = self.value, dimension_value(other)
         result = None if a is None or b is None else apply(b, a) if swap else apply(a, b)

@@ -54,7 +54,9 @@ def decode_csv(
         if columns != sorted(set(columns)) or min(columns, default=0) < 0:
             raise ValueError(f"select_cols must rise from 0 or more, but is {columns}")
         if len(columns) != len(record_defaults):
-            raise ValueError(f"{len(columns)} columns are selected, with {len(record_defaults)} defaults")
+            raise ValueError(
+                f"{len(columns)} columns are selected, with {len(record_defaults)} defaults"
+            )
     return build_operation(
         "DecodeCSV",
         records,

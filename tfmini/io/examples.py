@@ -70,7 +70,9 @@ class _Spec:
             if not isinstance(feature, FixedLenFeature | FixedLenSequenceFeature):
                 raise ValueError(f"'{key}' must be one of the tf.*Feature classes, not {feature!r}")
             if not TensorShape(feature.shape).is_fully_defined():
-                raise ValueError(f"the shape of '{key}' must be fully known, but is {feature.shape}")
+                raise ValueError(
+                    f"the shape of '{key}' must be fully known, but is {feature.shape}"
+                )
         self.sparse_types = [feature.dtype for feature in self.sparse.values()]
         self.dense_types = [feature.dtype for feature in self.dense.values()]
         self.step_shapes = [TensorShape(feature.shape) for feature in self.dense.values()]
@@ -100,7 +102,9 @@ def _default(key: str, feature: FixedLenFeature | FixedLenSequenceFeature) -> Te
         if not feature.allow_missing:
             raise ValueError(f"in an Example, the sequence '{key}' needs allow_missing=True")
         padding = "" if dtype is dtypes.string else 0
-        return build_op("Reshape", convert_to_tensor(padding if value is None else value, dtype), [])
+        return build_op(
+            "Reshape", convert_to_tensor(padding if value is None else value, dtype), []
+        )
     if value is None:
         return constant([], dtype)
     return build_op("Reshape", convert_to_tensor(value, dtype), TensorShape(feature.shape))
@@ -117,7 +121,10 @@ def _single(serialized: TensorLike) -> Tensor:
 
 
 def parse_example(
-    serialized: TensorLike, features: Features, name: str | None = None, example_names: TensorLike = None
+    serialized: TensorLike,
+    features: Features,
+    name: str | None = None,
+    example_names: TensorLike = None,
 ) -> dict[str, Any]:
     """A batch of each feature, from a vector of serialized Examples."""
     if not features:
@@ -138,7 +145,10 @@ def parse_example(
 
 
 def parse_single_example(
-    serialized: TensorLike, features: Features, name: str | None = None, example_names: TensorLike = None
+    serialized: TensorLike,
+    features: Features,
+    name: str | None = None,
+    example_names: TensorLike = None,
 ) -> dict[str, Any]:
     """The features of one serialized Example."""
     with op_scope(name, "ParseSingleExample", [serialized]):
@@ -159,7 +169,9 @@ def parse_sequence_example(
     optional = []
     for key, feature in lists.dense.items():
         if not isinstance(feature, FixedLenSequenceFeature) or feature.default_value is not None:
-            raise ValueError(f"the sequence '{key}' must be a FixedLenSequenceFeature with no default_value")
+            raise ValueError(
+                f"the sequence '{key}' must be a FixedLenSequenceFeature with no default_value"
+            )
         optional.append(feature.allow_missing)
     with op_scope(name, "ParseSequenceExample", [serialized]):
         op = build_operation(
@@ -192,4 +204,6 @@ def parse_single_sequence_example(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The context and the sequences of one serialized SequenceExample."""
     with op_scope(name, "ParseSingleSequenceExample", [serialized]):
-        return parse_sequence_example(_single(serialized), context_features, sequence_features, example_name)[:2]
+        return parse_sequence_example(
+            _single(serialized), context_features, sequence_features, example_name
+        )[:2]

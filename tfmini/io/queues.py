@@ -29,7 +29,9 @@ class QueueBase:
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Tensor) -> None:
         self.dtypes = [as_dtype(dtype) for dtype in _as_list(dtypes)]
-        self.shapes = _shape_list(shapes, len(self.dtypes)) or [TensorShape(None)] * len(self.dtypes)
+        self.shapes = _shape_list(shapes, len(self.dtypes)) or [TensorShape(None)] * len(
+            self.dtypes
+        )
         self.names = None if names is None else _as_list(names)
         if self.names is not None and len(self.names) != len(self.dtypes):
             raise ValueError(f"there are {len(self.dtypes)} dtypes, but {len(self.names)} names")
@@ -56,7 +58,9 @@ class QueueBase:
 
     def dequeue_many(self, n: TensorLike, name: str | None = None) -> Any:
         """Takes exactly `n` elements, as a batch."""
-        return self._take("QueueDequeueManyV2", [get_static_value(n)], name or f"{self.name}_DequeueMany", n)
+        return self._take(
+            "QueueDequeueManyV2", [get_static_value(n)], name or f"{self.name}_DequeueMany", n
+        )
 
     def dequeue_up_to(self, n: TensorLike, name: str | None = None) -> Any:
         """Takes `n` elements, or those that are left in a closed queue."""
@@ -78,12 +82,16 @@ class QueueBase:
         return build_op("QueueSizeV2", self.queue_ref, name=name or f"{self.name}_Size")
 
     def _components(self, vals: Any, batch: list[None]) -> list[Tensor]:
-        if isinstance(vals, dict) != (self.names is not None) or (self.names and set(vals) != set(self.names)):
+        if isinstance(vals, dict) != (self.names is not None) or (
+            self.names and set(vals) != set(self.names)
+        ):
             wanted = f"a dict with the keys {self.names}" if self.names else "a list, not a dict"
             raise ValueError(f"an element of this queue must be {wanted}")
         values = [vals[name] for name in self.names] if self.names else _as_list(vals)
         if len(values) != len(self.dtypes):
-            raise ValueError(f"an element has {len(self.dtypes)} components, but {len(values)} were given")
+            raise ValueError(
+                f"an element has {len(self.dtypes)} components, but {len(values)} were given"
+            )
         components = [
             convert_to_tensor(value, dtype, f"component_{index}")
             for index, (value, dtype) in enumerate(zip(values, self.dtypes))
@@ -93,7 +101,9 @@ class QueueBase:
         return components
 
     def _take(self, op_type: str, batch: list[Any], name: str, *count: TensorLike) -> Any:
-        op = build_operation(op_type, self.queue_ref, *count, component_types=self.dtypes, name=name)
+        op = build_operation(
+            op_type, self.queue_ref, *count, component_types=self.dtypes, name=name
+        )
         for output, shape in zip(op.outputs, self.shapes):
             output.set_shape(batch + shape)
         if self.names:
@@ -128,7 +138,15 @@ class FIFOQueue(QueueBase):
         shared_name: str | None = None,
         name: str | None = None,
     ) -> None:
-        self._create(self._OP_TYPE, dtypes, shapes, names, capacity=capacity, shared_name=shared_name, name=name or self._NAME)
+        self._create(
+            self._OP_TYPE,
+            dtypes,
+            shapes,
+            names,
+            capacity=capacity,
+            shared_name=shared_name,
+            name=name or self._NAME,
+        )
 
 
 class PaddingFIFOQueue(FIFOQueue):
@@ -153,8 +171,16 @@ class RandomShuffleQueue(QueueBase):
     ) -> None:
         first, second = get_seed(seed)
         self._create(
-            "RandomShuffleQueueV2", dtypes, shapes, names, capacity=capacity,
-            min_after_dequeue=min_after_dequeue, seed=first, seed2=second, shared_name=shared_name, name=name,
+            "RandomShuffleQueueV2",
+            dtypes,
+            shapes,
+            names,
+            capacity=capacity,
+            min_after_dequeue=min_after_dequeue,
+            seed=first,
+            seed2=second,
+            shared_name=shared_name,
+            name=name,
         )
 
 
@@ -166,7 +192,9 @@ def _shape_list(shapes: Any, count: int) -> list[TensorShape]:
     """A lone shape stands for a list of one."""
     if shapes is None:
         return []
-    nested = isinstance(shapes, list | tuple) and any(isinstance(s, Sequence | TensorShape) for s in shapes)
+    nested = isinstance(shapes, list | tuple) and any(
+        isinstance(s, Sequence | TensorShape) for s in shapes
+    )
     found = [TensorShape(shape) for shape in (shapes if nested else [shapes])]
     if len(found) != count:
         raise ValueError(f"there are {count} dtypes, but {len(found)} shapes")

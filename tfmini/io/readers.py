@@ -6,7 +6,13 @@ from tfmini.framework.build import TensorLike, build_op, build_operation
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.io.records import TFRecordOptions
 
-__all__ = ["FixedLengthRecordReader", "ReaderBase", "TFRecordReader", "TextLineReader", "WholeFileReader"]
+__all__ = [
+    "FixedLengthRecordReader",
+    "ReaderBase",
+    "TFRecordReader",
+    "TextLineReader",
+    "WholeFileReader",
+]
 
 
 class ReaderBase:
@@ -17,7 +23,9 @@ class ReaderBase:
         """The next record's key, which says where it came from, and its value."""
         return self._read("ReaderReadV2", queue, name=name)
 
-    def read_up_to(self, queue: Any, num_records: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
+    def read_up_to(
+        self, queue: Any, num_records: TensorLike, name: str | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Vectors of keys and values, which are shorter at the end of a file."""
         return self._read("ReaderReadUpToV2", queue, num_records, name=name)
 
@@ -27,7 +35,9 @@ class ReaderBase:
     def reset(self, name: str | None = None) -> Operation:
         return build_operation("ReaderResetV2", self.reader_ref, name=name)
 
-    def _read(self, op_type: str, queue: Any, *count: TensorLike, name: str | None) -> tuple[Tensor, Tensor]:
+    def _read(
+        self, op_type: str, queue: Any, *count: TensorLike, name: str | None
+    ) -> tuple[Tensor, Tensor]:
         handle = getattr(queue, "queue_ref", queue)
         key, value = build_operation(op_type, self.reader_ref, handle, *count, name=name).outputs
         return key, value
@@ -44,7 +54,9 @@ class TextLineReader(ReaderBase):
     """Each line is a record."""
 
     def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
-        super().__init__(build_op("TextLineReaderV2", skip_header_lines=skip_header_lines, name=name))
+        super().__init__(
+            build_op("TextLineReaderV2", skip_header_lines=skip_header_lines, name=name)
+        )
 
 
 class TFRecordReader(ReaderBase):

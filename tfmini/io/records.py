@@ -23,7 +23,7 @@ class TFRecordOptions:
 
     @staticmethod
     def get_compression_type_string(options: Any) -> str:
-        kind = getattr(options, "compression_type", options) or ""
+        kind: Any = getattr(options, "compression_type", options) or ""
         name = {1: "ZLIB", 2: "GZIP"}.get(kind, kind)
         if name not in ("", "ZLIB", "GZIP"):
             raise ValueError(f"the compression must be '', 'ZLIB' or 'GZIP', but is {kind!r}")

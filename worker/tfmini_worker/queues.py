@@ -27,7 +27,7 @@ class _Put(NamedTuple):
 
 class _Take(NamedTuple):
     future: Future[Any]
-    count: int
+    wanted: int
     fewer_will_do: bool
     combine: Callable[[list[Any]], Any]
 
@@ -112,7 +112,7 @@ class Queue(Generic[T]):
         if not self._puts:
             return False
         future, items = self._puts[0]
-        room = max(self._capacity, self._takes[0].count + self._reserve if self._takes else 0)
+        room = max(self._capacity, self._takes[0].wanted + self._reserve if self._takes else 0)
         while items and len(self._items) < room and not future.cancelled():
             self._items.append(items.popleft())
         if items and not future.cancelled():
@@ -131,7 +131,7 @@ class Queue(Generic[T]):
             return False
         self._takes.popleft()
         if size < count and not (fewer_will_do and size):
-            cause = f"the queue '{self.name}' is closed, and has {size} elements of the {count} asked for"
+            cause = f"the closed queue '{self.name}' has {size} elements of the {count} asked for"
             _fail(future, OutOfRangeError.of(cause))
         elif future.set_running_or_notify_cancel():
             try:

@@ -18,7 +18,9 @@ _FILES = "filenames: string, compression_type: string, buffer_size: int64"
 
 
 def _dataset(name: str, inputs: str, element: dict[str, Any] = _ELEMENT, **attrs: Any) -> None:
-    define(name, f"{inputs} -> handle: variant", scalar_shape, {**element, **attrs}, Effect.STATEFUL)
+    define(
+        name, f"{inputs} -> handle: variant", scalar_shape, {**element, **attrs}, Effect.STATEFUL
+    )
 
 
 def _element(c: ShapeContext) -> Shape | list[Shape]:
@@ -62,7 +64,11 @@ _dataset(
     _SHAPES,
 )
 _dataset("UnbatchDataset", _INPUT)
-_dataset("ShuffleDataset", f"{_INPUT}, buffer_size: int64, seed: int64, seed2: int64", reshuffle_each_iteration=True)
+_dataset(
+    "ShuffleDataset",
+    f"{_INPUT}, buffer_size: int64, seed: int64, seed2: int64",
+    reshuffle_each_iteration=True,
+)
 for _name in ("RepeatDataset", "TakeDataset", "SkipDataset"):
     _dataset(_name, f"{_INPUT}, count: int64")
 _dataset("ShardDataset", f"{_INPUT}, num_shards: int64, index: int64")
@@ -72,11 +78,36 @@ _dataset("PrefetchDataset", f"{_INPUT}, buffer_size: int64")
 _dataset("CacheDataset", f"{_INPUT}, filename: string")
 
 define("IteratorV2", "-> handle: resource", scalar_shape, {**NAMED, **_ELEMENT}, Effect.HANDLE)
-define("OneShotIterator", "-> handle: resource", scalar_shape, {**NAMED, **_ELEMENT, "dataset_factory": Graph}, Effect.HANDLE)
-define("MakeIterator", "dataset: variant, iterator: resource ->", scalar_shape, effect=Effect.STATEFUL)
-define("IteratorGetNext", "iterator: resource -> components: *output_types", _element, _ELEMENT, Effect.STATEFUL)
-define("IteratorToStringHandle", "resource_handle: resource -> string_handle: string", scalar_shape, effect=Effect.STATEFUL)
-define("IteratorFromStringHandleV2", "string_handle: string -> resource_handle: resource", scalar_shape, _ELEMENT, Effect.STATEFUL)
+define(
+    "OneShotIterator",
+    "-> handle: resource",
+    scalar_shape,
+    {**NAMED, **_ELEMENT, "dataset_factory": Graph},
+    Effect.HANDLE,
+)
+define(
+    "MakeIterator", "dataset: variant, iterator: resource ->", scalar_shape, effect=Effect.STATEFUL
+)
+define(
+    "IteratorGetNext",
+    "iterator: resource -> components: *output_types",
+    _element,
+    _ELEMENT,
+    Effect.STATEFUL,
+)
+define(
+    "IteratorToStringHandle",
+    "resource_handle: resource -> string_handle: string",
+    scalar_shape,
+    effect=Effect.STATEFUL,
+)
+define(
+    "IteratorFromStringHandleV2",
+    "string_handle: string -> resource_handle: resource",
+    scalar_shape,
+    _ELEMENT,
+    Effect.STATEFUL,
+)
 
 # Inside a dataset, a SparseTensor travels as one variant tensor of its three parts.
 _VARIANT = Attr(DType, allowed=(dtypes.variant,))

@@ -23,14 +23,18 @@ def _scalars(c: ShapeContext) -> Shape:
 def _csv(c: ShapeContext) -> Shape:
     for shape in c.inputs[1:]:
         if shape is not None and (len(shape) > 1 or (shapes.product(shape) or 0) > 1):
-            raise ValueError(f"a default must hold one value or none, but has shape {shapes.show(shape)}")
+            raise ValueError(
+                f"a default must hold one value or none, but has shape {shapes.show(shape)}"
+            )
     return c.inputs[0]
 
 
 def _batch(c: ShapeContext) -> Shape:
     batch = c.inputs[0]
     if batch is not None and len(batch) > 1:
-        raise ValueError(f"the records must be a scalar or a vector, but have shape {shapes.show(batch)}")
+        raise ValueError(
+            f"the records must be a scalar or a vector, but have shape {shapes.show(batch)}"
+        )
     return batch
 
 
@@ -58,7 +62,12 @@ def _sequence_example(c: ShapeContext) -> list[Shape]:
 
 define("ReadFile", "filename: string -> contents: string", _scalars, effect=Effect.STATEFUL)
 define("WriteFile", "filename: string, contents: string ->", _scalars, effect=Effect.STATEFUL)
-define("MatchingFiles", "pattern: string -> filenames: string", lambda c: (None,), effect=Effect.STATEFUL)
+define(
+    "MatchingFiles",
+    "pattern: string -> filenames: string",
+    lambda c: (None,),
+    effect=Effect.STATEFUL,
+)
 define(
     "DecodeCSV",
     "records: string, record_defaults: *OUT_TYPE -> output: *OUT_TYPE",

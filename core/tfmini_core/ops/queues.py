@@ -8,7 +8,12 @@ from tfmini_core.shapes import Shape, ShapeAttr
 
 NAMED = {"container": "", "shared_name": ""}
 
-_QUEUE = {**NAMED, "component_types": list[DType], "shapes": Attr(list[ShapeAttr], ()), "capacity": -1}
+_QUEUE = {
+    **NAMED,
+    "component_types": list[DType],
+    "shapes": Attr(list[ShapeAttr], ()),
+    "capacity": -1,
+}
 _NO_TIMEOUT = {"timeout_ms": Attr(int, -1, allowed=(-1,))}
 
 
@@ -27,18 +32,50 @@ define(
     Effect.HANDLE,
 )
 for _name in ("QueueEnqueueV2", "QueueEnqueueManyV2"):
-    define(_name, "handle: resource, components: *Tcomponents ->", unknown_shape, _NO_TIMEOUT, Effect.BLOCKING)
-define("QueueDequeueV2", "handle: resource -> components: *component_types", unknown_shape, _NO_TIMEOUT, Effect.BLOCKING)
+    define(
+        _name,
+        "handle: resource, components: *Tcomponents ->",
+        unknown_shape,
+        _NO_TIMEOUT,
+        Effect.BLOCKING,
+    )
+define(
+    "QueueDequeueV2",
+    "handle: resource -> components: *component_types",
+    unknown_shape,
+    _NO_TIMEOUT,
+    Effect.BLOCKING,
+)
 for _name in ("QueueDequeueManyV2", "QueueDequeueUpToV2"):
-    define(_name, "handle: resource, n: int32 -> components: *component_types", _counted, _NO_TIMEOUT, Effect.BLOCKING)
-define("QueueCloseV2", "handle: resource ->", unknown_shape, {"cancel_pending_enqueues": False}, Effect.STATEFUL)
+    define(
+        _name,
+        "handle: resource, n: int32 -> components: *component_types",
+        _counted,
+        _NO_TIMEOUT,
+        Effect.BLOCKING,
+    )
+define(
+    "QueueCloseV2",
+    "handle: resource ->",
+    unknown_shape,
+    {"cancel_pending_enqueues": False},
+    Effect.STATEFUL,
+)
 define("QueueSizeV2", "handle: resource -> size: int32", scalar_shape, effect=Effect.STATEFUL)
-define("QueueIsClosedV2", "handle: resource -> is_closed: bool", scalar_shape, effect=Effect.STATEFUL)
+define(
+    "QueueIsClosedV2", "handle: resource -> is_closed: bool", scalar_shape, effect=Effect.STATEFUL
+)
 
 _READERS: dict[str, dict[str, object]] = {
     "TextLineReaderV2": {"skip_header_lines": 0},
     "TFRecordReaderV2": {"compression_type": ""},
-    "FixedLengthRecordReaderV2": {"header_bytes": 0, "record_bytes": int, "footer_bytes": 0, "hop_bytes": 0, "encoding": ""},
+    "FixedLengthRecordReaderV2": {
+        "header_bytes": 0,
+        "record_bytes": int,
+        "footer_bytes": 0,
+        "hop_bytes": 0,
+        "encoding": "",
+    },
     "WholeFileReaderV2": {},
 }
 for _name, _attrs in _READERS.items():
@@ -57,4 +94,9 @@ define(
     effect=Effect.BLOCKING,
 )
 define("ReaderResetV2", "reader_handle: resource ->", unknown_shape, effect=Effect.STATEFUL)
-define("ReaderNumRecordsProducedV2", "reader_handle: resource -> records_produced: int64", scalar_shape, effect=Effect.STATEFUL)
+define(
+    "ReaderNumRecordsProducedV2",
+    "reader_handle: resource -> records_produced: int64",
+    scalar_shape,
+    effect=Effect.STATEFUL,
+)

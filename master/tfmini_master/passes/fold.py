@@ -43,7 +43,9 @@ def fold_constants(graph: Graph, evaluate: Evaluate) -> Graph:
                 controls = unique(name for each in (node, *sources) for name in each.controls)
                 for port, value in enumerate(values):
                     name = node.name if len(values) == 1 else f"{node.name}/_folded_{port}"
-                    known[Ref(node.name, port)] = constant(name, value, node)._replace(controls=controls)
+                    known[Ref(node.name, port)] = constant(name, value, node)._replace(
+                        controls=controls
+                    )
                     nodes.append(known[Ref(node.name, port)])
                 if len(values) > 1:
                     nodes.append(no_op(node.name, controls, node))

@@ -26,7 +26,11 @@ def nest_loops(graph: Graph) -> Graph:
     if not any(node.op in _FRAME_OPS for node in graph):
         return drop_unused(graph)
     scope = _Scope(_Frames(graph.nodes), depth=0)
-    roots = [*(node.name for node in graph.args), *(ref.node for ref in graph.results), *graph.targets]
+    roots = [
+        *(node.name for node in graph.args),
+        *(ref.node for ref in graph.results),
+        *graph.targets,
+    ]
     scope.collect(roots)
     return graph.with_nodes(topological(scope.nodes, roots))
 
@@ -140,8 +144,10 @@ class _Loop(_Scope):
         ports = {merge.name: port for port, merge in enumerate(self._merges)}
         return [
             loop._replace(controls=unique(self._conditions)),
-            *(identity(exit.name, Ref(name, ports[merge]), exit.attrs["T"], exit)
-              for exit, merge in zip(exits, returned)),
+            *(
+                identity(exit.name, Ref(name, ports[merge]), exit.attrs["T"], exit)
+                for exit, merge in zip(exits, returned)
+            ),
         ]
 
     def convert(self, node: Node) -> Node:
@@ -165,7 +171,11 @@ class _Loop(_Scope):
         )
 
     def _is_switch(self, ref: Ref) -> bool:
-        return ref.port == 1 and ref.node in self.frames.nodes and self.frames.is_switch(self.frames.nodes[ref.node])
+        return (
+            ref.port == 1
+            and ref.node in self.frames.nodes
+            and self.frames.is_switch(self.frames.nodes[ref.node])
+        )
 
     def _capture(self, enter: Node) -> Node:
         if not enter.attrs["is_constant"]:
@@ -188,7 +198,9 @@ class _Loop(_Scope):
 
 def _argument(node: Node) -> Node:
     arg = argument(node.name, -1, node.attrs["T"], node.device, node.origin)
-    return arg.with_attrs(**{COLOCATION: node.attrs[COLOCATION]}) if COLOCATION in node.attrs else arg
+    return (
+        arg.with_attrs(**{COLOCATION: node.attrs[COLOCATION]}) if COLOCATION in node.attrs else arg
+    )
 
 
 def _check_effects_are_not_shared(cond: Graph, body: Graph) -> None:

@@ -64,7 +64,10 @@ class Placer:
             if self._soft:  # another kind of device, but never another task
                 attempts.append(request._replace(device_type=None, device_index=None))
             fitting = (
-                name for each in attempts for name, device in self._devices.items() if each.agrees_with(device)
+                name
+                for each in attempts
+                for name, device in self._devices.items()
+                if each.agrees_with(device)
             )
             name = next(fitting, None)
             if name is None:
@@ -76,7 +79,9 @@ class Placer:
         names = list(self._devices)
         shown = ", ".join(names if len(names) <= 8 else [*names[:7], "..."])
         fix = "correct the tf.device block, or open the session on a cluster that has this task"
-        if any(parse_device(request.task_name).agrees_with(each) for each in self._devices.values()):
+        if any(
+            parse_device(request.task_name).agrees_with(each) for each in self._devices.values()
+        ):
             fix = "set allow_soft_placement=True in the session's ConfigProto, or drop the request"
         note = "tfmini runs on CPUs only, and " if request.device_type not in (None, "CPU") else ""
         cause = f"cannot place it on {request}: {note}the session's devices are {shown}"

@@ -93,11 +93,15 @@ def _insert_reads(graph: Graph) -> Graph:
 
 def _in_place(node: Node, variables: dict[Ref, Node]) -> Node:
     """Gathering from a value would hold the whole table, and make a concurrent write copy it."""
-    return node._replace(op="_Gather") if node.op == "GatherV2" and node.inputs[0] in variables else node
+    return (
+        node._replace(op="_Gather")
+        if node.op == "GatherV2" and node.inputs[0] in variables
+        else node
+    )
 
 
 def _order_accesses(graph: Graph) -> Graph:
-    """Chains each variable's accesses with `after` edges, along one order so that none can cycle."""
+    """Chains each variable's accesses with `after` edges, along one order so none can cycle."""
     accesses = {node.name: access for node in graph if (access := _access(graph, node))}
     if not any(access.writes for access in accesses.values()):
         return graph
@@ -106,7 +110,9 @@ def _order_accesses(graph: Graph) -> Graph:
     nodes = []
     for node in _reads_first(graph, accesses):
         if access := accesses.get(node.name):
-            earlier = [last_write[key] for key in sorted(access.reads | access.writes) if key in last_write]
+            earlier = [
+                last_write[key] for key in sorted(access.reads | access.writes) if key in last_write
+            ]
             for key in access.reads:
                 readers[key].append(node.name)
             for key in sorted(access.writes):

@@ -50,7 +50,8 @@ def _rewritten(gather: Node, device: str) -> list[Node]:
     table, ids, axis = gather.inputs
     id_type, here = gather.attrs["Tindices"], Node("", "NoOp", device=device, origin=gather.origin)
     vector, flat, distinct, shape, places, rows = (
-        f"{gather.name}/_{part}" for part in ("vector", "flat", "distinct", "shape", "places", "rows")
+        f"{gather.name}/_{part}"
+        for part in ("vector", "flat", "distinct", "shape", "places", "rows")
     )
     return [
         constant(vector, np.array([-1], np.int32), here),

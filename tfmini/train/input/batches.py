@@ -28,13 +28,17 @@ def _batches(
     keys = sorted(sources[0], key=str) if isinstance(sources[0], dict) else None
     lists = [[source[key] for key in keys] if keys else list(source) for source in sources]
     if any(isinstance(value, Composite) for value in lists[0]):
-        raise TypeError("a queue cannot batch a SparseTensor; batch the records and then parse them")
+        raise TypeError(
+            "a queue cannot batch a SparseTensor; batch the records and then parse them"
+        )
     with op_scope(name, name, lists) as scope:
         tensors = [[convert_to_tensor(value) for value in values] for values in lists]
         if shapes is None:
             shapes = [tensor.shape[1:] if enqueue_many else tensor.shape for tensor in tensors[0]]
         queue = make_queue(dtypes=[tensor.dtype.base_dtype for tensor in tensors[0]], shapes=shapes)
-        enqueues = [(queue.enqueue_many if enqueue_many else queue.enqueue)(each) for each in tensors]
+        enqueues = [
+            (queue.enqueue_many if enqueue_many else queue.enqueue)(each) for each in tensors
+        ]
         ends = (OutOfRangeError, CancelledError)
         add_queue_runner(QueueRunner(queue, enqueues, queue_closed_exception_types=ends))
         taken = (queue.dequeue_up_to if allow_smaller else queue.dequeue_many)(size, scope)
@@ -53,8 +57,18 @@ def batch_join(
     name: str | None = None,
 ) -> Any:
     """Batches of the elements that several sources give, in the order in which they come."""
-    queue = partial(PaddingFIFOQueue if dynamic_pad else FIFOQueue, capacity, shared_name=shared_name)
-    return _batches(tensors_list, queue, batch_size, enqueue_many, shapes, allow_smaller_final_batch, name or "batch_join")
+    queue = partial(
+        PaddingFIFOQueue if dynamic_pad else FIFOQueue, capacity, shared_name=shared_name
+    )
+    return _batches(
+        tensors_list,
+        queue,
+        batch_size,
+        enqueue_many,
+        shapes,
+        allow_smaller_final_batch,
+        name or "batch_join",
+    )
 
 
 def batch(
@@ -70,7 +84,17 @@ def batch(
     name: str | None = None,
 ) -> Any:
     """Batches of the values that `tensors` take in successive steps."""
-    return batch_join([tensors] * num_threads, batch_size, capacity, enqueue_many, shapes, dynamic_pad, allow_smaller_final_batch, shared_name, name or "batch")
+    return batch_join(
+        [tensors] * num_threads,
+        batch_size,
+        capacity,
+        enqueue_many,
+        shapes,
+        dynamic_pad,
+        allow_smaller_final_batch,
+        shared_name,
+        name or "batch",
+    )
 
 
 def shuffle_batch_join(
@@ -87,9 +111,21 @@ def shuffle_batch_join(
 ) -> Any:
     """`batch_join`, in random order."""
     if capacity <= min_after_dequeue:
-        raise ValueError(f"capacity ({capacity}) must exceed min_after_dequeue ({min_after_dequeue})")
-    queue = partial(RandomShuffleQueue, capacity, min_after_dequeue, seed=seed, shared_name=shared_name)
-    return _batches(tensors_list, queue, batch_size, enqueue_many, shapes, allow_smaller_final_batch, name or "shuffle_batch_join")
+        raise ValueError(
+            f"capacity ({capacity}) must exceed min_after_dequeue ({min_after_dequeue})"
+        )
+    queue = partial(
+        RandomShuffleQueue, capacity, min_after_dequeue, seed=seed, shared_name=shared_name
+    )
+    return _batches(
+        tensors_list,
+        queue,
+        batch_size,
+        enqueue_many,
+        shapes,
+        allow_smaller_final_batch,
+        name or "shuffle_batch_join",
+    )
 
 
 def shuffle_batch(
@@ -106,4 +142,15 @@ def shuffle_batch(
     name: str | None = None,
 ) -> Any:
     """`batch`, in random order."""
-    return shuffle_batch_join([tensors] * num_threads, batch_size, capacity, min_after_dequeue, seed, enqueue_many, shapes, allow_smaller_final_batch, shared_name, name or "shuffle_batch")
+    return shuffle_batch_join(
+        [tensors] * num_threads,
+        batch_size,
+        capacity,
+        min_after_dequeue,
+        seed,
+        enqueue_many,
+        shapes,
+        allow_smaller_final_batch,
+        shared_name,
+        name or "shuffle_batch",
+    )

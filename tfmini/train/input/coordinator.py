@@ -18,7 +18,9 @@ _JOIN_SLICE_SECONDS = 0.1
 class Coordinator:
     """Any thread may ask all to stop. `join` raises the first error that one of them reported."""
 
-    def __init__(self, clean_stop_exception_types: Sequence[type[BaseException]] | None = None) -> None:
+    def __init__(
+        self, clean_stop_exception_types: Sequence[type[BaseException]] | None = None
+    ) -> None:
         clean = clean_stop_exception_types
         self._clean = (OutOfRangeError,) if clean is None else tuple(clean)
         self._lock = threading.Lock()

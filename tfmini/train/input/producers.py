@@ -33,7 +33,9 @@ def match_filenames_once(pattern: TensorLike, name: str | None = None) -> Variab
     """A local variable that holds the paths which matched when it was initialized."""
     with op_scope(name, "matching_filenames", [pattern]) as scope:
         paths = matching_files(pattern)
-        return Variable(paths, trainable=False, collections=_LOCAL, validate_shape=False, name=scope)
+        return Variable(
+            paths, trainable=False, collections=_LOCAL, validate_shape=False, name=scope
+        )
 
 
 def limit_epochs(tensor: TensorLike, num_epochs: int | None = None, name: str | None = None) -> Any:
@@ -43,7 +45,9 @@ def limit_epochs(tensor: TensorLike, num_epochs: int | None = None, name: str | 
     if num_epochs <= 0:
         raise ValueError(f"num_epochs must be 1 or more, but is {num_epochs}")
     with op_scope(name, "limit_epochs", [tensor]) as scope:
-        epochs = Variable(constant(0, dtypes.int64), trainable=False, collections=_LOCAL, name="epochs")
+        epochs = Variable(
+            constant(0, dtypes.int64), trainable=False, collections=_LOCAL, name="epochs"
+        )
         with control_dependencies([epochs.count_up_to(num_epochs)]):
             return identity(tensor, scope)
 
@@ -99,7 +103,9 @@ def range_input_producer(
 ) -> FIFOQueue:
     """A queue of the integers below `limit`."""
     with op_scope(name, "input_producer", [limit]) as scope:
-        return input_producer(array.range(limit), [], num_epochs, shuffle, seed, capacity, shared_name, scope)
+        return input_producer(
+            array.range(limit), [], num_epochs, shuffle, seed, capacity, shared_name, scope
+        )
 
 
 def slice_input_producer(
@@ -117,5 +123,7 @@ def slice_input_producer(
     with op_scope(name, "input_producer", tensor_list):
         tensors = [convert_to_tensor(tensor) for tensor in tensor_list]
         count = array.shape(tensors[0])[0]
-        index = range_input_producer(count, num_epochs, shuffle, seed, capacity, shared_name).dequeue()
+        index = range_input_producer(
+            count, num_epochs, shuffle, seed, capacity, shared_name
+        ).dequeue()
         return [array.gather(tensor, index) for tensor in tensors]

@@ -84,7 +84,9 @@ class QueueRunner:
                 coord.request_stop(error)
         elif not isinstance(error, CancelledError | RuntimeError):  # these mean the session closed
             self.exceptions_raised.append(error)
-            logging.getLogger("tfmini").error("The thread that fills '%s' failed: %s", self.name, error)
+            logging.getLogger("tfmini").error(
+                "The thread that fills '%s' failed: %s", self.name, error
+            )
 
     def _cancel_on_stop(self, sess: Any, coord: Coordinator) -> None:
         coord.wait_for_stop()
@@ -109,4 +111,6 @@ def start_queue_runners(
     if sess is None:
         raise ValueError("there is no default session to fill the queues in; pass sess=")
     runners = sess.graph.get_collection(collection)
-    return [thread for runner in runners for thread in runner.create_threads(sess, coord, daemon, start)]
+    return [
+        thread for runner in runners for thread in runner.create_threads(sess, coord, daemon, start)
+    ]

@@ -40,17 +40,20 @@ def stack(elements: Sequence[Element]) -> list[Array]:
 def pad_and_stack(column: Sequence[Array], dims: Dims, fill: Any) -> Array:
     """An unknown size in `dims` becomes the largest in the batch."""
     for array in column:
-        fits = array.ndim == len(dims) and all(n is None or m <= n for m, n in zip(array.shape, dims))
+        fits = array.ndim == len(dims) and all(
+            n is None or m <= n for m, n in zip(array.shape, dims)
+        )
         if not fits:
             raise InvalidArgumentError.of(
-                f"an element of shape {shapes.show(array.shape)} cannot be padded to {shapes.show(dims)}"
+                f"an element of shape {shapes.show(array.shape)} cannot be padded to "
+                f"{shapes.show(dims)}"
             )
     largest = [max(sizes) for sizes in zip(*(array.shape for array in column))]
     shape = [most if size is None else size for size, most in zip(dims, largest)]
     batch = np.empty((len(column), *shape), column[0].dtype)
     batch[...] = fill
     for index, array in enumerate(column):
-        batch[index, ...][(*map(slice, array.shape), ...)] = array
+        batch[(index, *map(slice, array.shape), ...)] = array  # type: ignore[index]
     return batch
 
 

@@ -63,7 +63,9 @@ def fixed_records(
 def _opened(name: bytes, compression: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
     path = path_of(name)
     if compression not in ("", "GZIP", "ZLIB"):
-        raise InvalidArgumentError.of(f"the compression must be '', 'GZIP' or 'ZLIB', not {compression!r}")
+        raise InvalidArgumentError.of(
+            f"the compression must be '', 'GZIP' or 'ZLIB', not {compression!r}"
+        )
     with files.open_regular(path) as file, files.os_errors("read", path):
         try:
             if compression == "ZLIB":

@@ -10,6 +10,7 @@ from tfmini_core import windows
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.windows import Axis
+from tfmini_worker import blas
 from tfmini_worker.kernels.sliding import Region, as_formatted, blank, channels_last, taps
 from tfmini_worker.registry import kernel
 
@@ -60,7 +61,7 @@ def convolve(image: Array, filters: Array, *, node: Node) -> Array:
     y = blank(np.zeros, x, axes, filters.shape[-1])
     weights = _as_matrix(_wide(filters))
     for block, patches in _unrolled(x, axes):
-        np.matmul(patches, weights, out=_as_matrix(y[block]))  # a block is contiguous
+        _as_matrix(y[block])[:] = blas.product(patches, weights)  # a block is contiguous
     return as_formatted(y.astype(image.dtype, copy=False), node.attrs)
 
 
@@ -70,7 +71,7 @@ def filter_gradient(image: Array, sizes: Array, gradient: Array, *, node: Node) 
     total = np.zeros(sizes.tolist(), x.dtype)
     weights = _as_matrix(total)
     for block, patches in _unrolled(x, windows.axes(x.shape[1:-1], total.shape[:-2], node.attrs)):
-        weights += patches.T @ _as_matrix(g[block])
+        weights += blas.product(patches.T, _as_matrix(g[block]))
     return total.astype(image.dtype, copy=False)
 
 
@@ -84,7 +85,7 @@ def input_gradient(sizes: Array, filters: Array, gradient: Array, *, node: Node)
         source, target = g[image : image + images], total[image : image + images]
         rows = _as_matrix(source)
         for tap, outputs, inputs in places:
-            spread = (rows @ weights[tap].T).reshape(*source.shape[:-1], total.shape[-1])
+            spread = blas.product(rows, weights[tap].T).reshape(*source.shape[:-1], total.shape[-1])
             target[inputs] += spread[outputs]
     return as_formatted(total.astype(gradient.dtype, copy=False), node.attrs)
 

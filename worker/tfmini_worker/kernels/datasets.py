@@ -56,7 +56,8 @@ def of_range(start: Array, stop: Array, step: Array) -> Dataset:
 def _of_files(names: Array, read: Callable[[bytes], Iterator[bytes]]) -> Dataset:
     listed = list(names.flat)
     return lambda puller: itertools.chain.from_iterable(
-        streams.guarded((np.array(record, object),) for record in _lazily(read, name)) for name in listed
+        streams.guarded((np.array(record, object),) for record in _lazily(read, name))
+        for name in listed
     )
 
 
@@ -131,10 +132,14 @@ def filter_elements(stream: Stream, apply: Kernel, puller: Puller) -> Stream:
 
 
 @_with_function("FlatMapDataset", "InterleaveDataset")
-def interleave(stream: Stream, apply: Kernel, puller: Puller, cycle: int = 1, block: int = 1) -> Stream:
+def interleave(
+    stream: Stream, apply: Kernel, puller: Puller, cycle: int = 1, block: int = 1
+) -> Stream:
     cycle = usable_cores() if cycle == _AUTOTUNE else cycle
     if min(cycle, block) < 1:
-        raise ValueError(f"cycle_length and block_length must be 1 or more, but are {cycle} and {block}")
+        raise ValueError(
+            f"cycle_length and block_length must be 1 or more, but are {cycle} and {block}"
+        )
     opened = streams.mapped(stream, lambda element: apply(element)[0](puller))
     return streams.interleaved(opened, cycle, block)
 
@@ -147,7 +152,11 @@ def batch(dataset: Dataset, size: Array, drop_remainder: Array) -> Dataset:
 
 @kernel("PaddedBatchDatasetV2")
 def padded_batch(
-    dataset: Dataset, size: Array, padded_shapes: list[Array], fills: list[Array], drop_remainder: Array
+    dataset: Dataset,
+    size: Array,
+    padded_shapes: list[Array],
+    fills: list[Array],
+    drop_remainder: Array,
 ) -> Dataset:
     count, drop, values = _positive(size, "batch_size"), bool(drop_remainder), _kept(fills)
     dims = [tuple(None if n < 0 else n for n in shape.ravel().tolist()) for shape in padded_shapes]

@@ -17,11 +17,15 @@ _QUOTED = re.compile(rb'"((?:[^"]|"")*+)"')
 def decode_raw(strings: Array, *, out_type: DType, little_endian: bool) -> Array:
     lengths = sorted({len(item) for item in strings.flat}) or [0]
     if len(lengths) > 1:
-        raise ValueError(f"the strings must have one length, but have {lengths[0]} and {lengths[-1]}")
+        raise ValueError(
+            f"the strings must have one length, but have {lengths[0]} and {lengths[-1]}"
+        )
     if lengths[0] % out_type.size:
         raise ValueError(f"{lengths[0]} bytes are not a whole number of {out_type.name} values")
     stored = np.dtype(np.uint8) if out_type.is_bool else out_type.numpy
-    values = np.frombuffer(b"".join(strings.flat), stored.newbyteorder("<" if little_endian else ">"))
+    values = np.frombuffer(
+        b"".join(strings.flat), stored.newbyteorder("<" if little_endian else ">")
+    )
     return values.astype(out_type.numpy).reshape(*strings.shape, lengths[0] // out_type.size)
 
 
@@ -55,7 +59,9 @@ def decode_csv(
                 else:
                     raise ValueError(f"field {index} is empty, and has no default")
         except ValueError as error:
-            raise InvalidArgumentError.of(f"cannot parse record {row}, {record[:80]!r}: {error}") from None
+            raise InvalidArgumentError.of(
+                f"cannot parse record {row}, {record[:80]!r}: {error}"
+            ) from None
     return [column.reshape(records.shape) for column in columns]
 
 
@@ -63,7 +69,8 @@ def _fields(record: bytes, delimiter: bytes, quotes: bool) -> list[bytes]:
     record = record.rstrip(b"\r\n")
     if not quotes or b'"' not in record:
         return record.split(delimiter) if record else []
-    fields, position = [], 0
+    fields: list[bytes] = []
+    position = 0
     while position <= len(record):
         quoted = _QUOTED.match(record, position)
         end = quoted.end() if quoted else (record + delimiter).index(delimiter, position)

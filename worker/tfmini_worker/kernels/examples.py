@@ -47,7 +47,8 @@ class _Column(NamedTuple):
 
 def _columns(keys: Array, types: Sequence[DType], known: Sequence[ShapeAttr] = ()) -> list[_Column]:
     dims = [shape.dims for shape in known] or [None] * len(types)
-    return [_Column(key.decode(), *rest) for key, *rest in zip(keys.flat, types, dims, strict=True)]
+    names = [key.decode() for key in keys.flat]
+    return [_Column(*each) for each in zip(names, types, dims, strict=True)]
 
 
 def _parse(kind: Any, serialized: Array) -> list[Any]:
@@ -56,7 +57,9 @@ def _parse(kind: Any, serialized: Array) -> list[Any]:
         try:
             messages.append(kind.FromString(record))
         except DecodeError:
-            raise ValueError(f"record {index} is not a serialized {kind.__name__}: {record[:40]!r}") from None
+            raise ValueError(
+                f"record {index} is not a serialized {kind.__name__}: {record[:40]!r}"
+            ) from None
     return messages
 
 
@@ -93,7 +96,11 @@ def _padded(column: _Column, lists: list[Array], step: Sequence[int], fill: Arra
 
 
 def _features(
-    maps: list[Any], batch: tuple[int, ...], sparse: list[_Column], dense: list[_Column], defaults: list[Array]
+    maps: list[Any],
+    batch: tuple[int, ...],
+    sparse: list[_Column],
+    dense: list[_Column],
+    defaults: list[Array],
 ) -> list[Array]:
     positions = list(np.ndindex(batch))
     parts = [
@@ -111,8 +118,14 @@ def _by_kind(parts: list[list[Array]]) -> list[Array]:
 
 @kernel("ParseExampleV2")
 def parse_example(
-    serialized: Array, names: Array, sparse_keys: Array, dense_keys: Array, ragged_keys: Array,
-    defaults: list[Array], *, node: Node,
+    serialized: Array,
+    names: Array,
+    sparse_keys: Array,
+    dense_keys: Array,
+    ragged_keys: Array,
+    defaults: list[Array],
+    *,
+    node: Node,
 ) -> list[Array]:
     attrs = node.attrs
     return _features(
@@ -146,10 +159,14 @@ def parse_sequence_example(serialized: Array, *inputs: Any, node: Node) -> list[
     parts = []
     for column in _columns(list_sparse_keys, attrs["feature_list_sparse_types"]):
         lists = steps(column, may_be_missing=True)
-        cells = {(*at, i): f for at, each in zip(np.ndindex(batch), lists) for i, f in enumerate(each)}
+        cells = {
+            (*at, i): f for at, each in zip(np.ndindex(batch), lists) for i, f in enumerate(each)
+        }
         parts.append(_sparse(column, cells, [*batch, max(map(len, lists), default=0)]))
     stacks, lengths = [], []
-    dense = _columns(list_dense_keys, attrs["feature_list_dense_types"], attrs["feature_list_dense_shapes"])
+    dense = _columns(
+        list_dense_keys, attrs["feature_list_dense_types"], attrs["feature_list_dense_shapes"]
+    )
     for column, may_be_missing in zip(dense, optional.flat, strict=True):
         if not shapes.is_known(column.dims):
             raise column.refuse("needs a shape that is fully known")

@@ -97,7 +97,9 @@ def get_next(handle: Any, *, node: Node, step: Step) -> Element:
     types, known = node.attrs["output_types"], node.attrs["output_shapes"]
     if [array.dtype for array in element] != [dtype.numpy for dtype in types]:
         found = ", ".join(str(array.dtype) for array in element)
-        raise InvalidArgumentError.of(f"the iterator expects {list(types)}, but its dataset gave {found}")
+        raise InvalidArgumentError.of(
+            f"the iterator expects {list(types)}, but its dataset gave {found}"
+        )
     for array, shape in zip(element, known):
         if not shapes.compatible(array.shape, shape.dims):
             raise InvalidArgumentError.of(

@@ -40,7 +40,9 @@ class TensorQueue(Queue[Element]):
 
     def check_types(self, types: tuple[DType, ...]) -> None:
         if types != self.types:
-            raise InvalidArgumentError.of(f"the queue '{self.name}' holds {list(self.types)}, not {list(types)}")
+            raise InvalidArgumentError.of(
+                f"the queue '{self.name}' holds {list(self.types)}, not {list(types)}"
+            )
 
     def check_shapes(self, found: list[tuple[int, ...]]) -> None:
         for index, (shape, wanted) in enumerate(zip(found, self.shapes)):
@@ -52,7 +54,10 @@ class TensorQueue(Queue[Element]):
 
     def batch(self, elements: list[Element]) -> list[Array]:
         if not elements:
-            return [np.empty([0, *(n or 0 for n in s)], t.numpy) for s, t in zip(self.shapes, self.types)]
+            return [
+                np.empty([0, *(n or 0 for n in s)], t.numpy)
+                for s, t in zip(self.shapes, self.types)
+            ]
         if not self.pads:
             return batching.stack(elements)
         return [
@@ -99,7 +104,8 @@ def dequeue_many(handle: Any, count: Array, *, node: Node) -> Future[Element]:
         raise ValueError(f"cannot take {count} elements")
     if not queue.shapes or None in queue.shapes:
         raise InvalidArgumentError.of(
-            f"the queue '{queue.name}' cannot make batches, as it does not know its elements' shapes",
+            f"the queue '{queue.name}' cannot make batches, as it does not know its "
+            "elements' shapes",
             "give it shapes=",
         )
     return queue.take(int(count), queue.batch, node.op == "QueueDequeueUpToV2")

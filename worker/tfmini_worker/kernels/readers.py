@@ -45,7 +45,9 @@ class Reader:
                     return records
                 name = names.take(1, lambda elements: elements[0][0].item())
                 cancellation.listen(lambda _, name=name: name.cancel())  # type: ignore[misc]
-                self._records = self._open(cancellation.wait(name, f"a file name from '{names.name}'"))
+                self._records = self._open(
+                    cancellation.wait(name, f"a file name from '{names.name}'")
+                )
 
     def close(self) -> None:
         self._records, self.produced = iter(()), 0
@@ -66,7 +68,9 @@ class Reader:
                     offset += len(value) + 16  # its length, and two checksums
             case _:
                 layout = (attrs[f"{part}_bytes"] for part in ("header", "record", "footer", "hop"))
-                for number, value in enumerate(files.fixed_records(name, attrs["encoding"], *layout)):
+                for number, value in enumerate(
+                    files.fixed_records(name, attrs["encoding"], *layout)
+                ):
                     yield b"%s:%d" % (name, number), value
 
 
