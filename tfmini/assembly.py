@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -74,6 +75,7 @@ class Task:
         self.address = listed._replace(port=listed.port or self.rpc.address.port)
         self._remote: dict[str, RemoteWorker] = {}
         self._lock = threading.RLock()
+        self._pid = os.getpid()
         self._started = False
         self._stopping = False
         self._stopped = threading.Event()
@@ -108,6 +110,8 @@ class Task:
             self._started = True
 
     def stop(self) -> None:
+        if os.getpid() != self._pid:  # a forked child, as it exits
+            return
         with self._lock:
             if self._stopping:
                 return

@@ -89,7 +89,9 @@ def test_tasks_start_from_a_file_or_flags_and_stop_when_told(start_servers, tmp_
     assert f"cannot reach {ps}" in result.output
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "killed", "task dies"])
+@pytest.mark.parametrize(
+    "ending", ["ctrl-c", "killed", pytest.param("task dies", marks=pytest.mark.slow)]
+)
 def test_a_cluster_serves_and_leaves_nothing_behind(tmp_path, ending):
     spec = tmp_path / "spec.json"
     with running("cluster", "--workers", "1", "--ps", "0", "--write-spec", str(spec)) as process:

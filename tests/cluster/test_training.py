@@ -1,5 +1,6 @@
 """Whole models through real clusters, and scenario S25."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -157,6 +158,33 @@ def test_a_remote_client_loads_no_kernel_and_leaves_no_session(start_servers):
     )
     assert (done.stdout, done.stderr) == ("6 set()\n", "")
     assert not cluster.task("worker").master.sessions
+
+
+def test_a_forked_child_leaves_its_parents_session_alone(start_servers):
+    script = (
+        "import os, sys, tfmini as tf; session = tf.Session(sys.argv[1]); six = tf.constant(2) * 3;"
+        "session.run(six); os.fork() or sys.exit(); os.wait(); print(session.run(six))"
+    )
+    command = [sys.executable, "-c", script, start_servers(worker=1).target()]
+    assert subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60).stdout == "6\n"
+
+
+def test_a_steady_step_costs_a_ps_four_frames(start_servers, monkeypatch, capsys):
+    monkeypatch.setenv("TFMINI_DEBUG", "rpc")
+    model = Regression("/job:ps", ["/job:worker"])
+    with tf.Session(start_servers(worker=1, ps=1).target()) as session:
+        session.run(model.initializer)
+        session.run(model.step, model.feeds)
+        capsys.readouterr()
+        session.run(model.step, model.feeds)
+        dumped = capsys.readouterr().err
+    frames = re.findall(r"== rpc (\w+) /job:ps.*\n(\w+)", dumped)
+    assert sorted(frames) == [
+        ("from", "NOTE"),
+        ("from", "REPLY"),
+        ("to", "NOTE"),
+        ("to", "REQUEST"),
+    ]
 
 
 def resident_megabytes(pid):

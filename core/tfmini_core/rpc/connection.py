@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 import secrets
 import threading
 import weakref
@@ -200,3 +201,15 @@ _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 def _close_all() -> None:
     for connection in list(_connections):
         connection.close()
+
+
+def _leave_to_parent() -> None:
+    """A forked child shares the sockets, and would close its parent's sessions as it exits."""
+    for connection in _connections:
+        connection._lock = threading.Lock()
+        connection._peer = connection._stream = connection._attempt = None
+        connection._closed = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

@@ -61,7 +61,7 @@ def _lay_out(
         layout.dtype = _ENUMS[array.dtype]  # type: ignore[assignment]
         layout.shape.extend(array.shape)
         if segment is not None and _is_large(array):
-            np.copyto(np.ndarray(array.shape, array.dtype, segment.memory, offset), array)
+            segment.write(offset, array)
             layout.offset = offset
             offset += _aligned(array.nbytes)
         elif array.dtype.hasobject:

@@ -100,6 +100,7 @@ class SocketPipe:
         self._buffer = memoryview(bytearray(SOCKET_PACKET_BYTES))
         self._descriptors = array("i")
         self._lock = threading.Lock()
+        self._draining = threading.Lock()
         self._backlog: deque[tuple[Sequence[Bytes], Segment | None]] = deque()
 
     def send(self, parts: Sequence[Bytes], segment: Segment | None = None) -> None:
@@ -114,8 +115,10 @@ class SocketPipe:
                     self.close()
                     return
             self._backlog.append((parts, segment))
-            if len(self._backlog) == 1:
-                threads.spawn(self._drain)
+            # A thread that is writing an earlier frame will go on to this one.
+            is_taken_care_of = len(self._backlog) > 1 and self._draining.locked()
+        if not is_taken_care_of:
+            threads.spawn(self._drain)
 
     def receive(self) -> memoryview:
         self._drop_descriptors()
@@ -155,18 +158,19 @@ class SocketPipe:
         self._socket.sendmsg([b"".join(parts)], rights, flags | socket.MSG_NOSIGNAL)
 
     def _drain(self) -> None:
-        while True:
-            parts, segment = self._backlog[0]
-            try:
-                for packet in _packets(parts, SOCKET_PACKET_BYTES):
-                    self._write(packet, segment)
-                    segment = None
-            except OSError:
-                self.close()
-            with self._lock:
-                self._backlog.popleft()
-                if not self._backlog:
-                    return
+        with self._draining:
+            while self._backlog:
+                try:
+                    self._write_frame(*self._backlog[0])
+                except OSError:
+                    self.close()
+                with self._lock:
+                    self._backlog.popleft()  # only now, or `send` could cut into the frame
+
+    def _write_frame(self, parts: Sequence[Bytes], segment: Segment | None) -> None:
+        for packet in _packets(parts, SOCKET_PACKET_BYTES):
+            self._write(packet, segment)
+            segment = None
 
 
 def _packets(parts: Sequence[Bytes], limit: int) -> Iterator[list[Bytes]]:

@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfmini_core import timers
+from tfmini_core import threads, timers
 from tfmini_core.dtypes import Array
 
 ALIGNMENT = 64  # and so where the first tensor starts, after the flag
@@ -26,6 +26,8 @@ MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go t
 RETIRE_SECONDS = 10.0
 
 _FREE, _LENT = 0, 1
+_BYTES_PER_COPIER = 4 << 20
+_MAX_COPIERS = 4
 
 
 class Segment:
@@ -42,6 +44,20 @@ class Segment:
         os.posix_fallocate(self.descriptor, 0, size)
         fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         self.memory = _map(self.descriptor)
+
+    def write(self, offset: int, value: Array) -> None:
+        target: Array = np.ndarray(value.shape, value.dtype, self.memory, offset)
+        count = min(value.nbytes // _BYTES_PER_COPIER, threads.default_count(), _MAX_COPIERS)
+        if count < 2:
+            np.copyto(target, value)
+            return
+        # One core cannot use all of the memory's bandwidth, and the step waits for this.
+        axis = next((axis for axis, size in enumerate(value.shape) if size >= count), 0)
+        first, *rest = zip(np.array_split(target, count, axis), np.array_split(value, count, axis))
+        others = [threads.submit(np.copyto, *piece) for piece in rest]
+        np.copyto(*first)
+        for other in others:
+            other.result()
 
 
 class SegmentPool:

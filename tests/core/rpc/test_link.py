@@ -23,6 +23,7 @@ VALUES = [
     np.empty((2, 0), object),
     RNG.integers(255, size=3_000_001).astype(np.uint8),
     RNG.standard_normal((300, 200)).T,
+    RNG.standard_normal((1, 3, 400_001)),
     np.broadcast_to(np.complex64(1 + 2j), (100, 100)),
     *(RNG.standard_normal(3000).astype(np.float32) for _ in range(30)),
 ]
