@@ -98,3 +98,34 @@ def test_sorted_segments_however_many_are_empty(last, compiled):
 
 def test_segment_ids_out_of_order():
     check_error(lambda tf, x, ids: tf.segment_sum(x, ids), rand(4, 3), np.array([0, 2, 1, 2]))
+
+
+@pytest.mark.parametrize("ids", [[5, 0, 7, 7, 2, 9, 1], [3, 6, 3]], ids=["spread", "one shard"])
+def test_a_look_up_in_shards(ids):
+    def build(tf, ids, *shards):
+        owners = ids % 3
+        rows = map(tf.gather, shards, tf.dynamic_partition(ids // 3, owners, 3))
+        places = tf.dynamic_partition(tf.range(tf.size(ids)), owners, 3)
+        return tf.dynamic_stitch(places, list(rows))
+
+    arguments = (np.array(ids, np.int32), rand(4, 11), rand(3, 11), rand(3, 11))
+    check_op(build, *arguments, compiled=["DynamicPartition", "DynamicStitch"])
+
+
+def test_stitching_parts_into_fewer_rows_than_were_dealt():
+    def build(tf, places, rows):
+        parts = [tf.dynamic_partition(each, places % 2, 2) for each in (places, rows)]
+        return tf.dynamic_stitch(*parts)
+
+    places = np.array([0, 1, 2, 0], np.int32)
+    check_op(build, places, rand(len(places), 3), order=0, compiled=[])
+
+
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_a_sparse_matrix_times_a_dense_one(adjoint):
+    def build(tf, indices, values, b):
+        a = tf.SparseTensor(indices, values, [5, 6])
+        return tf.sparse_tensor_dense_matmul(a, b, adjoint_a=adjoint, adjoint_b=adjoint)
+
+    arguments = (ints(5, 9, 2, dtype=np.int64), rand(9), rand(11, 5) if adjoint else rand(6, 11))
+    check_op(build, *arguments, compiled=["SparseTensorDenseMatMul"])

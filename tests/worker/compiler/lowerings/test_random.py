@@ -22,3 +22,11 @@ def test_dropout_and_its_gradient_share_one_mask():
         runs=2,
         compiled=["RandomUniform"],
     )
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integers_from_a_range_wider_than_half_their_type(dtype):
+    def build(tf):
+        return tf.random_uniform([5, 7], -2_000_000_000, 2_000_000_003, dtype, seed=3)
+
+    check_op(build, order=0, runs=2, compiled=["RandomUniformInt"])

@@ -41,8 +41,10 @@ def gather(t: Trace, params: Tensor, indices: Tensor, axis: int = 0, batch_dims:
         raise Refusal("the number of rows is not known")
     before, after = params.shape[:along], params.shape[along + 1 :]
     result = t.empty(before + indices.shape[batch:] + after, params.dtype, indices.rows)
+    if not indices.size:
+        return t.full(result.shape, 0, params.dtype)
     if not (result.size and params.size):
-        raise Refusal("there is nothing to gather")
+        raise Refusal("there is nothing to gather from")
     outer, picks = math.prod(before[batch:]), math.prod(indices.shape[batch:])
     per_row = math.prod(indices.shape[1:]) if indices.rows else picks
     spec = _Gather(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Home, Tensor
 from tfmini_worker.compiler.trace import Trace
 
-_LEAST_SPLIT_COLUMNS = 16  # a narrower product wastes lanes
 _MOST_JOINED_BYTES = 32 << 20  # beyond this, copying the terms together costs too much memory
 
 
@@ -68,22 +66,6 @@ def join_products(t: Trace, terms: Sequence[Tensor]) -> list[Tensor]:
         for start in range(0, len(alike), most):
             joined.append(_sum_of_products(t, spec, alike[start : start + most]))
     return joined
-
-
-def split_product(t: Trace, c: Tensor, widths: Sequence[int]) -> list[Tensor] | None:
-    """Blocks of columns of `a @ b.T`, each as a product of its own; None if `c` is not one.
-
-    The gradient of `concat([x, state]) @ w` is cut so, and nothing may need the part for `x`.
-    """
-    product = t.memo.get(("product", c))
-    if not product or not product.spec.transpose_b or min(widths) < _LEAST_SPLIT_COLUMNS:
-        return None
-    spec, a, b = product
-    edges = itertools.pairwise(itertools.accumulate(widths, initial=0))
-    return [
-        matmul(t, a, b.sliced(slice(*edge)), transpose_a=spec.transpose_a, transpose_b=True)
-        for edge in edges
-    ]
 
 
 def _sum_of_products(t: Trace, spec: MatMul, terms: Sequence[Tensor]) -> Tensor:

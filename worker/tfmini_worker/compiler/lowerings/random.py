@@ -32,6 +32,27 @@ def uniform(t: Trace, _shape: Array, *, dtype: DType, node: Node, out: Sizes) ->
     return t.reshape(_unit_floats(t, _reserve(t, node, count), count, dtype), out)
 
 
+@lowering("RandomUniformInt", static=[0])
+def integers(
+    t: Trace, _shape: Array, low: Tensor, high: Tensor, *, node: Node, out: Sizes
+) -> Tensor:
+    count = math.prod(out)
+    words = _words(t, _reserve(t, node, count), count, low.dtype.itemsize)
+    if low.dtype.itemsize == 8:
+        words = t.map(_joined, *_pairs(words), dtype=np.uint64)
+    t.require(lambda e, low, high: low < high, low, high)
+    return t.reshape(t.map(_between, words, low, high, dtype=low.dtype), out)
+
+
+def _joined(e: Emitter, low: Lanes, high: Lanes) -> Lanes:
+    return e.cast(low, dtypes.uint64) | e.cast(high, dtypes.uint64) << 32
+
+
+def _between(e: Emitter, word: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    span = e.select(low < high, e.cast(high - low, e.dtype(word)), 1)  # its check may come later
+    return e.cast(word % span, e.dtype(low)) + low
+
+
 @lowering("RandomStandardNormal", static=[0])
 def normal(t: Trace, _shape: Array, *, dtype: DType, node: Node, out: Sizes) -> Tensor:
     count = math.prod(out)
@@ -58,9 +79,14 @@ def _pairs(x: Tensor) -> list[Tensor]:
     return [x.sliced(slice(first, None, 2)) for first in (0, 1)]
 
 
-def _unit_floats(t: Trace, stream: Tensor, count: int, dtype: DType) -> Tensor:
-    words = t.empty((count * dtype.numpy.itemsize // U32.size,), np.uint32)
+def _words(t: Trace, stream: Tensor, count: int, bytes_each: int) -> Tensor:
+    words = t.empty((count * bytes_each // U32.size,), np.uint32)
     t.call(_emit_words, words.size, stream, Out(words, words.size))
+    return words
+
+
+def _unit_floats(t: Trace, stream: Tensor, count: int, dtype: DType) -> Tensor:
+    words = _words(t, stream, count, dtype.numpy.itemsize)
     if dtype == dtypes.float32:
         return t.map(_unit_float32, words, dtype=np.float32)
     return t.map(_unit_float64, *_pairs(words), dtype=np.float64)

@@ -59,9 +59,9 @@ def shape_arithmetic(t: Trace, *inputs: Any, node: Node) -> list[Tensor]:
     return evaluate(t, node, flat)
 
 
-@lowering("DynamicStitch", "ListDiff", accepts=lambda node: node.attrs["T"].is_integer)
+@lowering("ListDiff", accepts=lambda node: node.attrs["T"].is_integer)
 def only_when_folded(t: Trace, *inputs: Any) -> None:
-    """Gradients use these on shapes, and there they never get this far."""
+    """Gradients use this on shapes, and there it never gets this far."""
     raise Refusal("its inputs are not known")
 
 
