@@ -5,6 +5,7 @@ import pytest
 
 import tfmini
 from tests.support import differential
+from tests.support.browser import chromium, open_page  # noqa: F401
 from tests.support.cluster import start_cluster, start_servers  # noqa: F401
 
 os.environ.setdefault("TFMINI_DEBUG", "verify")

@@ -21,6 +21,7 @@ from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import sparse as sparse
 from tfmini import strings as strings
+from tfmini import summary as summary
 from tfmini import train as train
 from tfmini.autodiff import *
 from tfmini.client.messages import *
@@ -82,6 +83,7 @@ from tfmini.ops.sparse.conversion import *
 from tfmini.ops.sparse.structure import *
 from tfmini.ops.sparse.tensor import *
 from tfmini.ops.strings import *
+from tfmini.summary.messages import *
 from tfmini.train.clipping import *
 from tfmini.variables.groups import *
 from tfmini.variables.initializers import *

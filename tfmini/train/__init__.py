@@ -1,5 +1,6 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
+from tfmini.summary.reading import *
 from tfmini.train.device_setter import *
 from tfmini.train.input import *
 from tfmini.train.moving_averages import *

@@ -1,0 +1,15 @@
+"""Reading event files back."""
+
+import os
+from collections.abc import Iterator
+
+from tfmini_core.proto.summary_pb2 import Event
+
+__all__ = ["summary_iterator"]
+
+
+def summary_iterator(path: str | os.PathLike[str]) -> Iterator[Event]:
+    """The events of one file. A last record that is still being written is left out."""
+    from tfmini_core.formats.events import read_events
+
+    return read_events(path, allow_unfinished=True)
