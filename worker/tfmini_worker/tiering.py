@@ -11,21 +11,25 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler.heat import Heat
-from tfmini_worker.compiler.signatures import Signature, count_rows, layout
+from tfmini_worker.compiler.signatures import ShapeWatch, Signature, count_rows, layout
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
+
+if TYPE_CHECKING:
+    from tfmini_worker.compiler.executable import Executable
+    from tfmini_worker.compiler.specialize import Obstacles
 
 T = TypeVar("T")
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 _Variant: TypeAlias = Callable[[Sequence[Any], Step], list[Any] | None]
 
 _MOST_VARIANTS = 32
+_RUNS_WATCHED = 8
 _MOST_DEPTH = 12  # of regions cut from regions
-_RUNS_BEFORE_CUTTING = 8  # a graph that receives its inputs does not show how much work they are
 
 _log = logging.getLogger("tfmini")
 
@@ -68,18 +72,21 @@ class _Tiers:
         self._lock = threading.Lock()
         self._heat = Heat(graph, is_prepaid=is_hot)
         self._is_whole = depth > 0  # False until that has been looked into
-        self._signature = Signature()
+        self._is_settled = env.jit is False  # nothing more will be compiled at this level
+        # What runs without a variant. A part that the executor refuses is refused at once.
+        self._program = None if depth else Program(graph, env)
         self._variants: dict[Hashable, _Variant] = {}
         self._compilations = self._compiled_runs = 0
-        self._rows: list[int] | None = None if env.jit else []  # None once they must not vary
-        # A graph that the executor refuses is refused at once. A region may never need it.
-        self._program = None if depth else Program(graph, env)
-        # Once nothing more will be compiled at this level, this runs every step.
-        self._settled: Runner | None = self._interpret if env.jit is False else None
+        self._signature = Signature()
+        # When shapes keep changing, one variant for any number of rows is tried. Failing that,
+        # the watch finds the nodes whose shapes do not change.
+        self._loose: Signature | None = Signature()
+        self._rows: list[int] = []
+        self._watch: ShapeWatch | None = ShapeWatch()
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
-        if self._settled is not None:
-            return self._settled(args, step)
+        if self._is_settled:
+            return self._interpret(args, step)
         signature = self._signature
         try:
             key = tuple(map(layout, args)) if signature.is_plain else signature.key(args)
@@ -92,19 +99,23 @@ class _Tiers:
                 self._compiled_runs += 1
                 return results
             if getattr(variant, "is_stale", False):
-                self._variants.pop(key, None)
+                self._variants = {}
         return self._interpret(args, step)
 
     def _interpret(self, args: Sequence[Any], step: Step) -> list[Any]:
-        program = self._program = self._program or Program(self._graph, self._env)
-        return self._finish(program.run(args, step))
+        if self._program is None:
+            self._program = Program(self._graph, self._env)
+        return self._finish(self._program.run(args, step))
 
     def _warm_up(self, args: Sequence[Any]) -> _Variant | None:
         """Counts a run, and compiles when that is due. Other threads do not wait for it."""
+        loose = self._loose
+        if loose and loose.varying and (variant := self._variants.get(loose.key(args))):
+            return variant
         if self._compilations >= _MOST_VARIANTS or not self._lock.acquire(bool(self._env.jit)):
             return None
         try:
-            return self._settled or guarded(self._env, lambda: self._consider(args), self._give_up)
+            return guarded(self._env, lambda: self._consider(args), self._give_up)
         finally:
             self._lock.release()
 
@@ -112,60 +123,88 @@ class _Tiers:
         self._compilations = _MOST_VARIANTS
 
     def _consider(self, args: Sequence[Any]) -> _Variant | None:
-        if self._rows is not None:
-            self._signature = self._signature.widened(args, self._rows)
-            self._rows = count_rows(args)
-        key = self._signature.key(args)
-        if key in self._variants:
-            return self._variants[key]
+        key, heat = self._signature.key(args), self._heat
+        if self._is_settled or key in self._variants:  # another thread got there first
+            return self._variants.get(key)
         compiled_runs, self._compiled_runs = self._compiled_runs, 0
-        is_hot = self._env.jit or self._heat.note_run(key, args, compiled_runs)
-        if not self._is_whole and (is_hot or self._heat.runs >= _RUNS_BEFORE_CUTTING):
+        is_hot = self._env.jit or heat.note_run(key, args, compiled_runs)
+        if self._loose is not None:
+            self._loose, self._rows = self._loose.widened(args, self._rows), count_rows(args)
+        if not self._is_whole and (is_hot or heat.may_cut):
             from tfmini_worker.compiler.regions import is_whole
 
             self._is_whole = is_whole(self._graph)
             if not self._is_whole:
-                self._settled = self._cut(is_hot)
-                return self._settled
-        return self._compile(args) if is_hot else None
+                self._program, self._is_settled = self._cut(is_hot), True
+                return None
+        if is_hot:
+            return self._compile_exact(args, key)
+        # The compiler is loaded by the time there are regions, so there it costs little to try.
+        if self._loose is not None and (heat.is_varied if self._depth else heat.is_restless):
+            return self._compile_loose(args, self._loose, key)
+        if self._watch is not None and heat.is_restless:
+            self._compile_steady_part(self._watch)
+        return None
 
-    def _compile(self, args: Sequence[Any]) -> _Variant | None:
+    def _compile(
+        self, args: Sequence[Any], signature: Signature
+    ) -> tuple[Executable | Obstacles | None, Signature]:
+        """Also gives the signature, to which it adds the values that the code came to need."""
         from tfmini_worker.compiler.pipeline import compile_graph
-        from tfmini_worker.compiler.specialize import Obstacles
 
-        signature = self._signature
-        outcome = compile_graph(self._graph, self._env, args, signature, self._finish)
-        while isinstance(outcome, Obstacles) and not outcome.keyed <= signature.keyed:
-            signature = replace(signature, keyed=signature.keyed | outcome.keyed)
+        while True:
             outcome = compile_graph(self._graph, self._env, args, signature, self._finish)
-        if signature.varying and not callable(outcome):
-            self._signature, self._rows = Signature(self._signature.keyed), None
-            self._heat.forget_counts()
-            return None
-        self._heat.note_compiled(self._signature.key(args))
-        self._signature = signature
-        if outcome is None:
-            return None
-        variant: _Variant = self._interpret
-        if not isinstance(outcome, Obstacles):
-            variant = outcome
-        elif self._depth < _MOST_DEPTH:
+            if outcome is None or callable(outcome) or outcome.keyed <= signature.keyed:
+                return outcome, signature
+            signature = replace(signature, keyed=signature.keyed | outcome.keyed)
+
+    def _compile_exact(self, args: Sequence[Any], key: Hashable) -> _Variant | None:
+        outcome, self._signature = self._compile(args, self._signature)
+        self._heat.note_compiled(key)
+        if callable(outcome):
+            return self._keep(outcome, self._signature.key(args))
+        if outcome is not None:
             # Other arguments would meet much the same obstacles, and the regions tell them apart.
-            variant = self._settled = self._cut(True, outcome.refused, outcome.cuts)
-        self._variants[signature.key(args)] = variant
+            if self._depth < _MOST_DEPTH:
+                self._program = self._cut(True, outcome.refused, outcome.cuts)
+            self._is_settled = True
+        return None
+
+    def _compile_loose(
+        self, args: Sequence[Any], loose: Signature, key: Hashable
+    ) -> _Variant | None:
+        self._loose = None
+        if not loose.varying:
+            return None
+        outcome, loose = self._compile(args, loose)
+        if not callable(outcome):
+            return None
+        self._loose = loose
+        self._heat.note_compiled(key)
+        return self._keep(outcome, loose.key(args))
+
+    def _keep(self, variant: _Variant, key: Hashable) -> _Variant:
+        self._variants[key] = variant
         self._compilations += 1
         return variant
 
+    def _compile_steady_part(self, watch: ShapeWatch) -> None:
+        """Gives regions to the runs that no variant serves, such as the optimizer's updates."""
+        if self._program is not None:
+            watch.look(self._program)
+        if watch.looks == _RUNS_WATCHED:
+            self._watch = None
+            if watch.restless and self._depth < _MOST_DEPTH:
+                self._program = self._cut(False, watch.restless)
+
     def _cut(
         self, is_hot: bool, refused: Collection[str] = (), cuts: Collection[str] = ()
-    ) -> Runner:
+    ) -> Program:
         from tfmini_worker.compiler.regions import split
 
-        env, finish = self._env, self._finish
+        env, depth = self._env, self._depth + 1
 
         def run_region(region: Graph) -> Runner:
-            return _Tiers(region, env, list, self._depth + 1, is_hot).run
+            return _Tiers(region, env, list, depth, is_hot).run
 
-        program = Program(split(self._graph, run_region, refused, cuts, bool(env.jit)), env)
-        self._program = None
-        return lambda args, step: finish(program.run(args, step))
+        return Program(split(self._graph, run_region, refused, cuts, bool(env.jit)), env)

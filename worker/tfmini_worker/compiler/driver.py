@@ -6,15 +6,14 @@ memory it reads directly: asking NumPy for one address takes longer than a small
 
 from __future__ import annotations
 
-import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.engine import load
+from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import BOOL, BYTES, I32, I64, Type
 from tfmini_worker.compiler.native.values import Value
@@ -59,8 +58,7 @@ def begin_kernel(elements: Sequence[Type], target: Target) -> tuple[Builder, lis
     return f, pointers
 
 
-@functools.cache
-def load_driver(target: Target) -> Callable[[int, int, int, int], int]:
+def driver_kernel(target: Target) -> Kernel:
     """`run(threads, table, id(tuple), clock)`, which gives DONE or FAILED.
 
     Unless `clock` is 0, it gets the time in nanoseconds before each kernel and after the last.
@@ -90,7 +88,7 @@ def load_driver(target: Target) -> Callable[[int, int, int, int], int]:
         predicate = f.load(bases + f.load(table + _PREDICATE))
         leave.when(~f.load(f.cast(predicate, BOOL.pointer)))
     _note_time(f, clock, kernel_count)
-    return load(f.finish(DONE))
+    return f.finish(DONE)
 
 
 def _note_time(f: Builder, clock: Value, index: Value) -> None:

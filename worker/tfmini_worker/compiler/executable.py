@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,8 +15,9 @@ from tfmini_worker.compiler import driver
 from tfmini_worker.compiler.arena import plan_arena
 from tfmini_worker.compiler.boundary import Boundary
 from tfmini_worker.compiler.native.emitter import Kernel
-from tfmini_worker.compiler.native.engine import link
+from tfmini_worker.compiler.native.engine import link, load
 from tfmini_worker.compiler.native.splitting import cores
+from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.recipes import Launch
 from tfmini_worker.compiler.tensors import Buffer, Home
 from tfmini_worker.compiler.trace import Slot, Trace
@@ -88,7 +90,7 @@ class Executable:
         self._table = self._link(listed, launches, kernels, rounds, len(boundary.inputs))
         self._table_address = self._table.ctypes.data
         self._has_extras = bool(self._counted or self._supplies or self._arena_bytes)
-        self._run = driver.load_driver(t.target)
+        self._run = _load_driver(t.target)
 
     def _link(
         self,
@@ -169,6 +171,11 @@ class Executable:
         """The results, and the monotonic nanoseconds at the edges of `kernel_nodes`' kernels."""
         times = np.zeros(len(self.kernel_nodes) + 1, np.int64)
         return self(args, step, times.ctypes.data), times.tolist()
+
+
+@functools.cache
+def _load_driver(target: Target) -> Callable[[int, int, int, int], int]:
+    return load(driver.driver_kernel(target))
 
 
 def _opener(slot: Slot, is_locked: bool) -> Callable[[], Array]:

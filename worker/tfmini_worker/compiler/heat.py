@@ -12,13 +12,16 @@ from typing import Any
 
 from tfmini_core.errors import OpError
 from tfmini_core.ir import Graph, Node
-from tfmini_core.schema import ShapeContext
+from tfmini_core.schema import Effect, ShapeContext
 from tfmini_core.shapes import Shape
 
 _LEAST_RUNS = 3
 _PRICE_SHARE = 0.25
 _SPARE_SHARE = 0.05  # of all the time, which may go into compiling for shapes that come and go
 _SAVED_SHARE = 0.4  # of a compiled run's cost in NumPy, which it surely saved
+_RUNS_BEFORE_CUTTING = 8
+_RESTLESS_KEYS = 16
+_SMALL_CHANGE = 100_000
 _MOST_COUNTED = 1024
 _ASSUMED_ITERATIONS = 20
 
@@ -29,14 +32,16 @@ class Heat:
         self._graph = graph
         nodes = sum(1 for _ in graph.walk())
         # Large graphs repeat themselves, and equal kernels are compiled once.
-        self._price = 60_000 + 1500 * min(nodes, 200) + 150 * nodes
+        self._price = 60_000 + 1500 * min(nodes, 200) + 250 * nodes
+        self._cutting_price = 20_000 + 60 * nodes
+        self._is_blind = any(map(_brings_data, graph))
         self._is_prepaid = is_prepaid
         self._work = 0.0  # of one run
         self._estimates = 0
         self._credit = 0.0
         self._counts: dict[Hashable, int] = {}
         self._latest: Hashable = None
-        self._streak = self.runs = 0
+        self._streak = self._runs_waited = self.runs = self.compiled_runs = 0
 
     def note_run(self, key: Hashable, args: Sequence[Any], compiled_runs: int) -> bool:
         """Counts a run in NumPy, and the compiled ones since the last. True says to compile."""
@@ -46,6 +51,8 @@ class Heat:
         self._streak = self._streak + 1 if key == self._latest and not compiled_runs else 1
         self._latest = key
         self.runs += 1 + compiled_runs
+        self.compiled_runs += compiled_runs
+        self._runs_waited += 1
         is_due = self._streak == _LEAST_RUNS and self._estimates < 2 + self.runs // 100
         if is_due or (self.runs >= _LEAST_RUNS and not self._estimates):
             self._work, self._estimates = estimate_work(self._graph, args), self._estimates + 1
@@ -60,15 +67,38 @@ class Heat:
             count >= least and (is_usual or self._credit > self._price)
         )
 
-    def forget_counts(self) -> None:
-        """For when the keys have changed their meaning."""
-        self._counts.clear()
-        self._streak = 0
+    @property
+    def may_cut(self) -> bool:
+        """Whether to cut a graph into regions though it is not hot itself.
+
+        One that receives its inputs does not show how much work they are; its regions will.
+        """
+        spare = _SPARE_SHARE * self.runs * self._work + self._is_blind * _SMALL_CHANGE
+        return self.runs >= _RUNS_BEFORE_CUTTING and spare >= self._cutting_price
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether several shapes together have cost as much as would make one hot."""
+        waited = self._runs_waited * self._work
+        return len(self._counts) >= _LEAST_RUNS and waited >= _PRICE_SHARE * self._price
+
+    @property
+    def is_restless(self) -> bool:
+        """Whether the shapes keep changing, and have done so for long enough to look into."""
+        spare = 2 * _SPARE_SHARE * self.runs * self._work
+        is_served = 2 * self.compiled_runs > self.runs
+        return len(self._counts) >= _RESTLESS_KEYS and spare >= self._price and not is_served
 
     def note_compiled(self, key: Hashable) -> None:
         self._credit -= self._price
         self._counts.pop(key, None)
-        self._streak, self._is_prepaid = 0, False
+        self._streak, self._runs_waited, self._is_prepaid = 0, 0, False
+
+
+def _brings_data(node: Node) -> bool:
+    """Whether it takes tensors from another task, a queue, an iterator or Python."""
+    is_source = node.schema.effect is Effect.BLOCKING or node.op.startswith(("PyFunc", "Iterator"))
+    return is_source and bool(node.dtypes)
 
 
 def estimate_work(graph: Graph, args: Sequence[Any]) -> float:
@@ -110,4 +140,8 @@ def _elements_touched(node: Node, inputs: list[Shape], outputs: list[Shape]) -> 
         return 4 * size(outputs[0])
     if node.op == "Conv2D":
         return size(outputs[0]) * (2 + size(inputs[1] and inputs[1][:-1]) / 10)
+    if node.op.startswith("Apply"):  # in several passes
+        return 2 * sum(map(size, inputs))
+    if node.op == "MatMul":
+        return size(outputs[0]) + size(inputs[0]) * size(outputs[0] and outputs[0][1:]) / 20
     return sum(map(size, inputs)) + sum(map(size, outputs))

@@ -1,7 +1,8 @@
 """Says which arguments one variant of a graph's code can serve.
 
 Code is specialised on each argument's layout. Two things are learnt along the way: which values it
-must also depend on, such as a predicate, and which numbers of rows it should not.
+must also depend on, such as a predicate, and which numbers of rows it should not. Where no
+variant can serve for long, a watch finds the part of the graph whose shapes do stay the same.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tfmini_worker.environment import DEAD
+from tfmini_worker.executor import Program
 
 _LEAST_CAPACITY = 64
 
@@ -67,3 +69,21 @@ def count_rows(args: Sequence[Any]) -> list[int]:
 
 def _rows(x: Any) -> int:
     return len(x) if isinstance(x, np.ndarray) and x.ndim and not x.dtype.hasobject else 0
+
+
+class ShapeWatch:
+    """Finds the nodes whose shapes change, by looking at what the executor saw in a few runs."""
+
+    def __init__(self) -> None:
+        self.restless: set[str] = set()
+        self.looks = 0
+        self._seen: dict[str, list[Any]] = {}
+
+    def look(self, program: Program) -> None:
+        self.looks += 1
+        for unit in program.units:
+            if (shapes := unit.shapes) is not None:
+                node, before = unit.node, self._seen.setdefault(unit.node.name, shapes)
+                for ref, old, new in zip(node.inputs, before, shapes):
+                    if old != new:
+                        self.restless.update((node.name, ref.node))

@@ -36,6 +36,7 @@ class Unit:
         self.guards: list[int] = []  # slots that make this unit dead if they are
         self.done = -1  # the slot that marks this unit as dead, if another asks
         self.successors: list[int] = []
+        self.shapes: list[Any] | None = None  # of the arguments that `prepare` last passed
 
     def prepare(self, args: list[Any]) -> None:
         """Checks the arguments before they are run."""
@@ -59,7 +60,6 @@ class KernelUnit(Unit):
         self._kernel, self._wants_step = bind_kernel(node, env)
         self._has_lists = any(port.is_list for port in schema.inputs)
         self._is_single = len(schema.outputs) == 1 and not schema.outputs[0].is_list
-        self._checked: list[Any] | None = None
         self._count = len(node.dtypes)
         self.waits = schema.effect is Effect.BLOCKING
         self.takes_dead = node.op in ("Merge", "ControlTrigger", "_Region")
@@ -67,7 +67,7 @@ class KernelUnit(Unit):
 
     def prepare(self, args: list[Any]) -> None:
         shapes = [getattr(arg, "shape", None) for arg in args]
-        if shapes == self._checked:
+        if shapes == self.shapes:
             return
         arrays = [arg if isinstance(arg, np.ndarray) else None for arg in args]
         # A resource's own `shape`, if it has one, is not that of its handle.
@@ -76,7 +76,7 @@ class KernelUnit(Unit):
             if not dtype.is_numpy_compatible:
                 known[index] = None
         self._schema.shape_rule(ShapeContext(known, self.node.attrs, arrays.__getitem__))
-        self._checked = shapes
+        self.shapes = shapes
         elements = sum(array.size for array in arrays if array is not None)
         self.heavy = elements >= _HEAVY_ELEMENTS or self.node.op in _ALWAYS_HEAVY
 

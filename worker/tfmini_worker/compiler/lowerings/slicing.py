@@ -16,7 +16,7 @@ from tfmini_core.ops.array_slicing import strided_key
 from tfmini_core.shapes import Dims
 from tfmini_worker.compiler.lowering import lowering
 from tfmini_worker.compiler.lowerings.gathering import gather
-from tfmini_worker.compiler.lowerings.products import matmul
+from tfmini_worker.compiler.lowerings.products import split_product
 from tfmini_worker.compiler.tensors import Sizes, Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace, Unknown
 from tfmini_worker.lanes import Emitter, Lanes
@@ -29,9 +29,11 @@ def _pieces(x: Tensor, axis: int, shapes: Sequence[Sizes]) -> list[Tensor]:
     return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(edges)]
 
 
-def _joined(t: Trace, values: Sequence[Tensor], axis: int, shape: Sizes) -> Tensor:
+def joined(t: Trace, values: Sequence[Tensor], axis: int) -> Tensor:
     if len(values) == 1:
         return values[0]
+    shape = list(values[0].shape)
+    shape[axis] = sum(x.shape[axis] for x in values)
     result = t.empty(shape, values[0].dtype, in_parts=True)
     for piece, value in zip(_pieces(result, axis, [x.shape for x in values]), values):
         t.copy(piece, value)
@@ -39,14 +41,14 @@ def _joined(t: Trace, values: Sequence[Tensor], axis: int, shape: Sizes) -> Tens
 
 
 @lowering("ConcatV2", static=[1])
-def concat(t: Trace, values: list[Tensor], axis: Array, *, out: Sizes) -> Tensor:
-    return _joined(t, values, axis.item(), out)
+def concat(t: Trace, values: list[Tensor], axis: Array) -> Tensor:
+    return joined(t, values, axis.item())
 
 
 @lowering("Pack")
 def pack(t: Trace, values: Sequence[Tensor], *, axis: int, out: Sizes) -> Tensor:
     before = [slice(None)] * (axis % len(out))
-    result = _joined(t, [x.sliced(*before, None) for x in values], axis, out)
+    result = joined(t, [x.sliced(*before, None) for x in values], axis)
     if len(out) == 1:
         t.memo["elements", result] = [x.known for x in values]
     return result
@@ -59,13 +61,11 @@ def split(t: Trace, axis: Array, value: Tensor, *, outs: list[Sizes]) -> list[Te
 
 @lowering("SplitV", static=[1, 2])
 def split_v(t: Trace, value: Tensor, _: Array, axis: Array, *, outs: list[Sizes]) -> list[Tensor]:
-    product = t.memo.get(("product", value))
-    if product is None or not product.spec.transpose_b or axis.item() % 2 == 0:
-        return _pieces(value, axis.item(), outs)
-    # The gradient of `concat([input, state]) @ w`. As a product each, an unused part is dropped.
-    flags = {"transpose_a": product.spec.transpose_a, "transpose_b": True}
-    parts = _pieces(product.b, 0, [shape[::-1] for shape in outs])
-    return [matmul(t, product.a, b, **flags) for b in parts]
+    if value.rank == 2 and axis.item() in (1, -1):
+        parts = split_product(t, value, [shape[1] for shape in outs])
+        if parts is not None:
+            return parts
+    return _pieces(value, axis.item(), outs)
 
 
 @lowering("Unpack")
