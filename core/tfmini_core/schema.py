@@ -212,6 +212,11 @@ def all_schemas() -> Mapping[str, OpSchema]:
     return _SCHEMAS
 
 
+def defined_so_far() -> Mapping[str, OpSchema]:
+    """For a module of schemas that mirrors those of the modules which it imports."""
+    return _SCHEMAS
+
+
 def find_schema(op_type: str) -> OpSchema:
     schema = _SCHEMAS.get(op_type) or all_schemas().get(op_type)
     if schema is None:

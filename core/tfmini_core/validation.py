@@ -25,7 +25,7 @@ def checked_nodes(
         new[node.name] = node
     everything: Mapping[str, Node] = ChainMap(new, known) if known else new  # type: ignore[arg-type]
     for node in nodes:
-        _check_inputs(node, everything)
+        check_inputs(node, everything)
     return new
 
 
@@ -40,7 +40,7 @@ def _check_lengths(node: Node) -> None:
         raise InvalidArgumentError.at(node, cause, _FIX)
 
 
-def _check_inputs(node: Node, nodes: Mapping[str, Node]) -> None:
+def check_inputs(node: Node, nodes: Mapping[str, Node]) -> None:
     for name in node.predecessors:
         if name not in nodes:
             cause = f"its input '{name}' is not in the graph"

@@ -14,11 +14,13 @@ from tfmini_master.colocation import Colocation
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.cse import merge_common
 from tfmini_master.passes.fold import Evaluate, fold_constants
+from tfmini_master.passes.inline import inline_functions
 from tfmini_master.passes.nest import nest_loops
 from tfmini_master.passes.partition import Part, partition
 from tfmini_master.passes.place import Placer
 from tfmini_master.passes.prune import prune
 from tfmini_master.passes.reads import order_variables
+from tfmini_master.passes.resources import rewrite_resources
 from tfmini_master.passes.rows import deduplicate_rows
 
 Observer = Callable[[str, Graph], None]
@@ -65,6 +67,8 @@ class Planner:
     def _passes(self) -> list[tuple[str, Callable[[Graph], Graph]]]:
         optimize = self._options.optimize
         passes: list[tuple[str, Callable[[Graph], Graph], bool]] = [
+            ("inline", inline_functions, True),
+            ("resources", rewrite_resources, True),
             ("bind", bind_variables, True),
             ("nest", nest_loops, True),
             ("reads", order_variables, True),

@@ -3,6 +3,7 @@
 import tfmini  # noqa: F401  (registers the gradients)
 from tests.support.oracle import require, tensorflow
 from tfmini.framework.gradient_rules import RULES
+from tfmini_core.ops.resource_variables import REFERENCE_FORMS
 from tfmini_core.schema import Effect, all_schemas
 from tfmini_worker.registry import all_kernels
 
@@ -18,6 +19,14 @@ REWRITTEN = {
     "RefEnter",
     "RefSwitch",
     "RefIdentity",
+    *(name for name in PUBLIC if name.endswith(("If", "While", "PartitionedCall"))),
+    *REFERENCE_FORMS,
+    "VarHandleOp",
+    "ReadVariableOp",
+    "VariableShape",
+    "ResourceGather",
+    "ResourceGatherNd",
+    "DisableCopyOnRead",
 }
 
 
@@ -35,7 +44,9 @@ def test_every_op_with_a_float_input_and_output_says_what_its_gradient_is():
 
     flowing = {n for n, s in PUBLIC.items() if may_be_float(s.inputs) and may_be_float(s.outputs)}
     updates = {name for name, schema in PUBLIC.items() if schema.effect is Effect.WRITES}
-    assert flowing - updates - set(RULES) == set()
+    # Only TensorFlow's client builds these, and it sends their gradients with them.
+    foreign = REWRITTEN | {name for name in PUBLIC if name.startswith(("TensorList", "Optional"))}
+    assert flowing - updates - foreign - set(RULES) == set()
 
 
 def test_ports_and_attributes_have_tensorflows_names():

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
-from tfmini_core.dtypes import COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, DType
+from tfmini_core.dtypes import COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, DType, variant
 from tfmini_core.schema import ShapeContext, broadcast_shape, define, merged_shape, same_shape
 from tfmini_core.shapes import Shape
 
@@ -43,7 +43,7 @@ for _name in ("SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "InvGrad", "TanhGrad", 
     define(_name, "y: T, dy: T -> z: T", merged_shape, {"T": INEXACT})
 
 define("Atan2", "y: T, x: T -> z: T", broadcast_shape, {"T": FLOATS})
-define("AddN", "inputs: N*T -> sum: T", merged_shape, {"T": NUMBERS})
+define("AddN", "inputs: N*T -> sum: T", merged_shape, {"T": NUMBERS | {variant}})
 define("Cast", "x: SrcT -> y: DstT", same_shape, {"Truncate": False})
 define("LogicalNot", "x: bool -> y: bool", same_shape)
 define("LogicalAnd", "x: bool, y: bool -> z: bool", broadcast_shape)

@@ -24,8 +24,7 @@ def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:
 
     results = tuple(map(source, signature.fetches))
     kept = {arg.name: arg for arg in fed.values()}
-    roots = [*(ref.node for ref in results), *signature.targets]
-    pending = list(roots)
+    pending = [*(ref.node for ref in results), *signature.targets]
     while pending:
         name = pending.pop()
         if name in kept:
@@ -38,10 +37,25 @@ def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:
             node = node._replace(inputs=tuple(map(source, node.inputs)))
         kept[name] = node
         pending += node.predecessors
-    back_edges = [name for name, node in kept.items() if node.op == "NextIteration"]
-    roots = [*(arg.name for arg in fed.values()), *roots, *back_edges]
-    order = topological(kept, roots, lambda node: forward_predecessors(kept, node))
-    return Graph({node.name: node for node in order}, results, signature.targets)
+    return keep_needed(Graph(kept, results, signature.targets))
+
+
+def keep_needed(graph: Graph) -> Graph:
+    """Prunes and sorts a graph whose nodes are in any order, and whose loops have back edges."""
+    nodes = graph.nodes
+    roots = [
+        *(arg.name for arg in graph.args),
+        *(ref.node for ref in graph.results),
+        *graph.targets,
+    ]
+
+    def predecessors(node: Node) -> list[str]:
+        forward = forward_predecessors(nodes, node)
+        if node.op == "Merge":  # what a back edge needs is sorted once the present roots are
+            roots.extend(name for name in node.predecessors if name not in forward)
+        return forward
+
+    return graph.with_nodes(topological(nodes, roots, predecessors))
 
 
 def drop_unused(graph: Graph) -> Graph:
