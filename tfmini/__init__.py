@@ -17,6 +17,7 @@ from tfmini import linalg as linalg
 from tfmini import losses as losses
 from tfmini import math as math
 from tfmini import metrics as metrics
+from tfmini import namespaces as _namespaces
 from tfmini import nn as nn
 from tfmini import random as random
 from tfmini import sparse as sparse
@@ -96,3 +97,6 @@ from tfmini.variables.variable import *
 __version__ = "0.1.0"
 
 python_io = _records
+
+_namespaces.complete(__name__, {"python": "tfmini.python"})
+_namespaces.complete_all([*globals().values(), nn.rnn_cell, data.experimental])

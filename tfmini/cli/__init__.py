@@ -11,6 +11,7 @@ from tfmini_core.errors import OpError
 # The module of each subcommand, whose function has the subcommand's name.
 COMMANDS = {
     "demo": "demo",
+    "run": "run",
     "cluster": "cluster",
     "master": "master",
     "worker": "worker",

@@ -1,0 +1,39 @@
+"""Makes `import tensorflow` give tfmini, in this process and in those that it starts."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from tfmini.python.views import Importer, View
+from tfmini.running import bridges
+
+VERSION = "1.15.5"  # scripts parse it as integers, and choose their code by it
+_CHILD_PATH = str(Path(__file__).with_name("path"))
+
+
+def new_alias() -> View:
+    """The module that stands for `tensorflow`."""
+    alias = View("tensorflow", "", ["tfmini"])
+    version = View("tensorflow.version", "version", [])
+    vars(version).update(VERSION=VERSION)
+    vars(alias).update(__version__=VERSION, VERSION=VERSION, version=version)
+    vars(alias).update(__file__=sys.modules["tfmini"].__file__)
+    return alias
+
+
+def install() -> None:
+    """Installs the alias and the bridges. Only this process and its children are changed."""
+    present = sys.modules.get("tensorflow")
+    if isinstance(present, View):
+        return
+    if present is not None:
+        raise RuntimeError("TensorFlow is already imported here, so tfmini cannot take its place")
+    sys.meta_path.insert(0, Importer("tensorflow", new_alias()))
+    importlib.import_module("tensorflow")
+    bridges.install()
+    inherited = os.environ.get("PYTHONPATH", "")
+    if not inherited.startswith(_CHILD_PATH):
+        os.environ["PYTHONPATH"] = _CHILD_PATH + (os.pathsep + inherited if inherited else "")
