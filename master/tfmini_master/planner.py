@@ -12,6 +12,7 @@ from tfmini_core.services import SessionOptions, Signature
 from tfmini_core.validation import checked_nodes
 from tfmini_master.colocation import Colocation
 from tfmini_master.passes.bind import bind_variables
+from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
 from tfmini_master.passes.fold import Evaluate, fold_constants
 from tfmini_master.passes.inline import inline_functions
@@ -75,6 +76,7 @@ class Planner:
             ("cse", merge_common, optimize),
             ("fold", partial(fold_constants, evaluate=self._evaluate), optimize),
             ("place", self._placer.place, True),
+            ("checkpoints", guard_checkpoints, True),
             ("rows", deduplicate_rows, optimize),
         ]
         return [(name, rewrite) for name, rewrite, wanted in passes if wanted]

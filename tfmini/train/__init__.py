@@ -1,6 +1,8 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
+from tfmini.models.exporting import *
 from tfmini.summary.reading import *
+from tfmini.train.checkpoints import *
 from tfmini.train.device_setter import *
 from tfmini.train.input import *
 from tfmini.train.moving_averages import *

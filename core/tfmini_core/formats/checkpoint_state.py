@@ -4,20 +4,23 @@ In memory its paths are ready to open. On disk they are relative to the folder, 
 folder can be renamed or copied.
 """
 
+import functools
 import logging
 import os
+import time
 
 from google.protobuf import text_format
 
 from tfmini_core import errors
 from tfmini_core.formats.atomic import write_atomically
-from tfmini_core.formats.bundle import BundleReader, bundle_exists
+from tfmini_core.formats.bundle import BundleReader, bundle_exists, bundle_files
 from tfmini_core.formats.files import Malformed, StrPath, open_regular, parsing, size_of
 from tfmini_core.proto.saver_pb2 import CheckpointState
 
 STATE_FILE = "checkpoint"
 
 _MAX_BYTES = 1 << 26
+_CLOCK_GRAIN_SECONDS = 2
 _ELSEWHERE = "# The latest checkpoint was saved outside this folder.\n"
 _log = logging.getLogger("tfmini")
 
@@ -56,7 +59,7 @@ def read_state(folder: StrPath, filename: str = STATE_FILE) -> CheckpointState |
 def newest_sound_checkpoint(folder: StrPath, filename: str = STATE_FILE) -> str | None:
     """Returns the newest listed checkpoint that passes every checksum, warning of any skipped.
 
-    Returns None if the folder has no state file. If it has one and no checkpoint is sound, this
+    Returns None if the folder lists none, or all are gone. If there are only damaged ones, this
     raises, because training from the start would in time overwrite what might be repaired.
     """
     state = read_state(folder, filename)
@@ -65,17 +68,41 @@ def newest_sound_checkpoint(folder: StrPath, filename: str = STATE_FILE) -> str 
     faults = []
     newest_first = [state.model_checkpoint_path, *reversed(state.all_model_checkpoint_paths)]
     for prefix in dict.fromkeys(newest_first):
-        try:
-            BundleReader(prefix).verify()
-        except (errors.DataLossError, errors.NotFoundError) as fault:
-            _log.warning("Skipping checkpoint '%s': %s", prefix, fault.message)
-            faults.append(fault)
-        else:
+        fault = _fault(prefix, _fingerprint(prefix))
+        if fault is None:
             return prefix
+        faults.append(fault)
+        if read_state(folder, filename) != state:  # a running job has since replaced it
+            return newest_sound_checkpoint(folder, filename)
+        _log.warning("Skipping checkpoint '%s': %s", prefix, fault)
+    if not any(map(bundle_files, newest_first)):
+        return None
     raise errors.DataLossError.of(
-        f"no checkpoint listed in '{os.path.join(folder, filename)}' is sound",
-        fix="put back an undamaged copy, or remove that file to train from the start",
-    ) from faults[0]
+        f"no checkpoint listed in '{os.path.join(folder, filename)}' is sound; "
+        f"of the newest: {faults[0]}",
+        fix="put back an undamaged copy, or remove that list to train from the start",
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _fault(prefix: str, fingerprint: object) -> str | None:
+    """What is wrong with a checkpoint. A program that polls a folder reads each one only once."""
+    try:
+        BundleReader(prefix).verify()
+    except (errors.DataLossError, errors.NotFoundError) as fault:
+        return fault.message
+    return None
+
+
+def _fingerprint(prefix: str) -> object:
+    """Something that differs once any file of the checkpoint has changed."""
+    try:
+        found = [os.stat(path) for path in bundle_files(prefix)]
+    except OSError:
+        return object()
+    if any(time.time() - each.st_ctime < _CLOCK_GRAIN_SECONDS for each in found):
+        return object()  # another write this soon might leave the same time stamp
+    return tuple((each.st_dev, each.st_ino, each.st_size, each.st_ctime_ns) for each in found)
 
 
 def _parse(content: bytes) -> CheckpointState:

@@ -10,10 +10,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfmini.framework.collections import GraphKeys, add_to_collection
-from tfmini.framework.defaults import get_default_session
+from tfmini.framework.defaults import get_default_graph, get_default_session
 from tfmini.framework.tensor import Operation
 from tfmini.train.input.coordinator import Coordinator
-from tfmini_core.errors import CancelledError, OpError, OutOfRangeError
+from tfmini.variables.slices import with_scope, without_scope
+from tfmini_core.errors import (
+    CancelledError,
+    OpError,
+    OutOfRangeError,
+    error_code_from_exception_type,
+    exception_type_from_error_code,
+)
+from tfmini_core.proto.meta_graph_pb2 import QueueRunnerDef
 
 __all__ = ["QueueRunner", "add_queue_runner", "start_queue_runners"]
 
@@ -28,7 +36,21 @@ class QueueRunner:
         close_op: Operation | None = None,
         cancel_op: Operation | None = None,
         queue_closed_exception_types: Sequence[type[OpError]] | None = None,
+        queue_runner_def: QueueRunnerDef | None = None,
+        import_scope: str | None = None,
     ) -> None:
+        if (saved := queue_runner_def) is not None:
+            if queue is not None or enqueue_ops:
+                raise ValueError("a QueueRunner takes a queue or a queue_runner_def, not both")
+            names = (saved.queue_name, saved.close_op_name, saved.cancel_op_name)
+            queue, close_op, cancel_op, *enqueue_ops = (
+                get_default_graph().get_operation_by_name(
+                    with_scope(name, import_scope).partition(":")[0]
+                )
+                for name in (*names, *saved.enqueue_op_name)
+            )
+            codes = saved.queue_closed_exception_types
+            queue_closed_exception_types = [exception_type_from_error_code(code) for code in codes]
         if queue is None or not enqueue_ops:
             raise ValueError("a QueueRunner needs a queue, and at least one op that fills it")
         self.queue = queue
@@ -40,6 +62,28 @@ class QueueRunner:
         self.exceptions_raised: list[BaseException] = []
         self._lock = threading.Lock()
         self._running: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+    def to_proto(self, export_scope: str | None = None) -> QueueRunnerDef | None:
+        """The names of the runner's nodes, or None if its queue lies outside `export_scope`."""
+        if not self.name.startswith(export_scope or ""):
+            return None
+        codes: list[Any] = list(
+            map(error_code_from_exception_type, self.queue_closed_exception_types)
+        )
+        return QueueRunnerDef(
+            queue_name=without_scope(self.name, export_scope),
+            enqueue_op_name=[without_scope(op.name, export_scope) for op in self.enqueue_ops],
+            close_op_name=without_scope(self.close_op.name, export_scope),
+            cancel_op_name=without_scope(self.cancel_op.name, export_scope),
+            queue_closed_exception_types=codes,
+        )
+
+    @staticmethod
+    def from_proto(
+        queue_runner_def: QueueRunnerDef, import_scope: str | None = None
+    ) -> QueueRunner:
+        """The runner whose nodes the default graph already has."""
+        return QueueRunner(queue_runner_def=queue_runner_def, import_scope=import_scope)
 
     def create_threads(
         self, sess: Any, coord: Coordinator | None = None, daemon: bool = False, start: bool = False

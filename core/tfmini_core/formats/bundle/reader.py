@@ -6,7 +6,7 @@ of threads. It opens only the shards that a request touches: each ps may hold ju
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -25,6 +25,8 @@ from tfmini_core.proto.tensor_pb2 import DT_STRING, DT_VARIANT, DataType
 
 CHUNK_BYTES = 1 << 22
 
+_MAX_LISTED = 20
+
 
 @dataclass(frozen=True)
 class SavedTensor:
@@ -40,13 +42,19 @@ class SavedTensor:
         """The element type. Raises UnimplementedError for one that tfmini cannot restore."""
         dtype = _readable_dtype(self.dtype_enum)
         if dtype is None:
-            known = self.dtype_enum in DataType.values()
-            label = DataType.Name(DataType.ValueType(self.dtype_enum)) if known else self.dtype_enum
             raise errors.UnimplementedError.of(
-                f"the saved tensor '{self.name}' has dtype {label}, which tfmini cannot restore",
+                f"the saved tensor '{self.name}' has dtype {self.dtype_label}, "
+                "which tfmini cannot restore",
                 fix="leave it out of the variables to restore",
             )
         return dtype
+
+    @property
+    def dtype_label(self) -> str:
+        """The element type as the format names it, such as DT_FLOAT."""
+        if self.dtype_enum not in DataType.values():
+            return str(self.dtype_enum)
+        return DataType.Name(DataType.ValueType(self.dtype_enum))
 
 
 @dataclass(frozen=True)
@@ -74,28 +82,48 @@ class BundleReader:
 
     def tensor(self, name: str) -> SavedTensor:
         """Describes one tensor, or raises NotFoundError with the nearest names."""
-        if name in self.tensors:
-            return self.tensors[name]
+        self.require([name])
+        return self.tensors[name]
+
+    def require(self, names: Iterable[str]) -> None:
+        """Raises one NotFoundError for all of these names that the bundle lacks."""
+        missing = [name for name in dict.fromkeys(names) if name not in self.tensors]
+        if not missing:
+            return
         import difflib
 
+        name, *others = missing
         nearest = " or ".join(map(repr, difflib.get_close_matches(name, self.tensors)))
+        more = f" and {len(others) - _MAX_LISTED} more" if len(others) > _MAX_LISTED else ""
+        also = f" (nor {', '.join(others[:_MAX_LISTED])}{more})" if others else ""
         raise errors.NotFoundError.of(
-            f"Key {name} not found in checkpoint '{self.prefix}'",
+            f"Key {name} not found in checkpoint '{self.prefix}'{also}",
             fix=f"check whether it was saved as {nearest}"
             if nearest
             else "compare the names with tf.train.list_variables",
         )
 
-    def read(self, name: str, part: TensorSlice | None = None) -> Array:
-        """Returns a new array with the tensor, or one `part` of it, however it was sliced."""
+    def read(
+        self,
+        name: str,
+        part: TensorSlice | None = None,
+        *,
+        allocate: Callable[[Shape, np.dtype[np.generic]], Array] = np.empty,
+        between_chunks: Callable[[], None] = lambda: None,
+    ) -> Array:
+        """Returns a new array with the tensor, or one `part` of it, however it was sliced.
+
+        `between_chunks` may raise, to give up a long read.
+        """
         tensor = self.tensor(name)
         wanted = part or TensorSlice.whole(tensor.shape)
         dtype = tensor.dtype.numpy
         pieces = self._pieces(tensor, wanted)
         self._check_sizes(pieces)
-        result = np.empty(wanted.shape, dtype)
+        result = allocate(wanted.shape, dtype)
         for piece in pieces:
             for box, values in self._decode(piece, tensor.dtype):
+                between_chunks()
                 if shared := box.intersect(wanted):
                     result[shared.index_in(wanted)] = values[shared.index_in(box)]
         return result

@@ -44,7 +44,7 @@ class BundleWriter:
         Another thread may be updating `value`. Each chunk is copied before it is checksummed, so
         the bundle is sound even then, though its chunks may come from different moments.
         """
-        self.add_chunks(name, dtypes.as_dtype(value.dtype), value.shape, _chunks_of(value), part)
+        self.add_chunks(name, dtypes.as_dtype(value.dtype), value.shape, chunks_of(value), part)
 
     def add_chunks(
         self,
@@ -149,7 +149,8 @@ def merge_bundles(
                 os.rmdir(os.path.dirname(prefix))
 
 
-def _chunks_of(value: Array) -> Iterator[Array]:
+def chunks_of(value: Array) -> Iterator[Array]:
+    """Yields the elements in row-major order, a few megabytes at a time."""
     elements = value.reshape(-1) if value.flags.c_contiguous else value.flat
     step = max(1, CHUNK_BYTES // max(1, value.itemsize))
     for start in range(0, value.size, step):

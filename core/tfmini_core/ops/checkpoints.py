@@ -1,0 +1,59 @@
+"""The ops of a saver's graph, and the private forms that the master gives them."""
+
+from tfmini_core import shapes
+from tfmini_core.formats.bundle.slices import TensorSlice
+from tfmini_core.schema import Effect, ShapeContext, define, same_shape, scalar_shape
+from tfmini_core.shapes import Shape, ShapeAttr
+
+
+def _check_request(c: ShapeContext) -> Shape:
+    shapes.with_rank(c.inputs[0], 0, "the prefix")
+    for listed in c.inputs[1:3]:
+        shapes.merge(listed, (len(c.attrs["dtypes"]),), "the shapes of a list and of the tensors")
+    return None
+
+
+def _restored(c: ShapeContext) -> list[Shape]:
+    _check_request(c)
+    specs = c.value(2)
+    if specs is None:
+        return [None] * len(c.attrs["dtypes"])
+    parts = (TensorSlice.parse(spec.decode(errors="replace")) for spec in specs.flat)
+    return [None if part is None else part.shape for part in parts]
+
+
+def _merge(c: ShapeContext) -> Shape:
+    shapes.with_rank(c.inputs[0], 1, "the prefixes")
+    return shapes.with_rank(c.inputs[1], 0, "the destination")
+
+
+_REQUEST = "prefix: string, tensor_names: string, shape_and_slices: string"
+
+define("SaveV2", f"{_REQUEST}, tensors: *dtypes ->", _check_request, effect=Effect.STATEFUL)
+define("RestoreV2", f"{_REQUEST} -> tensors: *dtypes", _restored, effect=Effect.STATEFUL)
+define(
+    "MergeV2Checkpoints",
+    "checkpoint_prefixes: string, destination_prefix: string ->",
+    _merge,
+    {"delete_old_dirs": True, "allow_missing_files": False},
+    Effect.STATEFUL,
+)
+define(
+    "ShardedFilename",
+    "basename: string, shard: int32, num_shards: int32 -> filename: string",
+    scalar_shape,
+)
+define("ShardedFilespec", "basename: string, num_shards: int32 -> filename: string", scalar_shape)
+
+# SaveV2, where one of `tensors` may be a variable itself, to be read a chunk at a time.
+define("_Save", f"{_REQUEST}, tensors: *dtypes ->", _check_request, effect=Effect.STATEFUL)
+# RestoreV2 that knows the shapes of the variables which its results are for.
+define(
+    "_Restore",
+    f"{_REQUEST} -> tensors: *dtypes",
+    _restored,
+    {"shapes": list[ShapeAttr]},
+    Effect.STATEFUL,
+)
+# Assign without the copy, for a result of `_Restore` that nothing else uses.
+define("_Adopt", "ref: ref T, value: T -> output_ref: ref T", same_shape, effect=Effect.WRITES)

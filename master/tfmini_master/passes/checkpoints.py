@@ -1,0 +1,112 @@
+"""Gives any saver's graph, ours or TensorFlow's, the guarantees that its ops alone do not.
+
+A save reads its task's variables in place. A restore changes no variable until every task has read
+and checked all of its values, and then hands over their memory instead of copying it.
+
+This runs on a placed graph, whose reads are nodes.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from tfmini_core.devices import task_of
+from tfmini_core.ir import Graph, Node, Ref, topological, unique
+from tfmini_core.schema import Effect
+from tfmini_core.shapes import ShapeAttr
+from tfmini_master.passes.making import no_op
+from tfmini_master.passes.prune import drop_unused
+
+
+def guard_checkpoints(graph: Graph) -> Graph:
+    ops = {node.op for node in graph}
+    if "SaveV2" in ops:
+        graph = _save_in_place(graph)
+    if "RestoreV2" in ops:
+        graph = _restore_into_variables(_check_before_writing(graph))
+    return graph
+
+
+def _save_in_place(graph: Graph) -> Graph:
+    """A read lends its buffer out for the whole save, so any other step's write would copy it."""
+    # A write of this same step waits for the reads that it must follow, and those have to stay.
+    awaited = {name for node in graph for name in node.after}
+
+    def rewritten(save: Node) -> Node:
+        inputs, skipped = list(save.inputs), [save]
+        for index, ref in enumerate(inputs[3:], 3):
+            chain = [graph.nodes[each.node] for each in _through_identities(graph, ref)]
+            read = chain[-1]
+            if read.op == "_Read" and read.name not in awaited and _together(read, save):
+                inputs[index] = read.inputs[0]
+                skipped += chain
+        return save._replace(
+            op="_Save",
+            inputs=tuple(inputs),
+            controls=unique(name for node in skipped for name in node.controls),
+            after=unique(name for node in skipped for name in node.after),
+        )
+
+    return drop_unused(graph.with_nodes(rewritten(n) if n.op == "SaveV2" else n for n in graph))
+
+
+def _check_before_writing(graph: Graph) -> Graph:
+    """Makes each write of a restored value wait until all such values exist."""
+    restored: set[str] = set()
+    late: set[str] = set()  # these follow a write, so no write can wait for them
+    writes: list[Node] = []
+    for node in graph:
+        is_write = node.schema.effect is Effect.WRITES
+        if is_write or node.op == "_While" or not late.isdisjoint(node.predecessors):
+            late.add(node.name)
+        if node.op == "RestoreV2" or any(ref.node in restored for ref in node.inputs):
+            restored.add(node.name)
+            writes += [node] * is_write
+    by_device: dict[str, list[str]] = defaultdict(list)
+    for name in unique(ref.node for write in writes for ref in write.inputs):
+        if name in restored and name not in late:
+            by_device[graph.nodes[name].device].append(name)
+    if not by_device:
+        return graph
+    # With `after`, a restore in a branch that is not taken holds nothing up.
+    gates = [
+        no_op(f"{names[0]}/_checked", (), graph.nodes[names[0]])._replace(after=tuple(names))
+        for names in by_device.values()
+    ]
+    barrier = no_op(f"{gates[0].name}_everywhere", tuple(gate.name for gate in gates), gates[0])
+    waiting = [write._replace(controls=(*write.controls, barrier.name)) for write in writes]
+    nodes = {node.name: node for node in (*graph, *gates, barrier, *waiting)}
+    return graph.with_nodes(topological(nodes))
+
+
+def _restore_into_variables(graph: Graph) -> Graph:
+    """Tells each RestoreV2 the shapes that its results must have, and spares Assign its copy."""
+    uses = Counter([*graph.results, *(ref for node in graph for ref in node.inputs)])
+    shapes: dict[Ref, ShapeAttr] = {}
+    nodes = dict(graph.nodes)
+    for assign in graph:
+        if assign.op != "Assign":
+            continue
+        chain = list(_through_identities(graph, assign.inputs[1]))
+        sources = [graph.nodes[ref.node] for ref in chain]
+        if sources[-1].op == "RestoreV2":
+            shapes[chain[-1]] = graph.nodes[assign.inputs[0].node].attrs["shape"]
+            if all(uses[ref] == 1 for ref in chain) and all(_together(n, assign) for n in sources):
+                nodes[assign.name] = assign._replace(op="_Adopt")
+    for node in graph:
+        if node.op == "RestoreV2":
+            results = (Ref(node.name, port) for port in range(len(node.dtypes)))
+            wanted = tuple(shapes.get(ref, ShapeAttr(None)) for ref in results)
+            nodes[node.name] = node._replace(op="_Restore").with_attrs(shapes=wanted)
+    return graph.with_nodes(nodes.values())
+
+
+def _through_identities(graph: Graph, ref: Ref) -> Iterator[Ref]:
+    """`ref`, and each tensor before it that it only renames."""
+    yield ref
+    while graph.nodes[ref.node].op == "Identity":
+        ref = graph.nodes[ref.node].inputs[0]
+        yield ref
+
+
+def _together(first: Node, second: Node) -> bool:
+    return task_of(first.device) == task_of(second.device)

@@ -1,0 +1,1 @@
+"""Graphs as files: GraphDefs, meta graphs, frozen graphs and SavedModels."""

@@ -1,0 +1,70 @@
+"""Which variable is saved under which name, from the forms that a `var_list` may take."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tfmini.framework.tensor import Tensor
+from tfmini.variables.partitioned import PartitionedVariable
+from tfmini.variables.variable import Variable
+
+
+class Entry(NamedTuple):
+    """One variable, or one part of a partitioned one."""
+
+    name: str  # in the checkpoint
+    spec: str  # the slice that it is, as SaveV2 spells it, or empty for a whole tensor
+    variable: Variable | Tensor
+
+
+def entries_of(var_list: Mapping[str, Any] | Iterable[Any]) -> list[Entry]:
+    """In the order of their names. A list is saved under the variables' own names."""
+    if isinstance(var_list, Mapping):
+        named = [(name, part) for name, value in var_list.items() for part in _parts(value)]
+    elif isinstance(var_list, list | tuple | set):
+        named = [(own_name(part), part) for value in var_list for part in _parts(value)]
+        named = list(dict.fromkeys(named))
+    else:
+        raise TypeError(
+            f"var_list must be a list of variables or a dict from names to them, not {var_list!r}"
+        )
+    for name, _ in named:
+        if not isinstance(name, str):
+            raise TypeError(f"the names in var_list must be strings, but one is {name!r}")
+    entries = [Entry(name, _spec(variable), variable) for name, variable in named]
+    _check_distinct(entries)
+    return sorted(entries, key=lambda entry: entry.name)
+
+
+def own_name(variable: Variable | Tensor) -> str:
+    """The name under which a variable is saved by default. A part has that of the whole."""
+    part = variable._save_slice_info if isinstance(variable, Variable) else None
+    return part.full_name if part else variable.op.name
+
+
+def _spec(variable: Variable | Tensor) -> str:
+    part = variable._save_slice_info if isinstance(variable, Variable) else None
+    return part.spec if part else ""
+
+
+def _parts(value: Any) -> Iterator[Variable | Tensor]:
+    for part in value if isinstance(value, PartitionedVariable | list | tuple) else [value]:
+        if not (isinstance(part, Variable) or (isinstance(part, Tensor) and part.dtype.is_ref)):
+            raise TypeError(f"only variables can be saved and restored, and {part!r} is not one")
+        yield part
+
+
+def _check_distinct(entries: list[Entry]) -> None:
+    uses = Counter(entry.name for entry in entries)
+    names: dict[object, str] = {}
+    for name, spec, variable in entries:
+        if uses[name] > 1 and not spec:
+            raise ValueError(
+                f"{uses[name]} variables would be saved as '{name}', and they are not the parts "
+                "of one; give var_list as a dict with a name for each"
+            )
+        if names.setdefault(variable.op, name) != name:
+            raise ValueError(
+                f"'{variable.op.name}' would be restored from both '{names[variable.op]}' "
+                f"and '{name}'; list it once"
+            )

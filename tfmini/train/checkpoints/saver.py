@@ -1,0 +1,314 @@
+"""`tf.train.Saver`: runs a saver's nodes, and keeps the folder's list of checkpoints true.
+
+A save goes in this order: the variables, the meta graph, the list that names the new checkpoint as
+the latest, and only then the removal of old ones. So a failure at any point loses nothing.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from tfmini.framework.build import graph_of, is_tensor
+from tfmini.framework.collections import GraphKeys, get_collection
+from tfmini.models.exporting import export_meta_graph
+from tfmini.train.checkpoints import state
+from tfmini.train.checkpoints.entries import entries_of
+from tfmini.train.checkpoints.nodes import STAGING_SUFFIX, build_nodes
+from tfmini.variables.slices import with_scope, without_scope
+from tfmini_core import errors
+from tfmini_core.formats.checkpoint_state import STATE_FILE
+from tfmini_core.formats.files import StrPath, names_in
+from tfmini_core.formats.messages import TooLarge
+from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef
+from tfmini_core.proto.saver_pb2 import SaverDef
+
+if TYPE_CHECKING:
+    from tfmini.client.session import Session
+
+__all__ = ["Saver", "SaverDef"]
+
+_NODE_FIELDS = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+_STAGED_FILE = re.compile(r"part-\d+-of-\d+\.(index|data-).*|\.tfmini-partial-.*")
+_log = logging.getLogger("tfmini")
+
+
+class Saver:
+    """Saves variables to checkpoints, and restores them.
+
+    `var_list` is a list of variables or a dict from saved names to them; by default, all global
+    variables. With `sharded`, each task writes and reads its own variables. `restore_sequentially`
+    and `save_relative_paths` change nothing: the list of checkpoints always has relative paths.
+    """
+
+    def __init__(
+        self,
+        var_list: Mapping[str, Any] | Iterable[Any] | None = None,
+        reshape: bool = False,
+        sharded: bool = False,
+        max_to_keep: int | None = 5,
+        keep_checkpoint_every_n_hours: float = 10000.0,
+        name: str | None = None,
+        restore_sequentially: bool = False,
+        saver_def: SaverDef | None = None,
+        builder: None = None,
+        defer_build: bool = False,
+        allow_empty: bool = False,
+        write_version: int = SaverDef.V2,
+        pad_step_number: bool = False,
+        save_relative_paths: bool = False,
+        filename: str | None = None,
+    ) -> None:
+        if builder is not None:
+            raise NotImplementedError("tfmini's Saver takes no `builder`; leave it out")
+        if defer_build and var_list:
+            raise ValueError("defer_build is for variables that do not exist yet; drop var_list")
+        state.check_version("write_version", write_version)
+        self.saver_def = saver_def
+        self._var_list = var_list
+        self._name = name
+        self._filename = filename or "model"
+        self._reshape = reshape
+        self._allow_empty = allow_empty
+        self._pad_step_number = pad_step_number
+        self._is_empty = False
+        self._settings = SaverDef(
+            max_to_keep=max_to_keep or 0,
+            sharded=sharded,
+            keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
+            version=SaverDef.V2,
+        )
+        self._kept: list[tuple[str, float]] = []  # prefix and time, oldest first
+        self._last_preserved = time.time()
+        self._lock = threading.Lock()
+        if not defer_build:
+            self.build()
+
+    def build(self) -> None:
+        """Adds the saver's nodes to the graph, unless they are there."""
+        if self.saver_def is not None:
+            _check_def(self.saver_def)
+            return
+        if self._var_list is None:
+            keys = (GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABLE_OBJECTS)
+            self._var_list = [each for key in keys for each in get_collection(key)]
+        entries = entries_of(self._var_list)
+        if not entries and not self._allow_empty:
+            raise ValueError("No variables to save; make the Saver after the model's variables")
+        self._is_empty = not entries
+        graph = graph_of(entry.variable for entry in entries)
+        with graph.as_default(), graph.name_scope(self._name or "save"):
+            nodes = build_nodes(
+                graph, entries, self._filename, self._settings.sharded, self._reshape
+            )
+        self.saver_def = SaverDef(**{f: n.name for f, n in zip(_NODE_FIELDS, nodes, strict=True)})
+        self.saver_def.MergeFrom(self._settings)
+
+    def as_saver_def(self) -> SaverDef:
+        """The names of the saver's nodes, and its settings."""
+        if self.saver_def is None:
+            raise RuntimeError("this Saver was made with defer_build=True; call build() first")
+        return self.saver_def
+
+    def to_proto(self, export_scope: str | None = None) -> SaverDef | None:
+        """The SaverDef, or None if the saver lies outside `export_scope`."""
+        saved = SaverDef.FromString(self.as_saver_def().SerializeToString())
+        for field in _NODE_FIELDS:
+            if not getattr(saved, field).startswith(export_scope or ""):
+                return None
+            setattr(saved, field, without_scope(getattr(saved, field), export_scope))
+        return saved
+
+    @staticmethod
+    def from_proto(saver_def: SaverDef, import_scope: str | None = None) -> Saver:
+        """The saver whose nodes a graph already has."""
+        scoped = SaverDef.FromString(saver_def.SerializeToString())
+        for field in _NODE_FIELDS:
+            setattr(scoped, field, with_scope(getattr(scoped, field), import_scope))
+        return Saver(saver_def=scoped)
+
+    @property
+    def last_checkpoints(self) -> list[str]:
+        """The prefixes that this saver keeps, oldest first."""
+        return [prefix for prefix, _ in self._kept]
+
+    def set_last_checkpoints(self, last_checkpoints: Sequence[str]) -> None:
+        """Takes these as the kept checkpoints. Each is then preserved for good when it is due."""
+        self._kept = [(prefix, float("inf")) for prefix in last_checkpoints]
+
+    def set_last_checkpoints_with_time(
+        self, last_checkpoints_with_time: Sequence[tuple[str, float]]
+    ) -> None:
+        """Takes these prefixes, with the times of their saves, as the kept checkpoints."""
+        self._kept = list(last_checkpoints_with_time)
+
+    def recover_last_checkpoints(self, checkpoint_paths: Sequence[str]) -> None:
+        """After a restart, takes over those of these checkpoints that still exist."""
+        self._kept = [
+            (prefix, saved)
+            for prefix in checkpoint_paths
+            for saved in state.get_checkpoint_mtimes([prefix])
+        ]
+
+    def save(
+        self,
+        sess: Session,
+        save_path: StrPath,
+        global_step: Any = None,
+        latest_filename: str | None = None,
+        meta_graph_suffix: str = "meta",
+        write_meta_graph: bool = True,
+        write_state: bool = True,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> str | None:
+        """Saves under the prefix `save_path`, or `save_path-STEP`, and returns that prefix."""
+        saver_def = self.as_saver_def()
+        _check_session(sess)
+        if save_debug_info:
+            raise NotImplementedError("tfmini writes no debug file; leave out save_debug_info")
+        stem = os.fsdecode(save_path)
+        prefix = stem + self._step_suffix(sess, global_step)
+        _check_names(prefix, latest_filename or STATE_FILE)
+        if self._is_empty:
+            return None
+        with self._lock:
+            _clear_staging(stem)
+            is_new = not state.checkpoint_exists(prefix)
+            try:
+                sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
+                if write_meta_graph:
+                    self._save_graph(sess, f"{prefix}.{meta_graph_suffix}", strip_default_attrs)
+                expired = self._record(prefix, latest_filename) if write_state else []
+            except errors.OpError:
+                with suppress(errors.OpError):  # the first cause matters
+                    _clear_staging(stem)
+                    if is_new:
+                        state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
+                raise
+            self._expire(expired, meta_graph_suffix)
+        return prefix
+
+    def _step_suffix(self, sess: Session, global_step: Any) -> str:
+        if global_step is None:
+            return ""
+        is_symbolic = is_tensor(global_step) or isinstance(global_step, str)
+        step = int(sess.run(global_step) if is_symbolic else global_step)
+        return f"-{step:08d}" if self._pad_step_number else f"-{step}"
+
+    def _save_graph(self, sess: Session, path: str, strip_default_attrs: bool) -> None:
+        try:
+            with sess.graph.as_default():
+                self.export_meta_graph(path, strip_default_attrs=strip_default_attrs)
+        except TooLarge as error:
+            _log.warning("The variables are saved, but not the graph: %s", error)
+
+    def _record(self, prefix: str, latest_filename: str | None) -> list[tuple[str, float]]:
+        """Names `prefix` as the latest, and returns the checkpoints that this pushes out."""
+        same = os.path.realpath(prefix)
+        kept = [each for each in self._kept if os.path.realpath(each[0]) != same]
+        kept.append((prefix, time.time()))
+        limit = self.as_saver_def().max_to_keep
+        surplus = max(0, len(kept) - limit) if limit > 0 else 0
+        paths = [os.path.abspath(path) for path, _ in kept[surplus:]]
+        state.update_checkpoint_state(os.path.dirname(paths[-1]), paths[-1], paths, latest_filename)
+        self._kept = kept[surplus:]
+        return kept[:surplus]
+
+    def _expire(self, expired: list[tuple[str, float]], meta_graph_suffix: str) -> None:
+        interval = self.as_saver_def().keep_checkpoint_every_n_hours * 3600
+        for prefix, saved in expired:
+            if interval > 0 and saved > self._last_preserved + interval:
+                self._last_preserved = min(saved, time.time())
+                continue
+            try:
+                state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
+            except errors.OpError as error:
+                _log.warning("An old checkpoint stays: %s", error.message)
+
+    def restore(self, sess: Session, save_path: StrPath | None) -> None:
+        """Sets the variables from a checkpoint. If anything is wrong with it, none changes."""
+        saver_def = self.as_saver_def()
+        if self._is_empty:
+            return
+        if save_path is None:
+            raise ValueError(
+                "Can't load save_path when it is None, which is what tf.train.latest_checkpoint "
+                "gives for a folder with no checkpoint"
+            )
+        prefix = os.fsdecode(save_path)
+        try:
+            sess.run(saver_def.restore_op_name, _feed(saver_def, prefix))
+        except errors.NotFoundError as error:
+            if state.checkpoint_exists(prefix):
+                raise
+            raise ValueError(f"The save_path is not a valid checkpoint: {error.message}") from None
+
+    def export_meta_graph(
+        self,
+        filename: StrPath | None = None,
+        collection_list: Sequence[str] | None = None,
+        as_text: bool = False,
+        export_scope: str | None = None,
+        clear_devices: bool = False,
+        clear_extraneous_savers: bool = False,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> MetaGraphDef:
+        """`tf.train.export_meta_graph` of the default graph, with this as its saver."""
+        return export_meta_graph(
+            filename,
+            saver_def=None if self._is_empty else self.to_proto(export_scope),
+            collection_list=collection_list,
+            as_text=as_text,
+            export_scope=export_scope,
+            clear_devices=clear_devices,
+            clear_extraneous_savers=clear_extraneous_savers,
+            strip_default_attrs=strip_default_attrs,
+            save_debug_info=save_debug_info,
+        )
+
+
+def _feed(saver_def: SaverDef, prefix: str) -> dict[str, bytes]:
+    # The tasks may have other working folders than this process, which keeps the list.
+    return {saver_def.filename_tensor_name: os.fsencode(os.path.join(os.getcwd(), prefix))}
+
+
+def _check_def(saver_def: SaverDef) -> None:
+    if not isinstance(saver_def, SaverDef):
+        raise ValueError(f"saver_def must be a tf.train.SaverDef, but is {saver_def!r}")
+    for field in _NODE_FIELDS:
+        if not getattr(saver_def, field):
+            raise ValueError(f"the saver_def has no {field}")
+
+
+def _check_session(sess: object) -> None:
+    if not (hasattr(sess, "run") and hasattr(sess, "graph")):
+        raise TypeError(f"save takes a session and then a path, but was first given {sess!r}")
+
+
+def _check_names(prefix: str, latest_filename: str) -> None:
+    if os.path.dirname(latest_filename):
+        raise ValueError(f"latest_filename must be a name with no folder, not '{latest_filename}'")
+    if os.path.basename(prefix) == latest_filename:
+        raise ValueError(
+            f"'{prefix}' is the file that lists the folder's checkpoints; choose another save_path"
+        )
+
+
+def _clear_staging(stem: str) -> None:
+    """Removes the shards that failed or killed saves under `stem` left waiting to be joined."""
+    folder, name = os.path.split(stem)
+    is_staging = re.compile(rf"{re.escape(name)}(-\d+)?{STAGING_SUFFIX}").fullmatch
+    for staging in filter(is_staging, names_in(folder)):
+        path = os.path.join(folder, staging)
+        with suppress(OSError):
+            for file in filter(_STAGED_FILE.fullmatch, os.listdir(path)):
+                os.unlink(os.path.join(path, file))
+            os.rmdir(path)
