@@ -16,7 +16,7 @@ from tfmini_core.ops.array_slicing import strided_key
 from tfmini_core.shapes import Dims
 from tfmini_worker.compiler.lowering import lowering
 from tfmini_worker.compiler.lowerings.gathering import gather
-from tfmini_worker.compiler.lowerings.products import split_product
+from tfmini_worker.compiler.lowerings.products import matmul
 from tfmini_worker.compiler.tensors import Sizes, Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace, Unknown
 from tfmini_worker.lanes import Emitter, Lanes
@@ -61,11 +61,13 @@ def split(t: Trace, axis: Array, value: Tensor, *, outs: list[Sizes]) -> list[Te
 
 @lowering("SplitV", static=[1, 2])
 def split_v(t: Trace, value: Tensor, _: Array, axis: Array, *, outs: list[Sizes]) -> list[Tensor]:
-    if value.rank == 2 and axis.item() in (1, -1):
-        parts = split_product(t, value, [shape[1] for shape in outs])
-        if parts is not None:
-            return parts
-    return _pieces(value, axis.item(), outs)
+    product = t.memo.get(("product", value))
+    if product is None or not product.spec.transpose_b or axis.item() % 2 == 0:
+        return _pieces(value, axis.item(), outs)
+    # The gradient of `concat([input, state]) @ w`. As a product each, an unused part is dropped.
+    flags = {"transpose_a": product.spec.transpose_a, "transpose_b": True}
+    parts = _pieces(product.b, 0, [shape[::-1] for shape in outs])
+    return [matmul(t, product.a, b, **flags) for b in parts]
 
 
 @lowering("Unpack")
