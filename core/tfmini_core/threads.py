@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import ParamSpec, TypeAlias, TypeVar
 
 from tfmini_core.host import usable_cores
+from tfmini_core.interruptible import Promise
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def default_count() -> int:
 
 def submit(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
     """`spawn`, for a call whose outcome is wanted."""
-    future: Future[T] = Future()
+    future: Future[T] = Promise()
 
     def run() -> None:
         if not future.set_running_or_notify_cancel():

@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from tfmini_core.interruptible import Condition
+
 
 class Timer:
     def __init__(self, action: Callable[[], object]) -> None:
@@ -19,7 +21,7 @@ class Timer:
 
 class _Clock:
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._changed = Condition()
         self._due: list[tuple[float, int, Timer]] = []
         self._serial = itertools.count()
         self._sweep_at = 64

@@ -85,7 +85,6 @@ def test_s3_the_chief_stops_a_ps_that_sits_in_join(start_servers):
 
 
 def test_s3_stop_ends_join_and_frees_the_port_the_variables_and_the_threads():
-    wait_until(lambda: not any(t.name == "tfmini-spare" for t in threading.enumerate()))
     before = set(threading.enumerate())
     server = tf.train.Server.create_local_server()
     variable, _ = counter("")

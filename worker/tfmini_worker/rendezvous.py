@@ -7,17 +7,19 @@ come before their step belong to the call that brought them, and go if that is c
 from __future__ import annotations
 
 import threading
+import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
+from tfmini_core.interruptible import Promise
 
 
 @dataclass(slots=True)
 class _Slots:
-    is_open: bool = False
+    owner: Cancellation | None = None  # the step's, once it is open
     sent: dict[str, list[Any]] = field(default_factory=dict)
     wanted: dict[str, Future[list[Any]]] = field(default_factory=dict)
     early: dict[str, Future[None]] = field(default_factory=dict)  # senders waiting for `open`
@@ -32,19 +34,23 @@ class Rendezvous:
         """How many steps have something here."""
         return len(self._steps)
 
-    def open(self, step_id: int) -> None:
+    def open(self, step_id: int, cancellation: Cancellation) -> None:
+        """`cancellation` is the step's alone. It closes the step even if a Ctrl-C skips `close`."""
+        owner = weakref.ref(cancellation)
+        cancellation.listen(lambda _: self.close(step_id, owner()))
         with self._lock:
             slots = self._steps.setdefault(step_id, _Slots())
-            if slots.is_open:
+            if slots.owner is not None:
                 raise AbortedError.of(f"step {step_id} is already running on this task")
-            slots.is_open = True
+            slots.owner = cancellation
             early, slots.early = slots.early, {}
         for taken in early.values():
             taken.set_result(None)
 
-    def close(self, step_id: int) -> None:
+    def close(self, step_id: int, owner: Cancellation | None) -> None:
         with self._lock:
-            self._steps.pop(step_id, None)
+            if step_id in self._steps and self._steps[step_id].owner is owner:
+                del self._steps[step_id]
 
     def send(
         self, step_id: int, key: str, values: list[Any], cancellation: Cancellation
@@ -58,8 +64,8 @@ class Rendezvous:
                 if key in slots.sent:
                     raise InvalidArgumentError.of(f"'{key}' was sent twice in step {step_id}")
                 slots.sent[key] = values
-                if not slots.is_open:
-                    taken = slots.early[key] = Future()
+                if slots.owner is None:
+                    taken = slots.early[key] = Promise()
         if wanted is not None and wanted.set_running_or_notify_cancel():
             wanted.set_result(values)
         if taken is not None:
@@ -68,10 +74,11 @@ class Rendezvous:
         return taken
 
     def receive(self, step_id: int, key: str) -> Future[list[Any]]:
-        """For a step that is open."""
-        future: Future[list[Any]] = Future()
+        future: Future[list[Any]] = Promise()
         with self._lock:
-            slots = self._steps[step_id]
+            slots = self._steps.get(step_id)
+            if slots is None or slots.owner is None:
+                raise AbortedError.of(f"step {step_id} has ended on this task")
             values = slots.sent.pop(key, None)
             if values is None:
                 slots.wanted[key] = future

@@ -73,11 +73,11 @@ class Worker:
         if not step_id:
             return run(args, Step(call.cancellation, call.report))
         mailbox = PushMailbox(self.rendezvous, self._cluster, step_id, call)
-        self.rendezvous.open(step_id)
+        self.rendezvous.open(step_id, call.cancellation)
         try:
             results = run(args, Step(call.cancellation, call.report, mailbox))
         finally:
-            self.rendezvous.close(step_id)
+            self.rendezvous.close(step_id, call.cancellation)
         mailbox.wait_for_receipts()
         return results
 

@@ -23,6 +23,7 @@ from tfmini_core.errors import (
     UnimplementedError,
     as_op_error,
 )
+from tfmini_core.interruptible import Promise
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import handshake
 from tfmini_core.rpc.endpoints import open_channel
@@ -76,7 +77,7 @@ class Connection:
         """Connects if need be. Only a `patient` caller waits for a peer that is not up."""
         if (peer := self.current) is not None:
             return peer
-        result: Future[Peer] = Future()
+        result: Future[Peer] = Promise()
 
         def attempt() -> None:
             if not result.cancelled():

@@ -101,7 +101,7 @@ def error_from_grpc(error: grpc.RpcError) -> OpError:
     if not isinstance(error, grpc.Call):  # all that a server learns of a broken stream
         return UnavailableError.of("it has died, frozen or been cut off")
     # For a failure to connect, gRPC's text is a chain of contexts that ends with the cause.
-    cause = re.sub(r"^failed to connect to all .*remote host: ", "", error.details() or "")
+    cause = re.sub(r"^failed to connect to all .*: ", "", error.details() or "")
     return exception_type_from_error_code(error.code().value[0]).of(cause)
 
 

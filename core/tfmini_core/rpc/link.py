@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ from tfmini_core.errors import (
     as_op_error,
     exception_type_from_error_code,
 )
+from tfmini_core.interruptible import Promise
 from tfmini_core.proto.link_pb2 import Failure, FrameHeader
 from tfmini_core.rpc.frames import FrameReader, Value, write_frame
 from tfmini_core.rpc.pipes import Pipe, SocketPipe
@@ -63,7 +63,7 @@ class Request:
         self.cancellation.cancel(error.copy())  # which lets go of whatever is held for the call
 
 
-class Reply(Future[Payload]):
+class Reply(Promise[Payload]):
     """The answer to a call that this side made."""
 
     def __init__(self, number: int, on_note: NoteHandler | None) -> None:

@@ -12,9 +12,11 @@ import fcntl
 import itertools
 import mmap
 import os
+import struct
 import threading
 import weakref
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +27,8 @@ ALIGNMENT = 64  # and so where the first tensor starts, after the flag
 MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket
 RETIRE_SECONDS = 10.0
 
-_FREE, _LENT = 0, 1
+_LENT, _FREE = 0, 1
+_FLAG = struct.Struct("?")
 _BYTES_PER_COPIER = 4 << 20
 _MAX_COPIERS = 4
 
@@ -115,6 +118,7 @@ class PeerSegments:
 
     def __init__(self) -> None:
         self._memory: dict[int, mmap.mmap] = {}
+        self._loans: dict[int, weakref.ref[Array]] = {}
 
     def add(self, number: int, descriptor: int) -> None:
         if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
@@ -126,14 +130,18 @@ class PeerSegments:
         memory = self._memory[number]
         # NumPy makes this array, and not the map, the base of every view taken from it.
         whole = np.frombuffer(memory, np.uint8)
-        weakref.finalize(whole, memory.__setitem__, 0, _FREE).atexit = False
+        # The callback is given the reference, which is true, and so writes _FREE. It runs no Python
+        # code, because a Ctrl-C that arrives during a callback is swallowed.
+        self._loans[number] = weakref.ref(whole, partial(_FLAG.pack_into, memory, 0))
         return whole
 
     def retire(self, number: int) -> None:
         self._memory.pop(number, None)
+        self._loans.pop(number, None)
 
     def close(self) -> None:
         self._memory.clear()
+        self._loans.clear()
 
 
 def _map(descriptor: int) -> mmap.mmap:

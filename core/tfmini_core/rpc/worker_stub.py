@@ -11,6 +11,7 @@ from tfmini_core.addresses import Address
 from tfmini_core.cluster import Resolver
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import UnavailableError
+from tfmini_core.interruptible import Promise
 from tfmini_core.ir import Graph
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.connection import Connection, Peer
@@ -92,7 +93,7 @@ class RemoteWorker:
         link, deliver = self._connection.peer(call.cancellation).link, self._deliver
         request = pb.RunGraphRequest(graph_handle=graph, step_id=step_id)
         request.wants_report = call.report is not None
-        results: Future[list[Array]] = Future()
+        results: Future[list[Array]] = Promise()
         reply = link.call(
             "RunGraph",
             Payload(request.SerializeToString(), args),
