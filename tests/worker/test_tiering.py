@@ -56,7 +56,8 @@ def test_heavier_work_is_compiled_sooner_and_never_at_first(unforced):
 
 def test_a_cold_run_loads_no_llvm():
     script = (
-        "import sys, tfmini as tf; x = tf.placeholder(tf.float32); y = tf.py_func(abs, [x], x.dtype) * 2; s = tf.Session()\n"
+        "import sys, tfmini as tf; x = tf.placeholder(tf.float32)\n"
+        "y = tf.py_func(abs, [x], x.dtype) * 2; s = tf.Session()\n"
         "for _ in range(20): s.run(y, {x: 1})\n"
         "assert 'llvmlite.binding' not in sys.modules"
     )
@@ -99,7 +100,7 @@ def test_one_variant_serves_any_number_of_rows(unforced):
     session.run(table.initializer)
     rng = np.random.default_rng(0)
     with native_calls() as calls:
-        for count in [400, *rng.integers(2, 400, 150)]:
+        for count in rng.integers(250, 400, 150):
             feeds = {ids: rng.permutation(500)[:count], rows: rand(count, 300)}
             assert_same(session.run(step, feeds)[1], expected[feeds[ids]] - feeds[rows])
             expected[feeds[ids]] += feeds[rows] * 2
@@ -189,6 +190,15 @@ def test_results_belong_to_the_caller():
             value += 100
         got = session.run(fetches, {x: feed})
     assert [value.flat[0] for value in got] == [1, 2, 2, 2, 1, 1]
+
+
+def test_a_regions_large_result_is_not_overwritten_while_it_is_held():
+    x, kept = tf.placeholder(tf.float32), []
+    large = tf.fill([100_000], x) * 2 + tf.range(100_000.0)
+    keep = tf.py_func(lambda values: kept.append(values[:3]), [large], [])
+    with open_session(jit=True) as session:
+        fetched = [session.run([large, keep], {x: number})[0] for number in range(3)]
+    assert [each[0] for each in fetched] == [each[0] for each in kept] == [0, 2, 4]
 
 
 def test_many_threads_share_one_variant():

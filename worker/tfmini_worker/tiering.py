@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler.heat import Heat
-from tfmini_worker.compiler.signatures import ShapeWatch, Signature, count_rows, layout
+from tfmini_worker.compiler.signatures import ShapeWatch, Signature, count_rows
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
 
@@ -63,11 +63,11 @@ class _Tiers:
         self,
         graph: Graph,
         env: Environment,
-        finish: Callable[[list[Any]], list[Any]],
+        finish: Callable[[list[Any]], list[Any]] | None,
         depth: int = 0,
         is_hot: bool = False,
     ) -> None:
-        """`finish` sees all results but the fresh arrays of compiled code."""
+        """`finish` sees all results but the fresh arrays of compiled code. A region has none."""
         self._graph, self._env, self._finish, self._depth = graph, env, finish, depth
         self._lock = threading.Lock()
         self._heat = Heat(graph, is_prepaid=is_hot)
@@ -81,18 +81,13 @@ class _Tiers:
         # When shapes keep changing, one variant for any number of rows is tried. Failing that,
         # the watch finds the nodes whose shapes do not change.
         self._loose: Signature | None = Signature()
-        self._rows: list[int] = []
+        self._rows: list[list[int]] = []  # of the arguments of the last few runs
         self._watch: ShapeWatch | None = ShapeWatch()
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
         if self._is_settled:
             return self._interpret(args, step)
-        signature = self._signature
-        try:
-            key = tuple(map(layout, args)) if signature.is_plain else signature.key(args)
-        except AttributeError:  # not every argument is an array
-            key = signature.key(args)
-        variant = self._variants.get(key) or self._warm_up(args)
+        variant = self._variants.get(self._signature.key(args)) or self._warm_up(args)
         if variant is not None:
             results = variant(args, step)
             if results is not None:
@@ -105,7 +100,8 @@ class _Tiers:
     def _interpret(self, args: Sequence[Any], step: Step) -> list[Any]:
         if self._program is None:
             self._program = Program(self._graph, self._env)
-        return self._finish(self._program.run(args, step))
+        results = self._program.run(args, step)
+        return results if self._finish is None else self._finish(results)
 
     def _warm_up(self, args: Sequence[Any]) -> _Variant | None:
         """Counts a run, and compiles when that is due. Other threads do not wait for it."""
@@ -128,8 +124,6 @@ class _Tiers:
             return self._variants.get(key)
         compiled_runs, self._compiled_runs = self._compiled_runs, 0
         is_hot = self._env.jit or heat.note_run(key, args, compiled_runs)
-        if self._loose is not None:
-            self._loose, self._rows = self._loose.widened(args, self._rows), count_rows(args)
         if not self._is_whole and (is_hot or heat.may_cut):
             from tfmini_worker.compiler.regions import is_whole
 
@@ -173,7 +167,10 @@ class _Tiers:
     def _compile_loose(
         self, args: Sequence[Any], loose: Signature, key: Hashable
     ) -> _Variant | None:
-        self._loose = None
+        self._rows.append(count_rows(args))
+        if len(self._rows) < _RUNS_WATCHED:
+            return None
+        loose, self._loose, self._rows = loose.widened(self._rows), None, []
         if not loose.varying:
             return None
         outcome, loose = self._compile(args, loose)
@@ -205,6 +202,6 @@ class _Tiers:
         env, depth = self._env, self._depth + 1
 
         def run_region(region: Graph) -> Runner:
-            return _Tiers(region, env, list, depth, is_hot).run
+            return _Tiers(region, env, None, depth, is_hot).run
 
         return Program(split(self._graph, run_region, refused, cuts, bool(env.jit)), env)

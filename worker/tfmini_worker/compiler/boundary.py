@@ -15,6 +15,7 @@ from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import DEAD
 
+Finish: TypeAlias = Callable[[list[Any]], list[Any]]
 Delivery: TypeAlias = Callable[[Sequence[Any], Sequence[Array]], Any]
 
 _NUMPY_TYPES = frozenset(dtype.numpy for dtype in NATIVE_TYPES)

@@ -13,7 +13,8 @@ from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
 from tfmini_worker.compiler import driver
 from tfmini_worker.compiler.arena import plan_arena
-from tfmini_worker.compiler.boundary import Boundary
+from tfmini_worker.compiler.boundary import Boundary, Finish
+from tfmini_worker.compiler.memory import Arenas, Recycler
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.engine import link, load
 from tfmini_worker.compiler.native.splitting import cores
@@ -22,25 +23,10 @@ from tfmini_worker.compiler.recipes import Launch
 from tfmini_worker.compiler.tensors import Buffer, Home
 from tfmini_worker.compiler.trace import Slot, Trace
 from tfmini_worker.environment import Step
-from tfmini_worker.variable import allocate
 
 _MOST_STACK_BYTES = 16 << 10  # an arena this small lives on the native stack
 
 _shape_of = operator.attrgetter("shape")
-
-
-class _Arenas(list[Array]):
-    """A session's idle scratch memory. Each running region has one arena to itself."""
-
-    def take(self, size: int) -> Array:
-        try:
-            arena = self.pop()
-        except IndexError:
-            return allocate((size,), np.dtype(np.uint8))
-        return arena if arena.size >= size else allocate((size,), arena.dtype)
-
-    def close(self) -> None:
-        self.clear()
 
 
 class Executable:
@@ -55,16 +41,19 @@ class Executable:
         boundary: Boundary,
         launches: Sequence[Launch],
         kernels: Sequence[Kernel],
-        finish: Callable[[list[Any]], list[Any]],
+        finish: Finish | None,
         rounds: int = 1,
     ) -> None:
-        """With several `rounds`, the kernels are repeated while the first output is true."""
+        """Without `finish`, the results stay inside the step, so their memory may be used again.
+
+        With several `rounds`, the kernels are repeated while the first output is true.
+        """
         self._finish = finish
         self.nodes = list(t.covered)
         self.kernel_nodes = [launch.nodes for launch in launches]
         self.is_stale = False  # a variable no longer has the shape that the code assumes
         self._threads = t.env.options.intra_op_threads or cores()
-        self._arenas = t.env.private.get("", _Arenas, _Arenas, container="compiler")
+        self._arenas = t.env.private.get("", Arenas, Arenas, container="compiler")
 
         slots = sorted(t.slots.values(), key=lambda slot: id(slot.variable))
         is_writing = any(slot.is_written for slot in slots)
@@ -74,6 +63,9 @@ class Executable:
         self._variable_shapes = [slot.storage.shape for slot in slots]
         self._output_shapes = [x.shape for x in boundary.outputs]
         self._output_types = [x.dtype for x in boundary.outputs]
+        recyclers = [Recycler(x.shape, x.dtype) for x in boundary.outputs]
+        is_recycling = finish is None and any(each.is_large for each in recyclers)
+        self._recyclers = recyclers if is_recycling else None
         self._deliveries, self._counted = boundary.deliveries, boundary.counted
         self._supplies = [supply for _, supply in t.supplies]
         positions = list(boundary.inputs.values())
@@ -127,9 +119,12 @@ class Executable:
 
     def __call__(self, args: Sequence[Any], step: Step, clock: int = 0) -> list[Any] | None:
         inputs = args if self._positions is None else [args[index] for index in self._positions]
-        outputs = list(map(np.empty, self._output_shapes, self._output_types))
         held = []
         try:
+            if self._recyclers is None:
+                outputs = list(map(np.empty, self._output_shapes, self._output_types))
+            else:
+                outputs = [recycler.take() for recycler in self._recyclers]
             for lock in self._locks:
                 lock.acquire()
                 held.append(lock)
@@ -144,6 +139,8 @@ class Executable:
         except OpError:  # a variable has been cleared
             self.is_stale = True
             return None
+        except MemoryError:  # the reference may need less, and otherwise names the node
+            return None
         finally:
             for lock in held:
                 lock.release()
@@ -157,7 +154,7 @@ class Executable:
             return outputs
         results = [deliver(args, outputs) for deliver in self._deliveries]
         del outputs, arrays  # so that `finish` can tell which results nothing else refers to
-        return self._finish(results)
+        return results if self._finish is None else self._finish(results)
 
     def _extras(self, args: Sequence[Any]) -> tuple[Array, ...]:
         extras = [np.array(supply(), np.int64) for supply in self._supplies]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tfmini_core import settings
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler import schedule
-from tfmini_worker.compiler.boundary import Boundary
+from tfmini_worker.compiler.boundary import Boundary, Finish
 from tfmini_worker.compiler.codegen import build_kernel
 from tfmini_worker.compiler.executable import Executable
 from tfmini_worker.compiler.fusion import fuse
@@ -35,7 +35,7 @@ def compile_graph(
     env: Environment,
     args: Sequence[Any],
     signature: Signature,
-    finish: Callable[[list[Any]], list[Any]],
+    finish: Finish | None,
 ) -> Executable | Obstacles | None:
     """Code for arguments like `args`, or what stands in the way, or None if NumPy must run them.
 

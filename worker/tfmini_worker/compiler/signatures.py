@@ -19,7 +19,7 @@ from tfmini_worker.executor import Program
 
 _LEAST_CAPACITY = 64
 
-layout = operator.attrgetter("shape", "strides", "dtype")
+_layout = operator.attrgetter("shape", "strides", "dtype")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,32 +35,35 @@ class Signature:
 
     def key(self, args: Sequence[Any]) -> Hashable:
         """Equal for arguments that one variant can serve."""
+        if self.is_plain:
+            try:
+                return tuple(map(_layout, args))
+            except AttributeError:  # not every argument is an array
+                pass
         parts: list[Hashable] = []
         first_of_length: dict[int, int] = {}
         for index, x in enumerate(args):
             if not isinstance(x, np.ndarray):
                 parts.append(x is DEAD)
             elif index in self.keyed:
-                parts.append((layout(x), x.tobytes()))
+                parts.append((_layout(x), x.tobytes()))
             elif self.varies(index, x):
                 twin = first_of_length.setdefault(len(x), index)
                 parts.append((self.capacity, twin, x.shape[1:], x.strides, x.dtype))
             else:
-                parts.append(layout(x))
+                parts.append(_layout(x))
         return tuple(parts)
 
     def varies(self, index: int, x: Any) -> bool:
         return index in self.varying and index not in self.keyed and 0 < _rows(x) <= self.capacity
 
-    def widened(self, args: Sequence[Any], earlier: Sequence[int]) -> Signature:
-        """Allows for the numbers of rows that differ from the `earlier` ones."""
-        now = count_rows(args)
-        changed = {i for i, pair in enumerate(zip(now, earlier)) if 0 < min(pair) < max(pair)}
-        varying = self.varying | changed
-        longest = max((now[index] for index in varying), default=0)
-        if longest > self.capacity:
-            return replace(self, varying=varying, capacity=1 << (longest * 9 // 8).bit_length())
-        return self if varying == self.varying else replace(self, varying=varying)
+    def widened(self, runs: Sequence[Sequence[int]]) -> Signature:
+        """Allows for the numbers of rows that differ between these runs, and for somewhat more."""
+        columns = list(zip(*runs))
+        varying = self.varying | {i for i, rows in enumerate(columns) if len(set(rows) - {0}) > 1}
+        longest = max((max(columns[index]) for index in varying), default=0)
+        capacity = max(self.capacity, 1 << (longest * 9 // 8).bit_length())
+        return replace(self, varying=varying, capacity=capacity)
 
 
 def count_rows(args: Sequence[Any]) -> list[int]:
