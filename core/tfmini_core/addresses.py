@@ -36,6 +36,11 @@ class Address(NamedTuple):
             raise ValueError(f"{text!r} is not an address: only IPv6 addresses go in brackets")
         return cls(match["ipv6"] or match["host"], int(match["port"]))
 
+    @classmethod
+    def parse_on_loopback(cls, text: str) -> Address:
+        """`parse`, where a port alone will do too."""
+        return cls.parse(f"127.0.0.1:{text}" if text.strip().isdecimal() else text)
+
 
 def _what_is_wrong(text: str) -> str:
     if "://" in text:

@@ -1,7 +1,9 @@
 """What this process may use of its machine."""
 
 import math
+import mmap
 import os
+import sys
 from pathlib import Path
 
 from tfmini_core import settings
@@ -14,6 +16,17 @@ def usable_cores() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = visible or 1
     return settings.positive_integer("TFMINI_THREADS", min(cores, _quota() or cores))
+
+
+def resident_bytes() -> int:
+    """The memory that this process has now or, where there is no /proc, the most it has had."""
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        import resource
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else peak * 1024
 
 
 def _quota() -> int | None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
 from tfmini_core.ir import Node
+from tfmini_core.meters import StepMeter
 from tfmini_core.services import Call, Cluster, SessionOptions, Signature, TaskStatus
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.session import MasterSession
@@ -24,6 +26,7 @@ class Master:
         evaluate: Evaluate,
         defaults: SessionOptions | None = None,
         computes: bool = True,
+        meter: StepMeter | None = None,
     ) -> None:
         """`task` is the worker in this process. If it `computes`, it gets the unplaced nodes."""
         self.sessions: dict[str, MasterSession] = {}
@@ -32,6 +35,7 @@ class Master:
         self._evaluate = evaluate
         self._defaults = defaults or SessionOptions()
         self._preferred = task if computes else None
+        self._run = MasterSession.run if meter is None else partial(_run_metered, meter)
         self._stopped = False
 
     def create_session(self, nodes: Sequence[Node], options: SessionOptions, call: Call) -> str:
@@ -55,9 +59,9 @@ class Master:
         state = self.sessions.get(session) or self._find(session)
         timeout = call.timeout or state.options.timeout
         if timeout is None:
-            return state.run(signature, feeds, call)
+            return self._run(state, signature, feeds, call)
         with call.cancellation.child(timeout) as cancellation:
-            return state.run(signature, feeds, Call(cancellation, report=call.report))
+            return self._run(state, signature, feeds, Call(cancellation, report=call.report))
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """Without a session, those that a new one would have."""
@@ -120,3 +124,9 @@ class Master:
                 "open a new session",
             )
         return state
+
+
+def _run_metered(
+    meter: StepMeter, state: MasterSession, signature: Signature, feeds: Sequence[Array], call: Call
+) -> list[Array]:
+    return meter.run("", call.cancellation, state.run, signature, feeds, call)

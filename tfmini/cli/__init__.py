@@ -12,6 +12,8 @@ from tfmini_core.errors import OpError
 COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "launch": "launch",
+    "status": "status",
     "cluster": "cluster",
     "master": "master",
     "worker": "worker",

@@ -26,18 +26,18 @@ _POLL_SECONDS = 0.05
 
 
 class Ports:
-    """Hands out free loopback ports, and keeps other programs off them until it is closed."""
+    """Hands out free ports, and keeps other programs off them until it is closed."""
 
     def __init__(self) -> None:
         self._held: list[socket.socket] = []
 
-    def reserve(self) -> Address:
+    def reserve(self, host: str = LOOPBACK) -> Address:
         # Linux lets a server share a port with a socket that is bound but does not listen, and
         # gives that port to no one who asks for any free one. Elsewhere we can only let go of it.
-        holder = socket.socket()
+        holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((LOOPBACK, 0))
-        address = Address(LOOPBACK, holder.getsockname()[1])
+        holder.bind((host, 0))
+        address = Address(host, holder.getsockname()[1])
         self._held.append(holder)
         if sys.platform != "linux":
             holder.close()
@@ -137,5 +137,6 @@ class LocalCluster:
 
 def describe_exit(status: int) -> str:
     if status < 0:
-        return f"was killed by {signal.Signals(-status).name}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was killed by {names.get(-status, f'signal {-status}')}"
     return f"exited with status {status}"

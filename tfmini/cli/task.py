@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from tfmini.cli.common import ADDRESS, stop_signals
-from tfmini_core import cluster_config
+from tfmini_core import cluster_config, json_logs
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.cluster_config import ClusterConfig
@@ -68,20 +68,24 @@ def task_command(role: str, summary: str) -> click.Command:
                     cluster = _with_master(cluster, job, listen)
                 index = config.task_index if index is None else index
                 task = Task(cluster, job, index, role=role, listen=listen)
+                task.start()
             except ValueError as error:
                 raise click.UsageError(str(error)) from None
-            task.start()
             if not quiet:
-                click.echo(f"{task.name} is serving at {task.address.target}", err=True)
+                _say(task.name, f"{task.name} is serving at {task.address.target}")
             _then(task.join, stop_requested.set)
             if stop_with_stdin:
                 _then(_read_all_input, stop_requested.set)
             stop_requested.wait()
             if not quiet:
-                click.echo(task.farewell(), err=True)
+                _say(task.name, task.farewell())
             task.stop()
 
     return command
+
+
+def _say(task: str, text: str) -> None:
+    click.echo(json_logs.line(task, "info", text) if json_logs.wanted() else text, err=True)
 
 
 def _read_cluster(cluster_file: Path | None, hosts: dict[str, str | None]) -> ClusterConfig:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfmini_core import dtypes
+from tfmini_core import dtypes, meters
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
@@ -41,7 +41,15 @@ def write_frame(
     new = segment if segment is not None and segment.is_new else None
     if new is not None:
         new.is_new = False
-    pipe.send([len(encoded).to_bytes(_SIZE_BYTES, "little"), encoded, *parts], new)
+    parts = [len(encoded).to_bytes(_SIZE_BYTES, "little"), encoded, *parts]
+    shared = _shared_bytes(header, values) if segment is not None else 0
+    meters.SENT.add(sum(map(len, parts)) + shared)
+    pipe.send(parts, new)
+
+
+def _shared_bytes(header: FrameHeader, values: Sequence[Value]) -> int:
+    pairs = zip(header.tensors, values)
+    return sum(value.nbytes for layout, value in pairs if layout.offset and value is not None)
 
 
 def _lay_out(
@@ -111,6 +119,7 @@ class FrameReader:
         self._keeps = keeps
         self._segments = PeerSegments()
         self._rest = memoryview(b"")
+        self._taken = 0  # of the frame that is being read
 
     def read(self) -> tuple[FrameHeader, list[Value]]:
         size = int.from_bytes(self._take(_SIZE_BYTES), "little")
@@ -125,7 +134,10 @@ class FrameReader:
         for number in header.retired_segments:
             self._segments.retire(number)
         shared = self._segments.borrow(header.segment) if header.segment else None
-        return header, [self._tensor(layout, shared) for layout in header.tensors]
+        values = [self._tensor(layout, shared) for layout in header.tensors]
+        meters.RECEIVED.add(self._taken + (0 if shared is None else _shared_bytes(header, values)))
+        self._taken = 0
+        return header, values
 
     def close(self) -> None:
         self._segments.close()
@@ -170,4 +182,5 @@ class FrameReader:
     def _next(self, limit: int) -> memoryview:
         rest = self._rest or self._pipe.receive()
         self._rest = rest[limit:]
+        self._taken += len(rest) - len(self._rest)
         return rest[:limit]

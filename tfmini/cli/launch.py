@@ -1,0 +1,156 @@
+"""`tfmini launch`."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import re
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from tfmini.launcher.job import Job
+from tfmini.launcher.kubernetes import Deployment, manifests
+from tfmini.launcher.local import launch_here
+from tfmini.launcher.pod import launch_in_pod
+from tfmini.launcher.slurm import launch_under_srun
+from tfmini_core.addresses import Address
+
+_HERE = "a launch on this machine"
+_SITES = ("ray", "slurm", "kubernetes", "in_pod")
+# The options that only some sites can honour, and which those are.
+_HONOURED_BY = {
+    "workers": (_HERE, "ray", "slurm", "kubernetes"),
+    "ps": (_HERE, "ray", "slurm", "kubernetes"),
+    "max_restarts": (_HERE, "ray", "slurm", "kubernetes"),
+    "port": ("slurm", "kubernetes"),
+    "name": ("kubernetes",),
+    "image": ("kubernetes",),
+    "memory": ("kubernetes",),
+    "storage": ("kubernetes",),
+}
+_METRICS = click.types.FuncParamType(Address.parse_on_loopback)
+
+
+@click.command(context_settings={"allow_interspersed_args": False, "show_default": True})
+@click.option("--workers", type=click.IntRange(min=1), default=2, help="How many workers.")
+@click.option("--ps", type=click.IntRange(min=0), default=1, help="How many parameter servers.")
+@click.option(
+    "--classic-flags",
+    is_flag=True,
+    help="Also pass --job_name, --task_index, --ps_hosts and --worker_hosts.",
+)
+@click.option(
+    "--max-restarts",
+    type=click.IntRange(min=0),
+    default=3,
+    help="How often each task may crash and be started again.",
+)
+@click.option(
+    "--cpus",
+    type=click.FloatRange(min=0.001, max=1e6),
+    help="Cores for each task. By default they share this machine's, or get one on a cluster.",
+)
+@click.option(
+    "--metrics",
+    type=_METRICS,
+    metavar="[HOST:]PORT",
+    help="Serve Prometheus metrics, on loopback by default. A machine's tasks count up from PORT.",
+)
+@click.option(
+    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Of all output."
+)
+@click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
+@click.option("--slurm", is_flag=True, help="Under srun: be one task for each of its tasks.")
+@click.option("--kubernetes", is_flag=True, help="Run nothing, and print manifests for kubectl.")
+@click.option("--in-pod", is_flag=True, help="In a pod of those manifests or a TFJob: be its task.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Slurm, Kubernetes: the tasks' port.")
+@click.option("--image", help="Kubernetes: an image with tfmini and SCRIPT in it.")
+@click.option("--name", help="Kubernetes: the objects' name. By default, the script's.")
+@click.option("--memory", default="2Gi", help="Kubernetes: memory for each task.")
+@click.option("--storage", default="10Gi", help="Kubernetes: the size of /checkpoints.")
+@click.argument("script")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
+@click.pass_context
+def launch(
+    context: click.Context,
+    script: str,
+    arguments: tuple[str, ...],
+    workers: int,
+    ps: int,
+    classic_flags: bool,
+    max_restarts: int,
+    cpus: float | None,
+    metrics: Address | None,
+    log_format: str,
+    **_: object,
+) -> None:
+    """Run a training script as every task of a cluster.
+
+    Each copy of SCRIPT finds the cluster and its own place in TF_CONFIG. A task that crashes is
+    started again, and the ps are stopped when the workers have finished. The exit status is that
+    of the failure which ended the job, if one did. All that follows SCRIPT is passed to it.
+    """
+    site = _choose_site(context)
+    job = Job(
+        script,
+        arguments,
+        workers,
+        ps,
+        classic_flags,
+        max_restarts,
+        cpus,
+        metrics,
+        log_format == "json",
+    )
+    try:
+        if site == "kubernetes":
+            _print_manifests(job, context)
+        else:
+            job.check()
+            context.exit(_run(job, site, context))
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _choose_site(context: click.Context) -> str:
+    site, *others = [site for site in _SITES if _is_given(context, site)] or [_HERE]
+    if others:
+        raise click.UsageError(f"give either {_flag(site)} or {_flag(others[0])}, not both")
+    for option, sites in _HONOURED_BY.items():
+        if _is_given(context, option) and site not in sites:
+            raise click.UsageError(f"{_flag(option)} has no meaning for {_flag(site)}")
+    return site
+
+
+def _is_given(context: click.Context, option: str) -> bool:
+    return context.get_parameter_source(option) is not ParameterSource.DEFAULT
+
+
+def _flag(option: str) -> str:
+    return option if option == _HERE else "--" + option.replace("_", "-")
+
+
+def _run(job: Job, site: str, context: click.Context) -> int:
+    if site == "ray":
+        if importlib.util.find_spec("ray") is None:
+            raise click.ClickException('--ray needs Ray: run pip install ".[ray]" in a clone')
+        from tfmini.launcher.ray_cluster import launch_on_ray
+
+        return launch_on_ray(job, context.params["ray"])
+    if site == "slurm":
+        workers = job.workers if _is_given(context, "workers") else None
+        return launch_under_srun(job, workers, context.params["port"])
+    return launch_in_pod(job) if site == "in_pod" else launch_here(job)
+
+
+def _print_manifests(job: Job, context: click.Context) -> None:
+    options = context.params
+    if not options["image"]:
+        raise ValueError(f"--kubernetes needs --image: one that has tfmini and {job.script}")
+    name = options["name"] or re.sub("[^a-z0-9]+", "-", Path(job.script).stem.lower()).strip("-")
+    deployment = Deployment(
+        name, options["image"], options["port"] or 2222, options["memory"], options["storage"]
+    )
+    click.echo(json.dumps(manifests(job, deployment), indent=2))

@@ -1,0 +1,75 @@
+"""Runs tasks as processes on this machine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from queue import SimpleQueue
+
+from tfmini.cli.processes import Ports
+from tfmini.launcher.credentials import job_credentials
+from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
+from tfmini.launcher.output import Output
+from tfmini.launcher.policy import Ended
+from tfmini.launcher.process import TaskProcess
+from tfmini.launcher.supervisor import Events, Supervisor
+from tfmini_core.cluster import ClusterSpec
+from tfmini_core.host import usable_cores
+
+
+class ThisMachine:
+    """Runs the tasks that `settings` has an environment for."""
+
+    def __init__(
+        self,
+        job: Job,
+        cluster: ClusterSpec,
+        settings: Mapping[TaskId, Mapping[str, str]],
+        output: Output,
+    ) -> None:
+        self.events: Events = SimpleQueue()
+        self._job = job
+        self._cluster = cluster
+        self._settings = settings
+        self._output = output
+        self._processes: dict[TaskId, TaskProcess] = {}
+
+    @property
+    def tasks(self) -> Sequence[TaskId]:
+        return list(self._settings)
+
+    def start(self, task: TaskId) -> None:
+        began = time.monotonic()
+        process = self._processes[task] = TaskProcess(
+            self._job.command(task, self._cluster),
+            self._settings[task],
+            partial(self._output.relay, task),
+            lambda status: self.events.put(Ended(task, status, time.monotonic() - began)),
+        )
+        self._output.say(f"{task} has {self._cluster.task_address(*task)}, pid {process.pid}")
+
+    def send_signal(self, task: TaskId, number: int) -> None:
+        self._processes[task].send_signal(number)
+
+
+def share_cores(cores: int, tasks: Sequence[TaskId]) -> dict[TaskId, int]:
+    """At least one each, and evenly. What is left over goes to workers before ps."""
+    each, spare = divmod(max(cores, len(tasks)), len(tasks))
+    workers_first = sorted(tasks, key=lambda task: task.is_ps)
+    return {task: each + (rank < spare) for rank, task in enumerate(workers_first)}
+
+
+def launch_here(job: Job) -> int:
+    # The ports stay reserved throughout, so that a crashed task finds its own still free.
+    with closing(Ports()) as ports, job_credentials() as credentials:
+        addresses = {task: ports.reserve() for task in job.tasks}
+        cluster, cores = cluster_of(addresses), share_cores(usable_cores(), job.tasks)
+        settings = {
+            task: job.environment(task, cluster, cores[task], place) | credentials.settings
+            for place, task in enumerate(job.tasks)
+        }
+        output = Output(job)
+        output.say(f"to watch the job: {credentials.status_command(addresses[CHIEF])}")
+        return Supervisor(job, ThisMachine(job, cluster, settings, output), output).run()

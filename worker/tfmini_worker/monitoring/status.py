@@ -1,0 +1,101 @@
+"""Answers StatusService, from the task's meters and variables."""
+
+from __future__ import annotations
+
+import math
+import os
+from concurrent.futures import Future
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tfmini_core import meters, threads
+from tfmini_core.cluster import Resolver
+from tfmini_core.errors import OpError
+from tfmini_core.host import resident_bytes
+from tfmini_core.proto import status_pb2 as pb
+from tfmini_core.rpc.serving import Exchange, Service
+from tfmini_core.rpc.status import SERVICE, describe_task
+from tfmini_worker.service import Worker
+from tfmini_worker.variable import Variable
+
+MOST_PEER_SECONDS = 60.0
+
+
+class StatusServicer:
+    def __init__(self, worker: Worker, meter: meters.StepMeter, resolver: Resolver) -> None:
+        self.task = worker.task
+        self.meter = meter
+        self._worker = worker
+        self._resolver = resolver
+
+    def service(self) -> Service:
+        return Service(SERVICE, {"Describe": self.describe})
+
+    def counting_parts(self, worker_service: Service) -> Service:
+        """The same service, which also meters the parts that other masters have it run."""
+        run_graph = worker_service.handlers["RunGraph"]
+
+        def metered(request: Message, exchange: Exchange) -> Message | Future[Any]:
+            cancellation = exchange.call.cancellation
+            driver = exchange.caller or "a client"
+            return self.meter.run(driver, cancellation, run_graph, request, exchange)
+
+        return worker_service._replace(handlers={**worker_service.handlers, "RunGraph": metered})
+
+    def describe(self, request: pb.DescribeRequest, _: Exchange) -> pb.DescribeResponse:
+        if not request.whole_cluster:
+            return pb.DescribeResponse(tasks=[self.description()])
+        asked = request.peer_timeout_seconds
+        timeout = asked if 0 < asked < MOST_PEER_SECONDS else MOST_PEER_SECONDS
+        answers = [threads.submit(self._ask, task, timeout) for task in self._resolver.tasks()]
+        return pb.DescribeResponse(tasks=[answer.result() for answer in answers])
+
+    def description(self) -> pb.TaskDescription:
+        """Takes no lock that a step holds for long, so a stuck task still answers."""
+        return pb.TaskDescription(
+            task=self.task,
+            address=str(self._resolver.address(self.task)),
+            pid=os.getpid(),
+            uptime_seconds=self.meter.uptime,
+            memory_bytes=resident_bytes(),
+            variables=self._variables(),
+            steps=self.meter.finished,
+            failed_steps=self.meter.failed,
+            steps_per_second=self.meter.rate(),
+            running=[pb.RunningStep(**step._asdict()) for step in self.meter.running()],
+            messages_sent=meters.SENT.messages,
+            bytes_sent=meters.SENT.bytes,
+            messages_received=meters.RECEIVED.messages,
+            bytes_received=meters.RECEIVED.bytes,
+        )
+
+    def _variables(self) -> list[pb.HeldVariable]:
+        owners = {self._worker.shared}  # and each session that keeps its state apart
+        owners.update(session.shared for session in list(self._worker.sessions.values()))
+        held = [
+            pb.HeldVariable(
+                name=variable.name,
+                dtype=variable.dtype.name,
+                shape=shape,
+                bytes=math.prod(shape) * variable.dtype.size,
+            )
+            for owner in owners
+            for variable in owner.of_kind(Variable)
+            if (shape := variable.shape) is not None
+        ]
+        return sorted(held, key=lambda variable: variable.name)
+
+    def _ask(self, task: str, timeout: float) -> pb.TaskDescription:
+        if task == self.task:
+            return self.description()
+        address = self._resolver.address(task)
+        try:
+            found = describe_task(address, timeout)
+        except OpError as error:
+            cause = error.message.removeprefix(f"cannot reach {address}: ")
+        else:
+            if found.task == task:
+                return found
+            cause = f"the process there is {found.task}"
+        return pb.TaskDescription(task=task, address=str(address), error=cause)
