@@ -28,19 +28,24 @@ def measure(command, env):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare(case, args):
+def compare(case, args, env=None):
+    """Prints one line, and returns the figures in it. `env` is for tfmini's side."""
+    env = env or {}
     workload, _, mode = case.partition(":")
     common = [workload, "--mode", mode or "local", "--seconds", str(args.seconds)]
-    sides = {"tfmini": ([sys.executable, args.script, "tfmini", *common], {})}
+    sides = {"tfmini": ([sys.executable, args.script, "tfmini", *common], env)}
     for name in args.settings.split(","):
-        env, flags = SETTINGS[name]
-        sides[name] = ([args.tensorflow_python, args.script, "tensorflow", *common, *flags], env)
+        variables, flags = SETTINGS[name]
+        sides[name] = (
+            [args.tensorflow_python, args.script, "tensorflow", *common, *flags],
+            variables,
+        )
     rounds = [{name: measure(*side) for name, side in sides.items()} for _ in range(args.rounds)]
     best = {name: min((r[name] for r in rounds), key=lambda r: r["step_s"]) for name in sides}
     ours = best.pop("tfmini")
     setting, theirs = min(best.items(), key=lambda item: item[1]["step_s"])
     # The loss is taken early, maybe before the plan turns hot, so take it on compiled code as well.
-    compiled = measure([*sides["tfmini"][0], "--seconds", "0.1"], {"TFMINI_JIT": "1"})
+    compiled = measure([*sides["tfmini"][0], "--seconds", "0.1"], env | {"TFMINI_JIT": "1"})
     loss = max(
         ours["loss"], compiled["loss"], key=lambda x: (math.isnan(x), abs(x - theirs["loss"]))
     )
@@ -52,23 +57,28 @@ def compare(case, args):
         + ("" if same else f"; LOSS DIFFERS: {loss:.6f} against {theirs['loss']:.6f}"),
         flush=True,
     )
-    return same and ratio >= args.at_least
+    return {"ratio": ratio, "same_loss": same, "ours": ours, "theirs": theirs, "setting": setting}
 
 
-def main():
+def make_parser():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("cases", nargs="+", metavar="WORKLOAD[:MODE]")
     parser.add_argument("--tensorflow-python", default=sys.executable)
     parser.add_argument("--settings", default=",".join(SETTINGS))
-    parser.add_argument("--script", default=str(Path(__file__).with_name("workloads.py")))
+    parser.add_argument("--script", default=str(Path(__file__).with_name("more_workloads.py")))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2)
+    return parser
+
+
+def main():
+    parser = make_parser()
+    parser.add_argument("cases", nargs="+", metavar="WORKLOAD[:MODE]")
     parser.add_argument("--at-least", type=float, default=0, help="exit 1 below this ratio")
     args = parser.parse_args()
-    held = [compare(case, args) for case in args.cases]
-    sys.exit(0 if all(held) else 1)
+    results = [compare(case, args) for case in args.cases]
+    sys.exit(0 if all(r["same_loss"] and r["ratio"] >= args.at_least for r in results) else 1)
 
 
 if __name__ == "__main__":

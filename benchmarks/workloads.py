@@ -166,7 +166,7 @@ def time_steps(session, loss, train, feeds, seconds):
 
     checked = [step() for _ in range(CHECKED_STEPS)][-1]
     keep_stepping()
-    first, slowest = times[0], max(times)
+    first, slowest, early = times[0], max(times), list(times)
     times.clear()
     keep_stepping()
     return {

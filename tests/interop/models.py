@@ -8,6 +8,7 @@ TensorFlow's for good once chosen.
 
 import json
 import os
+import random
 import sys
 from functools import partial
 
@@ -154,8 +155,10 @@ def dataset_tfrecord():
 def plain(build, optimizer="GradientDescent"):
     def train(target, config):
         loss = build()
+        updater = OPTIMIZERS[optimizer]()
+        gradients = updater.compute_gradients(loss, gate_gradients=updater.GATE_GRAPH)
         with tf.control_dependencies([loss, *tf.get_collection(tf.GraphKeys.UPDATE_OPS)]):
-            step = OPTIMIZERS[optimizer]().minimize(loss, gate_gradients=2)
+            step = updater.apply_gradients(gradients)
         with tf.Session(target, config=config) as session:
             session.run([tf.global_variables_initializer(), tf.tables_initializer()])
             return [session.run([loss, step])[0] for _ in range(STEPS)]
@@ -244,7 +247,7 @@ def losses(train, target):
     config.graph_options.rewrite_options.disable_meta_optimizer = not target  # only for speed
     placer = tf.train.replica_device_setter(ps_tasks=2, worker_device="/job:worker")
     with tf.Graph().as_default(), tf.device(placer if target else None):
-        tf.keras.utils.set_random_seed(1)
+        random.seed(1)  # which is where the layers take their seeds from
         tf.set_random_seed(1)
         try:
             return [float(loss) for loss in train(target, config)]

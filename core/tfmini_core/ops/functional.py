@@ -44,7 +44,9 @@ _LIST_OPS = {
     "TensorListGetItem": f"{_LIST}, index: int32, element_shape: int32 -> item: element_dtype",
     "TensorListStack": f"{_LIST}, element_shape: int32 -> tensor: element_dtype",
     "TensorListGather": f"{_LIST}, indices: int32, element_shape: int32 -> values: element_dtype",
-    "TensorListScatterIntoExistingList": f"{_LIST}, tensor: element_dtype, indices: int32 -> {_RESULT}",
+    "TensorListScatterIntoExistingList": (
+        f"{_LIST}, tensor: element_dtype, indices: int32 -> {_RESULT}"
+    ),
 }
 for _name, _signature in _LIST_OPS.items():
     define(_name, _signature, unknown_shape, {"element_dtype": DType})

@@ -1,4 +1,4 @@
-"""TensorFlow's resource variables. The master rewrites each of these ops into its reference form."""
+"""TensorFlow's resource variables. The master rewrites each op into its reference form."""
 
 from tfmini_core import dtypes
 from tfmini_core.attrs import Attr

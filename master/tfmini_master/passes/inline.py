@@ -105,7 +105,7 @@ class _Inliner:
 
         for node in function:
             if node.op != "_Arg":
-                # A node that uses only what was captured would otherwise run when the rest does not.
+                # A node that uses only what was captured must not run when the rest does not.
                 is_root = all(ref.node in bound for ref in node.inputs)
                 self.add(
                     node._replace(

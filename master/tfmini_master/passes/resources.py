@@ -1,4 +1,4 @@
-"""Rewrites TensorFlow's resource variables as reference variables, whose reads are values here too."""
+"""Rewrites TensorFlow's resource variables as reference variables, which read the same way here."""
 
 from __future__ import annotations
 

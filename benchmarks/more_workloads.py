@@ -1,0 +1,101 @@
+"""Models of other kinds than those of workloads.py, to keep the tuning general.
+
+python more_workloads.py tfmini attention
+"""
+
+import numpy as np
+import workloads
+
+
+def attention(tf, m):
+    """Two transformer blocks: batched products, transposes, softmax and layer normalization."""
+    batch, steps, width, heads = 16, 48, 96, 4
+
+    def normalized(x):
+        mean, variance = tf.nn.moments(x, [1], keep_dims=True)
+        return (x - mean) * tf.rsqrt(variance + 1e-5)
+
+    def by_head(x):
+        return tf.transpose(tf.reshape(x, [-1, steps, heads, width // heads]), [0, 2, 1, 3])
+
+    x = tf.reshape(m.floats(batch, steps, width), [-1, width])
+    for _ in range(2):
+        q, k, v = map(by_head, tf.split(m.dense(x, width, 3 * width), 3, axis=1))
+        scores = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * (width // heads) ** -0.5)
+        mixed = tf.reshape(tf.transpose(tf.matmul(scores, v), [0, 2, 1, 3]), [-1, width])
+        x = normalized(x + m.dense(mixed, width, width))
+        x = normalized(x + m.dense(tf.nn.relu(m.dense(x, width, 2 * width)), 2 * width, width))
+    pooled = tf.reduce_mean(tf.reshape(x, [-1, steps, width]), axis=1)
+    loss = m.classify(m.dense(pooled, width, 7), batch, 7)
+    return loss, tf.train.AdamOptimizer(1e-3).minimize(loss)
+
+
+def resnet(tf, m):
+    """Strided 3x3 and 1x1 convolutions, with batch normalization and skip connections."""
+
+    def unit(x, size, inputs, outputs, stride):
+        x = tf.nn.conv2d(x, m.weights(size, size, inputs, outputs), [1, stride, stride, 1], "SAME")
+        scale, offset = tf.Variable(np.ones(outputs, np.float32)), m.weights(outputs, scale=0)
+        return tf.nn.fused_batch_norm(x, scale, offset)[0]
+
+    x = tf.nn.relu(unit(m.floats(24, 32, 32, 3), 3, 3, 16, 1))
+    for inputs, outputs in [(16, 24), (24, 48)]:
+        inner = unit(tf.nn.relu(unit(x, 3, inputs, outputs, 2)), 3, outputs, outputs, 1)
+        x = tf.nn.relu(inner + unit(x, 1, inputs, outputs, 2))
+    loss = m.classify(m.dense(tf.reduce_mean(x, [1, 2]), 48, 10), 24, 10)
+    return loss, tf.train.MomentumOptimizer(1e-2, 0.9).minimize(loss)
+
+
+def gru_scan(tf, m):
+    """A recurrence as a loop, with look-ups before it."""
+    batch, steps, units = 24, 35, 96
+    gates, candidate = m.weights(40 + units, 2 * units), m.weights(40 + units, units)
+
+    def step(h, x):
+        reset, update = tf.split(tf.sigmoid(tf.matmul(tf.concat([x, h], 1), gates)), 2, axis=1)
+        return update * h + (1 - update) * tf.tanh(
+            tf.matmul(tf.concat([x, reset * h], 1), candidate)
+        )
+
+    words = tf.nn.embedding_lookup(m.weights(5000, 40, scale=0.5), m.ints(5000, batch, steps))
+    states = tf.scan(step, tf.transpose(words, [1, 0, 2]), tf.zeros([tf.shape(words)[0], units]))
+    loss = m.classify(m.dense(tf.reduce_mean(states, axis=0), units, 5), batch, 5)
+    return loss, tf.train.AdagradOptimizer(0.05).minimize(loss)
+
+
+def vae(tf, m):
+    """Small layers with many elementwise ops between them."""
+    x, noise = tf.sigmoid(m.floats(100, 400)), m.floats(100, 20)
+    mean, log_variance = tf.split(m.dense(tf.nn.softplus(m.dense(x, 400, 200)), 200, 40), 2, axis=1)
+    logits = m.dense(tf.nn.elu(m.dense(mean + tf.exp(log_variance / 2) * noise, 20, 200)), 200, 400)
+    error = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(labels=x, logits=logits), axis=1)
+    divergence = tf.reduce_sum(tf.square(mean) + tf.exp(log_variance) - log_variance - 1, axis=1)
+    loss = tf.reduce_mean(error + divergence / 2)
+    optimizer = tf.train.AdamOptimizer(1e-3)
+    gradients, variables = zip(*optimizer.compute_gradients(loss))
+    return loss, optimizer.apply_gradients(
+        zip(tf.clip_by_global_norm(gradients, 5.0)[0], variables)
+    )
+
+
+def word2vec(tf, m):
+    """Negative sampling: nearly all of it is look-ups and sparse updates."""
+    words, width = 50_000, 100
+    centres = tf.nn.embedding_lookup(m.weights(words, width, scale=0.1), m.ints(words, 256, 1))
+    others = tf.nn.embedding_lookup(m.weights(words, width, scale=0.1), m.ints(words, 256, 6))
+    signs = np.array([1, -1, -1, -1, -1, -1], np.float32)
+    loss = tf.reduce_mean(tf.nn.softplus(-signs * tf.reduce_sum(centres * others, axis=2)))
+    with tf.control_dependencies([loss]):
+        return loss, tf.train.GradientDescentOptimizer(1.0).minimize(loss)
+
+
+def wide_deep_10m(tf, m):
+    return workloads.wide_deep(tf, m, rows=10_000_000)
+
+
+WORKLOADS = workloads.WORKLOADS | {
+    build.__name__: build for build in (attention, resnet, gru_scan, vae, word2vec, wide_deep_10m)
+}
+
+if __name__ == "__main__":
+    workloads.main(WORKLOADS)

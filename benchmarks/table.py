@@ -1,0 +1,103 @@
+"""Times every case beside TensorFlow, and prints the table of docs/performance.md.
+
+    python table.py [--rounds 3] [--seconds 2] [--chart docs/images/speed.png] [CASE ...]
+
+TensorFlow's servers listen on every interface, so run this under scripts/loopback-only.
+"""
+
+import platform
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import compare
+
+from tfmini_core.host import usable_cores
+
+GRPC_ONLY = " over gRPC"
+TARGETS = {
+    "linear": 10,
+    "mlp": 1.5,
+    "cnn": 1.1,
+    "lstm": 2,
+    "wide_deep": 2,
+    "linear:ps": 1.5,
+    "linear:remote": 1.5,
+    "mlp:ps": 2,
+    "wide_deep:ps": 2,
+    "transfer:ps": 3,
+    f"mlp:ps{GRPC_ONLY}": 1,
+    f"transfer:ps{GRPC_ONLY}": 1,
+    **dict.fromkeys(["attention", "resnet", "gru_scan", "vae", "word2vec"], 1),
+}
+
+
+def describe_machine():
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    packages = ("tensorflow-cpu", "numpy", "llvmlite", "grpcio")
+    return (
+        f"{model[1] if model else platform.machine()}, {usable_cores()} cores; "
+        f"Python {platform.python_version()}, "
+        + ", ".join(f"{name} {version(name)}" for name in packages)
+    )
+
+
+def row(case, result):
+    ours, theirs = result["ours"], result["theirs"]
+    cells = [
+        re.sub(r"^(\S+)", r"`\1`", case),
+        f"{result['ratio']:.2f}x" + ("" if result["same_loss"] else ", LOSS DIFFERS"),
+        f"{TARGETS.get(case, 1)}x",
+        f"{ours['step_s'] * 1e3:.3g} ms",
+        f"{theirs['step_s'] * 1e3:.3g} ms ({result['setting']})",
+        f"{ours['peak_mb']} / {theirs['peak_mb']} MB",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def draw(results, path):
+    import matplotlib.pyplot as plt
+
+    cases = list(results)[::-1]
+    figure, axes = plt.subplots(figsize=(7, 0.3 * len(cases) + 1), layout="constrained")
+    bars = axes.barh(cases, [results[case]["ratio"] - 1 for case in cases], left=1, color="#3b6fb6")
+    axes.bar_label(bars, [f"{results[case]['ratio']:.1f}x" for case in cases], padding=12)
+    axes.plot(
+        [TARGETS.get(case, 1) for case in cases],
+        cases,
+        "|",
+        color="#d9822b",
+        mew=2,
+        ms=13,
+        label="target",
+    )
+    axes.set(xscale="log", xlabel="steps a second, as a multiple of TensorFlow's best setting")
+    axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = compare.make_parser()
+    parser.description = __doc__
+    parser.add_argument("cases", nargs="*", metavar="CASE", default=list(TARGETS))
+    parser.add_argument("--chart", help="also draw the ratios in this file (needs matplotlib)")
+    args = parser.parse_args()
+    results = {}
+    for case in args.cases:
+        env = {"TFMINI_SHARED_MEMORY": "0"} if case.endswith(GRPC_ONLY) else {}
+        results[case] = compare.compare(case.removesuffix(GRPC_ONLY), args, env)
+    print(f"\n{describe_machine()}\n")
+    print("| Case | Speed | Target | tfmini | TensorFlow | Peak memory, ours / theirs |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    print("\n".join(row(case, result) for case, result in results.items()))
+    if args.chart:
+        draw(results, args.chart)
+    sys.exit(0 if all(result["same_loss"] for result in results.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()
