@@ -174,6 +174,7 @@ def time_steps(session, loss, train, feeds, seconds):
         "first_s": first,
         "slowest_s": slowest,
         "loss": checked,
+        "steps_per_s": (len(early) + len(times)) / sum(early + times),  # compilation included
     }
 
 
