@@ -1,8 +1,11 @@
 """Tasks and clients that die, freeze, restart or give up."""
 
+import select
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +13,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import wait_until
+from tfmini_core.addresses import Address
 
 PS, OTHER_WORKER = "/job:ps/replica:0/task:0", "/job:worker/replica:0/task:1"
 
@@ -157,6 +161,40 @@ def test_a_frozen_ps_is_noticed_and_holds_up_no_timeout_or_close(start_cluster):
         assert time.monotonic() - frozen_at < 10
         cluster.thaw("ps")
         assert session.run(count) == 0
+
+
+def relay(listener, address, cut):
+    """Forwards one connection until `cut` is set, and then keeps it open and silent."""
+    near, far = listener.accept()[0], socket.create_connection(address)
+    while not cut.is_set():
+        for source in select.select([near, far], [], [], 0.05)[0]:
+            (far if source is near else near).sendall(source.recv(1 << 16))
+    return near, far
+
+
+def test_a_cut_off_task_is_noticed_and_found_again_at_another_address(start_servers, monkeypatch):
+    monkeypatch.setenv("TFMINI_SHARED_MEMORY", "0")
+    cluster, model, cut = start_servers(worker=2, ps=1), Model(), threading.Event()
+    resolver = cluster.task("worker").resolver
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        ThreadPoolExecutor() as pool,
+        tf.Session(cluster.target()) as session,
+    ):
+        listener.settimeout(60)
+        resolver.move(PS, Address(*listener.getsockname()))
+        relayed = pool.submit(relay, listener, cluster.address("ps"), cut)
+        try:
+            session.run(model.count.initializer)
+            assert session.run(model.step) == 1
+        finally:
+            cut.set()
+        near, far = relayed.result()
+        with near, far:
+            with pytest.raises(tf.errors.UnavailableError, match=PS):
+                session.run(model.step, options=tf.RunOptions(timeout_in_ms=10_000))
+            resolver.move(PS, cluster.address("ps"))
+            assert session.run(model.step) == 2
 
 
 def test_a_dropped_connection_fails_the_step_once_and_loses_no_state(start_servers):

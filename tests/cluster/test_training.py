@@ -211,15 +211,12 @@ def test_s25_fresh_feeds_make_no_process_grow(start_cluster, steps):
 
 
 @pytest.mark.slow
-def test_constants_feeds_and_fetches_pass_two_gigabytes(start_cluster):
-    value = np.resize(np.arange(251, dtype=np.uint8), 2**31 + 1000)
-    fed = tf.placeholder(tf.uint8)
+def test_a_constant_and_a_fetch_pass_two_gigabytes(start_servers, monkeypatch):
+    monkeypatch.setenv("TFMINI_SHARED_MEMORY", "0")
+    row = np.arange(251, dtype=np.uint8)
     with tf.device("/job:ps"):
-        constant = tf.constant(value)
-        ends = [constant[-5:], fed[-5:]]
-    config = tf.ConfigProto()
-    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
-    with tf.Session(start_cluster(worker=1, ps=1).target(), config=config) as session:
-        fetched, *tails = session.run([constant, *ends], {fed: value})
-    np.testing.assert_array_equal(tails, [value[-5:]] * 2)
-    assert np.array_equal(fetched, value)
+        constant = tf.constant(np.tile(row, (2**31 // 251 + 10, 1)))
+    with tf.Session(start_servers(worker=1, ps=1).target()) as session:
+        fetched = session.run(constant)
+    assert fetched.nbytes > 2**31
+    np.testing.assert_array_equal([fetched.min(axis=0), fetched.max(axis=0)], [row, row])

@@ -25,6 +25,7 @@ from tfmini_core.dtypes import Array
 
 ALIGNMENT = 64  # and so where the first tensor starts, after the flag
 MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket
+MAX_SEGMENT_BYTES = 1 << 30  # and past this too, or a huge tensor would be in memory once more
 RETIRE_SECONDS = 10.0
 
 _LENT, _FREE = 0, 1
@@ -81,7 +82,7 @@ class SegmentPool:
                     segment.memory[0] = _LENT
                     segment.used_lately = True
                     return segment
-            if len(self._segments) >= MAX_SEGMENTS:
+            if len(self._segments) >= MAX_SEGMENTS or size > MAX_SEGMENT_BYTES:
                 return None
         try:
             segment = Segment(next(self._numbers), _size_class(size))
