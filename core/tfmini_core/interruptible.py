@@ -15,8 +15,8 @@ T = TypeVar("T")
 
 class Condition(threading.Condition):
     # These hand `with` the lock's own methods, and run no Python code on the way.
-    __enter__ = property(attrgetter("_lock.__enter__"))  # type: ignore[assignment]
-    __exit__ = property(attrgetter("_lock.__exit__"))  # type: ignore[assignment]
+    __enter__ = property(attrgetter("_lock.__enter__"))
+    __exit__ = property(attrgetter("_lock.__exit__"))
 
 
 class Promise(Future[T]):
