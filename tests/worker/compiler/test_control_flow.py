@@ -9,6 +9,7 @@ import tfmini as tf
 from tests.support.compiled import compare, native_calls
 from tests.support.differential import ints, rand
 from tests.support.runtime import open_session
+from tfmini_worker.compiler.lowerings import loops
 
 
 @pytest.mark.parametrize("flag", [False, True])
@@ -53,6 +54,16 @@ def test_a_scan_and_its_gradient_are_one_call():
         return loss, tf.gradients(loss, xs), tf.train.GradientDescentOptimizer(0.01).minimize(loss)
 
     assert len(compare(build, rand(7, 3, 4), runs=2)) == 1
+
+
+def test_a_scan_too_long_to_unroll_has_its_body_compiled(monkeypatch):
+    monkeypatch.setattr(loops, "_MOST_ROUNDS", 4)
+
+    def build(xs):
+        states = tf.scan(lambda h, x: tf.tanh(h * 0.5 + x), xs)
+        return states, tf.gradients(states * states, xs)
+
+    assert len(compare(build, rand(9, 3))) > 2 * 8
 
 
 def test_a_fed_bound_is_specialised_on():

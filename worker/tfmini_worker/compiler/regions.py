@@ -22,21 +22,8 @@ from tfmini_worker.executor.program import MAY_GIVE_DEAD
 MOST_NODES = 4000
 
 # A region of these alone would save nothing.
-_FREE = frozenset(
-    [
-        "Identity",
-        "IdentityN",
-        "StopGradient",
-        "NoOp",
-        "Reshape",
-        "ExpandDims",
-        "Squeeze",
-        "Shape",
-        "_Read",
-        "Switch",
-        "Merge",
-    ]
-)
+_FREE = {"Identity", "IdentityN", "StopGradient", "NoOp", "_Read", "Switch", "Merge"}
+_FREE |= {"Reshape", "ExpandDims", "Squeeze", "Shape"}
 
 
 class _Place(NamedTuple):

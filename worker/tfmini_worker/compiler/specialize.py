@@ -26,22 +26,8 @@ from tfmini_worker.registry import bind_kernel
 _MOST_FOLDED = 2048  # elements; beyond this a loop is quicker than a constant is to read
 _MOST_KEYED = 8  # elements of a value that code is specialised on
 # Ops that only carry a needed value. Code is specialised on what they were given instead.
-_CARRIERS = frozenset(
-    [
-        "Identity",
-        "StopGradient",
-        "PlaceholderWithDefault",
-        "LogicalNot",
-        "Pack",
-        "Unpack",
-        "ConcatV2",
-        "Reshape",
-        "StridedSlice",
-        "Slice",
-        "Squeeze",
-        "ExpandDims",
-    ]
-)
+_CARRIERS = {"Identity", "StopGradient", "PlaceholderWithDefault", "LogicalNot", "Pack", "Unpack"}
+_CARRIERS |= {"ConcatV2", "Reshape", "StridedSlice", "Slice", "Squeeze", "ExpandDims"}
 
 
 class Doomed(Exception):
@@ -99,7 +85,7 @@ class Walk:
         self._t.node = node.name
         shapes: list[Shape] = [None]
         try:
-            _check_types(node, inputs)
+            _check_types(self._t, node, inputs)
             shapes = _infer_shapes(node, inputs)
             outputs = _fold(self._t, node, inputs, shapes) or _lower(self._t, node, inputs, shapes)
         except Unknown as unknown:
@@ -162,11 +148,14 @@ def _sizes(shape: Shape) -> tuple[int, ...] | None:
     return tuple(size for size in shape if size is not None)
 
 
-def _check_types(node: Node, inputs: Sequence[Any]) -> None:
+def _check_types(t: Trace, node: Node, inputs: Sequence[Any]) -> None:
     """Generated code trusts the types, so a graph that lies about them is not compiled."""
-    if not can_lower(node):
-        raise Refusal("the compiler has no lowering for it")
-    wanted = node.schema.input_dtypes(node.attrs)
+    key = ("types", id(node))  # a node of a loop comes by once a round
+    if key not in t.memo:
+        if not can_lower(node):
+            raise Refusal("the compiler has no lowering for it")
+        t.memo[key] = node.schema.input_dtypes(node.attrs)
+    wanted = t.memo[key]
     if len(wanted) != len(inputs):
         raise Refusal("it has the wrong number of inputs")
     for value, dtype in zip(inputs, wanted):

@@ -7,6 +7,7 @@ loop stays in the executor, which compiles its body by itself.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,9 +29,9 @@ from tfmini_worker.environment import DEAD
 from tfmini_worker.kernels import tensor_arrays as reference
 from tfmini_worker.kernels.tensor_arrays import Stack, TensorArray
 
-_MOST_ROUNDS = 1024
+_MOST_ROUNDS = 2048
 _MOST_PLAIN_ROUNDS = 32  # a loop that holds no handle can instead be repeated natively
-_MOST_NODES = 60_000  # unrolled, in one region
+_MOST_NODES = 100_000  # unrolled, in one region
 
 
 def _has_lowerings(loop: Node) -> bool:
@@ -42,6 +43,9 @@ def _has_lowerings(loop: Node) -> bool:
 def loop(t: Trace, variables: list[Any], captured: list[Any], *, cond: Graph, body: Graph) -> Any:
     inputs = variables + captured
     is_plain = all(isinstance(x, Tensor) for x in inputs)
+    nodes = _working_nodes(cond) + _working_nodes(body)
+    if t.memo.get("unrolled", 0) + _likely_cost(inputs, nodes) > _MOST_NODES:
+        raise Refusal("it is too long to unroll")
     for _ in range((_MOST_PLAIN_ROUNDS if is_plain else _MOST_ROUNDS) + 1):
         (predicate,) = _inline(t, cond, variables + captured)
         if not isinstance(predicate, Tensor) or predicate.shape:
@@ -50,14 +54,27 @@ def loop(t: Trace, variables: list[Any], captured: list[Any], *, cond: Graph, bo
             raise _why_unknown(cond, [] if is_plain else inputs, len(variables))
         if not predicate.known:
             return variables
+        t.memo["unrolled"] = t.memo.get("unrolled", 0) + nodes
+        if t.memo["unrolled"] > _MOST_NODES:
+            raise Refusal("it is too long to unroll")
         variables = _inline(t, body, variables + captured)
     raise Refusal("it has too many rounds to unroll")
 
 
+def _working_nodes(graph: Graph) -> int:
+    return sum(bool(node.inputs) for node in graph)
+
+
+def _likely_cost(inputs: Sequence[Any], nodes: int) -> float:
+    """The nodes that unrolling will make, to refuse a loop before the time for that is spent."""
+    rounds = max((x.size for x in inputs if isinstance(x, TensorArray)), default=0)
+    has_gradient_to_come = any(isinstance(x, Stack) and not x.values for x in inputs)
+    return (
+        math.inf if rounds > _MOST_ROUNDS else rounds * nodes * (2.5 if has_gradient_to_come else 1)
+    )
+
+
 def _inline(t: Trace, graph: Graph, args: Sequence[Any]) -> list[Any]:
-    t.memo["unrolled"] = t.memo.get("unrolled", 0) + len(graph.nodes)
-    if t.memo["unrolled"] > _MOST_NODES:
-        raise Refusal("it is too long to unroll")
     walk = Walk(t, graph, args)
     results = walk.run(is_all_or_nothing=True)
     if walk.obstacles or any(each is DEAD for each in results):

@@ -23,8 +23,9 @@ def band_part(t: Trace, x: Tensor, num_lower: Array, num_upper: Array) -> Tensor
     (rows, columns), lower, upper = x.shape[-2:], num_lower.item(), num_upper.item()
     if lower > rows or upper > columns:
         raise Refusal("the band is wider than the matrix")
-    band = {"lower": rows if lower < 0 else lower, "upper": columns if upper < 0 else upper}
-    return t.map(_in_band, x, _positions(t, rows, 1), _positions(t, columns), **band)
+    lower, upper = rows if lower < 0 else lower, columns if upper < 0 else upper
+    places = _positions(t, rows, 1), _positions(t, columns)
+    return t.map(_in_band, x, *places, lower=lower, upper=upper)
 
 
 def _in_band(e: Emitter, x: Lanes, row: Lanes, column: Lanes, *, lower: int, upper: int) -> Lanes:
