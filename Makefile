@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRA_MARKS := slow or root or docker or browser or scheduler
 
-.PHONY: help demo test test-extra test-all lint bench protos clean
+.PHONY: help demo test test-extra test-all lint bench protos docs bytecode clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -12,10 +12,10 @@ help: ## List the targets
 demo: $(VENV)/.runtime ## Train a model on a local cluster, and show what the master did
 	@$(BIN)/tfmini demo
 
-test: $(VENV)/.test ## Run the tests
+test: $(VENV)/.test bytecode ## Run the tests
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not ($(EXTRA_MARKS))"
 
-test-extra: $(VENV)/.test ## Run the tests that are slow, or need root, Docker, a browser or a scheduler
+test-extra: $(VENV)/.test bytecode ## Run the tests that are slow, or need root, Docker, a browser or a scheduler
 	$(BIN)/pytest -q -rs -n 2 --dist loadfile -m "$(EXTRA_MARKS)"
 
 test-all: test test-extra ## Run both
@@ -26,11 +26,18 @@ lint: $(VENV)/.lint ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.test ## Time tfmini beside TensorFlow (needs root, for a private network)
+bench: $(VENV)/.test bytecode ## Time tfmini beside TensorFlow (needs root, for a private network)
 	scripts/loopback-only $(BIN)/python benchmarks/table.py $(CASES)
 
 protos: $(VENV)/.test ## Rebuild the generated message modules
 	$(BIN)/python scripts/generate_protos.py
+
+docs: $(VENV)/.test ## Rebuild docs/api.md and the snapshot of the public surface
+	$(BIN)/python scripts/describe_surface.py
+
+# Tests start hundreds of processes, which would each compile the source if Python may not cache it.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q tfmini core master worker ps
 
 clean: ## Remove the environment and the tools' caches
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
