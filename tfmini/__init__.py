@@ -98,5 +98,5 @@ __version__ = "0.1.0"
 
 python_io = _records
 
-_namespaces.complete(__name__, {"python": "tfmini.python"})
+_namespaces.complete(__name__, {"debug": "tfmini.debug", "python": "tfmini.python"})
 _namespaces.complete_all([*globals().values(), nn.rnn_cell, data.experimental])

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tfmini_core import settings
+from tfmini_core import settings, watching
 from tfmini_core.errors import InternalError, InvalidArgumentError, OpError
 from tfmini_core.ir import Graph, Node, forward_predecessors
 from tfmini_core.printing import format_graph
@@ -23,6 +23,7 @@ from tfmini_master.passes.prune import prune
 from tfmini_master.passes.reads import order_variables
 from tfmini_master.passes.resources import rewrite_resources
 from tfmini_master.passes.rows import deduplicate_rows
+from tfmini_master.passes.watch import collect_watched, mark_watched
 
 Observer = Callable[[str, Graph], None]
 
@@ -37,6 +38,8 @@ class Planner:
         self._evaluate = evaluate
         self._colocation = Colocation(self.nodes)
         self._placer = Placer(devices, self._colocation, options.allow_soft_placement)
+        self._first_device = devices[0]
+        self._watched: dict[int, list[str]] = {}  # for each channel, a device of each of its tasks
 
     def extend(self, nodes: Sequence[Node]) -> None:
         """Adds all of the nodes, or none."""
@@ -53,20 +56,27 @@ class Planner:
             if observe is not None:
                 observe(stage, graph)
 
+        if (channel := watching.collected_channel(signature)) is not None:
+            devices = self._watched.get(channel) or [self._first_device]
+            return partition(collect_watched(channel, devices))
+        signature, channel = watching.split_watched(signature)
         graph = prune(self.nodes, signature)
         show("prune", graph)
-        for name, rewrite in self._passes():
+        for name, rewrite in self._passes(channel):
             graph = rewrite(graph)
             show(name, graph)
         if self._options.log_device_placement:
             _log.warning("\n".join(f"{n.name}: ({n.op}): {n.device}" for n in graph.walk()))
         parts = partition(graph)
+        if channel is not None:
+            self._watched[channel] = [next(iter(part.graph)).device for part in parts.values()]
         for task, part in parts.items():
             show(task, part.graph)
         return parts
 
-    def _passes(self) -> list[tuple[str, Callable[[Graph], Graph]]]:
-        optimize = self._options.optimize
+    def _passes(self, channel: int | None) -> list[tuple[str, Callable[[Graph], Graph]]]:
+        # A debugger must see the tensors that would have been merged or folded away.
+        optimize = self._options.optimize and channel is None
         passes: list[tuple[str, Callable[[Graph], Graph], bool]] = [
             ("inline", inline_functions, True),
             ("resources", rewrite_resources, True),
@@ -79,6 +89,8 @@ class Planner:
             ("checkpoints", guard_checkpoints, True),
             ("rows", deduplicate_rows, optimize),
         ]
+        if channel is not None:
+            passes.append(("watch", partial(mark_watched, channel=channel, built=self.nodes), True))
         return [(name, rewrite) for name, rewrite, wanted in passes if wanted]
 
 

@@ -12,6 +12,7 @@ from tfmini_core.errors import OpError
 COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "debug": "debug",
     "launch": "launch",
     "status": "status",
     "cluster": "cluster",

@@ -1,0 +1,167 @@
+"""One watched step, complete in itself: its tensors in order, its nodes, and their source lines."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import sys
+import sysconfig
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tfmini.framework.tensor import Operation
+from tfmini_core.devices import task_of
+from tfmini_core.ir import Ref
+from tfmini_core.watching import Observation
+
+_GRADIENT_SCOPE = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
+
+
+class NodeInfo(NamedTuple):
+    op: str
+    inputs: Sequence[str]
+    controls: Sequence[str]
+    device: str  # as it was asked for
+    origin: str
+
+
+@dataclass(frozen=True, eq=False)
+class StepRecord:
+    number: int  # counts the runs of its debugger, from 1
+    fetches: Sequence[str]
+    feeds: Sequence[str]
+    error: str  # "" if the step succeeded
+    nodes: dict[str, NodeInfo]
+    lines: dict[str, str]  # the text at each origin
+    tensors: Sequence[Observation]  # each comes after those that it was computed from
+
+    def named(self, name: str) -> list[Observation]:
+        """Every value that a tensor had. A node stands for its first output."""
+        ref = Ref.parse(name)
+        if str(ref) not in self._by_name:  # `v/read` is only another name for `v`
+            ref = ref._replace(node=ref.node.removesuffix("/read"))
+        return self._by_name.get(str(ref), [])
+
+    def inputs_of(self, tensor: Observation) -> list[tuple[str, Observation | None]]:
+        """The name of each input, and the value that it had if that was seen."""
+        position = self._positions[tensor]
+
+        def find(name: str) -> Observation | None:
+            earlier = [
+                each
+                for each in self._by_key.get((name, tensor.iteration), ())
+                if self._positions[each] < position and each.node != tensor.node
+            ]
+            return earlier[-1] if earlier else None
+
+        return [(name, find(name)) for name in tensor.inputs]
+
+    def consumers(self, node: str) -> list[str]:
+        return [
+            name
+            for name, info in self.nodes.items()
+            if node in info.controls or any(Ref.parse(each).node == node for each in info.inputs)
+        ]
+
+    def op(self, node: str) -> str:
+        """The op's type. Nodes that the master made from a function's body are not in the graph."""
+        return self.nodes[node].op if node in self.nodes else "?"
+
+    def forward_node(self, node: str) -> str | None:
+        """The node whose gradient this one is part of."""
+        match = _GRADIENT_SCOPE.match(node)
+        return match[1] if match and match[1] in self.nodes else None
+
+    @cached_property
+    def _positions(self) -> dict[Observation, int]:
+        return {each: index for index, each in enumerate(self.tensors)}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Observation]]:
+        groups = defaultdict(list)
+        for each in self.tensors:
+            groups[each.name].append(each)
+        return groups
+
+    @cached_property
+    def _by_key(self) -> dict[tuple[str, tuple[int, ...]], list[Observation]]:
+        groups = defaultdict(list)
+        for each in self.tensors:
+            groups[each.name, each.iteration].append(each)
+        return groups
+
+
+def in_execution_order(observations: Iterable[Observation]) -> list[Observation]:
+    """Merges the tasks' sequences by time. Where their clocks disagree, the data flow decides."""
+    tasks: dict[str, deque[Observation]] = defaultdict(deque)
+    makers: dict[tuple[str, tuple[int, ...]], str] = {}
+    for each in observations:
+        tasks[task_of(each.device)].append(each)
+        makers.setdefault((each.name, each.iteration), task_of(each.device))
+    ordered: list[Observation] = []
+    latest: dict[tuple[str, tuple[int, ...]], Observation] = {}
+
+    def rank(task: str) -> tuple[bool, float]:
+        head = tasks[task][0]
+        keys = [(name, head.iteration) for name in head.inputs]
+        return any(makers.get(key, task) != task and key not in latest for key in keys), head.time
+
+    while waiting := [task for task, rest in tasks.items() if rest]:
+        each = tasks[min(waiting, key=rank)].popleft()
+        key = each.name, each.iteration
+        if not _repeats(each, latest.get(key)):
+            ordered.append(each)
+            latest[key] = each
+    return ordered
+
+
+def _repeats(tensor: Observation, earlier: Observation | None) -> bool:
+    """Several tasks may see one feed, and several nodes read one variable."""
+    if earlier is None or tensor.value is None or earlier.value is None:
+        return False
+    if tensor.is_computed and tensor.node != earlier.node:
+        return False
+    if tensor.value.dtype.hasobject:
+        return bool(tensor.value.tolist() == earlier.value.tolist())
+    return tensor.shape == earlier.shape and tensor.value.tobytes() == earlier.value.tobytes()
+
+
+def describe_nodes(roots: Iterable[Operation]) -> dict[str, NodeInfo]:
+    """The ops that `roots` depend on, in the order in which they were made."""
+    found: set[Operation] = set()
+    pending = list(roots)
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return {
+        op.name: NodeInfo(
+            op.type,
+            [tensor.name for tensor in op.inputs],
+            [each.name for each in op.control_inputs],
+            op.device,
+            op.origin,
+        )
+        for op in sorted(found, key=lambda op: op.serial)
+    }
+
+
+def source_lines(origins: Iterable[str]) -> dict[str, str]:
+    """An origin has no folder, so a line is found only if one of the user's modules fits it."""
+    ours = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    libraries = (ours, *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
+    paths: dict[str, set[str]] = defaultdict(set)
+    for module in list(sys.modules.values()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and not path.startswith(libraries):
+            paths[os.path.basename(path)].add(path)
+    lines = {}
+    for origin in set(origins):
+        file, _, number = origin.rpartition(":")
+        if number.isdecimal() and len(paths[file]) == 1:
+            lines[origin] = linecache.getline(min(paths[file]), int(number)).strip()
+    return lines

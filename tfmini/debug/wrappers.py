@@ -1,0 +1,115 @@
+"""Sessions that give their steps to a debugger, and are otherwise the session that they wrap."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any, Self
+
+from tfmini.debug import steps
+from tfmini.debug.debuggers import Dumping, Interactive
+from tfmini.debug.tracing import Filter
+from tfmini.framework import defaults
+from tfmini_core.formats.files import StrPath
+
+
+def check_ui_type(ui_type: str) -> None:
+    if ui_type != "readline":
+        raise ValueError(f"ui_type={ui_type!r} is not supported; leave it out, for 'readline'")
+
+
+def check_watch_fn(watch_fn: object) -> None:
+    if watch_fn is not None:
+        raise ValueError("watch_fn is not supported; choose the runs to dump with tensor_filter")
+
+
+class _Wrapper:
+    def __init__(self, sess: Any, debugger: steps.Debugger, thread_name_filter: str | None) -> None:
+        if not callable(getattr(sess, "run", None)) or not hasattr(sess, "close"):
+            raise TypeError(f"sess must be a session, but is a {type(sess).__name__}")
+        self.session = sess
+        self._debugger = debugger
+        # By default the threads of queue runners stay out of the way.
+        own_thread = re.escape(threading.current_thread().name) + "$"
+        self._threads = re.compile(own_thread if thread_name_filter is None else thread_name_filter)
+        self._blocks: list[ExitStack] = []
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        """`Session.run`, under the debugger."""
+        with self._attached():
+            return self.session.run(*args, **kwargs)
+
+    def make_callable(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        """`Session.make_callable`, for a function that runs under the debugger."""
+        plain = self.session.make_callable(*args, **kwargs)
+
+        def run(*values: Any, **options: Any) -> Any:
+            with self._attached():
+                return plain(*values, **options)
+
+        return run
+
+    def as_default(self) -> AbstractContextManager[Any]:
+        """Makes `eval` and `run` go through the debugger."""
+        session: Any = self
+        return defaults.pushed(defaults.stacks.sessions, session)
+
+    def _attached(self) -> AbstractContextManager[None]:
+        is_chosen = self._threads.match(threading.current_thread().name)
+        return steps.attached(self._debugger) if is_chosen else nullcontext()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "session":  # asked of an object that is only half made
+            raise AttributeError(name)
+        return getattr(self.session, name)
+
+    def __enter__(self) -> Self:
+        block = ExitStack()
+        block.enter_context(self.session)
+        block.enter_context(self.as_default())
+        self._blocks.append(block)
+        return self
+
+    def __exit__(self, *exception: Any) -> bool | None:
+        return self._blocks.pop().__exit__(*exception)
+
+
+class LocalCLIDebugWrapperSession(_Wrapper):
+    """Opens the debugger's prompt at the first `run`. `dump_root` is unused: no file is written."""
+
+    def __init__(
+        self,
+        sess: Any,
+        dump_root: StrPath | None = None,
+        ui_type: str = "readline",
+        thread_name_filter: str | None = None,
+    ) -> None:
+        check_ui_type(ui_type)
+        self._interactive = Interactive()
+        super().__init__(sess, self._interactive, thread_name_filter)
+
+    def add_tensor_filter(self, filter_name: str, tensor_filter: Filter) -> None:
+        """Names a function of `(datum, tensor)` for `run -f` and `lt -f`."""
+        self._interactive.add_tensor_filter(filter_name, tensor_filter)
+
+
+class DumpingDebugWrapperSession(_Wrapper):
+    """Writes a dump of each run to the folder `session_root`, until there are `max_dumps`.
+
+    With `tensor_filter`, it writes only the runs in which a tensor passes it, and those that fail.
+    """
+
+    def __init__(
+        self,
+        sess: Any,
+        session_root: StrPath,
+        watch_fn: None = None,
+        thread_name_filter: str | None = None,
+        *,
+        tensor_filter: Filter | None = None,
+        max_dumps: int | None = None,
+    ) -> None:
+        check_watch_fn(watch_fn)
+        super().__init__(sess, Dumping(session_root, tensor_filter, max_dumps), thread_name_filter)

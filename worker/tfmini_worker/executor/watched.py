@@ -1,0 +1,67 @@
+"""The unit of a node that a debugger watches: it runs the kernel once, and records what it saw."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import watching
+from tfmini_core.ir import Node
+from tfmini_core.schema import Effect
+from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_worker.executor.units import KernelUnit
+from tfmini_worker.variable import Variable
+from tfmini_worker.watchlog import Channels, WatchLog
+
+
+class WatchedUnit(KernelUnit):
+    def __init__(self, node: Node, env: Environment) -> None:
+        super().__init__(node, env)
+        self._channels = Channels.of(env)
+        self._names: tuple[str, ...] = node.attrs[watching.INPUTS]
+        self._writes = node.schema.effect is Effect.WRITES
+
+    def run(self, args: list[Any], step: Step) -> Any:
+        log = self._channels.log(self.node.attrs[watching.CHANNEL], step)
+        inputs = [self._note_input(log, step, *each) for each in enumerate(args)]
+        result = super().run(args, step)
+        if self.waits:
+            result.add_done_callback(partial(self._note_late, log, step, inputs))
+        else:
+            self._note_outputs(log, step, inputs, result)
+        if self._writes:
+            self._note_writes(log, step, inputs, args)
+        return result
+
+    def _note_input(self, log: WatchLog, step: Step, index: int, arg: Any) -> str:
+        """The input's name, or "" if it has no value to show. A table that is read has none."""
+        name = self._names[index]
+        if isinstance(arg, Variable) and self._writes and arg.shape is not None:
+            arg = arg.read()
+        if not isinstance(arg, np.ndarray):
+            return name if arg is DEAD or (self._writes and isinstance(arg, Variable)) else ""
+        if index in self.node.attrs[watching.GIVEN]:
+            log.given(self.node, step, name, arg)
+        return name
+
+    def _note_outputs(self, log: WatchLog, step: Step, inputs: list[str], result: Any) -> None:
+        computed_from = None if self.node.op == "_Read" else inputs
+        for port, value in enumerate(self.unpack(result)):
+            if isinstance(value, np.ndarray):
+                name = f"{self.node.attrs[watching.OUTPUT]}:{port}"
+                log.add(self.node, step, name, value, computed_from)
+
+    def _note_late(self, log: WatchLog, step: Step, inputs: list[str], done: Future[Any]) -> None:
+        if not done.cancelled() and done.exception() is None:
+            self._note_outputs(log, step, inputs, done.result())
+
+    def _note_writes(self, log: WatchLog, step: Step, inputs: list[str], args: list[Any]) -> None:
+        """A new value goes by the op's output where that is the variable, or else by its own name."""
+        gives_variable = any(dtype.is_ref for dtype in self.node.dtypes)
+        for index, arg in enumerate(args):
+            if isinstance(arg, Variable) and arg.shape is not None:
+                name = f"{self.node.name}:0" if gives_variable and not index else self._names[index]
+                log.add(self.node, step, name, arg.read(), inputs)
