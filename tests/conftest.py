@@ -7,6 +7,7 @@ import tfmini
 from tests.support import differential
 from tests.support.browser import chromium, open_page  # noqa: F401
 from tests.support.cluster import start_cluster, start_servers  # noqa: F401
+from tests.support.hosts import start_hosts  # noqa: F401
 
 os.environ.setdefault("TFMINI_DEBUG", "verify")
 # Kept between runs, which makes the compiled tests quick, but apart from the user's own cache.

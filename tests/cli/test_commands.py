@@ -5,13 +5,12 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 import tfmini as tf
-from tests.support.cluster import wait_until
+from tests.support.cluster import is_gone, wait_until
 from tfmini.cli import COMMANDS, main
 
 
@@ -28,13 +27,6 @@ def running(*arguments):
             yield process
         finally:
             process.kill()
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
 
 
 @pytest.mark.parametrize("name", COMMANDS)

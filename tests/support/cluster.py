@@ -14,6 +14,7 @@ on `servers.target()` calls its master directly, and one on `servers.remote_targ
 import signal
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +31,13 @@ def wait_until(condition, seconds=PATIENCE_SECONDS):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return value
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except OSError:
+        return True
 
 
 class Processes(LocalCluster):

@@ -57,7 +57,7 @@ class Job:
 
     def check(self) -> None:
         """Refuses what would fail in every task, restart after restart."""
-        if not os.path.isfile(self.script):
+        if not os.path.exists(self.script):
             raise ValueError(f"there is no script {self.script!r} in {os.getcwd()}")
         if self.metrics is None:
             return
@@ -67,9 +67,9 @@ class Job:
             raise ValueError(f"--metrics needs {len(self.tasks)} ports in a row, from 1 to 65535")
 
     def command(self, task: TaskId, cluster: ClusterSpec) -> list[str]:
-        """The one place that says how a script is started."""
+        """Through `tfmini run`, so that a script may import tfmini as `tensorflow`."""
         flags = _classic_flags(task, cluster) if self.classic_flags else []
-        return [sys.executable, self.script, *flags, *self.arguments]
+        return [sys.executable, "-m", "tfmini", "run", "--", self.script, *flags, *self.arguments]
 
     def environment(
         self, task: TaskId, cluster: ClusterSpec, cores: float, place: int = 0

@@ -20,7 +20,7 @@ from tfmini.launcher.process import TaskProcess
 from tfmini_core import cluster_config, json_logs
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, log_wait
-from tfmini_core.cluster import ClusterSpec
+from tfmini_core.cluster_config import ClusterConfig
 from tfmini_core.host import usable_cores
 
 _POLL_SECONDS = 0.25
@@ -28,16 +28,23 @@ _POLL_SECONDS = 0.25
 
 def launch_in_pod(job: Job) -> int:
     """Runs this pod's task once. Restarts are Kubernetes' own."""
-    cluster, task = place_in_cluster()
+    config = cluster_config.from_environment()
+    if config is None:
+        raise ValueError("--in-pod needs TF_CONFIG, which our manifests and TFJob both set")
+    cluster, task = config.cluster, _own_task(config)
     if job.json_logs:
         json_logs.start(task.name)
     if task.job in cluster.jobs:  # TFJob's evaluator is not, and serves nothing
         with terminate_as_interrupt():
             wait_for_own_name(Address.parse(cluster.task_address(*task)))
     output, statuses = Output(job), SimpleQueue[int]()
+    settings = job.environment(task, cluster, usable_cores())
+    # TFJob's has more in it than the cluster and the task, and the script may want that.
+    if config.job is not None:
+        del settings["TF_CONFIG"]
     process = TaskProcess(
         job.command(task, cluster),
-        job.environment(task, cluster, usable_cores()),
+        settings,
         lambda stream, text: output.relay(task, stream, text),
         statuses.put,
     )
@@ -46,14 +53,11 @@ def launch_in_pod(job: Job) -> int:
     return shell_status(statuses.get())
 
 
-def place_in_cluster() -> tuple[ClusterSpec, TaskId]:
+def _own_task(config: ClusterConfig) -> TaskId:
     """From TFJob's `TF_CONFIG`, or from ours, which leaves the task to the pod's index."""
-    config = cluster_config.from_environment()
-    if config is None:
-        raise ValueError("--in-pod needs TF_CONFIG, which our manifests and TFJob both set")
     cluster = config.cluster
     if config.job is not None:
-        return cluster, TaskId(config.job, config.task_index or 0)
+        return TaskId(config.job, config.task_index or 0)
     tasks = [TaskId(job, n) for job in cluster.jobs for n in cluster.task_indices(job)]
     index = os.environ.get("JOB_COMPLETION_INDEX", "")
     if not index.isdecimal() or int(index) >= len(tasks):
@@ -61,7 +65,7 @@ def place_in_cluster() -> tuple[ClusterSpec, TaskId]:
             f"TF_CONFIG names no task, so JOB_COMPLETION_INDEX must be below {len(tasks)}, "
             f"but it is {index!r}"
         )
-    return cluster, tasks[int(index)]
+    return tasks[int(index)]
 
 
 def wait_for_own_name(address: Address) -> None:

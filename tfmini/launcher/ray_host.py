@@ -53,7 +53,7 @@ class TaskHost:
     def start(
         self, job: Job, task: TaskId, cluster: ClusterSpec, settings: dict[str, str], directory: str
     ) -> None:
-        if not os.path.isfile(script := os.path.join(directory, job.script)):
+        if not os.path.exists(script := os.path.join(directory, job.script)):
             cause = f"{self._address.host} has no {script}; put it where every node finds it"
             self._news.put(("stderr", cause))
             self._news.put(2)

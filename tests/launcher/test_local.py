@@ -1,0 +1,178 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import tfmini as tf
+from tests.support.cluster import is_gone, wait_until
+from tests.support.launching import EXAMPLE, TFMINI, Launch, accuracies
+from tfmini.cli import main
+
+PRELUDE = """
+import json, os, pathlib, signal, subprocess, sys, time
+config = json.loads(os.environ["TF_CONFIG"])
+job, index = config["task"]["type"], config["task"]["index"]
+
+def after(*names):
+    while not all(map(os.path.exists, names)):
+        time.sleep(0.01)
+"""
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    def write(body):
+        Path("train.py").write_text(PRELUDE + textwrap.dedent(body))
+        return "train.py"
+
+    return write
+
+
+def launch(*words, **options):
+    return Launch([*TFMINI, "launch", *map(str, words)], **options)
+
+
+def test_each_task_is_told_its_place_and_the_ps_stops_after_the_workers(script):
+    path = script("""
+        import tensorflow
+        seen = {"argv": sys.argv[1:], "env": dict(os.environ), "tf": tensorflow.Session.__module__}
+        pathlib.Path(f"{job}.json").write_text(json.dumps({**seen, "pid": os.getpid()}))
+        os.write(1, b"10%\\r20%\\r\\nbad \\xff byte\\n")
+        print("a complaint", file=sys.stderr)
+        open(job, "w").close()
+        after("ps", "worker")
+        if job == "ps":
+            signal.pause()
+        print("no newline", end="")
+    """)
+    flags = ["--workers=1", "--classic-flags", "--cpus=3", "--metrics=9400"]
+    done = subprocess.run(
+        [*TFMINI, "launch", *flags, path, "--ps", "a b", "--"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    ps, worker = (json.loads(Path(f"{job}.json").read_text()) for job in ("ps", "worker"))
+    config = json.loads(worker["env"]["TF_CONFIG"])
+    [ps_address], [worker_address] = config["cluster"]["ps"], config["cluster"]["worker"]
+    hosts = [f"--ps_hosts={ps_address}", f"--worker_hosts={worker_address}"]
+    assert worker["argv"] == ["--job_name=worker", "--task_index=0", *hosts, "--ps", "a b", "--"]
+    assert worker["tf"].startswith("tfmini.")
+    assert worker["env"]["TFMINI_THREADS"] == "3"
+    assert [t["env"]["TFMINI_METRICS"] for t in (ps, worker)] == [
+        "127.0.0.1:9400",
+        "127.0.0.1:9401",
+    ]
+    assert [line for line in done.stdout.splitlines() if line.startswith("[worker")] == [
+        f"[worker 0] {text}" for text in ("10%", "20%", "bad \ufffd byte", "no newline")
+    ]
+    assert "[ps 0]     a complaint\n" in done.stderr
+    token = worker["env"]["TFMINI_TOKEN"]
+    assert token == ps["env"]["TFMINI_TOKEN"]
+    assert token not in done.stdout + done.stderr
+    assert is_gone(ps["pid"])
+    assert not list(Path().glob("tfmini-token-*"))
+
+
+def test_the_status_is_that_of_the_first_crash_of_the_task_that_gave_up(script):
+    path = script("""
+        if index == 0:
+            signal.pause()
+        first = not os.path.exists("ran")
+        open("ran", "w").close()
+        sys.exit(7 if first else 1)
+    """)
+    with launch("--ps=0", "--max-restarts=2", "--log-format=json", path) as job:
+        assert job.finish() == 7
+    records = [json.loads(line) for line in job.text.splitlines()]
+    restarts = [each["message"] for each in records if each["level"] == "warning"]
+    assert restarts == [
+        "worker 1 exited with status 7; restart 1 of 2",
+        "worker 1 exited with status 1; restart 2 of 2",
+    ]
+    assert "--max-restarts is 2" in records[-1]["message"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_process_outlives_the_launcher(script, number):
+    path = script("""
+        child = subprocess.Popen(["sleep", "600"])
+        signal.signal(signal.SIGINT, lambda *_: print("interrupted"))  # and it does not stop
+        print("pids", os.getpid(), child.pid)
+        while True:
+            signal.pause()
+    """)
+    with launch("--workers=1", path) as job:
+        pids = [int(pid) for n in (1, 2) for pid in job.expect(r"pids (\d+) (\d+)", n)]
+        os.kill(job.pid("ps 0"), signal.SIGSTOP)
+        job.process.send_signal(number)
+        if number == signal.SIGINT:
+            job.expect(r"\[worker 0\] interrupted")
+            assert not any(map(is_gone, pids))  # the worker has time to save, and a ps to save from
+            job.process.send_signal(number)
+        assert job.finish() == {signal.SIGKILL: -9, signal.SIGINT: 130}[number]
+    wait_until(lambda: all(map(is_gone, pids)))
+
+
+def test_a_reader_that_goes_away_does_not_end_the_job(script):
+    path = script("""
+        for _ in range(5000):
+            print("x" * 100)
+        open("finished", "w").close()
+    """)
+    command = [*TFMINI, "launch", "--workers=1", "--ps=0", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert Path("finished").exists()
+
+
+def test_the_example_trains_on_through_a_killed_ps_and_status_shows_it(tmp_path):
+    arguments = ["--checkpoints", tmp_path, "--steps=1500", "--save-seconds=0.05"]
+    with launch(EXAMPLE, *arguments) as job:
+        token_file, target = job.expect(r"TFMINI_TOKEN_FILE=(\S+) tfmini status (\S+)")
+        assert os.stat(token_file).st_mode & 0o077 == 0
+        job.expect("starting at step")
+        wait_until(lambda: not (tf.train.latest_checkpoint(tmp_path) or "-0").endswith("-0"))
+        os.kill(job.pid("ps 0"), signal.SIGKILL)
+        job.pid("ps 0", run=2)
+        status = CliRunner().invoke(main, ["status", target], env={"TFMINI_TOKEN_FILE": token_file})
+        assert re.search(rf"/job:worker/task:0 +{target} +up", status.output)
+        assert job.finish() == 0
+    assert "ps 0 was killed by SIGKILL; restart 1 of 3" in job.text
+    assert len(accuracies(job.text)) == 2
+    assert min(accuracies(job.text)) > 0.95
+    assert tf.train.load_variable(str(tmp_path), "global_step") >= 1500
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("absent.py", "there is no script 'absent.py'"),
+        ("--workers=0 train.py", "--workers"),
+        ("--slurm --ray=a:1 train.py", "either --ray or --slurm"),
+        ("--memory=1Gi train.py", "--memory has no meaning for a launch on this machine"),
+        ("--in-pod --workers=3 train.py", "--workers has no meaning for --in-pod"),
+        ("--metrics=65535 train.py", "3 ports in a row"),
+        ("--metrics=everywhere train.py", "host:port"),
+        ("--slurm train.py", "start this with srun"),
+        ("--in-pod train.py", "needs TF_CONFIG"),
+        ("--kubernetes train.py", "needs --image"),
+        ("--kubernetes --image=a 9.py", "give a --name"),
+        ("--kubernetes --image=a --memory=4GB train.py", "like 4Gi"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_starts(script, words, cause):
+    script("open('started', 'w')")
+    unset = {"TF_CONFIG": None, "SLURM_STEP_NODELIST": None}
+    result = CliRunner().invoke(main, ["launch", *words.split()], env=unset)
+    assert result.exit_code == 2
+    assert cause in result.output
+    assert not Path("started").exists()

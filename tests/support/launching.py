@@ -1,0 +1,62 @@
+"""Runs `tfmini launch` as a user does, and reads what it prints."""
+
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from tests.support.cluster import wait_until
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = str(ROOT / "examples/between_graph.py")
+TFMINI = [sys.executable, "-m", "tfmini"]
+PATIENCE_SECONDS = 180
+
+
+class Launch:
+    """A running command, whose two streams are gathered in `text`."""
+
+    def __init__(self, command, **options):
+        merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self.process = subprocess.Popen(command, text=True, **merged, **options)
+        self.text = ""
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        print(self.text)  # pytest shows it where the test has failed
+
+    def _read(self):
+        with self.process.stdout as lines:
+            for line in lines:
+                self.text += line
+
+    def expect(self, pattern, count=1):
+        """Waits for the `count`th match, and returns it or its groups."""
+
+        def settled():
+            return not self._reader.is_alive() or len(re.findall(pattern, self.text)) >= count
+
+        wait_until(settled, PATIENCE_SECONDS)
+        found = re.findall(pattern, self.text)
+        assert len(found) >= count, f"it ended without printing {pattern!r}"
+        return found[count - 1]
+
+    def pid(self, task, run=1):
+        return int(self.expect(rf"{task} has \S+, pid (\d+)", run))
+
+    def finish(self):
+        status = self.process.wait(PATIENCE_SECONDS)
+        self._reader.join(PATIENCE_SECONDS)
+        return status
+
+
+def accuracies(text):
+    """What each worker of the example reported at its end."""
+    return [float(score) for score in re.findall(r"accuracy on new points ([\d.]+)", text)]
