@@ -17,6 +17,7 @@ from tfmini_core.errors import FailedPreconditionError
 from tfmini_core.services import MasterService, SessionOptions, WorkerService
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
+from tfmini_ps import kernels as kernels  # every task has them, since any may hold variables
 from tfmini_ps.server import ParameterServer
 from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate

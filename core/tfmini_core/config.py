@@ -47,6 +47,8 @@ def decode_config(config: ConfigProto) -> SessionOptions:
         if config.inter_op_parallelism_threads < 0
         else config.inter_op_parallelism_threads,
         timeout=seconds(config.operation_timeout_in_ms),
+        evictable=config.evictable,
+        evicts=config.evicts,
     )
 
 
@@ -60,6 +62,8 @@ def encode_config(options: SessionOptions) -> ConfigProto:
         intra_op_parallelism_threads=options.intra_op_threads,
         inter_op_parallelism_threads=options.inter_op_threads,
         operation_timeout_in_ms=round((options.timeout or 0) * 1000),
+        evictable=options.evictable,
+        evicts=options.evicts,
     )
     if not options.optimize:
         config.graph_options.optimizer_options.opt_level = OptimizerOptions.L0

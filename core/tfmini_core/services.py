@@ -33,6 +33,8 @@ class SessionOptions:
     intra_op_threads: int = 0  # 0 leaves the choice to the task
     inter_op_threads: int = 0
     timeout: float | None = None  # in seconds, for calls that set none
+    evictable: bool = False  # loses a task when a session that `evicts` first uses that task
+    evicts: bool = False
 
     def over(self, defaults: SessionOptions) -> SessionOptions:
         """These options, with `defaults` for those that were left alone."""

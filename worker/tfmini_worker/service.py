@@ -15,6 +15,7 @@ from tfmini_core.errors import AbortedError, InvalidArgumentError
 from tfmini_core.ir import Graph
 from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskStatus
 from tfmini_worker.environment import DEAD, Environment, Mailbox, Resources, Step
+from tfmini_worker.fencing import Tenancy
 from tfmini_worker.mailbox import PushMailbox
 from tfmini_worker.rendezvous import Rendezvous
 from tfmini_worker.tiering import Runner, make_runner
@@ -36,6 +37,7 @@ class Worker:
         self._cluster = cluster
         self._status = TaskStatus(task, self.incarnation, (f"{task}/device:CPU:0",))
         self._graphs: dict[str, _Registered] = {}
+        self._tenancies: dict[str, Tenancy] = {}  # by session
 
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         return self._status
@@ -43,10 +45,17 @@ class Worker:
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
         shared = Resources() if options.isolate_session_state else self.shared
         env = Environment(self.task, options, shared, jit=settings.switch("TFMINI_JIT"))
+        if options.evicts and not options.isolate_session_state:
+            for other, tenancy in list(self._tenancies.items()):
+                if other != session:
+                    tenancy.evict(self.task, call.cancellation)
+        if options.evictable and not options.isolate_session_state:
+            self._tenancies.setdefault(session, Tenancy())
         self.sessions.setdefault(session, env)
 
     def delete_worker_session(self, session: str) -> None:
         env = self.sessions.pop(session, None)
+        self._tenancies.pop(session, None)
         for handle, graph in list(self._graphs.items()):
             if graph.session == session:
                 self._graphs.pop(handle, None)
@@ -59,7 +68,9 @@ class Worker:
         env, handle = self.sessions.get(session), os.urandom(8).hex()
         if env is not None:
             arg_types = [node.attrs["T"].numpy for node in graph.args]
-            self._graphs[handle] = _Registered(session, make_runner(graph, env), arg_types)
+            run, tenancy = make_runner(graph, env), self._tenancies.get(session)
+            run = run if tenancy is None else tenancy.guard(run)
+            self._graphs[handle] = _Registered(session, run, arg_types)
         if session not in self.sessions:  # it may have been deleted just now
             self._graphs.pop(handle, None)
             raise self._lost("session")

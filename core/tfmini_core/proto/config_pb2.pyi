@@ -112,6 +112,8 @@ class ConfigProto(_message.Message):
     ISOLATE_SESSION_STATE_FIELD_NUMBER: _builtins.int
     SHARE_CLUSTER_DEVICES_IN_SESSION_FIELD_NUMBER: _builtins.int
     EXPERIMENTAL_FIELD_NUMBER: _builtins.int
+    EVICTABLE_FIELD_NUMBER: _builtins.int
+    EVICTS_FIELD_NUMBER: _builtins.int
     intra_op_parallelism_threads: _builtins.int
     """threads inside one op; 0 lets the task choose"""
     inter_op_parallelism_threads: _builtins.int
@@ -124,6 +126,11 @@ class ConfigProto(_message.Message):
     """0 for no limit"""
     isolate_session_state: _builtins.bool
     share_cluster_devices_in_session: _builtins.bool
+    evictable: _builtins.bool
+    """tfmini's own fields, which the training loops set. When a session that `evicts` first uses a
+    task, every earlier `evictable` session is aborted there, and its running steps end.
+    """
+    evicts: _builtins.bool
     @_builtins.property
     def device_count(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """device type -> most devices to use"""
@@ -167,10 +174,12 @@ class ConfigProto(_message.Message):
         isolate_session_state: _builtins.bool = ...,
         share_cluster_devices_in_session: _builtins.bool = ...,
         experimental: Global___ConfigProto.Experimental | None = ...,
+        evictable: _builtins.bool = ...,
+        evicts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cluster_def", b"cluster_def", "experimental", b"experimental", "gpu_options", b"gpu_options", "graph_options", b"graph_options", "pluggable_device_options", b"pluggable_device_options", "rpc_options", b"rpc_options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_soft_placement", b"allow_soft_placement", "cluster_def", b"cluster_def", "device_count", b"device_count", "device_filters", b"device_filters", "experimental", b"experimental", "gpu_options", b"gpu_options", "graph_options", b"graph_options", "inter_op_parallelism_threads", b"inter_op_parallelism_threads", "intra_op_parallelism_threads", b"intra_op_parallelism_threads", "isolate_session_state", b"isolate_session_state", "log_device_placement", b"log_device_placement", "operation_timeout_in_ms", b"operation_timeout_in_ms", "placement_period", b"placement_period", "pluggable_device_options", b"pluggable_device_options", "rpc_options", b"rpc_options", "session_inter_op_thread_pool", b"session_inter_op_thread_pool", "share_cluster_devices_in_session", b"share_cluster_devices_in_session", "use_per_session_threads", b"use_per_session_threads"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_soft_placement", b"allow_soft_placement", "cluster_def", b"cluster_def", "device_count", b"device_count", "device_filters", b"device_filters", "evictable", b"evictable", "evicts", b"evicts", "experimental", b"experimental", "gpu_options", b"gpu_options", "graph_options", b"graph_options", "inter_op_parallelism_threads", b"inter_op_parallelism_threads", "intra_op_parallelism_threads", b"intra_op_parallelism_threads", "isolate_session_state", b"isolate_session_state", "log_device_placement", b"log_device_placement", "operation_timeout_in_ms", b"operation_timeout_in_ms", "placement_period", b"placement_period", "pluggable_device_options", b"pluggable_device_options", "rpc_options", b"rpc_options", "session_inter_op_thread_pool", b"session_inter_op_thread_pool", "share_cluster_devices_in_session", b"share_cluster_devices_in_session", "use_per_session_threads", b"use_per_session_threads"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -41,7 +41,7 @@ class _Binder:
             self._aliases[Ref(node.name)] = _Alias(node)
             self._add(node._replace(controls=()))
         elif first is None:
-            if node.inputs and node.schema.inputs[0].is_ref:
+            if node.inputs and node.schema.inputs[0].is_ref and not _takes_handle(node):
                 raise _not_a_variable(node, node.inputs[0])
             self._add(self._rewired(node))
         elif node.op in ("Switch", "RefSwitch"):
@@ -89,7 +89,7 @@ class _Binder:
         if node.op == "Merge":  # each input has conditions of its own
             return node._replace(inputs=tuple(map(self.as_node, node.inputs)))
         for ref, dtype in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
-            if dtype.is_ref and ref not in aliases:
+            if dtype.is_ref and ref not in aliases and not _takes_handle(node):
                 raise _not_a_variable(node, ref)
         conditions = (
             name for ref in node.inputs if ref in aliases for name in aliases[ref].conditions
@@ -114,6 +114,11 @@ class _Binder:
 
 
 _PLAIN_FORMS = {"RefIdentity": "Identity", "RefEnter": "Enter"}
+
+
+def _takes_handle(node: Node) -> bool:
+    """TensorFlow's older resources, such as accumulators, pass for references to strings."""
+    return node.schema.inputs[0].name == "handle"
 
 
 def _not_a_variable(node: Node, ref: Ref) -> InvalidArgumentError:

@@ -1,0 +1,89 @@
+"""The barrier between the rounds of synchronous training. No locks and no waiting are in here.
+
+A replica gives its gradients to every accumulator, reports that it has, and asks for its next step.
+The chief asks whether enough have reported, updates the variables, and advances the barrier. A
+question changes nothing, so one that is abandoned, or asked again after a failure, does no harm.
+"""
+
+from __future__ import annotations
+
+from tfmini_core.errors import OutOfRangeError
+
+
+class Barrier:
+    def __init__(self, needed: int, replicas: int) -> None:
+        self.needed = needed
+        self.replicas = replicas
+        self.share = -(-needed // replicas)  # above 1 only where a round needs more than one each
+        self.reset(0)
+
+    def reset(self, step: int) -> None:
+        """Training starts, or starts again, at `step`."""
+        self.step = step
+        self.head_starts = 0  # how many times a replica may go on before its round has ended
+        self.chief_has_asked = False
+        self._reports: dict[str, list[int]] = {}  # by replica, the step of each gradient it gave
+        self._departed: set[str] = set()
+        self._ended = False
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._reports.values()))
+
+    def report(self, replica: str, step: int) -> None:
+        self._departed.discard(replica)
+        if step >= self.step and len(self._reports.get(replica, ())) < self.share:
+            self._reports.setdefault(replica, []).append(step)
+
+    def finish_round(self, global_step: int) -> None:
+        """Goes forward even if someone has set the global step back, or the round would repeat."""
+        self.advance(max(global_step, self.step + 1))
+
+    def advance(self, step: int) -> None:
+        """The variables are now those of `step`. A replica may have reported for it already."""
+        self.step = max(step, self.step)
+        current = {r: [s for s in steps if s >= step] for r, steps in self._reports.items()}
+        self._reports = {replica: steps for replica, steps in current.items() if steps}
+
+    def depart(self, replica: str) -> None:
+        """The replica has finished for good. One that has only died may yet come back."""
+        self._departed.add(replica)
+
+    def end(self) -> None:
+        self._ended = True
+
+    def next_step(self, replica: str) -> int | None:
+        """The step that the replica should work on, or None while it must wait."""
+        given = len(self._reports.get(replica, ()))
+        if not given:
+            return self.step  # its round is over, or its gradient was stale
+        self._check_can_complete()
+        if given < self.share and self.count < self.needed:
+            return self.step
+        return None
+
+    def has_quorum(self) -> bool:
+        self.chief_has_asked = True
+        self._check_can_complete()
+        return self.count >= self.needed
+
+    def _check_can_complete(self) -> None:
+        if self._ended:
+            raise OutOfRangeError.of(f"the chief has ended training, at step {self.step}")
+        remaining = self.replicas - len(self._departed)
+        left_behind = sum(len(self._reports.get(replica, ())) for replica in self._departed)
+        if remaining * self.share + left_behind < self.needed:
+            raise OutOfRangeError.of(
+                f"training ends at step {self.step}: a round needs {self.needed} gradients, and only "
+                f"{remaining} of the {self.replicas} replicas remain, since "
+                f"{', '.join(sorted(self._departed))} finished"
+            )
+
+    def describe(self) -> str:
+        givers = f" (from {', '.join(sorted(self._reports))})" if self._reports else ""
+        progress = (
+            f"the round of step {self.step} has {self.count} of {self.needed} gradients{givers}"
+        )
+        if self.chief_has_asked:
+            return progress
+        return f"{progress}, and no chief runs the hook from make_session_run_hook(is_chief=True)"
