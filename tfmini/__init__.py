@@ -9,6 +9,7 @@ from tfmini import debugging as debugging
 from tfmini import distributions as distributions
 from tfmini import dtypes as dtypes
 from tfmini import errors as errors
+from tfmini import graph_util as graph_util
 from tfmini import image as image
 from tfmini import initializers as initializers
 from tfmini import io as io
@@ -20,6 +21,7 @@ from tfmini import metrics as metrics
 from tfmini import namespaces as _namespaces
 from tfmini import nn as nn
 from tfmini import random as random
+from tfmini import saved_model as saved_model
 from tfmini import sparse as sparse
 from tfmini import strings as strings
 from tfmini import summary as summary
@@ -47,6 +49,7 @@ from tfmini.io.decoding import *
 from tfmini.io.examples import *
 from tfmini.io.queues import *
 from tfmini.io.readers import *
+from tfmini.models.importing import *
 from tfmini.ops.array.creation import *
 from tfmini.ops.array.gathering import *
 from tfmini.ops.array.joining import *

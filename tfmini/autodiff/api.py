@@ -14,6 +14,7 @@ from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
 from tfmini.ops.control_flow import map_fn
+from tfmini.ops.control_flow.recovery import recover_loops
 
 
 class AggregationMethod:
@@ -62,6 +63,7 @@ def gradients(
         ys = [graph.adopt(convert_to_tensor(y, name="y")) for y in ys]
         xs = [graph.adopt(convert_to_tensor(x, name="x", as_ref=True)) for x in xs]
         stops = {each.op for each in as_list([] if stop_gradients is None else stop_gradients)}
+        recover_loops(graph, ys)
         backprop = Backprop(graph, ys, xs, stops, options)
         for index, (y, weight) in enumerate(zip(ys, weights)):
             if is_differentiable(y):

@@ -130,6 +130,6 @@ def _switch_grad(op: Operation, *sides: Tensor) -> tuple[Tensor, None]:
 @gradient("Enter", "RefEnter", "Exit", "NextIteration", "StackPopV2")
 def _frame_grad(op: Operation, g: Tensor) -> None:
     raise LookupError(
-        f"{op.to_node().label} is part of an imported loop, which cannot be differentiated; "
+        f"{op.to_node().label} is in an imported loop that cannot be differentiated; "
         "build the loop with tf.while_loop, or add its gradient before exporting the graph"
     )

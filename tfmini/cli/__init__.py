@@ -19,6 +19,7 @@ COMMANDS = {
     "master": "master",
     "worker": "worker",
     "ps": "ps",
+    "inspect": "inspect",
     "health": "health",
     "stop": "stop",
 }

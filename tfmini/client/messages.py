@@ -15,6 +15,7 @@ from tfmini_core.proto.config_pb2 import (
     RunOptions,
 )
 from tfmini_core.proto.graph_pb2 import AttrValue, GraphDef, NameAttrList, NodeDef
+from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, TensorInfo
 from tfmini_core.proto.tensor_pb2 import TensorProto
 
 __all__ = [
@@ -23,11 +24,13 @@ __all__ = [
     "GPUOptions",
     "GraphDef",
     "GraphOptions",
+    "MetaGraphDef",
     "NameAttrList",
     "NodeDef",
     "OptimizerOptions",
     "RunMetadata",
     "RunOptions",
+    "TensorInfo",
     "make_ndarray",
     "make_tensor_proto",
 ]

@@ -3,3 +3,4 @@
 from tfmini.io.decoding import *
 from tfmini.io.examples import *
 from tfmini.io.records import *
+from tfmini.models.exporting import write_graph as write_graph

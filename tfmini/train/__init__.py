@@ -1,6 +1,7 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
 from tfmini.models.exporting import *
+from tfmini.models.meta_graphs import *
 from tfmini.summary.reading import *
 from tfmini.train.checkpoints import *
 from tfmini.train.device_setter import *

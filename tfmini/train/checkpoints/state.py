@@ -59,7 +59,7 @@ def generate_checkpoint_state_proto(
     all_model_checkpoint_timestamps: Sequence[float] | None = None,
     last_preserved_timestamp: float | None = None,
 ) -> CheckpointState:
-    """A state whose list ends with the latest. If `save_dir` is relative, so are its paths to it."""
+    """A state whose list ends with the latest. A relative `save_dir` is left out of paths."""
     paths = [os.fspath(path) for path in all_model_checkpoint_paths or ()]
     if paths[-1:] != [os.fspath(model_checkpoint_path)]:
         paths.append(os.fspath(model_checkpoint_path))

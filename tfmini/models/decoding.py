@@ -1,0 +1,145 @@
+"""From a GraphDef that anyone may have written to checked nodes, in an order fit for building."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini_core.formats.files import damaged
+from tfmini_core.formats.messages import read_message
+from tfmini_core.graph_codec import decode_nodes
+from tfmini_core.ir import Node, forward_predecessors, topological
+from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
+from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, SavedModel
+from tfmini_core.schema import all_schemas
+from tfmini_core.shapes import ShapeAttr
+
+M = TypeVar("M", GraphDef, MetaGraphDef, SavedModel)
+
+ENTERS = ("Enter", "RefEnter")
+
+_KINDS = {GraphDef: "graph file", MetaGraphDef: "meta graph file", SavedModel: "SavedModel file"}
+_OLD_NAMES = {"Variable": "VariableV2"}
+_FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS = 22
+
+
+def read_model_file(path: str | os.PathLike[str], message_type: type[M]) -> M:
+    """Raises DataLossError, naming the file, unless it holds this kind of message."""
+    kind = _KINDS[message_type]
+    message = read_message(path, message_type, kind)
+    # Protobuf keeps fields that it does not know, so one kind of message parses as another.
+    graphs = graphs_in(message)
+    nodes = [node for graph in graphs for node in graph.node]
+    if not nodes or not all(node.name and node.op.isidentifier() for node in nodes):
+        raise damaged(
+            path, kind, "it holds no graph", "see what kind of file it is with `tfmini inspect`"
+        )
+    return message
+
+
+def graphs_in(message: GraphDef | MetaGraphDef | SavedModel) -> list[GraphDef]:
+    if isinstance(message, SavedModel):
+        return [meta.graph_def for meta in message.meta_graphs]
+    return [message.graph_def if isinstance(message, MetaGraphDef) else message]
+
+
+def as_message(source: Any, message_type: type[M]) -> M:
+    """The message itself, TensorFlow's message of the same name, or the one in a file."""
+    wanted = message_type.DESCRIPTOR.name
+    if isinstance(source, message_type):
+        return source
+    if isinstance(source, Message) and source.DESCRIPTOR.name == wanted:
+        return message_type.FromString(source.SerializeToString())
+    if isinstance(source, str | os.PathLike):
+        return read_model_file(source, message_type)
+    raise TypeError(f"expected a {wanted} or the path of one, but got a {type(source).__name__}")
+
+
+def unsupported_ops(graph_def: GraphDef) -> dict[str, list[str]]:
+    """The names of the nodes of each op type that tfmini lacks."""
+    found = defaultdict(list)
+    for node in used_nodes(graph_def):
+        if node.op.startswith("_") or _OLD_NAMES.get(node.op, node.op) not in all_schemas():
+            found[node.op].append(node.name)
+    return dict(sorted(found.items()))
+
+
+def used_nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
+    """The graph's nodes, and those of the functions that they lead to."""
+    unseen = {function.signature.name: function for function in graph_def.library.function}
+    pending = [graph_def.node]
+    while pending:
+        for node in pending.pop():
+            yield node
+            for attr in node.attr.values() if unseen else ():
+                names = [attr.func.name, *(each.name for each in attr.list.func)]
+                pending += [unseen.pop(name).node_def for name in names if name in unseen]
+
+
+def decode(graph_def: GraphDef) -> list[Node]:
+    """The nodes in today's form. Raises one NotFoundError for all the ops that tfmini lacks."""
+    if missing := unsupported_ops(graph_def):
+        listed = ", ".join(f"{op} ({describe_uses(names)})" for op, names in missing.items())
+        raise NotFoundError.of(
+            f"the graph has op types that tfmini lacks: {listed}",
+            "if your outputs do not need them, cut them away with tf.graph_util.extract_sub_graph",
+        )
+    if any(node.op in _OLD_NAMES for node in graph_def.node):
+        graph_def = GraphDef.FromString(graph_def.SerializeToString())
+        for node_def in graph_def.node:
+            node_def.op = _OLD_NAMES.get(node_def.op, node_def.op)
+    try:
+        nodes = decode_nodes(graph_def)
+    except InvalidArgumentError as error:
+        raise ValueError(error.message) from None
+    if graph_def.versions.producer < _FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS:
+        nodes = list(map(_without_old_empty_shape, nodes))
+    return nodes
+
+
+def describe_uses(names: list[str]) -> str:
+    return f"'{names[0]}'" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+
+def _without_old_empty_shape(node: Node) -> Node:
+    is_vague = node.op == "Placeholder" and node.attrs["shape"].dims == ()
+    return node.with_attrs(shape=ShapeAttr(None)) if is_vague else node
+
+
+def building_order(nodes: Mapping[str, Node]) -> list[Node]:
+    """Each node after its inputs, and each loop whole before what uses it, as gradients need."""
+    exits = {name: frame for name in nodes if (frame := _frame_left_by(nodes, nodes[name]))}
+    # Two stand-ins for each loop keep the number of edges linear. No real name has a colon.
+    waits_for: dict[str, list[str]] = defaultdict(list)
+    for node in nodes.values():
+        if node.op == "Merge" and (frame := _frame_entered_by(nodes, node)):
+            waits_for[f"{frame}:body"] += node.predecessors
+    for name, frame in exits.items():
+        waits_for[f"{frame}:end"].append(name)
+
+    def predecessors(node: Node) -> list[str]:
+        if node.name in waits_for:
+            return waits_for[node.name]
+        direct = forward_predecessors(nodes, node)
+        ends = [f"{exits[name]}:end" for name in direct if name in exits]
+        return direct + ends + ([f"{exits[node.name]}:body"] if node.name in exits else [])
+
+    stand_ins = {name: Node(name, "NoOp") for name in waits_for}
+    order = topological({**nodes, **stand_ins}, nodes, predecessors)
+    return [node for node in order if node.name in nodes]
+
+
+def _frame_left_by(nodes: Mapping[str, Node], node: Node) -> str | None:
+    for op_type in ("Exit", "Switch"):
+        if node.op != op_type:
+            return None
+        node = nodes[node.inputs[0].node]
+    return _frame_entered_by(nodes, node) if node.op == "Merge" else None
+
+
+def _frame_entered_by(nodes: Mapping[str, Node], merge: Node) -> str | None:
+    sources = (nodes[ref.node] for ref in merge.inputs)
+    return next((each.attrs["frame_name"] for each in sources if each.op in ENTERS), None)

@@ -1,0 +1,62 @@
+"""Loading a model runs ops that its file chose. This checks that they only load it."""
+
+from collections.abc import Collection, Iterable
+
+from tfmini.framework.tensor import Operation, Tensor
+from tfmini_core.errors import PermissionDeniedError
+from tfmini_core.ir import Node
+
+_RUN_CODE = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+_WRITE_FILES = frozenset({"SaveV2", "MergeV2Checkpoints", "WriteFile"})
+# Their first input says which files.
+_READ_FILES = frozenset(
+    {
+        "RestoreV2",
+        "ReadFile",
+        "MatchingFiles",
+        "ReaderReadV2",
+        "ReaderReadUpToV2",
+        "TextLineDataset",
+        "TFRecordDataset",
+        "FixedLengthRecordDataset",
+        "FixedLengthRecordDatasetV2",
+    }
+)
+
+
+def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], source: str) -> None:
+    """Raises if running `roots` would call Python, write a file, or read one not in `paths`."""
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        op = pending.pop()
+        node = op.to_node()
+        _check(node, bool(op.inputs) and _is_one_of(op.inputs[0], paths), source)
+        for body in node.bodies.values():
+            for inner in body.walk():
+                _check(inner, False, source)
+        inputs = (tensor.op for tensor in op.inputs if tensor not in paths)
+        fresh = {*inputs, *op.control_inputs} - seen
+        seen |= fresh
+        pending += fresh
+
+
+def _is_one_of(tensor: Tensor, paths: Collection[Tensor]) -> bool:
+    while tensor not in paths and tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor in paths
+
+
+def _check(node: Node, reads_own_file: bool, source: str) -> None:
+    if node.op in _RUN_CODE:
+        deed = "call a Python function"
+    elif node.op in _WRITE_FILES or str(node.attrs.get("output_stream")).startswith("file:"):
+        deed = "write a file"
+    elif node.op in _READ_FILES and not reads_own_file:
+        deed = "read a file that is no part of the model"
+    else:
+        return
+    raise PermissionDeniedError.of(
+        f"loading {source} would run {node.op} '{node.name}', and so {deed}",
+        "export the model again without this step",
+    )

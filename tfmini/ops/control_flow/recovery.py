@@ -1,0 +1,200 @@
+"""The contexts of imported loops, worked out from their wiring when a gradient first needs them.
+
+A GraphDef has no contexts, and runs without them. So does the gradient of a branch, but that of a
+loop must add nodes to the loop, and to the branches inside it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from tfmini.framework.graph import Graph
+from tfmini.framework.tensor import Operation, Tensor
+from tfmini.ops.control_flow.contexts import (
+    Branch,
+    Context,
+    Loop,
+    LoopVariable,
+    context_of,
+    inside,
+    lineage,
+    wire,
+)
+
+_ENTERS = ("Enter", "RefEnter")
+_SWITCHES = ("Switch", "RefSwitch")
+_PIVOTS = ("switch_f", "switch_t")
+
+
+def note_imported(graph: Graph, ops: Sequence[Operation]) -> None:
+    """Remembers the outermost loops among these ops, each of which comes after its inputs."""
+    frames: dict[Operation, tuple[str, ...]] = {}  # those around an op's outputs
+    loops: dict[str, list[Operation]] = defaultdict(list)
+    for op in ops:
+        around = max((frames.get(source, ()) for source in _predecessors(op)), key=len, default=())
+        if op.type in _ENTERS:
+            around += (op.attrs["frame_name"],)
+        if around:
+            loops[around[0]].append(op)
+            frames[op] = around[:-1] if op.type == "Exit" else around
+    _waiting(graph).extend(loops.values())
+
+
+def recover_loops(graph: Graph, results: Iterable[Tensor]) -> None:
+    """Gives contexts to the imported loops that `results` depend on."""
+    waiting = _waiting(graph)
+    needed = _ancestors(results) if waiting else set()
+    for ops in [each for each in waiting if not needed.isdisjoint(each)]:
+        waiting.remove(ops)
+        if _is_regular(ops):
+            with graph.scopes.set(devices=(), colocations=()):
+                _Recovery(graph).run(ops)
+
+
+def _waiting(graph: Graph) -> list[list[Operation]]:
+    loops: list[list[Operation]] = graph.extensions.setdefault(_waiting, [])
+    return loops
+
+
+def _predecessors(op: Operation) -> list[Operation]:
+    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
+def _ancestors(results: Iterable[Tensor]) -> set[Operation]:
+    found = {tensor.op for tensor in results}
+    pending = list(found)
+    while pending:
+        fresh = set(_predecessors(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def _is_regular(ops: list[Operation]) -> bool:
+    """Whether a loop is wired as `while_loop` and `cond` wire one. Any other has no gradient."""
+    captures = [op for op in ops if _is_capture(op)]
+    ways_in = {(op.inputs, op.attrs.get("frame_name"), _side_used(op)) for op in captures}
+    entries = [op for op in ops if op.type in _ENTERS and not _is_capture(op)]
+    return (
+        len(ways_in) == len(captures)
+        and not any(
+            all(map(Tensor.consumers, op.outputs)) for op in captures if len(op.outputs) > 1
+        )
+        and all(map(_goes_round, entries))
+    )
+
+
+def _is_capture(op: Operation) -> bool:
+    if op.type in _ENTERS:
+        return bool(op.attrs["is_constant"])
+    if op.type not in _SWITCHES:
+        return False
+    return op.inputs[1].op.type != "LoopCond" and op.inputs[0] is not op.inputs[1]
+
+
+def _side_used(op: Operation) -> bool:
+    return bool(op.outputs[-1].consumers())
+
+
+def _goes_round(enter: Operation) -> bool:
+    merge = _user(enter.outputs[0], "Merge")
+    return merge is not None and [each.op.type for each in merge.inputs[1:]] == ["NextIteration"]
+
+
+def _user(tensor: Tensor, op_type: str) -> Operation | None:
+    return next((op for op in tensor.consumers() if op.type == op_type), None)
+
+
+class _ImportedLoop(Loop):
+    def adopt(self, merge: Operation, condition: Tensor) -> None:
+        """Takes on a variable, and builds any of its nodes that the exporter pruned."""
+        self._condition = condition
+        variable = LoopVariable(merge.inputs[0], merge.outputs[0])
+        variable.next = merge.inputs[1]
+        switches = (op for op in variable.merged.consumers() if condition in op.inputs)
+        variable.switch = next(switches, None) or wire(self, "Switch", variable.merged, condition)
+        ended, going_on = variable.switch.outputs
+        variable.value = (_user(going_on, "Identity") or wire(self, "Identity", going_on)).outputs[
+            0
+        ]
+        variable.exit = (_user(ended, "Exit") or wire(self.outer, "Exit", ended)).outputs[0]
+        self.variables.append(variable)
+        # The pivot is the one that the body's constants wait for, and that comes first.
+        self.pivot = min((each.value for each in self.variables), key=lambda each: each.op.serial)
+
+    def _is_guarded(self, tensor: Tensor) -> bool:
+        return False  # the order of imported nodes does not tell the condition from the body
+
+
+class _Recovery:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._loops: dict[str, _ImportedLoop] = {}
+        self._merges: dict[Context | None, list[Operation]] = defaultdict(list)
+        self._conditions: dict[Context | None, Tensor] = {}
+        self._branches: dict[Tensor, tuple[Branch, Branch]] = {}
+
+    def run(self, ops: list[Operation]) -> None:
+        for op in ops:
+            op.control_context = self._context(op)
+        for loop in self._loops.values():
+            for merge in self._merges[loop]:
+                loop.adopt(merge, self._conditions[loop])
+
+    def _context(self, op: Operation) -> Context | None:
+        contexts = [*map(self._context_of_value, op.inputs), *map(context_of, op.control_inputs)]
+        here = max(contexts, key=lambda each: len(list(lineage(each))))
+        if op.type in _ENTERS:
+            return self._enter(op, here)
+        if _is_capture(op):
+            side = _side_used(op)
+            return _captured(self._pair(op.inputs[1])[side], op.inputs[0], op.outputs[side])
+        if op.type == "Merge" and op.inputs[-1].op.type == "NextIteration":
+            self._merges[here].append(op)
+        elif op.type in ("Merge", "Exit"):
+            return None if here is None else here.outer
+        elif op.type == "LoopCond":
+            self._conditions[here] = op.outputs[0]
+        elif isinstance(here, Branch) and op.name.endswith(_PIVOTS):
+            here.pivot = op.outputs[0]
+        return here
+
+    def _context_of_value(self, tensor: Tensor) -> Context | None:
+        op = tensor.op
+        if op.type != "Switch" or op.inputs[0] is not op.inputs[1]:
+            return context_of(op)
+        # The Switch of a cond's pivots reads the predicate, and its other ones a copy of that.
+        copy = self._graph.find_op(op.name.rpartition("/")[0] + "/pred_id")
+        is_copy = copy is not None and copy.inputs == op.inputs[:1]
+        predicate = copy.outputs[0] if copy and is_copy else op.inputs[0]
+        return self._pair(predicate, context_of(op))[tensor.value_index]
+
+    def _enter(self, op: Operation, outer: Context | None) -> Loop:
+        frame = op.attrs["frame_name"]
+        if frame not in self._loops:
+            with inside(self._graph, outer):
+                self._loops[frame] = _ImportedLoop(self._graph, op.attrs["parallel_iterations"])
+            self._loops[frame].name = frame
+        if _is_capture(op):
+            _captured(self._loops[frame], op.inputs[0], op.outputs[0])
+        return self._loops[frame]
+
+    def _pair(self, predicate: Tensor, outer: Context | None = None) -> tuple[Branch, Branch]:
+        if predicate not in self._branches:
+            outer = outer or context_of(predicate.op)
+            # New pivots, since the exporter may have pruned the old ones.
+            sides = wire(outer, "Switch", predicate, predicate).outputs
+            pivots = [wire(outer, "Identity", side).outputs[0] for side in sides]
+            with inside(self._graph, outer):
+                false, true = (
+                    Branch(predicate, False, pivots[0]),
+                    Branch(predicate, True, pivots[1]),
+                )
+            false.sibling, true.sibling = true, false
+            self._branches[predicate] = false, true
+        return self._branches[predicate]
+
+
+def _captured(context: Context, source: Tensor, inner: Tensor) -> Context:
+    context.captures[source] = inner
+    context.sources[inner] = source
+    return context
