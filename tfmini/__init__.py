@@ -89,6 +89,7 @@ from tfmini.ops.sparse.tensor import *
 from tfmini.ops.strings import *
 from tfmini.summary.messages import *
 from tfmini.train.clipping import *
+from tfmini.train.sync.accumulators import *
 from tfmini.variables.groups import *
 from tfmini.variables.initializers import *
 from tfmini.variables.partitioned import *

@@ -118,7 +118,7 @@ class Optimizer:
         name: str | None = None,
     ) -> Operation:
         """An op that updates each variable that has a gradient, then adds 1 to `global_step`."""
-        pairs = _checked(list(grads_and_vars))
+        pairs = with_gradients(list(grads_and_vars))
         variables = [variable for _, variable in pairs]
         graph = variables[0].graph
         with graph.as_default(), graph.control_dependencies(None):
@@ -246,7 +246,7 @@ class Optimizer:
         return self._non_slot_dict.get((name, graph or get_default_graph()))
 
 
-def _checked(grads_and_vars: list[tuple[Any, Variable]]) -> list[tuple[Gradient, Variable]]:
+def with_gradients(grads_and_vars: list[tuple[Any, Variable]]) -> list[tuple[Gradient, Variable]]:
     """The pairs that have a gradient."""
     if not grads_and_vars:
         raise ValueError("No variables provided: apply_gradients needs (gradient, variable) pairs")

@@ -1,0 +1,1 @@
+"""Training loops that save, stop and recover: monitored sessions, their hooks, and Supervisor."""

@@ -1,0 +1,305 @@
+"""Monitored sessions: a session with hooks, threads, and a way back from the loss of a task."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from types import TracebackType
+from typing import Any, NoReturn, Self, TypeVar
+
+from tfmini.framework.defaults import get_default_graph
+from tfmini.framework.graph import Graph
+from tfmini.train.input.coordinator import Coordinator
+from tfmini.train.input.runners import start_queue_runners
+from tfmini.train.monitored.creators import (
+    ChiefSessionCreator,
+    SessionCreator,
+    WorkerSessionCreator,
+    replace_session,
+)
+from tfmini.train.monitored.hook import (
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunHook,
+    run_among_hooks,
+)
+from tfmini.train.monitored.manager import RECOVERABLE
+from tfmini.train.monitored.patience import Patience
+from tfmini.train.monitored.scaffold import Scaffold
+from tfmini.train.sync.rounds import rounds_of
+from tfmini.train.sync.runners import missing_hooks
+from tfmini_core.errors import OutOfRangeError
+from tfmini_core.proto.config_pb2 import ConfigProto, RunMetadata, RunOptions
+
+__all__ = ["MonitoredSession", "SingularMonitoredSession"]
+
+T = TypeVar("T")
+
+_log = logging.getLogger("tfmini")
+
+
+class _Stint:
+    """One session and the threads that use it, from its creation until a fault or the end."""
+
+    def __init__(self, session: Any, grace_seconds: float) -> None:
+        self.session = session
+        self.coord = Coordinator(clean_stop_exception_types=[])
+        self._grace_seconds = grace_seconds
+
+    def do(self, action: Callable[[_Stint], T]) -> T:
+        try:
+            return action(self)
+        except Exception as error:
+            if not isinstance(error, RECOVERABLE):
+                self.raise_thread_error()  # which is the cause, if a thread has closed a queue
+            raise
+
+    def raise_thread_error(self) -> None:
+        try:
+            self.coord.raise_requested_exception()
+        except Exception as error:
+            raise error from None
+
+    def finish(self) -> None:
+        try:
+            self.coord.request_stop()
+            with suppress(*RECOVERABLE):  # nothing is left to recover for
+                self.coord.join(
+                    stop_grace_period_secs=self._grace_seconds, ignore_live_threads=True
+                )
+        finally:
+            self.session.close()
+
+    def abandon(self) -> None:
+        """Closes the session first, so that its threads end at once and close no shared queue."""
+        self.session.close()
+        with suppress(Exception):  # what they report now is only that it was closed
+            self.finish()
+
+
+class _MonitoredSession:
+    _recovers_from: tuple[type[Exception], ...] = ()
+
+    class StepContext:
+        """What `run_step_fn` gives its function. `session` runs steps without the hooks."""
+
+        def __init__(self, session: Any, run_with_hooks_fn: Callable[..., Any]) -> None:
+            self.session = session
+            self.run_with_hooks = run_with_hooks_fn
+
+        def request_stop(self) -> NoReturn:
+            """Leaves the function, and the monitored session's `with` block."""
+            raise StopIteration("the step function has asked to stop")
+
+    def __init__(
+        self, creator: SessionCreator, hooks: Iterable[SessionRunHook] | None, grace_seconds: float
+    ) -> None:
+        self._creator = creator
+        self._grace_seconds = grace_seconds
+        self._graph = get_default_graph()
+        self._was_finalized = self._graph.finalized
+        self._hooks = list(hooks or ())
+        self._stop_requested = False
+        self._closed = False
+        self._stint: _Stint | None = None
+        self._replacing = threading.RLock()
+        self._has_begun = False
+        for hook in self._hooks:
+            hook.begin()
+        if isinstance(creator, ChiefSessionCreator | WorkerSessionCreator):
+            for hook in missing_hooks(
+                self._graph, self._hooks, isinstance(creator, ChiefSessionCreator)
+            ):
+                hook.begin()
+                self._hooks.append(hook)
+        try:
+            self._persist(lambda stint: None)
+        except BaseException:
+            self._close(cleanly=False)
+            raise
+
+    @property
+    def graph(self) -> Graph | None:
+        return None if self._closed else self._graph
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        options: RunOptions | None = None,
+        run_metadata: RunMetadata | None = None,
+    ) -> Any:
+        """`Session.run`, among the hooks."""
+        return self._persist(
+            lambda stint: self._run(stint, fetches, feed_dict, options, run_metadata)
+        )
+
+    def run_step_fn(self, step_fn: Callable[[StepContext], T]) -> T:
+        """Calls `step_fn(step_context)`. After a recovery, it is called again from its start."""
+        if list(inspect.signature(step_fn).parameters) != ["step_context"]:
+            raise ValueError("step_fn must take one argument, which is named step_context")
+        return self._persist(
+            lambda stint: step_fn(self.StepContext(stint.session, partial(self._run, stint)))
+        )
+
+    def should_stop(self) -> bool:
+        """Whether a hook or a thread has asked to stop. Raises the error of a thread that failed."""
+        if self._closed or self._stop_requested:
+            return True
+
+        def threads_have_stopped(stint: _Stint) -> bool:
+            stopped = stint.coord.should_stop()
+            stint.raise_thread_error()
+            return stopped
+
+        return self._persist(threads_have_stopped)
+
+    def close(self) -> None:
+        """Ends the hooks, stops the threads and closes the session."""
+        if self._closed:
+            raise RuntimeError("this session is already closed")
+        self._close(cleanly=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> bool:
+        """The end of the input ends the block without an error."""
+        cleanly = error is None or isinstance(error, OutOfRangeError | StopIteration)
+        waits = [rounds.wait.name for rounds in rounds_of(self._graph)]
+        if isinstance(error, OutOfRangeError) and error.node_name in waits:
+            _log.warning("%s", error)
+        if not self._closed:
+            self._close(cleanly)
+        return cleanly
+
+    def _run(
+        self,
+        stint: _Stint,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        options: RunOptions | None = None,
+        run_metadata: RunMetadata | None = None,
+    ) -> Any:
+        if self._stop_requested:
+            raise RuntimeError(
+                "a hook has asked to stop; loop with `while not session.should_stop()`"
+            )
+        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), stint.session)
+        result = run_among_hooks(self._hooks, context, options, run_metadata)
+        self._stop_requested |= context.stop_requested
+        return result
+
+    def _persist(self, action: Callable[[_Stint], T]) -> T:
+        """Does `action`, with as many new sessions as it takes."""
+        patience = None
+        while True:
+            stint = None
+            try:
+                stint = self._stint or self._begin_stint()
+                return stint.do(action)
+            except self._recovers_from as error:
+                _log.warning("Recovering with a new session, because %s", error)
+                self._drop(stint)
+                patience = patience or Patience()
+                patience.pause("a session that lasts")
+
+    def _begin_stint(self) -> _Stint:
+        with self._replacing, self._graph.as_default():
+            if self._closed:
+                raise RuntimeError("this session has been closed")
+            if self._stint is not None:  # another thread has seen to it
+                return self._stint
+            session = (
+                replace_session(self._creator)
+                if self._has_begun
+                else self._creator.create_session()
+            )
+            self._has_begun = True
+            stint = _Stint(session, self._grace_seconds)
+            try:
+                stint.do(self._start_threads_and_hooks)
+            except BaseException:
+                stint.abandon()
+                raise
+            self._stint = stint
+            return stint
+
+    def _start_threads_and_hooks(self, stint: _Stint) -> None:
+        start_queue_runners(stint.session, stint.coord)
+        for hook in self._hooks:
+            hook.after_create_session(stint.session, stint.coord)
+
+    def _drop(self, stint: _Stint | None) -> None:
+        with self._replacing:
+            if stint is not None and stint is self._stint:
+                self._stint = None
+                stint.abandon()
+
+    def _close(self, cleanly: bool) -> None:
+        try:
+            if cleanly and self._stint is not None:
+                self._stint.do(self._end_hooks)
+                self._stint.finish()
+        finally:
+            self._closed = True
+            if self._stint is not None:
+                self._stint.abandon()
+            self._stint = None
+            self._graph.finalized = self._was_finalized
+
+    def _end_hooks(self, stint: _Stint) -> None:
+        for hook in self._hooks:
+            hook.end(stint.session)
+
+    def _tf_sess(self) -> Any:
+        """The session underneath. Programs reach for it by TensorFlow's private name."""
+        return None if self._stint is None else self._stint.session
+
+
+class MonitoredSession(_MonitoredSession):
+    """A session that calls hooks, runs the queue runners, and outlives the loss of a task.
+
+    When a step raises AbortedError or UnavailableError, it gets a new session from
+    `session_creator`, and runs the step again.
+    """
+
+    _recovers_from = RECOVERABLE
+
+    def __init__(
+        self,
+        session_creator: SessionCreator | None = None,
+        hooks: Iterable[SessionRunHook] | None = None,
+        stop_grace_period_secs: float = 120,
+    ) -> None:
+        super().__init__(session_creator or ChiefSessionCreator(), hooks, stop_grace_period_secs)
+
+
+class SingularMonitoredSession(_MonitoredSession):
+    """A chief's MonitoredSession that does not recover, and so can give out its one session."""
+
+    def __init__(
+        self,
+        hooks: Iterable[SessionRunHook] | None = None,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: ConfigProto | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        stop_grace_period_secs: float = 120,
+        checkpoint_filename_with_path: str | None = None,
+    ) -> None:
+        creator = ChiefSessionCreator(
+            scaffold, master, config, checkpoint_dir, checkpoint_filename_with_path
+        )
+        super().__init__(creator, hooks, stop_grace_period_secs)
+
+    def raw_session(self) -> Any:
+        """The session underneath, whose steps the hooks do not see."""
+        return self._tf_sess()

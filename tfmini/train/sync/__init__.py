@@ -1,0 +1,1 @@
+"""Synchronous training: each update is the mean of several workers' gradients."""
