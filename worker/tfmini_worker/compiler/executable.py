@@ -148,7 +148,8 @@ class Executable:
             self._arenas.append(arrays[-1])
         if status:
             return None
-        if step.report is not None:
+        if step.report is not None and self not in step.state:  # a loop's body is listed once
+            step.state[self] = True
             step.report.compiled_nodes.extend(self.nodes)
         if self._deliveries is None:
             return outputs

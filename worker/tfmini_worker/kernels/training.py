@@ -21,7 +21,7 @@ R = TypeVar("R", bound=Callable[..., None])
 
 _SWITCHES = ("use_nesterov", "update_slots", "multiply_linear_by_lr")
 # As in TensorFlow, only these refuse a rate that is not positive, or a penalty that is negative.
-_PENALIZED = ("SparseApplyFtrl", "SparseApplyFtrlV2", "SparseApplyProximalAdagrad")
+PENALIZED = ("SparseApplyFtrl", "SparseApplyFtrlV2", "SparseApplyProximalAdagrad")
 
 
 def _rule(name: str) -> Callable[[R], R]:
@@ -46,7 +46,7 @@ def _kernel(rule: Callable[..., None], node: Node) -> Kernel:
 
     def run(*inputs: Any) -> None:
         arguments = dict(zip(names, inputs[count:], strict=True), **switches)
-        if node.op in _PENALIZED:
+        if node.op in PENALIZED:
             _check_penalties(arguments)
         if "indices" in arguments:
             _update_rows(rule, inputs[:count], **arguments)

@@ -14,6 +14,7 @@ from tfmini_worker.compiler.lowerings.sparse_updates import update_rows
 from tfmini_worker.compiler.lowerings.update_rules import RULES, State, adam_rate
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Slot, Trace
+from tfmini_worker.kernels.training import PENALIZED
 from tfmini_worker.lanes import Emitter, Lanes
 
 _SWITCHES = ("use_nesterov", "update_slots", "multiply_linear_by_lr")
@@ -29,7 +30,7 @@ def apply_update(t: Trace, *inputs: Any, node: Node) -> None:
     named = {port.name.replace("delta", "grad"): x for port, x in zip(ports, inputs[len(slots) :])}
     switches = {name: node.attrs[name] for name in _SWITCHES if name in node.attrs}
     name = node.op.partition("Apply")[2]
-    if name in ("Ftrl", "FtrlV2", "ProximalAdagrad"):
+    if node.op in PENALIZED:
         _check_penalties(t, named, switches.get("multiply_linear_by_lr", False))
     if "lr_power" in named and named["lr_power"].known == -0.5:
         del named["lr_power"]

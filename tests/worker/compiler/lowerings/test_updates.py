@@ -1,0 +1,49 @@
+"""Each optimizer's whole step is one native call, and follows the reference."""
+
+import pytest
+
+import tfmini as tf
+from tests.support.compiled import compare
+from tests.support.differential import ints, rand
+from tests.support.runtime import open_session
+
+PENALTIES = {"l1_regularization_strength": 0.05, "l2_regularization_strength": 0.1}
+OPTIMIZERS = {
+    "descent": lambda rate: tf.train.GradientDescentOptimizer(rate),
+    "proximal": lambda rate: tf.train.ProximalGradientDescentOptimizer(rate, **PENALTIES),
+    "nesterov": lambda rate: tf.train.MomentumOptimizer(rate, 0.9, use_nesterov=True),
+    "adagrad": lambda rate: tf.train.AdagradOptimizer(rate),
+    "proximal adagrad": lambda rate: tf.train.ProximalAdagradOptimizer(rate, **PENALTIES),
+    "dual averaging": lambda rate: tf.train.AdagradDAOptimizer(
+        rate, tf.train.get_global_step(), **PENALTIES
+    ),
+    "adam": lambda rate: tf.train.AdamOptimizer(rate),
+    "ftrl": lambda rate: tf.train.FtrlOptimizer(rate, **PENALTIES),
+    "ftrl with a power": lambda rate: tf.train.FtrlOptimizer(
+        rate, -0.3, l2_shrinkage_regularization_strength=0.1
+    ),
+    "rmsprop": lambda rate: tf.train.RMSPropOptimizer(rate, momentum=0.5),
+    "centered": lambda rate: tf.train.RMSPropOptimizer(rate, centered=True),
+    "adadelta": lambda rate: tf.train.AdadeltaOptimizer(rate),
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_dense_and_sparse_updates(name):
+    def build(ids, x, rate):
+        step = tf.train.get_or_create_global_step()
+        rows = tf.gather(tf.Variable(rand(9, 11)), ids)
+        loss = tf.reduce_sum(rows * tf.Variable(rand(11)) * x)
+        return loss, OPTIMIZERS[name](rate).minimize(loss, step)
+
+    assert len(compare(build, ints(9, 13), rand(13, 11), rand(low=0.1, high=0.2), runs=3)) == 1
+
+
+def test_a_bad_rate_is_refused_before_anything_changes():
+    v, rate = tf.Variable([1.0, 2.0]), tf.placeholder(tf.float32, [])
+    train = tf.train.FtrlOptimizer(rate).minimize(tf.reduce_sum(tf.gather(v, [1])))
+    with open_session(jit=True) as session:
+        session.run(tf.global_variables_initializer())
+        with pytest.raises(tf.errors.InvalidArgumentError, match="must be positive"):
+            session.run(train, {rate: -1})
+        assert session.run(v).tolist() == [1, 2]

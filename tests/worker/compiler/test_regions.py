@@ -1,0 +1,68 @@
+"""Random programs with branches, updates and ops that stay in NumPy, cut into small regions."""
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tests.support.compiled import compare
+from tests.support.differential import rand
+from tests.support.runtime import TASKS
+from tfmini_worker.compiler import regions
+
+
+def in_numpy(x):
+    return tf.digamma(x * x + 1)
+
+
+def after(tensor, build):
+    with tf.control_dependencies([tensor]):
+        return build()
+
+
+def extend(rng, values, variables, flags, depth=0):
+    """One more value, which depends on the last so that the updates have one order."""
+    a, b = values[-1], values[rng.integers(len(values))]
+    v = variables[rng.integers(len(variables))]
+
+    def branch():
+        inner = list(values)
+        for _ in range(rng.integers(1, 4)):
+            inner.append(extend(rng, inner, variables, flags, depth + 1))
+        return inner[-1]
+
+    def loop():
+        body = lambda i, x: (i + 1, tf.tanh(in_numpy(x) + b))  # noqa: E731
+        return tf.while_loop(lambda i, _: i < 2, body, [0, a])[1]
+
+    steps = [
+        lambda: tf.tanh(a + b),
+        lambda: in_numpy(a) - b,
+        lambda: after(a, lambda: v * 0.5),
+        lambda: after(a, lambda: in_numpy(v)),
+        lambda: after(in_numpy(a), lambda: v.assign_add(np.ones(3, np.float32))) * 0.25,
+        lambda: after(a, lambda: tf.constant([1.0, 2.0, 3.0])),
+        loop,
+        lambda: tf.cond(flags[rng.integers(2)], branch, branch),
+        lambda: tf.cond(tf.reduce_sum(a) > 0.123, branch, branch),
+    ]
+    return steps[rng.integers(len(steps) - 2 * (depth > 1))]()
+
+
+def check(seed):
+    rng, on_cluster = np.random.default_rng(seed), seed % 3 == 0
+
+    def build(x, *flags):
+        with tf.device((lambda op: op.device or str(rng.choice(TASKS))) if on_cluster else None):
+            variables, values = [tf.Variable(rand(3)) for _ in range(2)], [x]
+            for _ in range(6):
+                values.append(extend(rng, values, variables, flags))
+        return values[-2:]
+
+    assert compare(build, rand(3), True, False, runs=2, on_cluster=on_cluster, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cutting_keeps_the_answer(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(regions, "MOST_NODES", 3)
+    check(seed)
