@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from tfmini_core.ir import Graph
+from tfmini_core.watching import is_watched
 from tfmini_worker.compiler.heat import Heat
 from tfmini_worker.compiler.signatures import ShapeWatch, Signature, count_rows
 from tfmini_worker.environment import Environment, Step
@@ -36,6 +37,8 @@ _log = logging.getLogger("tfmini")
 
 def make_runner(graph: Graph, env: Environment) -> Runner:
     """Runs a task's part of a step, on any number of threads. The results belong to the caller."""
+    if is_watched(graph):  # compiled code never stores the tensors that a debugger wants
+        env = replace(env, jit=False)
     return _Tiers(graph, env, lambda results: owned(refuse_dead(graph, results))).run
 
 

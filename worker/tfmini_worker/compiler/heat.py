@@ -10,10 +10,9 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from tfmini_core.errors import OpError
 from tfmini_core.ir import Graph, Node
-from tfmini_core.schema import Effect, ShapeContext
-from tfmini_core.shapes import Shape
+from tfmini_core.schema import Effect
+from tfmini_worker.compiler.work import estimate_work
 
 _LEAST_RUNS = 3
 _PRICE_SHARE = 0.25
@@ -23,7 +22,6 @@ _RUNS_BEFORE_CUTTING = 8
 _RESTLESS_KEYS = 16
 _SMALL_CHANGE = 100_000
 _MOST_COUNTED = 1024
-_ASSUMED_ITERATIONS = 20
 
 
 class Heat:
@@ -99,49 +97,3 @@ def _brings_data(node: Node) -> bool:
     """Whether it takes tensors from another task, a queue, an iterator or Python."""
     is_source = node.schema.effect is Effect.BLOCKING or node.op.startswith(("PyFunc", "Iterator"))
     return is_source and bool(node.dtypes)
-
-
-def estimate_work(graph: Graph, args: Sequence[Any]) -> float:
-    """What one run costs in NumPy. A tensor whose shape depends on values counts as small."""
-    shapes: dict[str, list[Shape]] = {}
-    work = 0.0
-    for node in graph:
-        if node.op == "_Arg":
-            shapes[node.name] = [getattr(args[node.attrs["index"]], "shape", None)]
-            continue
-        inputs = [shapes[ref.node][ref.port] for ref in node.inputs]
-        shapes[node.name] = outputs = _infer(graph, node, inputs)
-        for body in node.bodies.values():
-            work += _ASSUMED_ITERATIONS * 4 * sum(1 for _ in body.walk())
-        if inputs and node.op != "_Read":
-            work += 4 + _elements_touched(node, inputs, outputs) / 1000
-    return work
-
-
-def _infer(graph: Graph, node: Node, inputs: list[Shape]) -> list[Shape]:
-    def value(index: int) -> Any:
-        source = graph.nodes[node.inputs[index].node]
-        return source.attrs["value"] if source.op == "Const" else None
-
-    try:
-        return node.schema.infer_shapes(ShapeContext(inputs, node.attrs, value))
-    except (ValueError, IndexError, OpError):  # the run itself will say what is wrong
-        return [None] * len(node.dtypes)
-
-
-def _elements_touched(node: Node, inputs: list[Shape], outputs: list[Shape]) -> float:
-    def size(shape: Shape) -> int:
-        return math.prod(extent or 1 for extent in shape or ())
-
-    if node.op.startswith(("Scatter", "SparseApply")):  # which touch a few rows of a variable
-        pairs = zip(inputs, node.schema.input_dtypes(node.attrs))
-        return 20 * sum(size(shape) for shape, dtype in pairs if not dtype.is_ref)
-    if "Gather" in node.op:
-        return 4 * size(outputs[0])
-    if node.op == "Conv2D":
-        return size(outputs[0]) * (2 + size(inputs[1] and inputs[1][:-1]) / 10)
-    if node.op.startswith("Apply"):  # in several passes
-        return 2 * sum(map(size, inputs))
-    if node.op == "MatMul":
-        return size(outputs[0]) + size(inputs[0]) * size(outputs[0] and outputs[0][1:]) / 20
-    return sum(map(size, inputs)) + sum(map(size, outputs))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini_core import watching
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
@@ -17,6 +18,7 @@ from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, Unit
+from tfmini_worker.executor.watched import WatchedUnit
 
 MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
 
@@ -116,6 +118,8 @@ class Program:
 
 def _kernel_unit(node: Node, env: Environment) -> KernelUnit:
     try:
+        if watching.CHANNEL in node.attrs:
+            return WatchedUnit(node, env)
         return (RegionUnit if node.op == "_Region" else KernelUnit)(node, env)
     except Exception as error:
         raise as_op_error(error).located(node) from error.__cause__
