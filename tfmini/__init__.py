@@ -3,6 +3,8 @@
 This module is the index of the public API. Each module below names its part in `__all__`.
 """
 
+import typing as _typing
+
 from tfmini import bitwise as bitwise
 from tfmini import data as data
 from tfmini import debugging as debugging
@@ -49,6 +51,7 @@ from tfmini.io.decoding import *
 from tfmini.io.examples import *
 from tfmini.io.queues import *
 from tfmini.io.readers import *
+from tfmini.legacy import *
 from tfmini.models.importing import *
 from tfmini.ops.array.creation import *
 from tfmini.ops.array.gathering import *
@@ -98,9 +101,30 @@ from tfmini.variables.template import *
 from tfmini.variables.updates import *
 from tfmini.variables.variable import *
 
-__version__ = "0.1.0"
+__version__ = VERSION = "0.1.0"
 
 python_io = _records
 
-_namespaces.complete(__name__, {"debug": "tfmini.debug", "python": "tfmini.python"})
+if _typing.TYPE_CHECKING:
+    from tfmini import app as app
+    from tfmini import compat as compat
+    from tfmini import contrib as contrib
+    from tfmini import debug as debug
+    from tfmini import examples as examples
+    from tfmini import flags as flags
+    from tfmini import gfile as gfile
+    from tfmini import logging as logging
+    from tfmini import python as python
+    from tfmini import test as test
+    from tfmini.logging import get_logger as get_logger
+
+# These load at their first use.
+_LATE = "app compat contrib debug examples flags gfile logging python test"
+_namespaces.complete(
+    __name__,
+    {
+        **{name: f"tfmini.{name}" for name in _LATE.split()},
+        "get_logger": "tfmini.logging:get_logger",
+    },
+)
 _namespaces.complete_all([*globals().values(), nn.rnn_cell, data.experimental])

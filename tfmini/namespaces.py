@@ -14,6 +14,10 @@ _NEIGHBOURS = ("", "nn", "train", "layers", "nn.rnn_cell", "math", "losses", "im
 _BUILD_BY_HAND = "build the model with tf.layers and train it in a tf.Session"
 _GRAPHS_ONLY = "tfmini builds graphs and runs them in a tf.Session"
 _UNROLL_BY_HAND = "unroll the decoder with tf.nn.dynamic_rnn or tf.while_loop"
+_DECODERS = (
+    "BasicDecoder", "BeamSearchDecoder", "GreedyEmbeddingHelper", "TrainingHelper",
+    "dynamic_decode", "embedding_attention_seq2seq", "embedding_rnn_seq2seq", "model_with_buckets",
+)  # fmt: skip
 _ADVICE = {
     "estimator": _BUILD_BY_HAND,
     "keras": _BUILD_BY_HAND,
@@ -23,14 +27,13 @@ _ADVICE = {
         ("eager", "enable_eager_execution", "enable_v2_behavior", "function", "v2"), _GRAPHS_ONLY
     ),
     "GradientTape": "use tf.gradients",
-    **dict.fromkeys(
-        ("BasicDecoder", "BeamSearchDecoder", "dynamic_decode", "TrainingHelper"), _UNROLL_BY_HAND
-    ),
+    **dict.fromkeys(_DECODERS, _UNROLL_BY_HAND),
 }
 
 
 def public_names(namespace: object) -> list[str]:
-    return [name for name in dir(namespace) if not name.startswith("_")]
+    names = vars(namespace).get("__all__") or dir(namespace)
+    return [name for name in names if not name.startswith("_")]
 
 
 class _Explanation:

@@ -5,8 +5,10 @@ from typing import Any
 from tfmini.framework.build import TensorLike, build_op
 from tfmini.framework.gradient_rules import no_gradient
 from tfmini.framework.tensor import Tensor
+from tfmini.image.colour import convert_image_dtype
+from tfmini_core.dtypes import uint8
 
-__all__ = ["decode_jpeg", "decode_png", "encode_jpeg", "encode_png"]
+__all__ = ["decode_image", "decode_jpeg", "decode_png", "encode_jpeg", "encode_png"]
 
 no_gradient("DecodeJpeg", "DecodePng", "EncodeJpeg", "EncodePng")
 
@@ -30,6 +32,15 @@ def decode_png(
 ) -> Tensor:
     """A file's uint8 pixels. With `channels=0` they have as many channels as the file."""
     return build_op("DecodePng", contents, channels=channels, dtype=dtype, name=name)
+
+
+def decode_image(
+    contents: TensorLike, channels: int | None = None, dtype: Any = uint8, name: str | None = None
+) -> Tensor:
+    """The pixels of a JPEG or a PNG, whichever it is, scaled to `dtype`."""
+    # In TensorFlow too, DecodePng reads either format.
+    pixels = decode_png(contents, channels or 0, name=name or "decode_image")
+    return convert_image_dtype(pixels, dtype)
 
 
 def encode_jpeg(

@@ -43,7 +43,8 @@ def with_dependencies(
 ) -> tf.Tensor:
     """`output_tensor`, once the dependencies have run."""
     with tf.control_dependencies(dependencies):
-        return tf.identity(output_tensor, name=name or "control_dependency")
+        result: tf.Tensor = tf.identity(output_tensor, name=name or "control_dependency")
+    return result
 
 
 def assign_moving_average(

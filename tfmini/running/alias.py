@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tfmini.python.views import Importer, View
-from tfmini.running import bridges
+from tfmini.running import bridges, old_orders
 
 VERSION = "1.15.5"  # scripts parse it as integers, and choose their code by it
 _CHILD_PATH = str(Path(__file__).with_name("path"))
@@ -21,6 +21,8 @@ def new_alias() -> View:
     vars(version).update(VERSION=VERSION)
     vars(alias).update(__version__=VERSION, VERSION=VERSION, version=version)
     vars(alias).update(__file__=sys.modules["tfmini"].__file__)
+    for name in old_orders.NAMES:
+        setattr(alias.nn, name, old_orders.in_either_order(getattr(alias.nn, name)))
     return alias
 
 

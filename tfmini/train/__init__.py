@@ -1,5 +1,6 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
+from tfmini import namespaces as _namespaces
 from tfmini.models.exporting import *
 from tfmini.models.meta_graphs import *
 from tfmini.summary.reading import *
@@ -23,3 +24,5 @@ from tfmini.train.schedules import *
 from tfmini.train.server import *
 from tfmini.train.step_counter import *
 from tfmini.train.sync.optimizer import *
+
+_namespaces.complete(__name__, {"SummaryWriter": "tfmini.summary:FileWriter"})  # its name in 0.x

@@ -30,7 +30,7 @@ no_gradient("ConcatOffset")
 def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Joins tensors along an axis that they have."""
     if isinstance(values, int) and isinstance(axis, list | tuple):
-        raise TypeError("tf.concat takes the tensors first and the axis second")
+        values, axis = axis, values  # their order before TensorFlow 1.0
     values = list(values) if isinstance(values, list | tuple) else [values]
     with op_scope(name, "concat", values) as scope:
         if len(values) == 1:
@@ -76,6 +76,8 @@ def split(
 ) -> list[Tensor]:
     """Cuts a tensor into a number of equal parts, or into parts of given sizes (one may be -1)."""
     name = name or "split"
+    if isinstance(value, int) and not isinstance(axis, numbers.Integral):
+        value, axis = axis, value  # their order before TensorFlow 1.0
     if isinstance(num_or_size_splits, numbers.Integral | Dimension):
         count = int(num_or_size_splits)
         return build_operation("Split", axis, value, num_split=count, name=name).outputs

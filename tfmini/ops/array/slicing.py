@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import operator
 from typing import Any
 
@@ -51,13 +52,16 @@ def strided_slice(
     name: str | None = None,
 ) -> Tensor:
     """Python's slicing, spelled out: bit i of each mask says how to read place i of the vectors."""
-    if var is not None:
-        raise NotImplementedError("`var` is not supported; write variable[key].assign(value)")
     if strides is None:
         strides = array.ones_like(begin)
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     attrs: dict[str, Any] = dict(zip(MASKS, masks))
-    return build_op("StridedSlice", input_, begin, end, strides, name=name, **attrs)
+    part = build_op("StridedSlice", input_, begin, end, strides, name=name, **attrs)
+    if var is not None:
+        from tfmini.variables.updates import assign_slice
+
+        vars(part)["assign"] = functools.partial(assign_slice, var, part.op)
+    return part
 
 
 def _masks(op: Operation) -> dict[str, Any]:

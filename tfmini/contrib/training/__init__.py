@@ -1,0 +1,4 @@
+"""`tf.contrib.training`."""
+
+from tfmini.contrib.training.hyperparameters import *
+from tfmini.contrib.training.steps import *

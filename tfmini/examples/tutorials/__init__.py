@@ -1,0 +1,3 @@
+"""`tensorflow.examples.tutorials`."""
+
+from tfmini.examples.tutorials import mnist as mnist

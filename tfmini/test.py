@@ -1,0 +1,210 @@
+"""`tf.test`: unit tests of graphs, and what scripts ask about the hardware."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import random
+import shutil
+import tempfile
+import unittest
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+import tfmini as tf
+from tfmini_core.dtypes import Array
+
+__all__ = [
+    "TestCase",
+    "compute_gradient",
+    "compute_gradient_error",
+    "get_temp_dir",
+    "gpu_device_name",
+    "is_built_with_cuda",
+    "is_built_with_gpu_support",
+    "is_gpu_available",
+    "main",
+    "mock",
+]
+
+_SEED = 87654321  # TensorFlow's, so that a test draws the numbers that it was written against
+
+
+def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
+    """False: tfmini's kernels are for the CPU."""
+    return False
+
+
+def is_built_with_cuda() -> bool:
+    return False
+
+
+is_built_with_gpu_support = is_built_with_cuda
+
+
+def gpu_device_name() -> str:
+    return ""
+
+
+@functools.cache
+def get_temp_dir() -> str:
+    """A folder that is removed when the process ends."""
+    folder = tempfile.mkdtemp(prefix="tfmini-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Runs the script's tests, and exits."""
+    unittest.main(argv=None if argv is None else list(argv))
+
+
+class TestCase(unittest.TestCase):
+    """Each test has a new default graph and fixed seeds."""
+
+    _cached: tf.Session | None = None
+    _folder: str | None = None
+
+    def run(self, result: Any = None) -> Any:
+        # Here and not in `setUp`, which subclasses often replace without calling.
+        random.seed(_SEED)
+        np.random.seed(_SEED)
+        tf.reset_default_graph()
+        tf.set_random_seed(_SEED)
+        return super().run(result)
+
+    def get_temp_dir(self) -> str:
+        self._folder = self._folder or tempfile.mkdtemp(dir=get_temp_dir())
+        return self._folder
+
+    def session(
+        self,
+        graph: tf.Graph | None = None,
+        config: Any = None,
+        use_gpu: bool = True,
+        force_gpu: bool = False,
+    ) -> tf.Session:
+        """A new session. `use_gpu` only allows a GPU, where `force_gpu` needs one."""
+        if force_gpu:
+            raise NotImplementedError("force_gpu needs a GPU, and tfmini runs on the CPU")
+        return tf.Session(graph=graph, config=config)
+
+    @contextmanager
+    def cached_session(self, *args: Any, **options: Any) -> Iterator[tf.Session]:
+        """The test's one session, which stays open from block to block."""
+        if self._cached is None:
+            self._cached = self.session(*args, **options)
+            self.addCleanup(self._cached.close)
+        with self._cached.graph.as_default(), self._cached.as_default():
+            yield self._cached
+
+    def test_session(
+        self, graph: tf.Graph | None = None, *args: Any, **options: Any
+    ) -> AbstractContextManager[tf.Session]:
+        """`cached_session`, or with a graph, `session`."""
+        if self._testMethodName == "test_session":  # the loader takes it for a test, by its name
+            self.skipTest("not a test")
+        return (self.cached_session if graph is None else self.session)(graph, *args, **options)
+
+    def evaluate(self, tensors: Any) -> Any:
+        if (session := tf.get_default_session()) is not None:
+            return session.run(tensors)
+        with self.cached_session() as session:
+            return session.run(tensors)
+
+    def _value(self, x: Any) -> Array:
+        has_tensor = any(map(tf.is_tensor, tf.nest.flatten(x)))
+        return np.asarray(self.evaluate(tf.convert_to_tensor(x)) if has_tensor else x)
+
+    def _alike(self, a: Any, b: Any, msg: str | None) -> tuple[Array, Array]:
+        first, second = self._value(a), self._value(b)
+        self.assertEqual(first.shape, second.shape, f"the shapes differ. {msg or ''}")
+        return first, second
+
+    def assertAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
+        np.testing.assert_array_equal(*self._alike(a, b, msg), err_msg=msg or "")
+
+    def assertAllClose(
+        self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
+    ) -> None:
+        if isinstance(a, dict):
+            self.assertCountEqual(a, b, msg)
+            for key in a:
+                self.assertAllClose(a[key], b[key], rtol, atol, msg)
+        else:
+            first, second = self._alike(a, b, msg)
+            np.testing.assert_allclose(first, second, rtol, atol, err_msg=msg or "")
+
+    def assertNotAllClose(self, a: Any, b: Any, **options: Any) -> None:
+        with self.assertRaises(AssertionError, msg="the values are close"):
+            self.assertAllClose(a, b, **options)
+
+    def assertNear(self, f1: float, f2: float, err: float, msg: str | None = None) -> None:
+        self.assertAllClose(f1, f2, rtol=0, atol=err, msg=msg)
+
+    assertArrayNear = assertNear
+
+    def assertAllGreater(self, a: Any, comparison_target: float) -> None:
+        self.assertGreater(self._value(a).min(), comparison_target)
+
+    def assertAllLess(self, a: Any, comparison_target: float) -> None:
+        self.assertLess(self._value(a).max(), comparison_target)
+
+    def assertShapeEqual(self, np_array: Any, tf_tensor: Any, msg: str | None = None) -> None:
+        self.assertEqual(list(np_array.shape), tf_tensor.shape.as_list(), msg)
+
+    def assertRaisesOpError(self, expected_err_re: str) -> Any:
+        return self.assertRaisesRegex(tf.OpError, expected_err_re)
+
+    # Names that unittest has dropped.
+    assertEquals = unittest.TestCase.assertEqual
+    assertItemsEqual = unittest.TestCase.assertCountEqual
+    assertRaisesRegexp = unittest.TestCase.assertRaisesRegex
+
+
+def compute_gradient(
+    x: Any,
+    x_shape: Any,
+    y: tf.Tensor,
+    y_shape: Sequence[int],
+    x_init_value: Any = None,
+    delta: float = 1e-3,
+    *,
+    extra_feed_dict: dict[Any, Any] | None = None,
+) -> Any:
+    """The `[x size, y size]` Jacobian by `tf.gradients`, and by central differences.
+
+    It runs in the default session. For a list of `x`, the result is a list of such pairs.
+    """
+    if isinstance(x, list):
+        starts = x_init_value or [None] * len(x)
+        return [
+            compute_gradient(each, shape, y, y_shape, start, delta, extra_feed_dict=extra_feed_dict)
+            for each, shape, start in zip(x, x_shape, starts)
+        ]
+    dtype = x.dtype.as_numpy_dtype
+    start = np.random.random_sample(x_shape) if x_init_value is None else x_init_value
+    start = np.asarray(start, dtype)
+    weights = tf.placeholder(y.dtype.base_dtype, y_shape)
+    (slope,) = tf.gradients(y, x, weights)
+    slope = tf.zeros_like(x) if slope is None else tf.convert_to_tensor(slope)
+
+    def at(tensor: tf.Tensor, point: Array, more: dict[Any, Any]) -> Array:
+        return np.ravel(tensor.eval({**(extra_feed_dict or {}), x: point, **more}))
+
+    picks = np.eye(int(np.prod(y_shape))).reshape(-1, *y_shape)
+    steps = delta * np.eye(start.size, dtype=dtype).reshape(-1, *start.shape)
+    derived = np.stack([at(slope, start, {weights: pick}) for pick in picks], 1)
+    rises = np.stack([at(y, start + step, {}) - at(y, start - step, {}) for step in steps])
+    return derived, rises / (2 * delta)
+
+
+def compute_gradient_error(*args: Any, **options: Any) -> float:
+    """The largest difference between the Jacobians of `compute_gradient`."""
+    found = compute_gradient(*args, **options)
+    pairs = found if isinstance(found, list) else [found]
+    return max(float(np.abs(derived - measured).max()) for derived, measured in pairs)
