@@ -90,7 +90,7 @@ class Task:
         if task not in self._remote:
             from tfmini_core.rpc.worker_stub import RemoteWorker
 
-            stub = RemoteWorker(task, self.resolver, self.name, self.local.send_tensors)
+            stub = RemoteWorker(task, self.resolver, self.name, self.local.deliver)
             self._remote.setdefault(task, stub)
         return self._remote[task]
 

@@ -48,6 +48,10 @@ class OpError(Exception):
     def __init_subclass__(cls) -> None:
         _BY_CODE.setdefault(cls.code, cls)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the op, which would bring its whole graph to another process."""
+        return type(self), (None, None, self.message, self.error_code)
+
     def __str__(self) -> str:
         return self.message
 

@@ -6,10 +6,10 @@ are already parsed, so a local step never touches protobuf.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
@@ -46,9 +46,17 @@ class SessionOptions:
 class Signature:
     """What a step is given and asked for. Every step looks one up, so it keeps its hash."""
 
-    __slots__ = ("_hash", "feeds", "fetches", "targets")
+    __slots__ = ("_hash", "feeds", "fetches", "finished", "targets")
 
-    def __init__(self, feeds: Sequence[Ref], fetches: Sequence[Ref], targets: Sequence[str]):
+    def __init__(
+        self,
+        feeds: Sequence[Ref],
+        fetches: Sequence[Ref],
+        targets: Sequence[str],
+        finished: Iterable[str] = (),
+    ) -> None:
+        """In a partial run, `finished` names the nodes that have run and need not be waited for."""
+        self.finished = frozenset(finished)
         self.feeds = tuple(feeds)
         self.fetches = tuple(fetches)
         self.targets = tuple(targets)
@@ -60,8 +68,8 @@ class Signature:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Signature):
             return NotImplemented
-        mine = (self.feeds, self.fetches, self.targets)
-        return mine == (other.feeds, other.fetches, other.targets)
+        mine = (self.feeds, self.fetches, self.targets, self.finished)
+        return mine == (other.feeds, other.fetches, other.targets, other.finished)
 
 
 @dataclass
@@ -139,13 +147,11 @@ class WorkerService(Protocol):
     ) -> Future[list[Array]]:
         """`run_graph` without waiting."""
 
-    def send_tensors(
-        self, step_id: int, key: str, values: Message, call: Call
-    ) -> Future[Any] | None:
-        """Hands values to this task's part of a step.
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Message]:
+        """The values that this task's part of a step sends under `key`.
 
-        If they are not with it yet, the future says when they are. Until then cancelling the call
-        drops them, so a step that fails leaves nothing to clean up.
+        The request may come before the part starts. Cancelling the call drops it, so a step that
+        fails leaves nothing to clean up.
         """
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None: ...

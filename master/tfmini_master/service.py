@@ -47,16 +47,16 @@ class Master:
         return session.handle
 
     def extend_session(self, session: str, nodes: Sequence[Node], version: int, call: Call) -> int:
-        return self._find(session).extend(nodes, version)
+        return self.find(session).extend(nodes, version)
 
     def check_feeds(self, session: str, signature: Signature, feeds: Sequence[Array]) -> None:
         """For feeds from another process, since kernels and compiled code trust their types."""
-        self._find(session).check_feeds(signature, feeds)
+        self.find(session).check_feeds(signature, feeds)
 
     def run_step(
         self, session: str, signature: Signature, feeds: Sequence[Array], call: Call
     ) -> list[Array]:
-        state = self.sessions.get(session) or self._find(session)
+        state = self.sessions.get(session) or self.find(session)
         timeout = call.timeout or state.options.timeout
         if timeout is None:
             return self._run(state, signature, feeds, call)
@@ -65,7 +65,7 @@ class Master:
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """Without a session, those that a new one would have."""
-        state = self._find(session) if session else self._new_session(SessionOptions())
+        state = self.find(session) if session else self._new_session(SessionOptions())
         with call.cancellation.child(call.timeout or state.options.timeout) as cancellation:
             found = [self._cluster.worker(t).get_status(Call(cancellation)) for t in state.tasks]
         return [status._replace(devices=state.devices_of(status.task)) for status in found]
@@ -115,7 +115,7 @@ class Master:
 
         return sorted(filter(is_wanted, self._cluster.tasks()), key=rank)
 
-    def _find(self, session: str) -> MasterSession:
+    def find(self, session: str) -> MasterSession:
         state = self.sessions.get(session)
         if state is None:
             raise AbortedError.of(

@@ -5,19 +5,22 @@ from __future__ import annotations
 from functools import lru_cache, partial
 
 from tfmini_core import config, graph_codec
-from tfmini_core.errors import UnimplementedError
+from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.ir import Ref
 from tfmini_core.proto import master_pb2 as pb
+from tfmini_core.proto.config_pb2 import CallableOptions
 from tfmini_core.rpc.master_stub import SERVICE
 from tfmini_core.rpc.messages import describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.services import Signature, StepReport
+from tfmini_master.prepared import PreparedSteps
 from tfmini_master.service import Master
 
 
 class MasterServicer:
     def __init__(self, master: Master) -> None:
         self._master = master
+        self._prepared = PreparedSteps(master)
 
     def service(self) -> Service:
         return Service(
@@ -26,6 +29,10 @@ class MasterServicer:
                 "CreateSession": self.create_session,
                 "ExtendSession": self.extend_session,
                 "RunStep": self.run_step,
+                "PartialRunSetup": self.partial_run_setup,
+                "MakeCallable": self.make_callable,
+                "RunCallable": self.run_callable,
+                "ReleaseCallable": self.release_callable,
                 "CloseSession": self.close_session,
                 "ListDevices": self.list_devices,
                 "Reset": self.reset,
@@ -50,22 +57,67 @@ class MasterServicer:
         return pb.ExtendSessionResponse(new_graph_version=version)
 
     def run_step(self, request: pb.RunStepRequest, exchange: Exchange) -> pb.RunStepResponse:
-        if request.partial_run_handle:
-            raise UnimplementedError.of("partial runs are not supported")
         call, tensors, session = exchange.call, exchange.tensors, request.session_handle
         if request.HasField("options"):
             call.timeout = call.timeout or config.seconds(request.options.timeout_in_ms)
             call.report = StepReport(request.options.output_partition_graphs)
         fed, fetched = list(request.feed), tuple(request.fetch)
-        signature = _signature(tuple([each.name for each in fed]), fetched, tuple(request.target))
+        names = tuple([each.name for each in fed])
+        signature = _signature(names, fetched, tuple(request.target), tuple(request.finished))
         feeds = [tensors.decode(each.tensor) for each in fed]
         self._master.check_feeds(session, signature, feeds)
         response = pb.RunStepResponse()
-        for name, value in zip(fetched, self._master.run_step(session, signature, feeds, call)):
+        if handle := request.partial_run_handle:
+            results = self._prepared.advance(session, handle, signature, feeds, call)
+        else:
+            results = self._master.run_step(session, signature, feeds, call)
+        for name, value in zip(fetched, results):
             tensors.encode(value, response.tensor.add(name=name).tensor)
         if call.report is not None:
             response.metadata.CopyFrom(config.encode_report(call.report))
         return response
+
+    def partial_run_setup(
+        self, request: pb.PartialRunSetupRequest, _: Exchange
+    ) -> pb.PartialRunSetupResponse:
+        whole = _signature(tuple(request.feed), tuple(request.fetch), tuple(request.target))
+        handle = self._prepared.begin_partial_run(request.session_handle, whole)
+        return pb.PartialRunSetupResponse(partial_run_handle=handle)
+
+    def make_callable(
+        self, request: pb.MakeCallableRequest, _: Exchange
+    ) -> pb.MakeCallableResponse:
+        if request.options.tensor_connection:
+            raise UnimplementedError.of("CallableOptions.tensor_connection is not supported")
+        handle = self._prepared.keep(request.session_handle, request.options)
+        return pb.MakeCallableResponse(handle=handle)
+
+    def run_callable(
+        self, request: pb.RunCallableRequest, exchange: Exchange
+    ) -> pb.RunCallableResponse:
+        options = self._prepared.find(request.session_handle, request.handle, CallableOptions)
+        if len(request.feed) != len(options.feed):
+            raise InvalidArgumentError.of(
+                f"the callable takes {len(options.feed)} tensors, but got {len(request.feed)}"
+            )
+        step = pb.RunStepRequest(
+            session_handle=request.session_handle,
+            feed=[
+                pb.NamedTensorProto(name=n, tensor=t) for n, t in zip(options.feed, request.feed)
+            ],
+            fetch=options.fetch,
+            target=options.target,
+            options=options.run_options if options.HasField("run_options") else None,
+        )
+        done = self.run_step(step, exchange)
+        fetched = [each.tensor for each in done.tensor]
+        return pb.RunCallableResponse(fetch=fetched, metadata=done.metadata)
+
+    def release_callable(
+        self, request: pb.ReleaseCallableRequest, _: Exchange
+    ) -> pb.ReleaseCallableResponse:
+        self._prepared.release(request.session_handle, request.handle)
+        return pb.ReleaseCallableResponse()
 
     def close_session(
         self, request: pb.CloseSessionRequest, exchange: Exchange
@@ -89,6 +141,9 @@ class MasterServicer:
 
 @lru_cache(maxsize=256)
 def _signature(
-    feeds: tuple[str, ...], fetches: tuple[str, ...], targets: tuple[str, ...]
+    feeds: tuple[str, ...],
+    fetches: tuple[str, ...],
+    targets: tuple[str, ...],
+    finished: tuple[str, ...] = (),
 ) -> Signature:
-    return Signature([*map(Ref.parse, feeds)], [*map(Ref.parse, fetches)], targets)
+    return Signature([*map(Ref.parse, feeds)], [*map(Ref.parse, fetches)], targets, finished)

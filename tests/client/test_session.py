@@ -1,5 +1,6 @@
 import collections
 import gc
+import pickle
 import threading
 import weakref
 
@@ -178,3 +179,28 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name():
     config.cluster_def.job.add(name="ps")
     with pytest.raises(tf.errors.UnimplementedError, match="cluster_def"):
         tf.Session(config=config)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_partial_run_runs_each_node_once(remote, start_servers):
+    a, b, count = tf.placeholder(tf.int32), tf.placeholder(tf.int32), tf.Variable(0)
+    bump = count.assign_add(1)
+    first = tf.cond(a > 0, lambda: a * 10, lambda: a) + bump
+    with tf.control_dependencies([bump]):
+        second = first * b
+    with tf.Session(start_servers(worker=1).remote_target() if remote else "") as session:
+        session.run(count.initializer)
+        handle = session.partial_run_setup([first, second], [a, b])
+        with pytest.raises(tf.errors.InvalidArgumentError, match="has not been fed yet"):
+            session.partial_run(handle, second, {a: 1})
+        assert session.partial_run(handle, first, {a: 1}) == 11
+        with pytest.raises(tf.errors.InvalidArgumentError, match="already been fed"):
+            session.partial_run(handle, second, {a: 1, b: 2})
+        assert session.partial_run(handle, [second], {b: 2}) == [22]
+        assert session.run(count) == 1
+
+
+def test_an_error_can_go_to_another_process():
+    with pytest.raises(tf.errors.InvalidArgumentError) as raised:
+        tf.Session().run(tf.placeholder(tf.int32))
+    assert pickle.loads(pickle.dumps(raised.value)).message == raised.value.message

@@ -251,3 +251,20 @@ def test_what_a_killed_client_held_is_released(start_servers):
     with tf.Session(cluster.target()) as session:
         session.run(queue.enqueue(7))
         assert session.run(queue.dequeue()) == 7
+
+
+@pytest.mark.parametrize("failing", ["/job:worker/task:1", "/job:ps"])
+def test_a_failure_between_two_other_tasks_leaves_no_request_behind(start_servers, failing):
+    cluster = start_servers(worker=2, ps=1)
+    index = tf.placeholder(tf.int32, [])
+    with tf.device(failing):
+        value = tf.gather([1.0, 2.0], index, name="pick")
+    for device in ["/job:ps", "/job:worker/task:1"] * 2:
+        with tf.device(device):
+            value = value * 2
+    with tf.Session(cluster.target()) as session:
+        for _ in range(10):
+            with pytest.raises(tf.errors.InvalidArgumentError, match="'pick'"):
+                session.run(value, {index: 5})
+            assert session.run(value, {index: 1}) == 32
+    assert_nothing_left(cluster)

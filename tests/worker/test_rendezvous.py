@@ -7,37 +7,36 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_worker.rendezvous import Rendezvous
 
 
-@pytest.mark.parametrize("moment", range(3))
-def test_a_value_meets_its_receiver_whenever_it_is_sent(moment):
-    step = Cancellation()
-    rendezvous, results = Rendezvous(), {}
-    events = [
-        ("open", lambda: rendezvous.open(1, step)),
-        ("got", lambda: rendezvous.receive(1, "k")),
-    ]
-    events.insert(moment, ("receipt", lambda: rendezvous.send(1, "k", [7], Cancellation())))
-    for name, event in events:
-        results[name] = event()
-    assert results["got"].result(0) == [7]
-    assert results["receipt"].done() if moment == 0 else results["receipt"] is None
+@pytest.mark.parametrize("order", [*itertools.permutations(["open", "send", "ask"])], ids="-".join)
+def test_a_value_meets_its_receiver_in_any_order_of_events(order):
+    rendezvous, step = Rendezvous(), Cancellation()
+    events = {
+        "open": lambda: rendezvous.open(1, step),
+        "send": lambda: rendezvous.send(1, "k", [7], Cancellation()),
+        "ask": lambda: rendezvous.receive(1, "k", Cancellation()),
+    }
+    results = {name: events[name]() for name in order}
+    assert results["ask"].result(0) == [7]
+    assert results["send"] is None or results["send"].done()
     rendezvous.close(1, step)
     assert not len(rendezvous)
 
 
+@pytest.mark.parametrize("values", [[7], None], ids=["send", "ask"])
 @pytest.mark.parametrize(
-    "order", [*itertools.permutations(["send", "cancel", "run"])], ids="-".join
+    "order", [*itertools.permutations(["come", "cancel", "run"])], ids="-".join
 )
-def test_a_failed_step_leaves_nothing_in_any_order_of_events(order):
-    step = Cancellation()
-    rendezvous, cancellation, receipts = Rendezvous(), Cancellation(), []
+def test_a_failed_step_leaves_nothing_in_any_order_of_events(order, values):
+    rendezvous, step, call = Rendezvous(), Cancellation(), Cancellation()
     events = {
-        "send": lambda: receipts.append(rendezvous.send(1, "k", [7], cancellation)),
-        "cancel": lambda: cancellation.cancel(errors.CancelledError.of("failed elsewhere")),
+        "come": lambda: (
+            rendezvous.send(1, "k", values, call) if values else rendezvous.receive(1, "k", call)
+        ),
+        "cancel": lambda: call.cancel(errors.CancelledError.of("failed elsewhere")),
         "run": lambda: (rendezvous.open(1, step), rendezvous.close(1, step)),
     }
     for name in order:
         events[name]()
-    assert receipts[0].done()
     assert not len(rendezvous)
 
 
@@ -49,7 +48,7 @@ def test_a_repeated_step_or_key_is_refused():
         rendezvous.open(1, step)
     with pytest.raises(errors.InvalidArgumentError, match="sent twice"):
         rendezvous.send(1, "k", [8], Cancellation())
-    assert rendezvous.receive(1, "k").result(0) == [7]
+    assert rendezvous.receive(1, "k", step).result(0) == [7]
 
 
 def test_cancelling_a_step_closes_it():

@@ -16,6 +16,7 @@ from tfmini.framework.graph import Graph
 from tfmini_core import config as wire_config
 from tfmini_core.devices import parse_device
 from tfmini_core.errors import CancelledError, OpError
+from tfmini_core.partial_run import PartialRun
 from tfmini_core.proto.config_pb2 import ConfigProto, RunMetadata, RunOptions
 from tfmini_core.services import Call, MasterService, SessionOptions, Signature, StepReport
 
@@ -103,6 +104,29 @@ class Session:
             return self._run(request, values, options, run_metadata)
 
         return run
+
+    def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
+        """Begins a step that `partial_run` feeds and fetches a little at a time."""
+        keys = feeds if isinstance(feeds, list | tuple) else [] if feeds is None else [feeds]
+        whole = self._new_request(fetches, keys).signature
+        return PartialRun({node.name: node for node in self.graph.nodes_since(0)}, whole)
+
+    def partial_run(
+        self, handle: PartialRun, fetches: Any, feed_dict: Mapping[Any, Any] | None = None
+    ) -> Any:
+        """Goes on with that step. Each tensor is fed or fetched once, and each node runs once."""
+        feed_dict = feed_dict or _NO_FEEDS
+        request, master = self._new_request(fetches, feed_dict), self._open_master()
+        try:
+            self._send_graph(self._call)
+            results = handle.advance(
+                request.signature,
+                request.feeds.arrays(feed_dict.values()),
+                lambda *step: master.run_step(self._handle, *step, self._call),
+            )
+        except OpError as error:
+            raise self._explained(error) from error.__cause__
+        return request.fetches.fill(results)
 
     def _run(
         self,

@@ -20,7 +20,7 @@ from tfmini_core.ir import Node, Ref
 from tfmini_core.schema import ShapeContext
 
 if TYPE_CHECKING:
-    from tfmini_core.proto.graph_pb2 import GraphDef
+    from tfmini_core.proto.graph_pb2 import GraphDef, VersionDef
 
 __all__ = ["Graph"]
 
@@ -210,6 +210,10 @@ class Graph:
     @property
     def version(self) -> int:
         return len(self._ops)
+
+    @property
+    def graph_def_versions(self) -> VersionDef:
+        return self.as_graph_def(self.version).versions
 
     def get_operations(self) -> list[Operation]:
         return list(self._ops)

@@ -1,20 +1,20 @@
-"""How one step's part trades values with the others: each is pushed as soon as it is made."""
+"""How one step's part trades values with the others."""
 
 from __future__ import annotations
 
 from concurrent.futures import Future
 from typing import Any
 
-from tfmini_core.errors import as_op_error
-from tfmini_core.services import Call, Cluster
+from tfmini_core.interruptible import Promise
+from tfmini_core.services import Call, Cluster, Message
 from tfmini_worker.environment import DEAD
 from tfmini_worker.rendezvous import Rendezvous
 
 
-class PushMailbox:
-    """Values go along with the step's RunGraph where it links the two tasks, and need no receipt:
-    if that link breaks, the step fails on both. Elsewhere the part is not done until it has a
-    receipt for all that it sent, so a value that is lost fails the step and never stalls it.
+class StepMailbox:
+    """A receiver asks the sender with RecvTensor as soon as its part starts, and is answered as
+    soon as the values are made. Where the step's own RunGraph links the two tasks, the values go
+    along with that instead, which saves the request.
     """
 
     def __init__(self, rendezvous: Rendezvous, cluster: Cluster, step_id: int, call: Call) -> None:
@@ -22,27 +22,40 @@ class PushMailbox:
         self._cluster = cluster
         self._step_id = step_id
         self._call = call
-        self._awaited: dict[Future[Any], str] = {}
+        self._routes = call.routes or {}
+        self._untaken: dict[Future[None], str] = {}
 
     def send(self, task: str, key: str, values: list[Any]) -> None:
         message = [None if value is DEAD else value for value in values]
-        if route := (self._call.routes or {}).get(task):
+        if route := self._routes.get(task):
             route(key, message)
-            return
-        receipt = self._cluster.worker(task).send_tensors(self._step_id, key, message, self._call)
-        if receipt is not None:
-            self._awaited[receipt] = task
-            receipt.add_done_callback(self._note_receipt)
+        elif taken := self._rendezvous.send(self._step_id, key, message, self._call.cancellation):
+            self._untaken[taken] = task
+            taken.add_done_callback(self._untaken.pop)
 
     def receive(self, task: str, key: str) -> Future[list[Any]]:
-        return self._rendezvous.receive(self._step_id, key)
+        if task in self._routes:
+            return self._rendezvous.receive(self._step_id, key, self._call.cancellation)
+        arrived: Future[list[Any]] = Promise()
+        asked = self._cluster.worker(task).recv_tensor(self._step_id, key, self._call)
+        asked.add_done_callback(lambda done: _pass_on(done, arrived))
+        return arrived
 
-    def wait_for_receipts(self) -> None:
-        for receipt, task in self._awaited.copy().items():
-            self._call.cancellation.wait(receipt, f"{task} to take the tensors sent to it")
+    def wait_until_taken(self) -> None:
+        """The part is not done before this, since the step's end would drop what it sent."""
+        for taken, task in self._untaken.copy().items():
+            self._call.cancellation.wait(taken, f"{task} to ask for the tensors made for it")
         self._call.cancellation.check()
 
-    def _note_receipt(self, receipt: Future[Any]) -> None:
-        if error := receipt.exception():
-            self._call.cancellation.cancel(as_op_error(error))
-        del self._awaited[receipt]
+
+def as_values(message: Message) -> list[Any]:
+    return [DEAD if value is None else value for value in message]
+
+
+def _pass_on(asked: Future[Message], arrived: Future[list[Any]]) -> None:
+    if not arrived.set_running_or_notify_cancel():
+        return
+    if error := asked.exception():
+        arrived.set_exception(error)
+    else:
+        arrived.set_result(as_values(asked.result()))

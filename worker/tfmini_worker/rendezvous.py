@@ -1,7 +1,7 @@
-"""Where the values sent to a task meet the steps that want them, whichever comes first.
+"""Where values meet whoever asks for them, whichever comes first.
 
-Everything here has an owner that takes it away again. An open step owns its slots. Values that
-come before their step belong to the call that brought them, and go if that is cancelled.
+Everything here has an owner that takes it away again. An open step owns its slots. What comes while
+its step is not open belongs to the call that brought it, and goes if that is cancelled.
 """
 
 from __future__ import annotations
@@ -10,25 +10,30 @@ import threading
 import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
 from tfmini_core.interruptible import Promise
 
 
+class _Slot(NamedTuple):
+    """Left by the side that came first. Its future is set when the other comes."""
+
+    met: Future[Any]
+    values: list[Any] | None  # None if it was the receiver
+
+
 @dataclass(slots=True)
-class _Slots:
+class _Step:
     owner: Cancellation | None = None  # the step's, once it is open
-    sent: dict[str, list[Any]] = field(default_factory=dict)
-    wanted: dict[str, Future[list[Any]]] = field(default_factory=dict)
-    early: dict[str, Future[None]] = field(default_factory=dict)  # senders waiting for `open`
+    slots: dict[str, _Slot] = field(default_factory=dict)
 
 
 class Rendezvous:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._steps: dict[int, _Slots] = {}
+        self._steps: dict[int, _Step] = {}
 
     def __len__(self) -> int:
         """How many steps have something here."""
@@ -39,13 +44,10 @@ class Rendezvous:
         owner = weakref.ref(cancellation)
         cancellation.listen(lambda _: self.close(step_id, owner()))
         with self._lock:
-            slots = self._steps.setdefault(step_id, _Slots())
-            if slots.owner is not None:
+            step = self._steps.setdefault(step_id, _Step())
+            if step.owner is not None:
                 raise AbortedError.of(f"step {step_id} is already running on this task")
-            slots.owner = cancellation
-            early, slots.early = slots.early, {}
-        for taken in early.values():
-            taken.set_result(None)
+            step.owner = cancellation
 
     def close(self, step_id: int, owner: Cancellation | None) -> None:
         with self._lock:
@@ -55,43 +57,52 @@ class Rendezvous:
     def send(
         self, step_id: int, key: str, values: list[Any], cancellation: Cancellation
     ) -> Future[None] | None:
-        """None if the step is open. Otherwise the future says when it is."""
-        taken: Future[None] | None = None
-        with self._lock:
-            slots = self._steps.get(step_id) or self._steps.setdefault(step_id, _Slots())
-            wanted = slots.wanted.pop(key, None)
-            if wanted is None:
-                if key in slots.sent:
-                    raise InvalidArgumentError.of(f"'{key}' was sent twice in step {step_id}")
-                slots.sent[key] = values
-                if slots.owner is None:
-                    taken = slots.early[key] = Promise()
-        if wanted is not None and wanted.set_running_or_notify_cancel():
-            wanted.set_result(values)
-        if taken is not None:
-            listening = cancellation.listen(lambda error: self._withdraw(step_id, key, error))
-            taken.add_done_callback(lambda _: cancellation.forget(listening))
-        return taken
+        """None if the values have been taken. Otherwise the future says when they are."""
+        slot, is_ours = self._meet(step_id, key, values, cancellation)
+        if is_ours:
+            return slot.met
+        if slot.met.set_running_or_notify_cancel():
+            slot.met.set_result(values)
+        return None
 
-    def receive(self, step_id: int, key: str) -> Future[list[Any]]:
-        future: Future[list[Any]] = Promise()
+    def receive(self, step_id: int, key: str, cancellation: Cancellation) -> Future[list[Any]]:
+        slot, is_ours = self._meet(step_id, key, None, cancellation)
+        if is_ours:
+            return slot.met
+        slot.met.set_result(None)
+        found: Future[list[Any]] = Promise()
+        found.set_result(slot.values or [])
+        return found
+
+    def _meet(
+        self, step_id: int, key: str, values: list[Any] | None, cancellation: Cancellation
+    ) -> tuple[_Slot, bool]:
+        """Takes the other side's slot, or else leaves one. Says whether it is the one left."""
         with self._lock:
-            slots = self._steps.get(step_id)
-            if slots is None or slots.owner is None:
-                raise AbortedError.of(f"step {step_id} has ended on this task")
-            values = slots.sent.pop(key, None)
-            if values is None:
-                slots.wanted[key] = future
-        if values is not None:
-            future.set_result(values)
-        return future
+            step = self._steps.get(step_id) or self._steps.setdefault(step_id, _Step())
+            if (slot := step.slots.get(key)) is not None:
+                if (slot.values is None) == (values is None):
+                    verb = "asked for" if values is None else "sent"
+                    raise InvalidArgumentError.of(f"'{key}' was {verb} twice in step {step_id}")
+                self._remove(step_id, key)
+                return slot, False
+            slot = step.slots[key] = _Slot(Promise(), values)
+            is_open = step.owner is not None
+        if not is_open:
+            listening = cancellation.listen(lambda error: self._withdraw(step_id, key, error))
+            slot.met.add_done_callback(lambda _: cancellation.forget(listening))
+        return slot, True
 
     def _withdraw(self, step_id: int, key: str, error: OpError) -> None:
         with self._lock:
-            slots = self._steps.get(step_id)
-            if slots is None or (taken := slots.early.pop(key, None)) is None:
-                return
-            del slots.sent[key]
-            if not slots.early:
-                del self._steps[step_id]
-        taken.set_exception(error.copy())
+            step = self._steps.get(step_id)
+            slot = self._remove(step_id, key) if step and key in step.slots else None
+        if slot is not None and slot.met.set_running_or_notify_cancel():
+            slot.met.set_exception(error.copy())
+
+    def _remove(self, step_id: int, key: str) -> _Slot:
+        step = self._steps[step_id]
+        slot = step.slots.pop(key)
+        if step.owner is None and not step.slots:
+            del self._steps[step_id]
+        return slot

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini_core import settings, threads
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import AbortedError, InvalidArgumentError
+from tfmini_core.errors import AbortedError, InvalidArgumentError, as_op_error
 from tfmini_core.ir import Graph
 from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskStatus
-from tfmini_worker.environment import DEAD, Environment, Mailbox, Resources, Step
+from tfmini_worker.environment import Environment, Mailbox, Resources, Step
 from tfmini_worker.fencing import Tenancy
-from tfmini_worker.mailbox import PushMailbox
+from tfmini_worker.mailbox import StepMailbox, as_values
 from tfmini_worker.rendezvous import Rendezvous
 from tfmini_worker.tiering import Runner, make_runner
 
@@ -83,13 +83,16 @@ class Worker:
         run = (self._graphs.get(graph) or self._find(graph)).run
         if not step_id:
             return run(args, Step(call.cancellation, call.report))
-        mailbox = PushMailbox(self.rendezvous, self._cluster, step_id, call)
+        mailbox = StepMailbox(self.rendezvous, self._cluster, step_id, call)
         self.rendezvous.open(step_id, call.cancellation)
         try:
             results = run(args, Step(call.cancellation, call.report, mailbox))
+            mailbox.wait_until_taken()
+        except Exception as error:
+            call.cancellation.cancel(as_op_error(error).copy())  # withdraws its RecvTensor calls
+            raise
         finally:
             self.rendezvous.close(step_id, call.cancellation)
-        mailbox.wait_for_receipts()
         return results
 
     def run_with(
@@ -113,11 +116,12 @@ class Worker:
             )
         return arrays
 
-    def send_tensors(
-        self, step_id: int, key: str, values: Message, call: Call
-    ) -> Future[None] | None:
-        arrived = [DEAD if value is None else value for value in values]
-        return self.rendezvous.send(step_id, key, arrived, call.cancellation)
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Any]:
+        return self.rendezvous.receive(step_id, key, call.cancellation)
+
+    def deliver(self, step_id: int, key: str, values: Message, call: Call) -> None:
+        """Takes values that came along with a RunGraph."""
+        self.rendezvous.send(step_id, key, as_values(values), call.cancellation)
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
         self._clear(containers or [""])

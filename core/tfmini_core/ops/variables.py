@@ -19,7 +19,13 @@ def _update(c: ShapeContext) -> Shape:
 
 
 def _assign(c: ShapeContext) -> Shape:
-    return _update(c) if c.attrs["validate_shape"] else c.inputs[1]
+    if not c.attrs["validate_shape"]:
+        return c.inputs[1]
+    # Before its first value a variable has no shape, so the master passes on the declared one.
+    if c.inputs[0] is None and "_declared_shape" in c.attrs:
+        what = "the shapes of the variable and the value"
+        return shapes.merge(c.attrs["_declared_shape"].dims, c.inputs[1], what)
+    return _update(c)
 
 
 define(

@@ -154,6 +154,7 @@ class RunStepRequest(_message.Message):
     PARTIAL_RUN_HANDLE_FIELD_NUMBER: _builtins.int
     STORE_ERRORS_IN_RESPONSE_BODY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     session_handle: _builtins.str
     partial_run_handle: _builtins.str
     store_errors_in_response_body: _builtins.bool
@@ -167,6 +168,10 @@ class RunStepRequest(_message.Message):
     def target(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def options(self) -> _config_pb2.RunOptions: ...
+    @_builtins.property
+    def finished(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """nodes that an earlier part of a partial run has run"""
+
     def __init__(
         self,
         *,
@@ -178,10 +183,11 @@ class RunStepRequest(_message.Message):
         partial_run_handle: _builtins.str = ...,
         store_errors_in_response_body: _builtins.bool = ...,
         request_id: _builtins.int = ...,
+        finished: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "options", b"options", "partial_run_handle", b"partial_run_handle", "request_id", b"request_id", "session_handle", b"session_handle", "store_errors_in_response_body", b"store_errors_in_response_body", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "finished", b"finished", "options", b"options", "partial_run_handle", b"partial_run_handle", "request_id", b"request_id", "session_handle", b"session_handle", "store_errors_in_response_body", b"store_errors_in_response_body", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,6 +222,194 @@ class RunStepResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunStepResponse: _TypeAlias = RunStepResponse  # noqa: Y015
+
+@_typing.final
+class PartialRunSetupRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    FEED_FIELD_NUMBER: _builtins.int
+    FETCH_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    request_id: _builtins.int
+    @_builtins.property
+    def feed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def fetch(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def target(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+        feed: _abc.Iterable[_builtins.str] | None = ...,
+        fetch: _abc.Iterable[_builtins.str] | None = ...,
+        target: _abc.Iterable[_builtins.str] | None = ...,
+        request_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "request_id", b"request_id", "session_handle", b"session_handle", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartialRunSetupRequest: _TypeAlias = PartialRunSetupRequest  # noqa: Y015
+
+@_typing.final
+class PartialRunSetupResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTIAL_RUN_HANDLE_FIELD_NUMBER: _builtins.int
+    partial_run_handle: _builtins.str
+    def __init__(
+        self,
+        *,
+        partial_run_handle: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["partial_run_handle", b"partial_run_handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartialRunSetupResponse: _TypeAlias = PartialRunSetupResponse  # noqa: Y015
+
+@_typing.final
+class MakeCallableRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    request_id: _builtins.int
+    @_builtins.property
+    def options(self) -> _config_pb2.CallableOptions: ...
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+        options: _config_pb2.CallableOptions | None = ...,
+        request_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "request_id", b"request_id", "session_handle", b"session_handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MakeCallableRequest: _TypeAlias = MakeCallableRequest  # noqa: Y015
+
+@_typing.final
+class MakeCallableResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: _builtins.int
+    handle: _builtins.int
+    def __init__(
+        self,
+        *,
+        handle: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handle", b"handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MakeCallableResponse: _TypeAlias = MakeCallableResponse  # noqa: Y015
+
+@_typing.final
+class RunCallableRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    HANDLE_FIELD_NUMBER: _builtins.int
+    FEED_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    handle: _builtins.int
+    request_id: _builtins.int
+    @_builtins.property
+    def feed(self) -> _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorProto]: ...
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+        handle: _builtins.int = ...,
+        feed: _abc.Iterable[_tensor_pb2.TensorProto] | None = ...,
+        request_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "handle", b"handle", "request_id", b"request_id", "session_handle", b"session_handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCallableRequest: _TypeAlias = RunCallableRequest  # noqa: Y015
+
+@_typing.final
+class RunCallableResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FETCH_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fetch(self) -> _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorProto]: ...
+    @_builtins.property
+    def metadata(self) -> _config_pb2.RunMetadata: ...
+    def __init__(
+        self,
+        *,
+        fetch: _abc.Iterable[_tensor_pb2.TensorProto] | None = ...,
+        metadata: _config_pb2.RunMetadata | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fetch", b"fetch", "metadata", b"metadata"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCallableResponse: _TypeAlias = RunCallableResponse  # noqa: Y015
+
+@_typing.final
+class ReleaseCallableRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    HANDLE_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    handle: _builtins.int
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+        handle: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handle", b"handle", "session_handle", b"session_handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseCallableRequest: _TypeAlias = ReleaseCallableRequest  # noqa: Y015
+
+@_typing.final
+class ReleaseCallableResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseCallableResponse: _TypeAlias = ReleaseCallableResponse  # noqa: Y015
 
 @_typing.final
 class CloseSessionRequest(_message.Message):

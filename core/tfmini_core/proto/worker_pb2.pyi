@@ -404,6 +404,8 @@ Global___RecvTensorRequest: _TypeAlias = RecvTensorRequest  # noqa: Y015
 
 @_typing.final
 class RecvTensorResponse(_message.Message):
+    """On a link this is empty, and the values are all the tensors of its frame."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TENSOR_FIELD_NUMBER: _builtins.int
@@ -432,7 +434,9 @@ class RecvTensorResponse(_message.Message):
 Global___RecvTensorResponse: _TypeAlias = RecvTensorResponse  # noqa: Y015
 
 @_typing.final
-class SendTensorsRequest(_message.Message):
+class TensorsNote(_message.Message):
+    """Values that go along with a RunGraph in flight, between the master's task and another."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     STEP_ID_FIELD_NUMBER: _builtins.int
@@ -452,22 +456,7 @@ class SendTensorsRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SendTensorsRequest: _TypeAlias = SendTensorsRequest  # noqa: Y015
-
-@_typing.final
-class SendTensorsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___SendTensorsResponse: _TypeAlias = SendTensorsResponse  # noqa: Y015
+Global___TensorsNote: _TypeAlias = TensorsNote  # noqa: Y015
 
 @_typing.final
 class CleanupGraphRequest(_message.Message):

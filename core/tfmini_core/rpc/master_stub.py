@@ -148,6 +148,7 @@ def _step_request(session: str, signature: Signature, call: Call) -> bytes:
     request = pb.RunStepRequest(
         session_handle=session, fetch=map(str, signature.fetches), target=signature.targets
     )
+    request.finished.extend(sorted(signature.finished))
     for number, ref in enumerate(signature.feeds, 1):
         request.feed.add(name=str(ref)).tensor.attachment = number
     if call.report is not None:

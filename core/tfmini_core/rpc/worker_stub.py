@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tfmini_core import config, graph_codec
 from tfmini_core.addresses import Address
@@ -27,13 +27,13 @@ Deliver: TypeAlias = Callable[[int, str, Message, Call], object]
 
 
 def values_payload(step_id: int, key: str, values: Message) -> Payload:
-    request = pb.SendTensorsRequest(step_id=step_id, rendezvous_key=key)
+    request = pb.TensorsNote(step_id=step_id, rendezvous_key=key)
     return Payload(request.SerializeToString(), values)
 
 
 def deliver_note(deliver: Deliver, call: Call, payload: Payload) -> None:
     """Passes on the values that came along with a RunGraph."""
-    request = pb.SendTensorsRequest.FromString(payload.body)
+    request = pb.TensorsNote.FromString(payload.body)
     deliver(request.step_id, request.rendezvous_key, payload.values, call)
 
 
@@ -108,9 +108,20 @@ class RemoteWorker:
             )
         return results
 
-    def send_tensors(self, step_id: int, key: str, values: Message, call: Call) -> Future[Any]:
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Message]:
         link = self._connection.peer(call.cancellation).link
-        return link.call("SendTensors", values_payload(step_id, key, values), call.cancellation)
+        request = pb.RecvTensorRequest(step_id=step_id, rendezvous_key=key)
+        values: Future[Message] = Promise()
+
+        def settle(reply: Future[Payload]) -> None:
+            if error := reply.exception():
+                values.set_exception(error)
+            else:
+                values.set_result(reply.result().values)
+
+        reply = link.call("RecvTensor", Payload(request.SerializeToString()), call.cancellation)
+        reply.add_done_callback(settle)
+        return values
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
         self.get_status(call)

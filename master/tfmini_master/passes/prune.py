@@ -35,6 +35,9 @@ def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:
         if not fed.keys().isdisjoint(node.inputs):
             _check_variables_are_not_fed(node, fed)
             node = node._replace(inputs=tuple(map(source, node.inputs)))
+        if not signature.finished.isdisjoint(node.controls):
+            controls = (each for each in node.controls if each not in signature.finished)
+            node = node._replace(controls=tuple(controls))
         kept[name] = node
         pending += node.predecessors
     return keep_needed(Graph(kept, results, signature.targets))

@@ -76,6 +76,8 @@ def _insert_reads(graph: Graph) -> Graph:
         access = _access(graph, node)
         if not variables.keys().isdisjoint(node.inputs):
             node = _in_place(node, variables)
+            if node.op == "Assign":
+                node = node.with_attrs(_declared_shape=variables[node.inputs[0]].attrs["shape"])
             wanted = node.schema.input_dtypes(node.attrs)
             node = node._replace(
                 inputs=tuple(

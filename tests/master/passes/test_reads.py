@@ -144,3 +144,13 @@ def test_a_variable_may_be_fed_unless_the_step_writes_it():
     assert tf.Session().run(v * 2, {v: 4}) == 8
     with pytest.raises(tf.errors.InvalidArgumentError, match="do not feed a variable"):
         tf.Session().run(v.assign_add(1), {v: 4})
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_first_value_must_have_the_declared_shape(jit):
+    v, value = tf.Variable([1.0, 2.0]), tf.placeholder(tf.float32)
+    with (
+        open_session(jit=jit) as session,
+        pytest.raises(tf.errors.InvalidArgumentError, match=r"\[2\] and \[3\]"),
+    ):
+        session.run(v.assign(value), {value: [1, 2, 3]})

@@ -8,12 +8,11 @@ from functools import partial
 
 from tfmini_core import config, graph_codec, threads
 from tfmini_core.cluster import Resolver
-from tfmini_core.errors import UnimplementedError
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
-from tfmini_core.services import SessionOptions, StepReport
+from tfmini_core.services import Message, SessionOptions, StepReport
 from tfmini_worker.service import Worker
 from tfmini_worker.transport.unary import UnarySteps
 
@@ -34,14 +33,13 @@ class WorkerServicer:
                 "RegisterGraph": self.register_graph,
                 "DeregisterGraph": self.deregister_graph,
                 "RunGraph": self.run_graph,
-                "RecvTensor": self.unary.recv_tensor,
+                "RecvTensor": self.recv_tensor,
                 "CleanupGraph": self.unary.cleanup_graph,
                 "CleanupAll": self.cleanup_all,
-                "SendTensors": self.send_tensors,
                 "Shutdown": self.shutdown,
             },
-            immediate=frozenset({"SendTensors"}),
-            on_note=partial(deliver_note, self._worker.send_tensors),
+            immediate=frozenset({"RecvTensor"}),
+            on_note=partial(deliver_note, self._worker.deliver),
         )
 
     def get_status(self, _: pb.GetStatusRequest, exchange: Exchange) -> pb.GetStatusResponse:
@@ -99,14 +97,24 @@ class WorkerServicer:
             return pb.RunGraphResponse()
         return pb.RunGraphResponse(report=config.encode_report(call.report))
 
-    def send_tensors(
-        self, request: pb.SendTensorsRequest, exchange: Exchange
-    ) -> pb.SendTensorsResponse | Future[None]:
-        if not isinstance(exchange.tensors, Attachments):
-            raise UnimplementedError.of("SendTensors works only on a link", "use RecvTensor")
-        key, values = request.rendezvous_key, exchange.tensors.incoming
-        taken = self._worker.send_tensors(request.step_id, key, values, exchange.call)
-        return taken or pb.SendTensorsResponse()
+    def recv_tensor(
+        self, request: pb.RecvTensorRequest, exchange: Exchange
+    ) -> pb.RecvTensorResponse | Future[None]:
+        tensors = exchange.tensors
+        if not isinstance(tensors, Attachments):
+            return self.unary.recv_tensor(request, exchange)
+        answered: Future[None] = Future()
+
+        def answer(made: Future[Message]) -> None:
+            if error := made.exception():
+                answered.set_exception(error)
+            else:
+                tensors.outgoing += made.result()
+                answered.set_result(None)
+
+        key = request.rendezvous_key
+        self._worker.recv_tensor(request.step_id, key, exchange.call).add_done_callback(answer)
+        return answered
 
     def cleanup_all(
         self, request: pb.CleanupAllRequest, exchange: Exchange
