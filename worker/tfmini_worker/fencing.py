@@ -43,15 +43,19 @@ class Tenancy:
 
         return guarded
 
+    def end(self, cause: OpError) -> bool:
+        """Cancels the session's steps here, and lets no more start. Says if any was running."""
+        with self._lock:
+            self._evicted, running = cause, list(self._running)
+        for cancellation in running:
+            cancellation.cancel(cause)
+        return bool(running)
+
     def evict(self, task: str, waiter: Cancellation) -> None:
         """Returns when none of the session's steps is running here, and none can start."""
         cause = AbortedError.of(
             f"the chief is restoring or initializing the variables on {task}",
             "open a new session, as MonitoredTrainingSession does",
         )
-        with self._lock:
-            self._evicted, running = cause, list(self._running)
-        for cancellation in running:
-            cancellation.cancel(cause)
-        if running:
+        if self.end(cause):
             waiter.wait(self._vacated, f"the steps of other workers to end on {task}")

@@ -55,7 +55,8 @@ class Worker:
 
     def delete_worker_session(self, session: str) -> None:
         env = self.sessions.pop(session, None)
-        self._tenancies.pop(session, None)
+        if (tenancy := self._tenancies.pop(session, None)) is not None:
+            tenancy.end(self._lost("session"))  # nothing could evict a step of it later
         for handle, graph in list(self._graphs.items()):
             if graph.session == session:
                 self._graphs.pop(handle, None)

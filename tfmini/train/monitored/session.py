@@ -140,7 +140,7 @@ class _MonitoredSession:
         )
 
     def run_step_fn(self, step_fn: Callable[[StepContext], T]) -> T:
-        """Calls `step_fn(step_context)`. After a recovery, it is called again from its start."""
+        """Calls `step_fn(step_context)`, and after a recovery calls it again."""
         if list(inspect.signature(step_fn).parameters) != ["step_context"]:
             raise ValueError("step_fn must take one argument, which is named step_context")
         return self._persist(
@@ -206,7 +206,9 @@ class _MonitoredSession:
                 stint = self._stint or self._begin_stint()
                 return stint.do(action)
             except self._recovers_from as error:
-                _log.warning("Recovering with a new session, because %s", error)
+                _log.warning(
+                    "Recovering with a new session, because %s", str(error).partition(". To fix")[0]
+                )
                 self._drop(stint)
                 patience = patience or Patience()
                 patience.pause("a session that lasts")

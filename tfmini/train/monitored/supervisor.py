@@ -148,7 +148,7 @@ class Supervisor:
         start_standard_services: bool = True,
         close_summary_writer: bool = True,
     ) -> Iterator[Session]:
-        """`prepare_or_wait_for_session`, and after the block `stop`. OutOfRangeError ends it well."""
+        """`prepare_or_wait_for_session`, then `stop`. OutOfRangeError is a clean end."""
         session = None
         try:
             session = self.prepare_or_wait_for_session(
@@ -287,7 +287,7 @@ def basic_train_loop(
     kwargs: Mapping[str, Any] | None = None,
     master: str = "",
 ) -> None:
-    """Calls `train_step_fn(session, ...)` until the Supervisor stops, in a new session if aborted."""
+    """Calls `train_step_fn(session, ...)` until the Supervisor stops, anew if aborted."""
     while True:
         with suppress(AbortedError):
             with supervisor.managed_session(master) as session:

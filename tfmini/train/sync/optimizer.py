@@ -170,7 +170,9 @@ class SyncReplicasOptimizer(Optimizer):
                 barrier.tell("advance", self._step),
                 *(each.set_global_step(self._step) for each in self._accumulators),
             )
-            self._rounds = Rounds(barrier, wait, update, resets, self.local_step_init_op)
+            self._rounds = Rounds(
+                barrier, wait, update, resets, self.local_step_init_op, self.ready_for_local_init_op
+            )
 
     def _built(self, method: str) -> Rounds:
         if self._rounds is None:

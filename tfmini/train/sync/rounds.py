@@ -19,9 +19,11 @@ from tfmini.framework.tensor import Operation, Tensor
 from tfmini.io.queues import QueueBase
 from tfmini.train.input.coordinator import Coordinator
 from tfmini_core import dtypes
-from tfmini_core.errors import CancelledError, OutOfRangeError
+from tfmini_core.errors import CancelledError, DeadlineExceededError, OutOfRangeError
+from tfmini_core.proto.config_pb2 import RunOptions
 
 _COLLECTION = ("sync_rounds",)  # not a string, so that no meta graph has it
+_PROBE_INTERVAL = RunOptions(timeout_in_ms=500)
 
 _log = logging.getLogger("tfmini")
 
@@ -83,7 +85,7 @@ class BarrierOps:
 
 
 class Rounds:
-    """What the training loops must know of a SyncReplicasOptimizer, which they find in the graph."""
+    """What the training loops must know of a SyncReplicasOptimizer. They find it in the graph."""
 
     def __init__(
         self,
@@ -92,6 +94,7 @@ class Rounds:
         update: Operation,
         resets: Sequence[Operation],
         read_global_step: Tensor,
+        probe: Tensor,
     ) -> None:
         self.needed = barrier.needed
         self.wait = wait  # where a replica waits for the round to end
@@ -105,13 +108,14 @@ class Rounds:
         self.updating = threading.RLock()
         self._quorum = barrier.quorum()
         self._update = update
+        self._probe = probe  # which uses every task that holds a variable
         update.graph.add_to_collection(_COLLECTION, self)
 
     def drive(self, session: Any, coord: Coordinator | None) -> None:
         """The chief's loop, which applies each round until training ends or the session fails."""
         try:
             while True:
-                session.run(self._quorum)
+                self._wait_for_quorum(session)
                 with self.updating:
                     self.is_torn = True
                     session.run(self._update)
@@ -124,6 +128,16 @@ class Rounds:
             if coord is not None and not coord.should_stop():
                 coord.request_stop(error)
             session.close()  # or the chief's own step would wait for this round for ever
+
+    def _wait_for_quorum(self, session: Any) -> None:
+        while True:
+            try:
+                session.run(self._quorum, options=_PROBE_INTERVAL)
+                return
+            except DeadlineExceededError:
+                # This wait involves one ps. If another was lost, the replica whose gradients
+                # are missing is itself waiting, for the chief to notice and restore.
+                session.run(self._probe)
 
 
 def rounds_of(graph: Graph) -> list[Rounds]:

@@ -1,0 +1,151 @@
+"""Injects seeded faults into training jobs, and checks that every promise about failure holds.
+
+    python benchmarks/chaos.py [--faults 200] [--seed 0] [--mode sync]
+
+The seed fixes the faults, their victims and their lengths. Where in a step each lands is up to the
+machine. `chaos_models.py` has the invariants. After a failure, the logs and checkpoints are kept.
+"""
+
+from __future__ import annotations
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from chaos_job import CHIEF, BrokenPromise, Job
+from chaos_models import MODES
+from tqdm import tqdm
+
+NOTICED_SECONDS = 11  # a freeze this long is taken for a death
+OVERLAP = 0.25  # the share of faults after which the next comes in the middle of the recovery
+
+
+def kill(job: Job, dice: random.Random) -> str:
+    victim = dice.choice(job.tasks)
+    job.kill(victim)
+    job.check()
+    job.start(victim)
+    return f"SIGKILL of a {victim[0]}"
+
+
+def kill_in_save(job: Job, dice: random.Random) -> str:
+    victim = dice.choice([CHIEF, *(task for task in job.tasks if task[0] == "ps")])
+    shortest = min(event["time"] - event["stamp"] for event in job.events("saved"))
+    now = time.monotonic()
+    saving = job.wait_for("a save", lambda: job.events("saving", now), pause=0.002)[-1]["time"]
+    time.sleep(max(saving + dice.random() * shortest - time.monotonic(), 0))
+    killed_at = time.monotonic()
+    job.kill(victim)
+    job.check()
+    missed = any(event["time"] < killed_at for event in job.events("saved", saving))
+    job.start(victim)
+    return "SIGKILL just after a save" if missed else "SIGKILL in mid-save"
+
+
+def pause(job: Job, dice: random.Random) -> str:
+    with job.frozen(dice.choice(job.tasks)):
+        time.sleep(dice.uniform(0.1, 0.6))
+    return "SIGSTOP, brief"
+
+
+def freeze(job: Job, dice: random.Random) -> str:
+    with job.frozen(dice.choice(job.tasks)):
+        time.sleep(NOTICED_SECONDS)
+    return f"SIGSTOP for {NOTICED_SECONDS} s"
+
+
+def freeze_through_restore(job: Job, dice: random.Random) -> str:
+    """The worker wakes with a step in its hands that the restore has made obsolete."""
+    sleeper, victim = ("worker", job.mode.workers - 1), ("ps", dice.randrange(2))
+    with job.frozen(sleeper):
+        now = time.monotonic()
+        job.kill(victim)
+        job.start(victim)
+        if dice.random() < 0.5:
+            job.kill(CHIEF)
+            job.start(CHIEF)
+        job.wait_for("a restore", lambda: job.events("rolled_back", now))
+    return "SIGSTOP of a worker through a restore"
+
+
+def drop(job: Job, dice: random.Random) -> str:
+    job.command(dice.choice(job.tasks), "drop")
+    return "dropped connections"
+
+
+FAULTS: dict[Callable[[Job, random.Random], str], int] = {
+    kill: 10,
+    kill_in_save: 6,
+    drop: 10,
+    pause: 4,
+    freeze_through_restore: 2,
+    freeze: 1,
+}
+
+
+def attack(mode: str, count: int, seed: int, folder: Path, done: Callable[[str], object]) -> str:
+    dice = random.Random(f"{seed} {mode}")
+    deck: list[Callable[[Job, random.Random], str]] = []
+    with Job(mode, folder) as job:
+        job.wait_for_training()
+        job.wait_for("a checkpoint", lambda: job.events("saved"))
+        for _ in range(count):
+            deck = deck or dice.sample(
+                list(FAULTS), counts=list(FAULTS.values()), k=sum(FAULTS.values())
+            )
+            done(deck.pop()(job, dice))
+            if dice.random() >= OVERLAP:
+                job.wait_for_training()
+                job.check()
+            time.sleep(dice.uniform(0, 0.3))
+        job.wait_for_training()
+        job.finish()
+        steps, saves, restores = (len(job.events(k)) for k in ("step", "saved", "rolled_back"))
+    return f"{mode}: {count} faults, {steps} steps, {saves} checkpoints, {restores - 1} restores"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--faults", type=int, default=200, help="in all, shared among the modes")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--mode", action="append", choices=list(MODES), help="by default, each")
+    options = parser.parse_args()
+    modes = list(dict.fromkeys(options.mode or MODES))
+    folder, began = Path(tempfile.mkdtemp(prefix="tfmini-chaos-")), time.monotonic()
+    injected: Counter[str] = Counter()
+    with tqdm(total=options.faults, unit="fault", mininterval=1) as progress:
+
+        def done(fault: str) -> None:
+            injected[fault] += 1
+            progress.set_postfix_str(fault, refresh=False)
+            progress.update()
+
+        for position, mode in enumerate(modes):
+            progress.set_description(mode)
+            count = len(range(position, options.faults, len(modes)))
+            try:
+                progress.write(attack(mode, count, options.seed, folder / mode, done))
+            except BrokenPromise as error:
+                progress.write(
+                    f"FAILED after {injected.total()} faults: {error}\nSee {folder / mode}"
+                )
+                return 1
+    shutil.rmtree(folder)
+    for fault, count in injected.most_common():
+        print(f"{count:5} {fault}")
+    print(
+        f"Passed: {injected.total()} faults in {time.monotonic() - began:.0f} s, seed {options.seed}"
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
