@@ -75,6 +75,31 @@ def test_shapes_that_keep_changing_are_not_chased(unforced):
     assert len(outcomes) <= 1
 
 
+def test_a_recurrent_body_stays_compiled_as_the_sequence_length_changes(unforced):
+    session, outcomes = unforced
+    x = tf.placeholder(tf.float32, [16, None, 32])
+    outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.BasicRNNCell(64), x, dtype=tf.float32)
+    session.run(tf.global_variables_initializer())
+    for length in range(2, 70):
+        session.run(outputs, {x: rand(16, length, 32)})
+    with native_calls() as calls:
+        session.run(outputs, {x: rand(16, 99, 32)})
+    assert sum(any("MatMul" in name for name in call.nodes) for call in calls) == 99
+    assert len(outcomes) < 6
+
+
+def test_a_slice_that_keeps_moving_does_not_keep_the_rest_in_numpy(unforced):
+    session, _ = unforced
+    data, start = rand(4000, 100), tf.placeholder(tf.int32, [])
+    total = tf.reduce_sum(tf.tanh(tf.slice(data, [start, 0], [3000, 100]) * 2) + 1, name="total")
+    for number in [0] * 100 + list(range(1, 900)):
+        session.run(total, {start: number})
+    metadata = tf.RunMetadata()
+    got = session.run(total, {start: 999}, run_metadata=metadata)
+    assert_same(got, np.sum(np.tanh(data[999:3999] * 2) + 1))
+    assert "total" in metadata.compiled_nodes
+
+
 def test_the_steady_part_of_a_restless_step_is_compiled(unforced):
     session, _ = unforced
     x, w = tf.placeholder(tf.float32, [None, 300]), tf.Variable(tf.zeros([300, 900]))

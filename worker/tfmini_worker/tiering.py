@@ -153,6 +153,8 @@ class _Tiers:
             outcome = compile_graph(self._graph, self._env, args, signature, self._finish)
             if outcome is None or callable(outcome) or outcome.keyed <= signature.keyed:
                 return outcome, signature
+            if self._watch is not None:  # should the values keep changing, NumPy can take these
+                self._watch.restless |= outcome.askers
             signature = replace(signature, keyed=signature.keyed | outcome.keyed)
 
     def _compile_exact(self, args: Sequence[Any], key: Hashable) -> _Variant | None:

@@ -12,7 +12,7 @@ from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.lowering import NATIVE_TYPES
 from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
-from tfmini_worker.compiler.trace import Refusal, Trace
+from tfmini_worker.compiler.trace import Trace
 from tfmini_worker.environment import DEAD
 
 Finish: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -59,12 +59,10 @@ class Boundary:
             return arg if arg is DEAD else Opaque(position)
         if is_keyed:
             return self._t.constant(arg.copy())
-        if any(stride % arg.itemsize for stride in arg.strides):
-            raise Refusal("an argument's elements are not evenly spaced")
         buffer = Buffer(arg.dtype, arg.size, Home.INPUT)
         self.inputs[buffer] = position
         shape = (rows.most, *arg.shape[1:]) if rows else arg.shape
-        return Tensor(buffer, shape, tuple(s // arg.itemsize for s in arg.strides), 0, rows)
+        return whole(buffer, shape, rows)
 
     def add_result(self, value: Any) -> bool:
         """Returns False for what cannot leave the region."""
@@ -101,7 +99,7 @@ class Boundary:
         given: Tensor = self.values[position]
         if value == given:
             return lambda args, outputs: args[position]
-        if not value.rows and given.is_dense and value.access == given.access:
+        if not value.rows and value.access == given.access:
             return lambda args, outputs: args[position].reshape(value.shape)
         return None
 

@@ -132,7 +132,7 @@ class Executable:
             if list(map(_shape_of, variables)) != self._variable_shapes:
                 self.is_stale = True
                 return None
-            arrays = (*inputs, *outputs, *variables)
+            arrays = (*map(np.ascontiguousarray, inputs), *outputs, *variables)
             if self._has_extras:
                 arrays += self._extras(args)
             status = self._run(self._threads, self._table_address, id(arrays), clock)

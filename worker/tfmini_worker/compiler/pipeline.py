@@ -19,7 +19,7 @@ from tfmini_worker.compiler.recipes import Launch, describe
 from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.specialize import Doomed, Obstacles, Walk
 from tfmini_worker.compiler.steps import Step
-from tfmini_worker.compiler.trace import Refusal, Trace
+from tfmini_worker.compiler.trace import Trace
 from tfmini_worker.environment import Environment
 
 
@@ -55,7 +55,7 @@ def lower_graph(
         boundary = Boundary(t, args, signature)
         walk = Walk(t, graph, boundary.values)
         results = walk.run(is_all_or_nothing=bool(signature.varying))
-    except (Doomed, Refusal):
+    except Doomed:
         return None
     obstacles = walk.obstacles
     if obstacles:

@@ -1,6 +1,6 @@
 """Says which arguments one variant of a graph's code can serve.
 
-Code is specialised on each argument's layout. Two things are learnt along the way: which values it
+Code is specialised on each argument's shape. Two things are learnt along the way: which values it
 must also depend on, such as a predicate, and which numbers of rows it should not. Where no
 variant can serve for long, a watch finds the part of the graph whose shapes do stay the same.
 """
@@ -19,7 +19,7 @@ from tfmini_worker.executor import Program
 
 _LEAST_CAPACITY = 64
 
-_layout = operator.attrgetter("shape", "strides", "dtype")
+_layout = operator.attrgetter("shape", "dtype")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Signature:
     # The arguments that may have any number of rows, up to the capacity.
     varying: frozenset[int] = frozenset()
     capacity: int = _LEAST_CAPACITY
-    is_plain: bool = field(init=False)  # whether the key is just the layouts
+    is_plain: bool = field(init=False)  # whether the key is just the shapes and types
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "is_plain", not (self.keyed or self.varying))
@@ -49,7 +49,7 @@ class Signature:
                 parts.append((_layout(x), x.tobytes()))
             elif self.varies(index, x):
                 twin = first_of_length.setdefault(len(x), index)
-                parts.append((self.capacity, twin, x.shape[1:], x.strides, x.dtype))
+                parts.append((self.capacity, twin, x.shape[1:], x.dtype))
             else:
                 parts.append(_layout(x))
         return tuple(parts)

@@ -39,6 +39,7 @@ class Obstacles:
     refused: dict[str, str] = field(default_factory=dict)  # nodes left to NumPy, and why
     cuts: set[str] = field(default_factory=set)  # nodes whose readers need their values known
     keyed: set[int] = field(default_factory=set)  # arguments whose values must be known
+    askers: set[str] = field(default_factory=set)  # nodes that want those, to work out a shape
 
     def __bool__(self) -> bool:
         return bool(self.refused or self.cuts or self.keyed)
@@ -132,6 +133,8 @@ class Walk:
             seen.add(ref)
             if source.op == "_Arg":
                 self.obstacles.keyed.add(source.attrs["index"])
+                if node.op != "Switch":
+                    self.obstacles.askers.add(node.name)
             elif source.op in _CARRIERS and all(_is_small(self._value(r)) for r in source.inputs):
                 pending += source.inputs
             else:
