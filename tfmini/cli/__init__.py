@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "demo",
     "run": "run",
     "debug": "debug",
+    "playground": "playground",
     "launch": "launch",
     "status": "status",
     "cluster": "cluster",

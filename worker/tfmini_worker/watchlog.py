@@ -1,4 +1,4 @@
-"""What a debugger's step computed on this task, kept in the worker session until it is collected."""
+"""What a watched step computed on this task, kept in the worker session until it is collected."""
 
 from __future__ import annotations
 

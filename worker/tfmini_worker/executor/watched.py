@@ -59,7 +59,7 @@ class WatchedUnit(KernelUnit):
             self._note_outputs(log, step, inputs, done.result())
 
     def _note_writes(self, log: WatchLog, step: Step, inputs: list[str], args: list[Any]) -> None:
-        """A new value goes by the op's output where that is the variable, or else by its own name."""
+        """A new value is named as the op's output if it has one, or else as the variable."""
         gives_variable = any(dtype.is_ref for dtype in self.node.dtypes)
         for index, arg in enumerate(args):
             if isinstance(arg, Variable) and arg.shape is not None:

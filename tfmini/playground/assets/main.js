@@ -1,0 +1,195 @@
+// Keeps the settings, asks the server for frames one at a time, and hands each to the views.
+"use strict";
+
+const LIVE_SETTINGS = ["rate", "regularization", "penalty", "batch"]; // no new network is needed
+const LEAST_FRAME_MS = 1000 / 60;
+const PAGE_ID = crypto.getRandomValues(new BigUint64Array(1))[0].toString(16);
+
+const state = {
+  settings: DATA.settings,
+  frame: null,
+  points: null,
+  isPlaying: false,
+  isBusy: false,
+  needsReset: true,
+  stepsOwed: 0,
+  recent: [], // the time and step count of the frames of the last second
+};
+
+const plane = new Plane(byId("plane"));
+const curves = new Curves(byId("curves"));
+const diagram = new Diagram(choose, paintPlane);
+const controls = new Controls(choose);
+
+const query = () => new URLSearchParams(state.settings).toString().replaceAll("%2C", ",");
+const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
+
+function notify(text) {
+  byId("notice").textContent = text;
+  byId("notice").hidden = !text;
+}
+
+function choose(changes, startsPlaying = false) {
+  const changed = Object.keys(changes).filter((name) => `${changes[name]}` !== `${state.settings[name]}`);
+  state.settings = { ...state.settings, ...changes };
+  notify("");
+  showSettings();
+  if (startsPlaying || changed.some((name) => !LIVE_SETTINGS.includes(name))) reset();
+  if (startsPlaying) setPlaying(true);
+}
+
+let settling;
+
+function showSettings() {
+  controls.update(state.settings);
+  byId("download").href = `/playground.py?${query()}`;
+  // Dragging a slider makes many changes, and browsers limit how often an address may change.
+  clearTimeout(settling);
+  settling = setTimeout(() => {
+    history.replaceState(null, "", `?${query()}`);
+    showPanels();
+  }, 150);
+}
+
+async function showPanels() {
+  byId("plan").hidden = !isPressed("show-plan");
+  byId("script").hidden = !isPressed("show-script");
+  const plan = `/plan?${query()}`;
+  if (isPressed("show-plan") && byId("plan").getAttribute("src") !== plan) byId("plan").src = plan;
+  if (isPressed("show-script")) {
+    const reply = await ask(`/playground.py?${query()}`, "GET");
+    if (reply) byId("script").textContent = await reply.text();
+  }
+}
+
+function reset() {
+  Object.assign(state, { needsReset: true, stepsOwed: 0, frame: null });
+  diagram.build(state.settings);
+  work();
+}
+
+function setPlaying(isPlaying) {
+  Object.assign(state, { isPlaying, recent: [] });
+  byId("play").setAttribute("aria-label", isPlaying ? "Pause" : "Play");
+  work();
+}
+
+// The reply, or null once the learner has been told what went wrong.
+async function ask(address, method) {
+  try {
+    const reply = await fetch(address, { method });
+    if (reply.ok) return reply;
+    notify(await reply.text());
+  } catch {
+    notify("The server does not answer. Start it again with: tfmini playground");
+  }
+  return null;
+}
+
+function nextAction() {
+  if (state.needsReset) return "reset";
+  if (state.stepsOwed) return "step";
+  return state.isPlaying ? "play" : null;
+}
+
+async function work() {
+  if (state.isBusy) return;
+  state.isBusy = true;
+  for (let action; (action = nextAction()); ) {
+    const began = performance.now();
+    state.needsReset = false;
+    state.stepsOwed -= action === "step";
+    if (action === "reset") {
+      byId("speed").textContent = state.settings.place === "cluster" ? "Starting the tasks…" : "";
+    }
+    const reply = await ask(`/pages/${PAGE_ID}/${action}?${query()}`, "POST");
+    const frame = await reply?.json().catch(() => null);
+    if (!frame) {
+      state.stepsOwed = 0;
+      setPlaying(false);
+    } else if (!state.needsReset) {
+      showFrame(frame); // unless it is of a network that the learner has changed since
+    }
+    await new Promise((resume) => setTimeout(resume, LEAST_FRAME_MS - (performance.now() - began)));
+  }
+  state.isBusy = false;
+}
+
+function showFrame(frame) {
+  state.frame = { ...frame, pictures: decodePictures(frame.pictures) };
+  if (frame.points) {
+    Object.assign(state, { points: frame.points, recent: [] });
+    curves.clear();
+    paintData();
+  }
+  diagram.paint(state.frame);
+  paintPlane();
+  const format = (loss) => (loss < 1000 ? loss.toFixed(3) : loss.toExponential(1));
+  const [train, test] = frame.losses?.map(format) ?? ["NaN", "NaN"];
+  byId("epoch").textContent = Math.floor(frame.epoch).toLocaleString("en");
+  byId("train-loss").textContent = train;
+  byId("test-loss").textContent = test;
+  byId("accuracy").parentElement.hidden = frame.accuracy === null;
+  byId("accuracy").textContent = `${Math.round(100 * frame.accuracy)}%`;
+  showSpeed(frame.steps);
+  if (frame.losses) return curves.add(frame.epoch, frame.losses);
+  setPlaying(false);
+  notify("The weights have blown up. Choose a lower learning rate, and reset.");
+}
+
+function showSpeed(steps) {
+  const now = performance.now();
+  state.recent = [...state.recent.filter(([time]) => time > now - 1000), [now, steps]];
+  const [[since, stepsThen]] = state.recent;
+  const perSecond = (count) => Math.round((1000 * count) / (now - since)).toLocaleString("en");
+  const rates = state.isPlaying && now > since + 300
+    ? ` · ${perSecond(steps - stepsThen)} a second · ${perSecond(state.recent.length - 1)} updates a second`
+    : "";
+  byId("speed").textContent = formatCount(steps, "step") + rates;
+}
+
+function paintData() {
+  if (state.points) plane.setPoints(state.points, byId("show-test").checked);
+  paintPlane();
+}
+
+function paintPlane() {
+  if (!state.frame) return;
+  const [title, picture, hint] = diagram.focus(state.frame);
+  byId("showing").textContent = title;
+  byId("hint").textContent = hint;
+  plane.paint(picture, byId("sharp").checked);
+}
+
+function fit() {
+  diagram.connect();
+  if (state.frame) diagram.paint(state.frame);
+  curves.fit();
+  paintData();
+}
+
+byId("play").onclick = () => setPlaying(!state.isPlaying);
+byId("reset").onclick = () => {
+  notify("");
+  reset();
+  setPlaying(false);
+};
+byId("step").onclick = () => {
+  state.stepsOwed += 1;
+  setPlaying(false);
+};
+byId("show-test").onchange = paintData;
+byId("sharp").onchange = paintPlane;
+for (const [id, other] of [["show-plan", "show-script"], ["show-script", "show-plan"]]) {
+  byId(id).onclick = () => {
+    byId(id).setAttribute("aria-pressed", !isPressed(id));
+    byId(other).setAttribute("aria-pressed", false);
+    showPanels();
+    byId("engine").scrollIntoView({ behavior: "smooth", block: "nearest" });
+  };
+}
+new ResizeObserver(fit).observe(byId("diagram"));
+
+notify(DATA.notice);
+showSettings();
+reset();

@@ -1,0 +1,105 @@
+// The diagram: a picture for each feature and neuron, and a line for each weight.
+"use strict";
+
+const FEATURE_PICTURES = decodePictures(DATA.featurePictures);
+const HINT =
+  "Each square shows what one neuron gives at every place: point at it to enlarge it. " +
+  "Lines are weights, blue if positive and orange if negative. Click an input to turn it on or off.";
+
+// `least` and `most` bound `value`; `change` gets +1 or -1.
+function stepper(noun, text, value, least, most, change) {
+  const button = (sign, verb, by, disabled) =>
+    html("button", { "aria-label": `${verb} ${noun}`, disabled, onclick: () => change(by) }, sign);
+  return [button("−", "Remove", -1, value <= least), text, button("+", "Add", 1, value >= most)];
+}
+
+class Diagram {
+  // `choose` takes changed settings, and `point` is told when another neuron is pointed at.
+  constructor(choose, point) {
+    Object.assign(this, { choose, point, pointed: null, columns: [], links: [] });
+  }
+
+  build({ features, layers }) {
+    this.pointed = null;
+    const inputs = DATA.options.features.map((option, i) => this.feature(option, i, features));
+    const chosen = inputs.filter((button) => button.getAttribute("aria-pressed") === "true");
+    const neurons = [...layers, 1].map((size, layer) =>
+      Array.from({ length: size }, (_, index) => this.neuron(layer, index)),
+    );
+    this.columns = [chosen.map((button) => button.lastChild), ...neurons];
+
+    const resize = (layer) => (by) =>
+      this.choose({ layers: layers.map((size, i) => (i === layer ? size + by : size)) });
+    const headings = layers.map((size, i) =>
+      stepper(`a neuron in layer ${i + 1}`, `${size}`, size, 1, DATA.mostNeurons, resize(i)),
+    );
+    const column = (heading, members) =>
+      html("div", { class: "layer" },
+        html("span", { class: "stepper" }, heading),
+        html("div", { class: "neurons" }, members));
+    const rest = neurons.map((members, i) => column(headings[i] ?? "Output", members));
+    show(byId("layers"), column("Inputs", inputs), rest);
+
+    const deepen = (by) =>
+      this.choose({ layers: by > 0 ? [...layers, layers.at(-1) ?? 4] : layers.slice(0, -1) });
+    const depth = formatCount(layers.length, "hidden layer");
+    show(byId("depth"), stepper("a layer", depth, layers.length, 0, DATA.mostLayers, deepen));
+    byId("hint").textContent = HINT;
+    this.connect();
+  }
+
+  feature([name, label], index, features) {
+    const isOn = features.includes(name);
+    const toggled = isOn ? features.filter((each) => each !== name) : [...features, name];
+    const onclick = () => toggled.length && this.choose({ features: toggled });
+    const picture = paintPicture(pictureCanvas(), FEATURE_PICTURES[index]);
+    return html("button", { class: "feature", "aria-pressed": `${isOn}`, onclick }, label, picture);
+  }
+
+  neuron(layer, index) {
+    const pointAt = (pointed) => () => {
+      this.pointed = pointed;
+      this.point();
+    };
+    return pictureCanvas({ onpointerenter: pointAt({ layer, index }), onpointerleave: pointAt(null) });
+  }
+
+  connect() {
+    const origin = byId("diagram").getBoundingClientRect();
+    const end = (canvas, side) => {
+      const box = canvas.getBoundingClientRect();
+      return [box[side] - origin.left, (box.top + box.bottom) / 2 - origin.top];
+    };
+    const link = ([x0, y0], [x1, y1]) => {
+      const middle = (x0 + x1) / 2;
+      const d = `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${x1} ${y1}`;
+      return svg("path", { d, "stroke-opacity": 0.75 }, svg("title"));
+    };
+    this.links = this.columns.slice(1).map((targets, layer) =>
+      this.columns[layer].map((source) =>
+        targets.map((target) => link(end(source, "right"), end(target, "left"))),
+      ),
+    );
+    show(byId("links"), this.links);
+  }
+
+  paint({ pictures, weights }) {
+    this.columns.slice(1).flat().forEach((canvas, i) => paintPicture(canvas, pictures[i]));
+    const values = weights.flat(2);
+    this.links.flat(2).forEach((path, i) => {
+      const strength = Math.tanh(Math.abs(values[i]) / 2.5);
+      path.setAttribute("stroke", tint(Math.sign(values[i]) * (0.45 + strength)));
+      path.setAttribute("stroke-width", (0.4 + 6 * strength).toFixed(1));
+      path.firstChild.textContent = `Weight ${values[i].toPrecision(3)}`;
+    });
+  }
+
+  // The title and the picture of the neuron that is pointed at, or else of the output.
+  focus({ pictures, biases }) {
+    const { layer, index } = this.pointed ?? {};
+    if (!this.pointed || layer === biases.length - 1) return ["Output", pictures.at(-1), HINT];
+    const hint = `Neuron ${index + 1} of layer ${layer + 1} has the bias ${biases[layer][index].toPrecision(3)}.`;
+    const earlier = biases.slice(0, layer).flat().length;
+    return [`Neuron ${layer + 1}.${index + 1}`, pictures[earlier + index], hint];
+  }
+}
