@@ -90,6 +90,7 @@ from tfmini.ops.sparse.conversion import *
 from tfmini.ops.sparse.structure import *
 from tfmini.ops.sparse.tensor import *
 from tfmini.ops.strings import *
+from tfmini.plans import *
 from tfmini.summary.messages import *
 from tfmini.train.clipping import *
 from tfmini.train.sync.accumulators import *
@@ -124,6 +125,7 @@ _namespaces.complete(
     __name__,
     {
         **{name: f"tfmini.{name}" for name in _LATE.split()},
+        "timeline": "tfmini.client.timeline",
         "get_logger": "tfmini.logging:get_logger",
     },
 )

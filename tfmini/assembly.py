@@ -5,15 +5,17 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.client import targets
+from tfmini_core import settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.devices import LOCAL_TASK, task_name
 from tfmini_core.errors import FailedPreconditionError
+from tfmini_core.ir import Graph
 from tfmini_core.services import MasterService, SessionOptions, WorkerService
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
@@ -40,11 +42,33 @@ class _InProcessCluster:
 
 def in_process_master(tasks: Sequence[str] = (LOCAL_TASK,)) -> MasterService:
     """A master with workers of its own, which it calls directly."""
-    return Master(_InProcessCluster(tasks), tasks[0], _evaluator(tasks[0]))
+    return Master(_InProcessCluster(tasks), tasks[0], evaluator(tasks[0]))
 
 
-def _evaluator(task: str) -> Evaluate:
+def evaluator(task: str) -> Evaluate:
     return partial(evaluate, env=Environment(task))
+
+
+def compilable_regions(part: Graph) -> list[tuple[str, ...]]:
+    """The groups of nodes that a worker would hand to its compiler. Nothing is compiled."""
+    from tfmini_worker.compiler.regions import is_whole, split
+
+    if settings.switch("TFMINI_JIT") is False:
+        return []
+    regions: list[tuple[str, ...]] = []
+
+    def note(region: Graph) -> Callable[..., object]:
+        regions.append(
+            tuple(node.name for node in region.walk() if node.inputs and "#" not in node.name)
+        )
+        return list  # stands for a runner, which nothing will call
+
+    if is_whole(part):
+        note(part)
+    else:
+        for loop in (node for node in split(part, note) if node.op == "_While"):
+            regions += (each for body in loop.bodies.values() for each in compilable_regions(body))
+    return [region for region in regions if region]
 
 
 class Task:
@@ -70,7 +94,7 @@ class Task:
         self.resolver = Resolver(cluster)
         is_ps = (role or self.job) == "ps"
         self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self)
-        self.master = Master(self, self.name, _evaluator(self.name), defaults, role != "master")
+        self.master = Master(self, self.name, evaluator(self.name), defaults, role != "master")
         listed = self.resolver.address(self.name)
         self.rpc = RpcServer(listen or listed, self.name)
         self.address = listed._replace(port=listed.port or self.rpc.address.port)

@@ -8,8 +8,10 @@ from tfmini_core.proto.config_pb2 import (
     PassSummary,
     RewriterConfig,
     RunMetadata,
+    RunOptions,
 )
 from tfmini_core.services import SessionOptions, StepReport
+from tfmini_core.tracing import Trace
 
 _MAX_CPU_DEVICES = 1024
 
@@ -74,16 +76,26 @@ def seconds(timeout_in_ms: int) -> float | None:
     return timeout_in_ms / 1000 if timeout_in_ms > 0 else None
 
 
+def new_report(options: RunOptions) -> StepReport:
+    """There is one level of tracing, as there is no accelerator to trace."""
+    return StepReport(
+        options.output_partition_graphs, trace=Trace() if options.trace_level else None
+    )
+
+
 def encode_report(report: StepReport) -> RunMetadata:
     return RunMetadata(
         partition_graphs=[encode_graph(part) for part in report.partitions],
         compiled_nodes=report.compiled_nodes,
         passes=[PassSummary(name=name, nodes=nodes) for name, nodes in report.passes],
+        step_stats=report.trace and report.trace.encode(),
     )
 
 
-def merge_report(metadata: RunMetadata, into: StepReport) -> None:
-    """Adds what another process reported."""
+def merge_report(metadata: RunMetadata, into: StepReport, asked: int = 0) -> None:
+    """Adds what another process reported. `asked` is the trace's time when the request left."""
+    if into.trace is not None:
+        into.trace.merge(metadata.step_stats, asked)
     into.partitions += map(decode_graph, metadata.partition_graphs)
     into.compiled_nodes += metadata.compiled_nodes
     into.passes += ((each.name, each.nodes) for each in metadata.passes)

@@ -72,5 +72,11 @@ def task_of(device: str) -> str:
     return parse_device(device).task_name
 
 
+def short_task_name(device: str) -> str:
+    """As in "worker 0", for tables and pictures. Empty for a device that names no job."""
+    parsed = parse_device(device)
+    return " ".join(str(field) for field in (parsed.job, parsed.task) if field is not None)
+
+
 def task_name(job: str, index: int) -> str:
     return Device(job, 0, index).task_name

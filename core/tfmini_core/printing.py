@@ -23,7 +23,7 @@ def format_node(node: Node) -> str:
     """Attributes at their defaults, and those that only repeat a type, are left out."""
     declared = node.schema.attrs
     attrs = [
-        f"{name}={_value(value)}"
+        f"{name}={format_value(value)}"
         for name, value in sorted(node.attrs.items())
         if not isinstance(value, DType | Graph)
         and (
@@ -43,7 +43,7 @@ def _ref(ref: Ref) -> str:
     return str(ref) if ref.port else ref.node
 
 
-def _value(value: Any) -> str:
+def format_value(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return str(value.tolist()) if value.size <= 6 else f"{value.dtype}{list(value.shape)}"
     return shapes.show(value.dims) if isinstance(value, shapes.ShapeAttr) else repr(value)

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.tracing import Trace
 
 # Tensors that cross between two tasks together. None is the dead value of a branch not taken.
 Message: TypeAlias = Sequence[Array | None]
@@ -80,6 +81,11 @@ class StepReport:
     partitions: list[Graph] = field(default_factory=list)
     compiled_nodes: list[str] = field(default_factory=list)
     passes: list[tuple[str, int]] = field(default_factory=list)  # each, and the nodes it left
+    trace: Trace | None = None  # None unless the step is to be timed
+
+    def time(self) -> int:
+        """By the trace's clock, or 0 without one."""
+        return 0 if self.trace is None else self.trace.now()
 
 
 @dataclass(slots=True)
@@ -91,6 +97,13 @@ class Call:
     report: StepReport | None = None
     # For a step of several parts: by task, a way to send values along with a RunGraph in flight.
     routes: dict[str, Route] | None = None
+
+
+class Stage(NamedTuple):
+    """The graph after one of the master's passes or, if `name` is a task's, that task's part."""
+
+    name: str
+    graph: Graph
 
 
 class TaskStatus(NamedTuple):
@@ -111,6 +124,9 @@ class MasterService(Protocol):
         self, session: str, signature: Signature, feeds: Sequence[Array], call: Call
     ) -> list[Array]:
         """The fetched values. Feeds are only borrowed, and results belong to the caller."""
+
+    def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
+        """What `run_step` would make of the graph. It runs nothing, and changes nothing."""
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """The tasks that the session may use, the master's own first."""

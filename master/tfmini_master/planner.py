@@ -1,5 +1,6 @@
 """A session's graph, and the pipeline that turns it into parts for one kind of step."""
 
+import copy
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +9,7 @@ from tfmini_core import settings, watching
 from tfmini_core.errors import InternalError, InvalidArgumentError, OpError
 from tfmini_core.ir import Graph, Node, forward_predecessors
 from tfmini_core.printing import format_graph
-from tfmini_core.services import SessionOptions, Signature
+from tfmini_core.services import SessionOptions, Signature, Stage
 from tfmini_core.validation import checked_nodes
 from tfmini_master.colocation import Colocation
 from tfmini_master.passes.bind import bind_variables
@@ -73,6 +74,13 @@ class Planner:
         for task, part in parts.items():
             show(task, part.graph)
         return parts
+
+    def preview(self, signature: Signature) -> list[Stage]:
+        """What `plan` would show now. A copy does the planning, since placements are for ever."""
+        shared = {id(each): each for each in (self.nodes, self._evaluate)}
+        stages: list[Stage] = []
+        copy.deepcopy(self, shared).plan(signature, lambda *stage: stages.append(Stage(*stage)))
+        return stages
 
     def _passes(self, channel: int | None) -> list[tuple[str, Callable[[Graph], Graph]]]:
         # A debugger must see the tensors that would have been merged or folded away.

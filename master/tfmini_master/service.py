@@ -10,7 +10,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
 from tfmini_core.ir import Node
 from tfmini_core.meters import StepMeter
-from tfmini_core.services import Call, Cluster, SessionOptions, Signature, TaskStatus
+from tfmini_core.services import Call, Cluster, SessionOptions, Signature, Stage, TaskStatus
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.session import MasterSession
 
@@ -62,6 +62,9 @@ class Master:
             return self._run(state, signature, feeds, call)
         with call.cancellation.child(timeout) as cancellation:
             return self._run(state, signature, feeds, Call(cancellation, report=call.report))
+
+    def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
+        return self._find(session).preview(signature)
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """Without a session, those that a new one would have."""

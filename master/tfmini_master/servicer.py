@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache, partial
 
-from tfmini_core import config, graph_codec
+from tfmini_core import config, graph_codec, stage_codec
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.ir import Ref
 from tfmini_core.proto import master_pb2 as pb
@@ -12,7 +12,7 @@ from tfmini_core.proto.config_pb2 import CallableOptions
 from tfmini_core.rpc.master_stub import SERVICE
 from tfmini_core.rpc.messages import describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
-from tfmini_core.services import Signature, StepReport
+from tfmini_core.services import Signature
 from tfmini_master.prepared import PreparedSteps
 from tfmini_master.service import Master
 
@@ -33,6 +33,7 @@ class MasterServicer:
                 "MakeCallable": self.make_callable,
                 "RunCallable": self.run_callable,
                 "ReleaseCallable": self.release_callable,
+                "PlanStep": self.plan_step,
                 "CloseSession": self.close_session,
                 "ListDevices": self.list_devices,
                 "Reset": self.reset,
@@ -60,7 +61,7 @@ class MasterServicer:
         call, tensors, session = exchange.call, exchange.tensors, request.session_handle
         if request.HasField("options"):
             call.timeout = call.timeout or config.seconds(request.options.timeout_in_ms)
-            call.report = StepReport(request.options.output_partition_graphs)
+            call.report = config.new_report(request.options)
         fed, fetched = list(request.feed), tuple(request.fetch)
         names = tuple([each.name for each in fed])
         signature = _signature(names, fetched, tuple(request.target), tuple(request.finished))
@@ -118,6 +119,11 @@ class MasterServicer:
     ) -> pb.ReleaseCallableResponse:
         self._prepared.release(request.session_handle, request.handle)
         return pb.ReleaseCallableResponse()
+
+    def plan_step(self, request: pb.PlanStepRequest, exchange: Exchange) -> pb.PlanStepResponse:
+        signature = _signature(tuple(request.feed), tuple(request.fetch), tuple(request.target))
+        stages = self._master.plan_step(request.session_handle, signature, exchange.call)
+        return pb.PlanStepResponse(stage=map(stage_codec.encode_stage, stages))
 
     def close_session(
         self, request: pb.CloseSessionRequest, exchange: Exchange

@@ -10,7 +10,7 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
 from tfmini_core.ir import Node
-from tfmini_core.services import Call, Cluster, SessionOptions, Signature, TaskStatus
+from tfmini_core.services import Call, Cluster, SessionOptions, Signature, Stage, TaskStatus
 from tfmini_master.dispatch import Plan, RegisteredPart
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.planner import Planner
@@ -72,6 +72,10 @@ class MasterSession:
             return plan.run(feeds, call)
         finally:
             self._running.remove(call.cancellation)
+
+    def preview(self, signature: Signature) -> list[Stage]:
+        with self._lock:
+            return self.planner.preview(signature)
 
     def close(self, cause: OpError) -> None:
         self._closed = cause

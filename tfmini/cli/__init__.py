@@ -12,6 +12,8 @@ from tfmini_core.errors import OpError
 COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "explain": "explain",
+    "profile": "profile",
     "debug": "debug",
     "playground": "playground",
     "launch": "launch",

@@ -18,7 +18,7 @@ from tfmini_core.devices import parse_device
 from tfmini_core.errors import CancelledError, OpError
 from tfmini_core.partial_run import PartialRun
 from tfmini_core.proto.config_pb2 import ConfigProto, RunMetadata, RunOptions
-from tfmini_core.services import Call, MasterService, SessionOptions, Signature, StepReport
+from tfmini_core.services import Call, MasterService, SessionOptions, Signature, Stage
 
 if TYPE_CHECKING:
     from tfmini_core.proto.graph_pb2 import GraphDef
@@ -176,9 +176,16 @@ class Session:
         )
         return _Request(signature, feeds, wanted, self.graph.version)
 
+    def _plan(self, signature: Signature) -> list[Stage]:
+        try:
+            self._send_graph(self._call)
+            return self._open_master().plan_step(self._handle, signature, self._call)
+        except OpError as error:
+            raise self._explained(error) from error.__cause__
+
     def _call_with(self, options: RunOptions | None, metadata: RunMetadata | None) -> Call:
         options = RunOptions() if options is None else options
-        report = None if metadata is None else StepReport(options.output_partition_graphs)
+        report = None if metadata is None else wire_config.new_report(options)
         return Call(self._call.cancellation, wire_config.seconds(options.timeout_in_ms), report)
 
     def _send_graph(self, call: Call) -> None:

@@ -12,6 +12,7 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_core.services import SessionOptions, StepReport
+from tfmini_worker.recorder import Recorder
 
 R = TypeVar("R")
 
@@ -83,6 +84,7 @@ class Step:
     mailbox: Mailbox | None = None  # None where the step has only one part
     state: dict[object, Any] = field(default_factory=dict)  # dropped when the step ends
     iteration: tuple[int, ...] = ()  # of each loop around the running nodes, outermost first
+    recorder: Recorder | None = None  # None unless the step is traced
 
     def in_iteration(self, number: int) -> Step:
         return replace(self, iteration=(*self.iteration, number))

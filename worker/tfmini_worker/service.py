@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskSta
 from tfmini_worker.environment import Environment, Mailbox, Resources, Step
 from tfmini_worker.fencing import Tenancy
 from tfmini_worker.mailbox import StepMailbox, as_values
+from tfmini_worker.recorder import run_recorded
 from tfmini_worker.rendezvous import Rendezvous
 from tfmini_worker.tiering import Runner, make_runner
 
 
 class _Registered(NamedTuple):
     session: str
+    graph: Graph
     run: Runner
     arg_types: list[np.dtype[np.generic]]
 
@@ -71,7 +74,7 @@ class Worker:
             arg_types = [node.attrs["T"].numpy for node in graph.args]
             run, tenancy = make_runner(graph, env), self._tenancies.get(session)
             run = run if tenancy is None else tenancy.guard(run)
-            self._graphs[handle] = _Registered(session, run, arg_types)
+            self._graphs[handle] = _Registered(session, graph, run, arg_types)
         if session not in self.sessions:  # it may have been deleted just now
             self._graphs.pop(handle, None)
             raise self._lost("session")
@@ -81,7 +84,10 @@ class Worker:
         self._graphs.pop(graph, None)
 
     def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
-        run = (self._graphs.get(graph) or self._find(graph)).run
+        registered = self._graphs.get(graph) or self._find(graph)
+        run = registered.run
+        if call.report is not None and call.report.trace is not None:
+            run = partial(run_recorded, run, registered.graph, call.report.trace)
         if not step_id:
             return run(args, Step(call.cancellation, call.report))
         mailbox = StepMailbox(self.rendezvous, self._cluster, step_id, call)

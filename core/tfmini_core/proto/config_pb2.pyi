@@ -768,16 +768,23 @@ class StepStats(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DEV_STATS_FIELD_NUMBER: _builtins.int
+    RECEIVED_NANOS_FIELD_NUMBER: _builtins.int
+    REPLIED_NANOS_FIELD_NUMBER: _builtins.int
+    received_nanos: _builtins.int
+    """tfmini's own fields: when the request came and the reply left, by the clock of these stats."""
+    replied_nanos: _builtins.int
     @_builtins.property
     def dev_stats(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceStepStats]: ...
     def __init__(
         self,
         *,
         dev_stats: _abc.Iterable[Global___DeviceStepStats] | None = ...,
+        received_nanos: _builtins.int = ...,
+        replied_nanos: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dev_stats", b"dev_stats"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dev_stats", b"dev_stats", "received_nanos", b"received_nanos", "replied_nanos", b"replied_nanos"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -853,6 +860,9 @@ class NodeExecStats(_message.Message):
     OP_END_REL_NANOS_FIELD_NUMBER: _builtins.int
     ALL_END_REL_NANOS_FIELD_NUMBER: _builtins.int
     SCHEDULED_NANOS_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
     node_name: _builtins.str
     all_start_micros: _builtins.int
     op_start_rel_micros: _builtins.int
@@ -866,6 +876,14 @@ class NodeExecStats(_message.Message):
     op_end_rel_nanos: _builtins.int
     all_end_rel_nanos: _builtins.int
     scheduled_nanos: _builtins.int
+    origin: _builtins.str
+    """tfmini's own fields.
+    the user's "file:line"
+    """
+    region: _builtins.int
+    """numbers the calls of compiled code on this task; 0 if NumPy ran the node"""
+    message: _builtins.str
+    """what a Send has in common with its Recv"""
     @_builtins.property
     def memory(self) -> _containers.RepeatedCompositeFieldContainer[Global___AllocatorMemoryUsed]: ...
     @_builtins.property
@@ -894,10 +912,13 @@ class NodeExecStats(_message.Message):
         op_end_rel_nanos: _builtins.int = ...,
         all_end_rel_nanos: _builtins.int = ...,
         scheduled_nanos: _builtins.int = ...,
+        origin: _builtins.str = ...,
+        region: _builtins.int = ...,
+        message: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["memory_stats", b"memory_stats"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_end_rel_micros", b"all_end_rel_micros", "all_end_rel_nanos", b"all_end_rel_nanos", "all_start_micros", b"all_start_micros", "all_start_nanos", b"all_start_nanos", "memory", b"memory", "memory_stats", b"memory_stats", "node_name", b"node_name", "op_end_rel_micros", b"op_end_rel_micros", "op_end_rel_nanos", b"op_end_rel_nanos", "op_start_rel_micros", b"op_start_rel_micros", "op_start_rel_nanos", b"op_start_rel_nanos", "output", b"output", "referenced_tensor", b"referenced_tensor", "scheduled_micros", b"scheduled_micros", "scheduled_nanos", b"scheduled_nanos", "thread_id", b"thread_id", "timeline_label", b"timeline_label"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_end_rel_micros", b"all_end_rel_micros", "all_end_rel_nanos", b"all_end_rel_nanos", "all_start_micros", b"all_start_micros", "all_start_nanos", b"all_start_nanos", "memory", b"memory", "memory_stats", b"memory_stats", "message", b"message", "node_name", b"node_name", "op_end_rel_micros", b"op_end_rel_micros", "op_end_rel_nanos", b"op_end_rel_nanos", "op_start_rel_micros", b"op_start_rel_micros", "op_start_rel_nanos", b"op_start_rel_nanos", "origin", b"origin", "output", b"output", "referenced_tensor", b"referenced_tensor", "region", b"region", "scheduled_micros", b"scheduled_micros", "scheduled_nanos", b"scheduled_nanos", "thread_id", b"thread_id", "timeline_label", b"timeline_label"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

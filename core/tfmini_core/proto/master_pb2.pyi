@@ -412,6 +412,85 @@ class ReleaseCallableResponse(_message.Message):
 Global___ReleaseCallableResponse: _TypeAlias = ReleaseCallableResponse  # noqa: Y015
 
 @_typing.final
+class PlanStepRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    FEED_FIELD_NUMBER: _builtins.int
+    FETCH_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    @_builtins.property
+    def feed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def fetch(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def target(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+        feed: _abc.Iterable[_builtins.str] | None = ...,
+        fetch: _abc.Iterable[_builtins.str] | None = ...,
+        target: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "session_handle", b"session_handle", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanStepRequest: _TypeAlias = PlanStepRequest  # noqa: Y015
+
+@_typing.final
+class PlanStepResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def stage(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlanStage]: ...
+    def __init__(
+        self,
+        *,
+        stage: _abc.Iterable[Global___PlanStage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stage", b"stage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanStepResponse: _TypeAlias = PlanStepResponse  # noqa: Y015
+
+@_typing.final
+class PlanStage(_message.Message):
+    """The graph after one of the master's passes, or one task's part of it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """of the pass, or of the task"""
+    @_builtins.property
+    def graph(self) -> _graph_pb2.GraphDef:
+        """a large constant keeps only its type and its shape"""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        graph: _graph_pb2.GraphDef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanStage: _TypeAlias = PlanStage  # noqa: Y015
+
+@_typing.final
 class CloseSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

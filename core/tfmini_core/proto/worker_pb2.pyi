@@ -289,6 +289,7 @@ class RunGraphRequest(_message.Message):
     CREATE_WORKER_SESSION_CALLED_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WANTS_REPORT_FIELD_NUMBER: _builtins.int
+    WANTS_TRACE_FIELD_NUMBER: _builtins.int
     graph_handle: _builtins.str
     step_id: _builtins.int
     is_partial: _builtins.bool
@@ -298,6 +299,8 @@ class RunGraphRequest(_message.Message):
     create_worker_session_called: _builtins.bool
     request_id: _builtins.int
     wants_report: _builtins.bool
+    wants_trace: _builtins.bool
+    """in the report"""
     @_builtins.property
     def send(self) -> _containers.RepeatedCompositeFieldContainer[_master_pb2.NamedTensorProto]: ...
     @_builtins.property
@@ -319,10 +322,11 @@ class RunGraphRequest(_message.Message):
         create_worker_session_called: _builtins.bool = ...,
         request_id: _builtins.int = ...,
         wants_report: _builtins.bool = ...,
+        wants_trace: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["exec_opts", b"exec_opts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_worker_session_called", b"create_worker_session_called", "exec_opts", b"exec_opts", "graph_handle", b"graph_handle", "is_last_partial_run", b"is_last_partial_run", "is_partial", b"is_partial", "recv_key", b"recv_key", "request_id", b"request_id", "send", b"send", "session_handle", b"session_handle", "step_id", b"step_id", "store_errors_in_response_body", b"store_errors_in_response_body", "wants_report", b"wants_report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_worker_session_called", b"create_worker_session_called", "exec_opts", b"exec_opts", "graph_handle", b"graph_handle", "is_last_partial_run", b"is_last_partial_run", "is_partial", b"is_partial", "recv_key", b"recv_key", "request_id", b"request_id", "send", b"send", "session_handle", b"session_handle", "step_id", b"step_id", "store_errors_in_response_body", b"store_errors_in_response_body", "wants_report", b"wants_report", "wants_trace", b"wants_trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import wait
 
-from tfmini_core import config, graph_codec, timers
+from tfmini_core import config, graph_codec, stage_codec, timers
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.devices import task_of
@@ -18,7 +18,7 @@ from tfmini_core.proto import master_pb2 as pb
 from tfmini_core.rpc.connection import Connection
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.messages import Attachments, service_path
-from tfmini_core.services import Call, SessionOptions, Signature, TaskStatus
+from tfmini_core.services import Call, SessionOptions, Signature, Stage, TaskStatus
 
 SERVICE = pb.DESCRIPTOR.services_by_name["MasterService"]
 
@@ -78,13 +78,25 @@ class RemoteMaster:
             if len(self._requests) >= _MAX_CACHED_REQUESTS:
                 self._requests.clear()
             body = self._requests[signature] = _step_request(session, signature, call)
+        asked = call.report.time() if call.report is not None else 0
         reply = self._invoke("RunStep", Payload(body, feeds), call, "finish a step")
         if call.report is not None:
-            config.merge_report(pb.RunStepResponse.FromString(reply.body).metadata, call.report)
+            metadata = pb.RunStepResponse.FromString(reply.body).metadata
+            config.merge_report(metadata, call.report, asked)
         results = [value for value in reply.values if value is not None]
         if len(results) != len(signature.fetches):
             raise InternalError.of(f"{self._connection.name} sent other tensors than were fetched")
         return results
+
+    def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
+        request = pb.PlanStepRequest(
+            session_handle=session,
+            feed=map(str, signature.feeds),
+            fetch=map(str, signature.fetches),
+            target=signature.targets,
+        )
+        reply = self._invoke("PlanStep", Payload(request.SerializeToString()), call, "plan a step")
+        return list(map(stage_codec.decode_stage, pb.PlanStepResponse.FromString(reply.body).stage))
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         payload = Payload(pb.ListDevicesRequest(session_handle=session).SerializeToString())
@@ -153,6 +165,8 @@ def _step_request(session: str, signature: Signature, call: Call) -> bytes:
         request.feed.add(name=str(ref)).tensor.attachment = number
     if call.report is not None:
         request.options.output_partition_graphs = call.report.want_partitions
+        if call.report.trace is not None:
+            request.options.trace_level = request.options.FULL_TRACE
     return request.SerializeToString()
 
 

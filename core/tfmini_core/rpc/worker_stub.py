@@ -92,7 +92,10 @@ class RemoteWorker:
     ) -> Future[list[Array]]:
         link, deliver = self._connection.peer(call.cancellation).link, self._deliver
         request = pb.RunGraphRequest(graph_handle=graph, step_id=step_id)
-        request.wants_report = call.report is not None
+        asked = 0
+        if call.report is not None:
+            request.wants_report, request.wants_trace = True, call.report.trace is not None
+            asked = call.report.time()
         results: Future[list[Array]] = Promise()
         reply = link.call(
             "RunGraph",
@@ -101,7 +104,7 @@ class RemoteWorker:
             on_note=lambda payload: deliver_note(deliver, call, payload),
         )
         number = reply.number
-        reply.add_done_callback(lambda done: _settle(results, done, call))
+        reply.add_done_callback(lambda done: _settle(results, done, call, asked))
         if call.routes is not None:
             call.routes[self._task] = lambda key, values: link.note(
                 number, values_payload(step_id, key, values)
@@ -142,11 +145,11 @@ class RemoteWorker:
         return deleted
 
 
-def _settle(results: Future[list[Array]], reply: Future[Payload], call: Call) -> None:
+def _settle(results: Future[list[Array]], reply: Future[Payload], call: Call, asked: int) -> None:
     try:
         body, values = reply.result()
         if call.report is not None:
-            config.merge_report(pb.RunGraphResponse.FromString(body).report, call.report)
+            config.merge_report(pb.RunGraphResponse.FromString(body).report, call.report, asked)
         fetched = [kept(value) for value in values if value is not None]
     except Exception as error:
         results.set_exception(error)

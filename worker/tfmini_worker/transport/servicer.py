@@ -13,6 +13,7 @@ from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
 from tfmini_core.services import Message, SessionOptions, StepReport
+from tfmini_core.tracing import Trace
 from tfmini_worker.service import Worker
 from tfmini_worker.transport.unary import UnarySteps
 
@@ -90,7 +91,8 @@ class WorkerServicer:
         # Not through `served`, which leads back to the call and so would make a cycle.
         note = partial(served.link.note, served.number)
         call.routes = {exchange.caller: lambda key, sent: note(values_payload(step_id, key, sent))}
-        call.report = StepReport() if request.wants_report else None
+        if request.wants_report:
+            call.report = StepReport(trace=Trace() if request.wants_trace else None)
         args = self._worker.check_args(graph, tensors.incoming)
         tensors.outgoing += self._worker.run_graph(graph, step_id, args, call)
         if call.report is None:

@@ -1,0 +1,121 @@
+"""An Explanation: the passes, parts, transfers and compiled regions of one kind of step."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tfmini import assembly
+from tfmini.framework.graph import Graph as ClientGraph
+from tfmini.pages import in_frame, units
+from tfmini.plans import page, text
+from tfmini.plans.changes import Pass, compare
+from tfmini.plans.shapes import ShapeFinder
+from tfmini_core import shapes
+from tfmini_core.devices import LOCAL_TASK, task_of
+from tfmini_core.dtypes import DType
+from tfmini_core.ir import Graph, Ref
+from tfmini_core.services import Signature, Stage
+from tfmini_core.shapes import Shape
+
+
+class Transfer(NamedTuple):
+    """One Send and its Recv."""
+
+    tensor: str  # "^node" for a control edge, which carries one bool
+    sender: str
+    receiver: str
+    dtype: DType
+    shape: Shape
+    message: int  # those with the same number travel together
+    in_loop: bool
+
+    @property
+    def size(self) -> int | None:
+        """In bytes, or None if that depends on the data."""
+        elements = shapes.product(self.shape)
+        return (
+            None if elements is None or self.dtype.numpy.hasobject else elements * self.dtype.size
+        )
+
+    @property
+    def size_text(self) -> str:
+        row = self._replace(shape=self.shape[1:] if self.shape else None).size
+        if self.size is not None:
+            amount = units.size(self.size)
+        else:
+            amount = "varies" if row is None else f"{units.size(row)} a row"
+        return f"{amount} each round" if self.in_loop else amount
+
+
+class Region(NamedTuple):
+    """Nodes that a task hands to the compiler together, once the step is hot."""
+
+    task: str
+    nodes: tuple[str, ...]
+
+
+class Explanation:
+    """The master's plan for one kind of step. `str` gives it as text."""
+
+    def __init__(
+        self,
+        graph: ClientGraph,
+        signature: Signature,
+        feed_shapes: Sequence[Shape],
+        stages: Sequence[Stage],
+    ) -> None:
+        def declared(ref: Ref) -> Shape:
+            op = graph.find_op(ref.node)
+            return op.outputs[ref.port].static_shape if op and ref.port < len(op.outputs) else None
+
+        self.signature = signature
+        self.parts: dict[str, Graph] = {name: part for name, part in stages if name[0] == "/"}
+        self.passes: list[Pass] = []
+        whole = Graph({node.name: node for node in graph.nodes_since(0)})
+        for name, after in stages:
+            if name not in self.parts:
+                self.passes.append(compare(name, whole, after))
+                whole = after
+        finder = ShapeFinder(declared, assembly.evaluator(LOCAL_TASK))
+        finder.visit(whole, feed_shapes)
+        self.shapes = finder.shapes
+        found = (each for part in self.parts.values() for each in self._transfers(part))
+        self.transfers = sorted(found, key=lambda transfer: transfer.message)
+        self.regions = [
+            Region(task, nodes)
+            for task, part in self.parts.items()
+            for nodes in assembly.compilable_regions(part)
+        ]
+
+    def _transfers(self, graph: Graph, in_loop: bool = False) -> Iterator[Transfer]:
+        for node in graph:
+            for body in node.bodies.values():
+                yield from self._transfers(body, in_loop=True)
+            if node.op == "_Send":
+                attrs, tensor = node.attrs, node.attrs["tensor_name"]
+                shape = () if tensor.startswith("^") else self.shapes.get(Ref.parse(tensor))
+                sender, receiver = task_of(attrs["send_device"]), task_of(attrs["recv_device"])
+                yield Transfer(
+                    tensor, sender, receiver, attrs["T"], shape, attrs["message"], in_loop
+                )
+
+    def text(self, full: bool = False) -> str:
+        """A summary. `full` lists every change and every node of each task's part."""
+        return text.describe(self, full)
+
+    def html(self) -> str:
+        """A page that needs no other file."""
+        return page.render(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes `html` to a file."""
+        Path(path).write_text(self.html(), "utf-8")
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return in_frame(self.html(), height=860)

@@ -1,0 +1,70 @@
+"""A profile in words: its biggest cost first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from tfmini.pages import units
+from tfmini.profiling.analysis import Profile, Stretch
+from tfmini.profiling.critical_path import Activity
+
+
+def step_name(profile: Profile) -> str:
+    signature = profile.kind.signature
+    first, *rest = [*signature.targets, *map(str, signature.fetches)]
+    return f"{first} and {len(rest)} more" if rest else first
+
+
+def node_name(stretch: Stretch) -> str:
+    """A Send or a Recv goes by the name of what it carries."""
+    return stretch.name.partition("/_edge_")[0]
+
+
+def biggest_cost(profile: Profile) -> str:
+    """Only time on the critical path counts, since saving any other would not shorten a step."""
+    groups: defaultdict[Stretch, list[Stretch]] = defaultdict(list)
+    for stretch in profile.path:
+        is_shared = stretch.activity in (Activity.TRANSFER, Activity.OVERHEAD)
+        groups[Stretch(stretch.activity, "") if is_shared else Stretch(*stretch[:3])].append(
+            stretch
+        )
+
+    def time_of(stretches: list[Stretch]) -> float:
+        return sum(profile.path[each] for each in stretches)
+
+    members = max(groups.values(), key=time_of, default=[])
+    share = time_of(members) / max(profile.duration, 1)
+    kind = profile.kind
+    between = kind.between / max(kind.count - 1, 1)
+    if not members or between > share * kind.usual_time:
+        return (
+            f"The biggest cost is the script's own Python between steps: {units.duration(between)}, "
+            f"against {units.duration(kind.usual_time)} for the step itself."
+        )
+    top = max(members, key=profile.path.__getitem__)
+    place = f" on {top.task}" if len(profile.tasks()) > 1 else ""
+    cause = {
+        Activity.COMPUTE: f"{top.op}{place}",
+        Activity.WAIT: f"waiting in {top.op}{place}",
+        Activity.TRANSFER: "moving tensors between tasks",
+        Activity.OVERHEAD: "tfmini's own work before and between ops",
+    }[top.activity]
+    line = f" ({top.origin})" if top.origin else ""
+    culprit = f", led by '{node_name(top)}'{line}" if top.name else ""
+    return f"The biggest cost is {cause}: {share:.0%} of each step{culprit}."
+
+
+def context(profile: Profile) -> str:
+    kind = profile.kind
+    costs = [cost for _, cost in profile.costs(lambda span: span.op)]
+    tier = "None of it was compiled"
+    if compiled := sum(cost.compiled for cost in costs):
+        tier = (
+            f"Compiled code did {compiled / sum(cost.time for cost in costs):.0%} of the computing"
+        )
+    return (
+        f"{step_name(profile)} ran {units.count(kind.count, 'time')}, usually in "
+        f"{units.duration(kind.usual_time)}. {tier}. The figures are "
+        f"means of {units.count(len(profile.samples), 'traced step')}, "
+        f"at {units.duration(profile.duration)} each."
+    )

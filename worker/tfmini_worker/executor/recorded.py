@@ -1,0 +1,64 @@
+"""A Run that tells the step's Recorder about each unit. An untraced step never gets here."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfmini_worker.environment import Step
+from tfmini_worker.executor.run import Run
+from tfmini_worker.executor.units import RecvUnit, SendUnit, Unit
+from tfmini_worker.recorder import Recorder
+
+if TYPE_CHECKING:
+    from tfmini_worker.executor.program import Program
+
+
+class RecordedRun(Run):
+    def __init__(self, program: Program, args: Sequence[Any], step: Step, to: Recorder) -> None:
+        super().__init__(program, args, step)
+        self._recorder = to
+        self._starts: dict[Unit, int] = {}
+        self._ends: dict[Unit, int] = {}  # of those that ended while this thread was elsewhere
+
+    def _start(self, unit: Unit, args: list[Any]) -> None:
+        if unit.node.op == "_While":
+            self._recorder.enter_loop()
+        self._starts[unit] = time.monotonic_ns()
+        super()._start(unit, args)
+        if self._away is not None and unit in self._away.pending:
+            ends = self._ends
+            future = self._away.pending[unit]
+            future.add_done_callback(lambda _: ends.setdefault(unit, time.monotonic_ns()))
+
+    def _complete(self, unit: Unit, outputs: Sequence[Any]) -> None:
+        if unit in self._starts:  # or else it is dead
+            end = self._ends.get(unit) or time.monotonic_ns()
+            self._note(unit, self._starts.pop(unit), end, outputs)
+        super()._complete(unit, outputs)
+
+    def _note(self, unit: Unit, start: int, end: int, outputs: Sequence[Any]) -> None:
+        recorder, inputs = self._recorder, [self._values[slot] for slot in unit.inputs]
+        if isinstance(unit, SendUnit | RecvUnit):
+            key = ":".join(map(str, (unit.node.attrs["message"], *self._step.iteration)))
+            carried = inputs if isinstance(unit, SendUnit) else outputs
+            for index, (node, value) in enumerate(zip(unit.nodes, carried)):
+                # The tensors of a message travel together, so the first is charged for them all.
+                recorder.note(node, end if index else start, end, [value], message=f"{key}/{index}")
+        elif unit.node.op == "_While":
+            recorder.leave_loop(unit.node, start, end)
+        elif unit.node.op != "_Region":  # whose nodes speak for it
+            allocated = 0 if unit.node.op == "_Read" else _new_bytes(outputs, inputs)
+            recorder.note(unit.node, start, end, outputs, allocated)
+
+
+def _new_bytes(outputs: Sequence[Any], inputs: Sequence[Any]) -> int:
+    arrays = [value for value in inputs if isinstance(value, np.ndarray)]
+    return sum(
+        value.nbytes
+        for value in outputs
+        if isinstance(value, np.ndarray) and not any(np.may_share_memory(value, x) for x in arrays)
+    )
