@@ -64,7 +64,7 @@ class Master:
             return self._run(state, signature, feeds, Call(cancellation, report=call.report))
 
     def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
-        return self._find(session).preview(signature)
+        return self.find(session).preview(signature)
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """Without a session, those that a new one would have."""
