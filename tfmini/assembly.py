@@ -10,12 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.client import targets
-from tfmini_core import settings
+from tfmini_core import json_logs, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.devices import LOCAL_TASK, task_name
 from tfmini_core.errors import FailedPreconditionError
 from tfmini_core.ir import Graph
+from tfmini_core.meters import StepMeter
 from tfmini_core.services import MasterService, SessionOptions, WorkerService
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
@@ -23,6 +24,7 @@ from tfmini_ps import kernels as kernels  # every task has them, since any may h
 from tfmini_ps.server import ParameterServer
 from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate
+from tfmini_worker.monitoring import metrics
 from tfmini_worker.service import Worker
 
 if TYPE_CHECKING:
@@ -88,13 +90,20 @@ class Task:
         defaults: SessionOptions | None = None,
     ) -> None:
         from tfmini_core.rpc.serving import RpcServer
+        from tfmini_worker.monitoring.status import StatusServicer
 
         self.job, self.index = _choose_place(cluster, job, index)
         self.name = task_name(self.job, self.index)
+        if json_logs.wanted():
+            json_logs.start(self.name)
         self.resolver = Resolver(cluster)
         is_ps = (role or self.job) == "ps"
         self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self)
-        self.master = Master(self, self.name, evaluator(self.name), defaults, role != "master")
+        meter = StepMeter()
+        self.master = Master(
+            self, self.name, evaluator(self.name), defaults, role != "master", meter
+        )
+        self._status = StatusServicer(self.local, meter, self.resolver)
         listed = self.resolver.address(self.name)
         self.rpc = RpcServer(listen or listed, self.name)
         self.address = listed._replace(port=listed.port or self.rpc.address.port)
@@ -128,7 +137,17 @@ class Task:
             if self._started:
                 return
             worker = WorkerServicer(self.local, self.resolver, self.stop)
-            services = [MasterServicer(self.master).service(), worker.service()]
+            services = [
+                MasterServicer(self.master).service(),
+                self._status.counting_parts(worker.service()),
+                self._status.service(),
+            ]
+            try:
+                metrics.publish(self._status)
+            except Exception:
+                self.stop()  # which frees the port for another try
+                raise
+            moves.follow(self.resolver, self._stopped)
             self.rpc.start(services, self.local.incarnation)
             targets.IN_PROCESS[self.address.target] = self.master
             atexit.register(self.stop)
@@ -146,6 +165,7 @@ class Task:
                     atexit.unregister(self.stop)
                     targets.IN_PROCESS.pop(self.address.target, None)
                 self.rpc.stop()
+                metrics.withdraw(self._status)
                 self.master.close()
                 for stub in list(self._remote.values()):
                     stub.close()

@@ -15,10 +15,11 @@ from tfmini_core import meters
 from tfmini_core.addresses import Address
 from tfmini_core.errors import FailedPreconditionError, UnknownError
 from tfmini_core.host import resident_bytes
-from tfmini_worker.monitoring.status import StatusServicer
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
+
+    from tfmini_worker.monitoring.status import StatusServicer
 
 _lock = threading.Lock()
 _endpoint: _Endpoint | None = None
