@@ -17,7 +17,7 @@ from tfmini_core.proto.graph_pb2 import GraphDef
 _PASSES = {
     "prune": "kept only what this step needs",
     "bind": "tied each use of a variable to the variable",
-    "nest": "made each loop one node",
+    "nest": "made each loop one node, and dropped the aliases",
     "reads": "put reads and writes in order",
     "cse": "merged common subexpressions",
     "fold": "folded constants",
@@ -81,7 +81,8 @@ def _show_passes(built: int, metadata: tf.RunMetadata) -> None:
     _heading("What the master did to the graph")
     click.echo(f"  {'client':<10} {built:>4} nodes")
     for each in metadata.passes:
-        click.echo(f"  {each.name:<10} {each.nodes:>4} nodes  {_PASSES.get(each.name, '')}")
+        if each.name in _PASSES:  # the others have nothing to do in this graph
+            click.echo(f"  {each.name:<10} {each.nodes:>4} nodes  {_PASSES[each.name]}")
     parts = metadata.partition_graphs
     edges = sum(node.op == "_Send" for part in parts for node in part.node)
     click.echo(f"  {'partition':<10} {len(parts):>4} parts  joined by {edges} Send/Recv pairs")

@@ -1,4 +1,3 @@
-import importlib
 import random
 import resource
 import tracemalloc
@@ -7,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import oracle
+
 
 @pytest.fixture(scope="session")
 def tensorflow():
-    return importlib.import_module("tensorflow").compat.v1
+    return oracle.tensorflow()
 
 
 @pytest.fixture
