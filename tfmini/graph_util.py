@@ -9,12 +9,14 @@ import numpy as np
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.models.decoding import as_message
+from tfmini.models.decoding import as_message, building_order, decode, with_one_kind_of_variable
 from tfmini.models.importing import import_graph_def
 from tfmini_core.codec import encode_tensor
+from tfmini_core.graph_codec import encode_nodes
 from tfmini_core.ir import Ref
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.schema import Effect, all_schemas
+from tfmini_core.validation import checked_nodes
 
 if TYPE_CHECKING:
     from tfmini.client.session import Session
@@ -61,6 +63,8 @@ def convert_variables_to_constants(
 ) -> GraphDef:
     """What the outputs need of the graph, with each variable replaced by its value in `sess`."""
     frozen = extract_sub_graph(input_graph_def, output_node_names)
+    if any(node.op == "VarHandleOp" for node in frozen.node):
+        frozen = _without_handles(frozen)
     variables = [
         node
         for node in frozen.node
@@ -78,6 +82,16 @@ def convert_variables_to_constants(
         encode_tensor(array, node.attr["value"].tensor)
     _pass_values(frozen, [node.name for node in variables])
     return frozen
+
+
+def _without_handles(graph_def: GraphDef) -> GraphDef:
+    nodes = with_one_kind_of_variable(building_order(checked_nodes(decode(graph_def))))
+    if any(node.op == "VarHandleOp" for node in nodes):
+        raise NotImplementedError(
+            "tfmini cannot freeze resource variables that functional control flow or function "
+            "calls take; export the graph after tf.disable_control_flow_v2()"
+        )
+    return encode_nodes(nodes)
 
 
 def _pass_values(graph_def: GraphDef, constants: list[str]) -> None:

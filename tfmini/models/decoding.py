@@ -7,13 +7,15 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini.framework.tensor import COLOCATION_ATTR
+from tfmini_core.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from tfmini_core.formats.files import damaged
 from tfmini_core.formats.messages import read_message
 from tfmini_core.graph_codec import decode_nodes
-from tfmini_core.ir import Node, forward_predecessors, topological
+from tfmini_core.ir import Graph, Node, forward_predecessors, topological
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, SavedModel
+from tfmini_core.references import with_reference_variables
 from tfmini_core.schema import all_schemas
 from tfmini_core.shapes import ShapeAttr
 
@@ -107,6 +109,22 @@ def describe_uses(names: list[str]) -> str:
 def _without_old_empty_shape(node: Node) -> Node:
     is_vague = node.op == "Placeholder" and node.attrs["shape"].dims == ()
     return node.with_attrs(shape=ShapeAttr(None)) if is_vague else node
+
+
+def with_one_kind_of_variable(ordered: list[Node]) -> list[Node]:
+    """With resource variables as ordinary ones, which optimizers and savers take, if that can be."""
+    graph = Graph({node.name: node for node in ordered})
+    try:
+        rewritten = with_reference_variables(graph)
+    except UnimplementedError:  # the master does it instead, once it has inlined the functions
+        return ordered
+    return [node if node is graph.nodes.get(node.name) else _tidied(node) for node in rewritten]
+
+
+def _tidied(node: Node) -> Node:
+    """Without the attributes of its former op, and the shape of its former handle."""
+    kept = {*node.schema.attrs, COLOCATION_ATTR}
+    return node._replace(attrs={key: value for key, value in node.attrs.items() if key in kept})
 
 
 def building_order(nodes: Mapping[str, Node]) -> list[Node]:

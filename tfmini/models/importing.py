@@ -7,7 +7,13 @@ from typing import Any
 from tfmini.framework.build import convert_to_tensor, graph_of
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX, Operation, Tensor
-from tfmini.models.decoding import ENTERS, as_message, building_order, decode
+from tfmini.models.decoding import (
+    ENTERS,
+    as_message,
+    building_order,
+    decode,
+    with_one_kind_of_variable,
+)
 from tfmini.models.exporting import UNBOUND
 from tfmini.ops.control_flow.recovery import note_imported
 from tfmini_core.errors import InvalidArgumentError
@@ -85,7 +91,7 @@ class _Importer:
             if not key.removeprefix("^").startswith(UNBOUND):
                 self.check_exists(key.removeprefix("^"), "input_map")
         try:
-            self._order = self._checked_order(nodes)
+            self._nodes = {node.name: node for node in self._prepared(nodes)}
         except InvalidArgumentError as error:
             raise ValueError(error.message) from None
         if graph.scopes.control_context and any(node.op in ENTERS for node in nodes):
@@ -100,9 +106,9 @@ class _Importer:
         if node not in self._nodes or (":" in name and port >= len(self._nodes[node].dtypes)):
             raise ValueError(f"{argument} names '{name}', which the GraphDef does not have")
 
-    def _checked_order(self, nodes: list[Node]) -> list[Node]:
-        """Checks the nodes as they will be wired, with a stand-in for each mapped input."""
-        stand_ins = {
+    def _prepared(self, nodes: list[Node]) -> list[Node]:
+        """The nodes as they will be built, checked with a stand-in for each mapped input."""
+        tensors = {
             ref: Node(
                 f"input_map[{ref.node}#{ref.port}]",
                 "VariableV2" if tensor.dtype.is_ref else "Placeholder",
@@ -110,15 +116,19 @@ class _Importer:
             )
             for ref, tensor in self._tensors.items()
         }
+        controls = {name: Node(f"input_map[^{name}]", "NoOp") for name in self._controls}
+        self._tensors |= {Ref(node.name): self._tensors[ref] for ref, node in tensors.items()}
+        self._controls |= {node.name: self._controls[name] for name, node in controls.items()}
+        stand_ins = {node.name: node for node in (*tensors.values(), *controls.values())}
         wired = [
             node._replace(
-                inputs=tuple(Ref(stand_ins[r].name) if r in stand_ins else r for r in node.inputs),
-                controls=tuple(name for name in node.controls if name not in self._controls),
+                inputs=tuple(Ref(tensors[r].name) if r in tensors else r for r in node.inputs),
+                controls=tuple(controls[n].name if n in controls else n for n in node.controls),
             )
             for node in nodes
         ]
         order = building_order(checked_nodes([*stand_ins.values(), *wired]))
-        return [self._nodes[node.name] for node in order if node.name in self._nodes]
+        return [node for node in with_one_kind_of_variable(order) if node.name not in stand_ins]
 
     def _choose_names(self) -> dict[str, str]:
         """As in TensorFlow, a name that the graph has already gets a number."""
@@ -134,9 +144,9 @@ class _Importer:
         return names
 
     def build(self) -> None:
-        for node in self._order:
+        for node in self._nodes.values():
             self._ops[node.name] = self._add(node)
-        for node in self._order:
+        for node in self._nodes.values():
             op = self._ops[node.name]
             for index, ref in enumerate(node.inputs if node.op == "Merge" else ()):
                 if self._is_back_edge(ref):

@@ -13,6 +13,7 @@ from tfmini.framework.graph import Graph
 from tfmini.models.decoding import as_message
 from tfmini.models.exporting import UNBOUND_KEY, VARIABLE_KEYS, drop_devices
 from tfmini.models.importing import import_graph_def
+from tfmini.models.resource_variables import variable_from
 from tfmini.models.safety import check_only_loads
 from tfmini.train.checkpoints.entries import own_name
 from tfmini.train.checkpoints.saver import Saver
@@ -137,7 +138,7 @@ def _members(
 def _variable(saved: VariableDef, scope: str, variables: dict[str, Variable]) -> Variable:
     """One object for each variable, however many collections it is in."""
     if saved.variable_name not in variables:
-        variables[saved.variable_name] = Variable.from_proto(saved, scope)
+        variables[saved.variable_name] = variable_from(saved, scope)
     return variables[saved.variable_name]
 
 

@@ -28,14 +28,20 @@ class TooLarge(ValueError):
 
 def write_message(path: StrPath, message: Message, as_text: bool) -> None:
     """Replaces the file, atomically and durably, creating its folder if need be."""
+    content = serialized(message)
+    make_folder_for(os.fspath(path))
+    write_atomically(path, text_format.MessageToBytes(message) if as_text else content)
+
+
+def serialized(message: Message) -> bytes:
+    """The binary form, which is the same in every run. Raises TooLarge."""
     try:
         content = message.SerializeToString(deterministic=True)
     except EncodeError:
         raise TooLarge from None
     if len(content) > MAX_BYTES:
         raise TooLarge
-    make_folder_for(os.fspath(path))
-    write_atomically(path, text_format.MessageToBytes(message) if as_text else content)
+    return content
 
 
 def read_message(path: StrPath, message_type: type[M], kind: str) -> M:

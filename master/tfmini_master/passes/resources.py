@@ -1,85 +1,17 @@
-"""Rewrites TensorFlow's resource variables as reference variables, which read the same way here."""
+"""Gives resource variables, and the ops that TensorFlow overloads for lists, their inner forms."""
 
-from __future__ import annotations
+from tfmini_core import dtypes
+from tfmini_core.ir import Graph, Node
+from tfmini_core.references import with_reference_variables
 
-import numpy as np
-
-from tfmini_core import dtypes, shapes
-from tfmini_core.errors import InvalidArgumentError, UnimplementedError
-from tfmini_core.ir import Graph, Node, Ref
-from tfmini_core.ops.resource_variables import REFERENCE_FORMS
-from tfmini_core.schema import find_schema
-from tfmini_core.validation import check_inputs
-from tfmini_master.passes.making import constant
-
-_PASSING_ON = {"Identity": "RefIdentity", "Switch": "RefSwitch", "Enter": "RefEnter"}
 _ON_VARIANTS = {"ZerosLike": "_ZerosLikeVariant", "AddN": "_AddVariants"}
-_READING = {
-    "ReadVariableOp": "Identity",
-    "VariableShape": "Shape",
-    "ResourceGather": "GatherV2",
-    "ResourceGatherNd": "GatherNd",
-    "DisableCopyOnRead": "NoOp",
-}
-_USING = REFERENCE_FORMS | _READING
-_REWRITTEN = {"VarHandleOp", *_USING, *_ON_VARIANTS}
 
 
 def rewrite_resources(graph: Graph) -> Graph:
-    graph = graph.with_bodies(rewrite_resources)
-    if _REWRITTEN.isdisjoint([node.op for node in graph]):
-        return graph
-    variables: dict[str, Node] = {}  # by the name of each node that gives a variable's handle
-    nodes: dict[str, Node] = {}
-    for node in graph:
-        variable = variables.get(node.inputs[0].node) if node.inputs else None
-        added = [node]
-        if node.op == "VarHandleOp":
-            variables[node.name] = added[0] = node._replace(op="VariableV2")
-        elif node.op in _ON_VARIANTS and node.attrs["T"] is dtypes.variant:
-            added[0] = node._replace(op=_ON_VARIANTS[node.op])
-        elif variable is not None and node.op in _PASSING_ON:
-            variables[node.name] = variable
-            added[0] = node._replace(op=_PASSING_ON[node.op]).with_attrs(T=variable.attrs["dtype"])
-        elif variable is not None and node.op in _USING:
-            added = _use(node, variable)
-        elif node.op in _USING or any(ref.node in variables for ref in node.inputs):
-            raise UnimplementedError.at(
-                node,
-                "which resource variable this uses is known only while the graph runs",
-                "use the variable directly, and not as a loop variable or in a dataset's function",
-            )
-        nodes.update((each.name, each) for each in added)
-        if node.op in _USING:  # a slot of another type than its variable shows only now
-            check_inputs(added[-1], nodes)
-    for ref in graph.results:
-        if ref.node in variables:
-            raise InvalidArgumentError.at(
-                nodes[ref.node], "a variable's handle cannot be fetched", "fetch its value"
-            )
-    return graph.with_nodes(nodes.values())
+    graph = with_reference_variables(graph.with_bodies(rewrite_resources))
+    lists = {n.name: n._replace(op=_ON_VARIANTS[n.op]) for n in graph if _is_on_variants(n)}
+    return graph.with_nodes(lists.get(node.name, node) for node in graph) if lists else graph
 
 
-def _use(node: Node, variable: Node) -> list[Node]:
-    """The node in its reference form, after any constant that it now needs."""
-    dtype, shape = variable.attrs["dtype"], variable.attrs["shape"].dims
-    if node.attrs.get("dtype", node.attrs.get("T", dtype)) is not dtype:
-        raise InvalidArgumentError.at(node, f"the variable '{variable.name}' is {dtype.name}")
-    if node.op == "VariableShape" and shapes.is_known(shape):
-        sizes = constant(node.name, np.array(shape, node.attrs["out_type"].numpy), node)
-        return [sizes._replace(controls=(*node.controls, node.inputs[0].node))]
-    op, inputs, added = _USING[node.op], node.inputs, []
-    if op == "NoOp":
-        return [node._replace(op=op, inputs=())]
-    if op == "GatherV2":
-        added.append(
-            constant(f"{node.name}/_axis", np.array(node.attrs["batch_dims"], np.int32), node)
-        )
-        inputs += (Ref(added[0].name),)
-    schema = find_schema(op)
-    implied = {"T": dtype, "dtype": dtype, "Tparams": dtype, "Taxis": dtypes.int32}
-    given = {key: value for key, value in implied.items() if key in schema.attrs} | dict(node.attrs)
-    try:
-        return [*added, node._replace(op=op, inputs=inputs, attrs=schema.complete_attrs(given))]
-    except TypeError as error:
-        raise InvalidArgumentError.at(node, str(error)) from None
+def _is_on_variants(node: Node) -> bool:
+    return node.op in _ON_VARIANTS and node.attrs["T"] is dtypes.variant

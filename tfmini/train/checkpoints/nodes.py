@@ -78,7 +78,7 @@ def read_entries(
     return build_operation("RestoreV2", prefix, names, specs, dtypes=kinds, name=name).outputs
 
 
-def _restore(prefix: Tensor, entries: Sequence[Entry], reshape: bool) -> list[Tensor]:
+def _restore(prefix: Tensor, entries: Sequence[Entry], reshape: bool) -> list[Operation]:
     assigns = []
     for (_, _, variable), value in zip(entries, read_entries(prefix, entries), strict=True):
         has_shape = variable.shape.is_fully_defined()
@@ -86,5 +86,8 @@ def _restore(prefix: Tensor, entries: Sequence[Entry], reshape: bool) -> list[Te
             if reshape:
                 shape = variable.shape if has_shape else build_op("Shape", variable)
                 value = build_op("Reshape", value, shape)
-            assigns.append(assign(variable, value, validate_shape=has_shape))
+            if isinstance(variable, Tensor) or variable.dtype.is_ref:
+                assigns.append(assign(variable, value, validate_shape=has_shape).op)
+            else:  # an imported resource variable
+                assigns.append(variable.assign(value, read_value=False))
     return assigns

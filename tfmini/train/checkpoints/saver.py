@@ -1,7 +1,7 @@
 """`tf.train.Saver`: runs a saver's nodes, and keeps the folder's list of checkpoints true.
 
-A save goes in this order: the variables, the meta graph, the list that names the new checkpoint as
-the latest, and only then the removal of old ones. So a failure at any point loses nothing.
+A save goes in this order: the variables and the meta graph, the list that names the new checkpoint
+as the latest, and only then the removal of old ones. So a failure at any point loses nothing.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tfmini.framework.build import graph_of, is_tensor
@@ -23,9 +23,10 @@ from tfmini.train.checkpoints.entries import entries_of
 from tfmini.train.checkpoints.nodes import STAGING_SUFFIX, build_nodes
 from tfmini.variables.slices import with_scope, without_scope
 from tfmini_core import errors
-from tfmini_core.formats.checkpoint_state import STATE_FILE
+from tfmini_core.formats.atomic import StagedFile, make_folder_for
+from tfmini_core.formats.checkpoint_state import STATE_FILE, read_state
 from tfmini_core.formats.files import StrPath, names_in
-from tfmini_core.formats.messages import TooLarge
+from tfmini_core.formats.messages import TooLarge, serialized
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef
 from tfmini_core.proto.saver_pb2 import SaverDef
 
@@ -178,18 +179,18 @@ class Saver:
         _check_names(prefix, latest_filename or STATE_FILE)
         if self._is_empty:
             return None
+        graph = self._graph_of(sess, strip_default_attrs) if write_meta_graph else None
         with self._lock:
             _clear_staging(stem)
             is_new = not state.checkpoint_exists(prefix)
             try:
-                sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
-                if write_meta_graph:
-                    self._save_graph(sess, f"{prefix}.{meta_graph_suffix}", strip_default_attrs)
+                with _written_after(f"{prefix}.{meta_graph_suffix}", graph):
+                    sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
                 expired = self._record(prefix, latest_filename) if write_state else []
             except errors.OpError:
                 with suppress(errors.OpError):  # the first cause matters
                     _clear_staging(stem)
-                    if is_new:
+                    if is_new and not _is_listed(prefix, latest_filename):
                         state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
                 raise
             self._expire(expired, meta_graph_suffix)
@@ -202,12 +203,13 @@ class Saver:
         step = int(sess.run(global_step) if is_symbolic else global_step)
         return f"-{step:08d}" if self._pad_step_number else f"-{step}"
 
-    def _save_graph(self, sess: Session, path: str, strip_default_attrs: bool) -> None:
+    def _graph_of(self, sess: Session, strip_default_attrs: bool) -> bytes | None:
         try:
             with sess.graph.as_default():
-                self.export_meta_graph(path, strip_default_attrs=strip_default_attrs)
+                return serialized(self.export_meta_graph(strip_default_attrs=strip_default_attrs))
         except TooLarge as error:
-            _log.warning("The variables are saved, but not the graph: %s", error)
+            _log.warning("Saving the variables, but not the graph: %s", error)
+            return None
 
     def _record(self, prefix: str, latest_filename: str | None) -> list[tuple[str, float]]:
         """Names `prefix` as the latest, and returns the checkpoints that this pushes out."""
@@ -275,6 +277,25 @@ class Saver:
         )
 
 
+@contextmanager
+def _written_after(path: str, content: bytes | None) -> Iterator[None]:
+    """Takes the room for a file before the block, and gives it its name after."""
+    if content is None:
+        yield
+        return
+    make_folder_for(path)
+    with StagedFile(path) as staged:
+        staged.write(content)
+        staged.sync()
+        yield
+        staged.commit()
+
+
+def _is_listed(prefix: str, latest_filename: str | None) -> bool:
+    listed = read_state(os.path.dirname(prefix), latest_filename or STATE_FILE)
+    return listed is not None and listed.model_checkpoint_path == prefix
+
+
 def _feed(saver_def: SaverDef, prefix: str) -> dict[str, bytes]:
     # The tasks may have other working folders than this process, which keeps the list.
     return {saver_def.filename_tensor_name: os.fsencode(os.path.join(os.getcwd(), prefix))}
@@ -296,6 +317,8 @@ def _check_session(sess: object) -> None:
 def _check_names(prefix: str, latest_filename: str) -> None:
     if os.path.dirname(latest_filename):
         raise ValueError(f"latest_filename must be a name with no folder, not '{latest_filename}'")
+    if any("\udc80" <= character <= "\udcff" for character in os.path.abspath(prefix)):
+        raise ValueError(f"{prefix!r} is not UTF-8, which a list of checkpoints needs; rename it")
     if os.path.basename(prefix) == latest_filename:
         raise ValueError(
             f"'{prefix}' is the file that lists the folder's checkpoints; choose another save_path"
