@@ -10,6 +10,11 @@ x-task: &task
   security_opt: ["no-new-privileges:true"]
   volumes: ["checkpoints:/checkpoints"]
   environment:
+    # The tasks listen on Compose's private network. If TFMINI_TOKEN is set where you run
+    # docker-compose, they ask every caller for it; otherwise they take anyone who reaches them.
+    TFMINI_TOKEN: ${TFMINI_TOKEN:-}
+    TFMINI_INSECURE: "1"
+    TFMINI_FILE_ROOTS: /checkpoints:/tmp
     TF_CONFIG: >-
       {"cluster": {"master": ["master:2222"],
                    "worker": ["worker0:2222", "worker1:2222"],

@@ -13,11 +13,12 @@ from tfmini.client import targets
 from tfmini_core import json_logs, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
+from tfmini_core.credentials import Credentials
 from tfmini_core.devices import LOCAL_TASK, task_name
 from tfmini_core.errors import FailedPreconditionError
 from tfmini_core.ir import Graph
 from tfmini_core.meters import StepMeter
-from tfmini_core.services import MasterService, SessionOptions, WorkerService
+from tfmini_core.services import MasterService, SessionOptions, Trust, WorkerService
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
 from tfmini_ps import kernels as kernels  # every task has them, since any may hold variables
@@ -48,7 +49,8 @@ def in_process_master(tasks: Sequence[str] = (LOCAL_TASK,)) -> MasterService:
 
 
 def evaluator(task: str) -> Evaluate:
-    return partial(evaluate, env=Environment(task))
+    # All sessions share it, so it may do only what any of them may.
+    return partial(evaluate, env=Environment(task, SessionOptions(trust=Trust.ANONYMOUS)))
 
 
 def compilable_regions(part: Graph) -> list[tuple[str, ...]]:
@@ -77,6 +79,7 @@ class Task:
     """One member of a cluster: a master and a worker, served at one address.
 
     Its `role` is "master" for a task that leaves the computing to others, "ps" or "worker".
+    One that `is_open` asks its callers for no credentials, but still shows its own to others.
     gRPC is imported only in here, so that a local session never pays for it.
     """
 
@@ -88,6 +91,7 @@ class Task:
         role: str | None = None,
         listen: Address | None = None,
         defaults: SessionOptions | None = None,
+        is_open: bool = False,
     ) -> None:
         from tfmini_core.rpc.serving import RpcServer
         from tfmini_worker.monitoring.status import StatusServicer
@@ -105,7 +109,7 @@ class Task:
         )
         self._status = StatusServicer(self.local, meter, self.resolver)
         listed = self.resolver.address(self.name)
-        self.rpc = RpcServer(listen or listed, self.name)
+        self.rpc = RpcServer(listen or listed, self.name, Credentials() if is_open else None)
         self.address = listed._replace(port=listed.port or self.rpc.address.port)
         self._remote: dict[str, RemoteWorker] = {}
         self._lock = threading.RLock()

@@ -6,6 +6,7 @@ are already parsed, so a local step never touches protobuf.
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,14 @@ from tfmini_core.tracing import Trace
 # Tensors that cross between two tasks together. None is the dead value of a branch not taken.
 Message: TypeAlias = Sequence[Array | None]
 Route: TypeAlias = Callable[[str, Message], None]
+
+
+class Trust(enum.IntEnum):
+    """Who a session's graph comes from. Each process that it passes through can only lower this."""
+
+    ANONYMOUS = enum.auto()
+    AUTHENTICATED = enum.auto()
+    IN_PROCESS = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class SessionOptions:
     timeout: float | None = None  # in seconds, for calls that set none
     evictable: bool = False  # loses a task when a session that `evicts` first uses that task
     evicts: bool = False
+    trust: Trust = Trust.IN_PROCESS  # set by the task that is called, never by a ConfigProto
 
     def over(self, defaults: SessionOptions) -> SessionOptions:
         """These options, with `defaults` for those that were left alone."""

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from collections.abc import Mapping
 
 DEBUG_TOPICS = ("passes", "ir", "rpc")
 
 
-def switch(name: str) -> bool | None:
+def switch(name: str, env: Mapping[str, str] = os.environ) -> bool | None:
     """True or False where the variable is set, and otherwise None."""
-    text = os.environ.get(name, "").strip().lower()
+    text = env.get(name, "").strip().lower()
     if not text:
         return None
     if text not in ("0", "false", "off", "no", "1", "true", "on", "yes"):

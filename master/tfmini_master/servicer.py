@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from tfmini_core import config, graph_codec, stage_codec
@@ -44,7 +45,7 @@ class MasterServicer:
         self, request: pb.CreateSessionRequest, exchange: Exchange
     ) -> pb.CreateSessionResponse:
         nodes = graph_codec.decode_nodes(request.graph_def, exchange.tensors.decode_constant)
-        options = config.decode_config(request.config)
+        options = replace(config.decode_config(request.config), trust=exchange.trust)
         session = self._master.create_session(nodes, options, exchange.call)
         exchange.own(session, partial(self._master.close_session, session))
         return pb.CreateSessionResponse(session_handle=session)

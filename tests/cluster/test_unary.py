@@ -11,7 +11,6 @@ from tests.support import oracle
 from tests.support.cluster import wait_until
 from tfmini_core import codec
 from tfmini_core.proto import master_pb2, worker_pb2
-from tfmini_core.rpc.endpoints import open_channel
 
 WORKER, PS = (f"/job:{job}/replica:0/task:0/device:CPU:0" for job in ("worker", "ps"))
 
@@ -25,7 +24,9 @@ class Caller:
     def __getattr__(self, method):
         def call(**fields):
             request = getattr(self._module, f"{method}Request")(**fields)
-            with open_channel(self._address) as channel:
+            with grpc.insecure_channel(
+                str(self._address), [("grpc.enable_http_proxy", 0)]
+            ) as channel:
                 send = channel.unary_unary(f"/tensorflow.{self._service}/{method}")
                 answer = send(request.SerializeToString(), timeout=60)
             return getattr(self._module, f"{method}Response").FromString(answer)

@@ -23,6 +23,7 @@ COMMANDS = {
     "worker": "worker",
     "ps": "ps",
     "inspect": "inspect",
+    "certs": "certs",
     "health": "health",
     "stop": "stop",
 }

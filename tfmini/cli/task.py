@@ -56,6 +56,7 @@ def task_command(role: str, summary: str) -> click.Command:
         listen: Address | None,
         stop_with_stdin: bool,
         quiet: bool,
+        is_open: bool = False,
     ) -> None:
         from tfmini.assembly import Task
 
@@ -67,7 +68,7 @@ def task_command(role: str, summary: str) -> click.Command:
                 if role == "master" and job not in cluster.jobs:
                     cluster = _with_master(cluster, job, listen)
                 index = config.task_index if index is None else index
-                task = Task(cluster, job, index, role=role, listen=listen)
+                task = Task(cluster, job, index, role=role, listen=listen, is_open=is_open)
                 task.start()
             except ValueError as error:
                 raise click.UsageError(str(error)) from None
@@ -81,6 +82,9 @@ def task_command(role: str, summary: str) -> click.Command:
                 _say(task.name, task.farewell())
             task.stop()
 
+    if role == "master":
+        text = "Ask callers for no token or TLS, which TensorFlow's own client cannot give."
+        command.params.append(click.Option(["--open", "is_open"], is_flag=True, help=text))
     return command
 
 

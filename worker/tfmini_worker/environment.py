@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_core.services import SessionOptions, StepReport
+from tfmini_worker.file_roots import FileRoots
 from tfmini_worker.recorder import Recorder
 
 R = TypeVar("R")
@@ -59,6 +61,11 @@ class Environment:
     shared: Resources = field(default_factory=Resources)  # the task's: variables, shared queues
     private: Resources = field(default_factory=Resources)  # the session's: counters, iterators
     jit: bool | None = None  # TFMINI_JIT, as it was when the session began
+
+    @cached_property
+    def files(self) -> FileRoots:
+        """Every path that a graph names must come through this."""
+        return FileRoots.for_caller(self.options.trust)
 
     def resource(self, node: Node, kind: type[R], create: Callable[[], R]) -> R:
         """A node's state: the task's if it has a `shared_name`, and otherwise the session's."""

@@ -69,10 +69,13 @@ class CreateWorkerSessionRequest(_message.Message):
     CLUSTER_DEVICE_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     MASTER_TASK_FIELD_NUMBER: _builtins.int
     MASTER_INCARNATION_FIELD_NUMBER: _builtins.int
+    CLIENT_IS_ANONYMOUS_FIELD_NUMBER: _builtins.int
     session_handle: _builtins.str
     isolate_session_state: _builtins.bool
     master_task: _builtins.str
     master_incarnation: _builtins.int
+    client_is_anonymous: _builtins.bool
+    """so the master's credentials do not vouch for its graph"""
     @_builtins.property
     def server_def(self) -> _config_pb2.ServerDef:
         """only its session config is used: a task dials no address from it"""
@@ -88,10 +91,11 @@ class CreateWorkerSessionRequest(_message.Message):
         cluster_device_attributes: _abc.Iterable[_config_pb2.DeviceAttributes] | None = ...,
         master_task: _builtins.str = ...,
         master_incarnation: _builtins.int = ...,
+        client_is_anonymous: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["server_def", b"server_def"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_device_attributes", b"cluster_device_attributes", "isolate_session_state", b"isolate_session_state", "master_incarnation", b"master_incarnation", "master_task", b"master_task", "server_def", b"server_def", "session_handle", b"session_handle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_is_anonymous", b"client_is_anonymous", "cluster_device_attributes", b"cluster_device_attributes", "isolate_session_state", b"isolate_session_state", "master_incarnation", b"master_incarnation", "master_task", b"master_task", "server_def", b"server_def", "session_handle", b"session_handle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,11 +10,12 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfmini_core import threads, timers
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import Cancellation
+from tfmini_core.credentials import Credentials
 from tfmini_core.errors import (
     CancelledError,
     InvalidArgumentError,
@@ -26,7 +27,7 @@ from tfmini_core.errors import (
 from tfmini_core.interruptible import Promise
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import handshake
-from tfmini_core.rpc.endpoints import open_channel
+from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.link import Link, Payload
 from tfmini_core.rpc.pipes import GrpcPipe
 
@@ -50,12 +51,14 @@ class Connection:
         task: str = "",
         caller: str = "",
         role: str = "the master",
+        credentials: Credentials | None = None,
     ) -> None:
         self._path = f"/{service}/Link"
         self._address = address
         self._task = task
         self._role = task or role
         self._caller = caller
+        self._credentials = credentials
         self._holder = secrets.token_hex(16)
         self._lock = threading.Lock()
         self._peer: Peer | None = None
@@ -154,18 +157,19 @@ class Connection:
             if self._closed:
                 raise CancelledError.of(f"the connection to {name} is closed")
             # A channel for each try: it starts with no back-off, and looks the name up afresh.
-            channel = open_channel(self._address())
-            method: Any = channel.stream_stream(self._path)
-            call = method(stream.outgoing())
+            channel = Channel(self._address(), self._credentials)
+            call = channel.stream(self._path, stream.outgoing())
             stream.attach(call, call.cancel)
             self._stream = stream
         try:
             welcome, pipe = handshake.greet(stream, self._holder, self._caller)
             self._check_identity(welcome)
         except Exception as error:
+            has_failed = isinstance(error, UnavailableError) and call.done() and call.exception()
+            cause = channel.explain(call) if has_failed else as_op_error(error)
             stream.close()
             channel.close()
-            raise _failure_to_reach(name, as_op_error(error)) from None
+            raise _failure_to_reach(name, cause) from None
         link = Link(pipe, name, keeps_values=not self._task)
         call.add_done_callback(lambda _: link.close("it has died, frozen or been cut off"))
 

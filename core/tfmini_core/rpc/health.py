@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 
 from tfmini_core.addresses import Address
-from tfmini_core.errors import UnavailableError
-from tfmini_core.rpc.endpoints import error_from_grpc, open_channel
+from tfmini_core.credentials import Credentials
+from tfmini_core.errors import OpError, UnauthenticatedError, UnavailableError
+from tfmini_core.rpc.access import HEALTH_CHECK
+from tfmini_core.rpc.endpoints import Channel
 
 
 def check_health(address: Address, timeout: float) -> None:
     """Raises UnavailableError unless the task says within `timeout` seconds that it is serving."""
-    with open_channel(address) as channel:
+    # The question needs no token, so none goes to what may be another program's port.
+    with Channel(address, Credentials(tls=Credentials.from_environment().tls)) as channel:
         try:
-            stub = health_pb2_grpc.HealthStub(channel)
-            status = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout).status
-        except grpc.RpcError as error:
-            cause = error_from_grpc(error).message
-            raise UnavailableError.of(f"cannot reach {address}: {cause}") from None
-    if status != health_pb2.HealthCheckResponse.SERVING:
+            reply = channel.call(HEALTH_CHECK, b"", timeout)
+        except OpError as error:
+            kind = type(error) if isinstance(error, UnauthenticatedError) else UnavailableError
+            raise kind.of(f"cannot reach {address}: {error.message}") from None
+    response = health_pb2.HealthCheckResponse
+    if response.FromString(reply).status != response.SERVING:
         raise UnavailableError.of(f"the task at {address} is stopping")

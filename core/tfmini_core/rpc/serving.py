@@ -19,6 +19,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from tfmini_core import settings, threads
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import Cancellation
+from tfmini_core.credentials import Credentials
 from tfmini_core.errors import (
     AbortedError,
     CancelledError,
@@ -35,7 +36,7 @@ from tfmini_core.rpc.leases import UNARY_LEASE_SECONDS, Lease, Leases
 from tfmini_core.rpc.link import Link, Payload, Request, message_of
 from tfmini_core.rpc.messages import Attachments, Inline, service_path
 from tfmini_core.rpc.pipes import GrpcPipe
-from tfmini_core.services import Call
+from tfmini_core.services import Call, Trust
 
 REMEMBERED_REQUESTS = 100_000
 STOP_SECONDS = 1.0
@@ -52,6 +53,7 @@ class Exchange:
     call: Call
     tensors: Inline
     leases: Leases
+    trust: Trust
     lease: Lease | None = None  # this and the next two are for a call on a link
     request: Request | None = None
     caller: str = ""
@@ -82,10 +84,13 @@ class Service(NamedTuple):
 class RpcServer:
     """One task's port. It is bound at once, and answers from `start` on."""
 
-    def __init__(self, address: Address, task: str) -> None:
+    def __init__(self, address: Address, task: str, credentials: Credentials | None = None) -> None:
+        """Callers must match `credentials`, by default this process's."""
+        credentials = credentials or Credentials.from_environment()
         self.task = task
+        self._trust = Trust.AUTHENTICATED if credentials.are_required else Trust.ANONYMOUS
         self.leases = Leases()
-        self._server, self.address = bind_server(address)
+        self._server, self.address = bind_server(address, credentials)
         self._health = health.HealthServicer()
         self._incarnation = 0
         self._lock = threading.Lock()
@@ -155,7 +160,7 @@ class RpcServer:
     def _answer_unary(self, handler: Handler, request: Message, call: Call) -> Message:
         lease = self.leases.acquire(getattr(request, "session_handle", ""), UNARY_LEASE_SECONDS)
         try:
-            response = handler(request, Exchange(call, Inline(), self.leases))
+            response = handler(request, Exchange(call, Inline(), self.leases, self._trust))
             return response.result() if isinstance(response, Future) else response
         finally:
             self.leases.release(lease)
@@ -200,7 +205,9 @@ class RpcServer:
             def serve(request: Request, payload: Payload) -> None:
                 call = Call(request.cancellation, request.timeout)
                 tensors = Attachments(payload.values)
-                exchange = Exchange(call, tensors, self.leases, held, request, hello.task)
+                exchange = Exchange(
+                    call, tensors, self.leases, self._trust, held, request, hello.task
+                )
                 if service.on_note is not None:
                     request.on_note = partial(service.on_note, call)
                 answer = partial(

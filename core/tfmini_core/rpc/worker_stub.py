@@ -9,6 +9,7 @@ from typing import TypeAlias
 from tfmini_core import config, graph_codec
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import Resolver
+from tfmini_core.credentials import Credentials
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import UnavailableError
 from tfmini_core.interruptible import Promise
@@ -17,7 +18,7 @@ from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.connection import Connection, Peer
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.messages import Attachments, kept, service_path
-from tfmini_core.services import Call, Message, SessionOptions, TaskStatus
+from tfmini_core.services import Call, Message, SessionOptions, TaskStatus, Trust
 
 SERVICE = pb.DESCRIPTOR.services_by_name["WorkerService"]
 
@@ -63,6 +64,7 @@ class RemoteWorker:
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
         request = pb.CreateWorkerSessionRequest(session_handle=session)
         request.isolate_session_state = options.isolate_session_state
+        request.client_is_anonymous = options.trust is Trust.ANONYMOUS
         request.server_def.default_session_config.CopyFrom(config.encode_config(options))
         payload = Payload(request.SerializeToString())
         self._connection.invoke("CreateWorkerSession", payload, call.cancellation, "open a session")
@@ -157,9 +159,11 @@ def _settle(results: Future[list[Array]], reply: Future[Payload], call: Call, as
         results.set_result(fetched)
 
 
-def shut_down(address: Address, call: Call) -> None:
+def shut_down(address: Address, call: Call, credentials: Credentials | None = None) -> None:
     """Asks the task at `address` to stop, and waits until it has begun to."""
-    connection = Connection(service_path(SERVICE), lambda: address, role="the task")
+    connection = Connection(
+        service_path(SERVICE), lambda: address, role="the task", credentials=credentials
+    )
     try:
         with call.cancellation.child(call.timeout) as cancellation:
             connection.peer(cancellation)

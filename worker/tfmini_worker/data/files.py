@@ -3,7 +3,6 @@
 import gzip
 import io
 import itertools
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,40 +15,35 @@ from tfmini_core.formats.records import read_records
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-def path_of(name: bytes) -> str:
-    """Every file that a graph names comes through here."""
-    return os.fsdecode(name)
-
-
-def whole_file(name: bytes, compression: str = "") -> Iterator[bytes]:
-    with _opened(name, compression) as file:
+def whole_file(path: str, compression: str = "") -> Iterator[bytes]:
+    with _opened(path, compression) as file:
         yield file.read()
 
 
-def text_lines(name: bytes, compression: str = "") -> Iterator[bytes]:
-    with _opened(name, compression) as file:
+def text_lines(path: str, compression: str = "") -> Iterator[bytes]:
+    with _opened(path, compression) as file:
         for number, line in enumerate(file):
             line = line.removeprefix(_BYTE_ORDER_MARK) if number == 0 else line
             yield line.removesuffix(b"\n").removesuffix(b"\r")
 
 
-def tf_records(name: bytes, compression: str = "") -> Iterator[bytes]:
-    return read_records(path_of(name), compression)
+def tf_records(path: str, compression: str = "") -> Iterator[bytes]:
+    return read_records(path, compression)
 
 
 def fixed_records(
-    name: bytes, compression: str, header: int, size: int, footer: int, hop: int = 0
+    path: str, compression: str, header: int, size: int, footer: int, hop: int = 0
 ) -> Iterator[bytes]:
     if size <= 0 or min(header, footer, hop) < 0:
         raise InvalidArgumentError.of(
             f"a record must have 1 byte or more, and a header, footer or hop 0 or more; "
             f"they have {size}, {header}, {footer} and {hop}"
         )
-    with _opened(name, compression) as file:
+    with _opened(path, compression) as file:
         length = file.seek(0, io.SEEK_END) - header - footer
         if not hop and (length < 0 or length % size):
             raise InvalidArgumentError.of(
-                f"'{path_of(name)}' has {length} bytes between its header and footer, "
+                f"'{path}' has {length} bytes between its header and footer, "
                 f"which is not a whole number of {size}-byte records"
             )
         for start in itertools.count(0, hop or size):
@@ -60,8 +54,7 @@ def fixed_records(
 
 
 @contextmanager
-def _opened(name: bytes, compression: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    path = path_of(name)
+def _opened(path: str, compression: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
     if compression not in ("", "GZIP", "ZLIB"):
         raise InvalidArgumentError.of(
             f"the compression must be '', 'GZIP' or 'ZLIB', not {compression!r}"

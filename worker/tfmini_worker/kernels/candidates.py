@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_worker import sampling
+from tfmini_worker.data.files import text_lines
 from tfmini_worker.environment import Environment
 from tfmini_worker.kernels.indexing import check_indices
 from tfmini_worker.philox import Stream, counter_of
@@ -101,10 +101,7 @@ def _counts(attrs: Mapping[str, Any]) -> list[float]:
         raise ValueError("give exactly one of vocab_file and unigrams")
     if not path:
         return list(attrs["unigrams"])
-    try:
-        lines = Path(path).read_bytes().splitlines()
-    except OSError as error:
-        raise NotFoundError.of(f"cannot read the vocab_file {path}: {error.strerror}") from None
+    lines = list(text_lines(path))
     try:
         return [float(line.rpartition(b",")[2]) for line in lines if line]
     except ValueError as error:
@@ -159,7 +156,10 @@ def sampler(node: Node, _: Environment) -> Kernel:
         true_classes: Array, *, num_sampled: int, unique: bool, range_max: int, env: Environment
     ) -> tuple[Array, Array, Array]:
         if not sources:
-            sources.append(_DISTRIBUTIONS[node.op](node.attrs))
+            attrs = dict(node.attrs)
+            if attrs.get("vocab_file"):
+                attrs["vocab_file"] = env.files.path(attrs["vocab_file"])
+            sources.append(_DISTRIBUTIONS[node.op](attrs))
         check_indices(true_classes, range_max * node.attrs.get("num_shards", 1), "true_classes")
         stream = counter_of(node, env).reserve(_BLOCKS_PER_SAMPLE * num_sampled)
         sampled, draws = _sample(sources[0], stream, num_sampled, unique)

@@ -14,8 +14,7 @@ from tfmini_core.formats.bundle import (
 )
 from tfmini_core.formats.bundle.writer import chunks_of
 from tfmini_core.shapes import ShapeAttr
-from tfmini_worker.data.files import path_of
-from tfmini_worker.environment import Step
+from tfmini_worker.environment import Environment, Step
 from tfmini_worker.registry import kernel
 from tfmini_worker.variable import Variable, allocate
 
@@ -28,11 +27,12 @@ def save(
     tensors: list[Array | Variable],
     *,
     dtypes: Sequence[DType],
+    env: Environment,
     step: Step,
 ) -> None:
     requests = _requests(tensor_names, shape_and_slices)
     shapes = [_shape_of(tensor) for tensor in tensors]  # an uninitialized one fails before any I/O
-    with BundleWriter(path_of(prefix.item())) as writer:
+    with BundleWriter(env.files.checkpoint(prefix.item())) as writer:
         for (name, part), dtype, shape, tensor in zip(requests, dtypes, shapes, tensors):
             writer.add_chunks(name, dtype, shape, _chunks(tensor, shape, step), part)
         step.cancellation.check()
@@ -77,9 +77,10 @@ def restore(
     *,
     dtypes: Sequence[DType],
     shapes: Sequence[ShapeAttr] = (),
+    env: Environment,
     step: Step,
 ) -> list[Array]:
-    reader = BundleReader(path_of(prefix.item()))
+    reader = BundleReader(env.files.checkpoint(prefix.item()))
     requests = _requests(tensor_names, shape_and_slices)
     reader.require([name for name, _ in requests])
     expected = shapes or [ShapeAttr(None)] * len(requests)
@@ -134,11 +135,14 @@ def merge(
     *,
     delete_old_dirs: bool,
     allow_missing_files: bool,
+    env: Environment,
 ) -> None:
-    sources = [path_of(prefix) for prefix in checkpoint_prefixes.flat]
+    sources = [env.files.checkpoint(prefix) for prefix in checkpoint_prefixes.flat]
     if allow_missing_files:
         sources = list(filter(bundle_exists, sources))
-    merge_bundles(sources, path_of(destination_prefix.item()), remove_folders=delete_old_dirs)
+    merge_bundles(
+        sources, env.files.checkpoint(destination_prefix.item()), remove_folders=delete_old_dirs
+    )
 
 
 @kernel("ShardedFilename")

@@ -53,30 +53,41 @@ def of_range(start: Array, stop: Array, step: Array) -> Dataset:
     return lambda puller: ((np.array(number, np.int64),) for number in numbers)
 
 
-def _of_files(names: Array, read: Callable[[bytes], Iterator[bytes]]) -> Dataset:
+def _of_files(names: Array, read: Callable[[str], Iterator[bytes]], env: Environment) -> Dataset:
     listed = list(names.flat)
     return lambda puller: itertools.chain.from_iterable(
-        streams.guarded((np.array(record, object),) for record in _lazily(read, name))
+        streams.guarded((np.array(record, object),) for record in _lazily(read, name, env))
         for name in listed
     )
 
 
-def _lazily(read: Callable[[bytes], Iterator[bytes]], name: bytes) -> Iterator[bytes]:
-    yield from read(name)
+def _lazily(
+    read: Callable[[str], Iterator[bytes]], name: bytes, env: Environment
+) -> Iterator[bytes]:
+    yield from read(env.files.path(name))
 
 
 @kernel("TextLineDataset", "TFRecordDataset")
-def of_records(names: Array, compression: Array, buffer_size: Array, *, node: Node) -> Dataset:
+def of_records(
+    names: Array, compression: Array, buffer_size: Array, *, node: Node, env: Environment
+) -> Dataset:
     read = files.text_lines if node.op == "TextLineDataset" else files.tf_records
-    return _of_files(names, functools.partial(read, compression=compression.item().decode()))
+    return _of_files(names, functools.partial(read, compression=compression.item().decode()), env)
 
 
 @kernel("FixedLengthRecordDatasetV2")
 def of_fixed_records(
-    names: Array, header: Array, size: Array, footer: Array, buffer_size: Array, compression: Array
+    names: Array,
+    header: Array,
+    size: Array,
+    footer: Array,
+    buffer_size: Array,
+    compression: Array,
+    *,
+    env: Environment,
 ) -> Dataset:
     layout = compression.item().decode(), header.item(), size.item(), footer.item()
-    return _of_files(names, lambda name: files.fixed_records(name, *layout))
+    return _of_files(names, lambda path: files.fixed_records(path, *layout), env)
 
 
 @kernel_factory("GeneratorDataset")

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.formats.files import os_errors
 from tfmini_core.ir import Node
 from tfmini_worker.environment import Environment
 from tfmini_worker.registry import kernel
@@ -86,10 +87,11 @@ def string_format(values: list[Array], *, template: str, placeholder: str, summa
 
 
 @kernel("PrintV2")
-def print_text(text: Array, *, output_stream: str, end: str) -> None:
+def print_text(text: Array, *, output_stream: str, end: str, env: Environment) -> None:
     line = _item(text[()]) + end
     if output_stream.startswith("file://"):
-        with open(output_stream.removeprefix("file://"), "a", encoding="utf-8") as file:
+        path = env.files.path(output_stream.removeprefix("file://"))
+        with os_errors("write", path), open(path, "a", encoding="utf-8") as file:
             file.write(line)
     else:  # TensorFlow's other streams are its logs, which go to standard error too
         stream = sys.stdout if output_stream == "stdout" else sys.stderr

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import itertools
 import os
 import threading
@@ -21,6 +20,7 @@ from tfmini_core.formats.files import os_errors
 from tfmini_core.ir import Node
 from tfmini_worker.data import files
 from tfmini_worker.environment import Environment
+from tfmini_worker.file_roots import FileRoots
 from tfmini_worker.kernels.queues import TensorQueue, as_queue
 from tfmini_worker.registry import kernel
 
@@ -28,7 +28,8 @@ Record = tuple[bytes, bytes]  # its key and its value
 
 
 class Reader:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, roots: FileRoots) -> None:
+        self._roots = roots
         self.produced = 0
         self._node = node
         self._lock = threading.Lock()
@@ -53,23 +54,23 @@ class Reader:
         self._records, self.produced = iter(()), 0
 
     def _open(self, name: bytes) -> Iterator[Record]:
-        attrs = self._node.attrs
+        attrs, path = self._node.attrs, self._roots.path(name)
         match self._node.op:
             case "WholeFileReaderV2":
-                yield from ((name, value) for value in files.whole_file(name))
+                yield from ((name, value) for value in files.whole_file(path))
             case "TextLineReaderV2":
-                lines = enumerate(files.text_lines(name), 1)
+                lines = enumerate(files.text_lines(path), 1)
                 for number, line in itertools.islice(lines, attrs["skip_header_lines"], None):
                     yield b"%s:%d" % (name, number), line
             case "TFRecordReaderV2":
                 offset = 0
-                for value in files.tf_records(name, attrs["compression_type"]):
+                for value in files.tf_records(path, attrs["compression_type"]):
                     yield b"%s:%d" % (name, offset), value
                     offset += len(value) + 16  # its length, and two checksums
             case _:
                 layout = (attrs[f"{part}_bytes"] for part in ("header", "record", "footer", "hop"))
                 for number, value in enumerate(
-                    files.fixed_records(name, attrs["encoding"], *layout)
+                    files.fixed_records(path, attrs["encoding"], *layout)
                 ):
                     yield b"%s:%d" % (name, number), value
 
@@ -82,7 +83,7 @@ def _as_reader(handle: Any) -> Reader:
 
 @kernel("TextLineReaderV2", "TFRecordReaderV2", "FixedLengthRecordReaderV2", "WholeFileReaderV2")
 def find_reader(*, node: Node, env: Environment) -> Reader:
-    return env.resource(node, Reader, lambda: Reader(node))
+    return env.resource(node, Reader, lambda: Reader(node, env.files))
 
 
 @kernel("ReaderReadV2", "ReaderReadUpToV2")
@@ -122,20 +123,20 @@ def records_produced(handle: Any) -> Array:
 
 
 @kernel("ReadFile")
-def read_file(name: Array) -> bytes:
-    (contents,) = files.whole_file(name.item())
+def read_file(name: Array, *, env: Environment) -> bytes:
+    (contents,) = files.whole_file(env.files.path(name.item()))
     return contents
 
 
 @kernel("WriteFile")
-def write_file(name: Array, contents: Array) -> None:
-    path = files.path_of(name.item())
+def write_file(name: Array, contents: Array, *, env: Environment) -> None:
+    path = env.files.path(name.item())
     with os_errors("write", path):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     write_atomically(path, contents.item())
 
 
 @kernel("MatchingFiles")
-def matching_files(patterns: Array) -> Array:
-    found = (path for pattern in patterns.flat for path in glob.glob(files.path_of(pattern)))
+def matching_files(patterns: Array, *, env: Environment) -> Array:
+    found = (path for pattern in patterns.flat for path in env.files.matching(pattern))
     return np.array(sorted(map(os.fsencode, found)), object)

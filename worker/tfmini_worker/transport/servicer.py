@@ -12,7 +12,7 @@ from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
-from tfmini_core.services import Message, SessionOptions, StepReport
+from tfmini_core.services import Message, SessionOptions, StepReport, Trust
 from tfmini_core.tracing import Trace
 from tfmini_worker.service import Worker
 from tfmini_worker.transport.unary import UnarySteps
@@ -51,7 +51,9 @@ class WorkerServicer:
         self, request: pb.CreateWorkerSessionRequest, exchange: Exchange
     ) -> pb.CreateWorkerSessionResponse:
         options = config.decode_config(request.server_def.default_session_config)
-        options = SessionOptions(isolate_session_state=request.isolate_session_state).over(options)
+        trust = Trust.ANONYMOUS if request.client_is_anonymous else exchange.trust
+        asked = SessionOptions(isolate_session_state=request.isolate_session_state, trust=trust)
+        options = asked.over(options)
         self._worker.create_worker_session(request.session_handle, options, exchange.call)
         exchange.own(request.session_handle, partial(self._delete, request.session_handle))
         return pb.CreateWorkerSessionResponse()

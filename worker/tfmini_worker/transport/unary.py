@@ -21,7 +21,7 @@ from tfmini_core.errors import AbortedError, InvalidArgumentError, Unimplemented
 from tfmini_core.ir import Graph
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
-from tfmini_core.rpc.endpoints import error_from_grpc, open_channel
+from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.messages import service_path
 from tfmini_core.rpc.serving import Exchange
 from tfmini_core.rpc.worker_stub import SERVICE
@@ -198,14 +198,15 @@ class _PullMailbox(NamedTuple):
 
     def _pull(self, address: Address, edge: _Edge) -> list[Any]:
         request = pb.RecvTensorRequest(step_id=self.step_id, rendezvous_key=str(edge))
-        with open_channel(address) as channel:
-            method: Any = channel.unary_unary(f"/{service_path(SERVICE)}/RecvTensor")
-            asked = method.future(request.SerializeToString())
+        with Channel(address) as channel:
+            asked = channel.start(
+                f"/{service_path(SERVICE)}/RecvTensor", request.SerializeToString()
+            )
             self.cancellation.listen(lambda _: asked.cancel())
             try:
                 response = pb.RecvTensorResponse.FromString(asked.result())
             except grpc.RpcError as error:
-                raise error_from_grpc(error) from None
+                raise channel.explain(error) from None
         return [DEAD if response.is_dead else codec.decode_tensor(response.tensor)]
 
 

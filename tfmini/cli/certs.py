@@ -1,0 +1,56 @@
+"""`tfmini certs`."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from tfmini_core.formats.files import os_errors
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--host",
+    "hosts",
+    multiple=True,
+    metavar="NAME_OR_IP",
+    help="A host that tasks run on; repeat it for each. [default: any host]",
+)
+@click.option("--days", type=click.IntRange(1, 36500), default=365, show_default=True)
+def certs(folder: Path, hosts: tuple[str, ...], days: int) -> None:
+    """Write a set of TLS certificates for one cluster into FOLDER.
+
+    It prints the settings for tasks, so `eval "$(tfmini certs FOLDER)"` turns mutual TLS on for all
+    that this shell starts. A client on its own needs only ca.pem, client.pem and client.key.
+    """
+    try:
+        from tfmini.cli import certificates
+    except ModuleNotFoundError as error:
+        raise click.ClickException(
+            f'this needs {error.name}; in a clone of tfmini, run `pip install ".[tls]"`'
+        ) from None
+    try:
+        files = certificates.make_set(hosts, days)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--host") from None
+    for name in files:
+        if os.path.lexists(folder / name):
+            raise click.ClickException(
+                f"{folder / name} exists, and a cluster may be using it; choose another folder"
+            )
+    with os_errors("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            mode = 0o600 if name.endswith(".key") else 0o644
+            with open(
+                os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb"
+            ) as f:
+                f.write(data)
+    click.echo(f"Wrote {', '.join(files)} to {folder}, good for {days} days.", err=True)
+    paths = {"CA": "ca.pem", "CERT": "task.pem", "KEY": "task.key"}
+    for setting, name in paths.items():
+        click.echo(f"export TFMINI_TLS_{setting}={shlex.quote(str(folder.resolve() / name))}")
+    if not hosts:
+        click.echo(f"export TFMINI_TLS_NAME={certificates.ANY_TASK}")
