@@ -75,6 +75,15 @@ def test_shapes_that_keep_changing_are_not_chased(unforced):
     assert len(outcomes) <= 1
 
 
+def test_shapes_that_each_stay_a_while_are_not_all_compiled(unforced):
+    session, outcomes = unforced
+    x = tf.placeholder(tf.float32, [None, 1000])
+    y = tf.reduce_sum(tf.matmul(x, x, transpose_b=True))
+    for rows in np.arange(200, 212).repeat(10):
+        session.run(y, {x: np.ones((rows, 1000), np.float32)})
+    assert len(outcomes) == 1
+
+
 def test_a_recurrent_body_stays_compiled_as_the_sequence_length_changes(unforced):
     session, outcomes = unforced
     x = tf.placeholder(tf.float32, [16, None, 32])

@@ -16,6 +16,7 @@ from tfmini_worker.compiler.work import estimate_work
 
 _LEAST_RUNS = 3
 _PRICE_SHARE = 0.25
+_MOST_ADVANCED = 500_000  # of a price, before runs have cost that much
 _SPARE_SHARE = 0.05  # of all the time, which may go into compiling for shapes that come and go
 _SAVED_SHARE = 0.4  # of a compiled run's cost in NumPy, which it surely saved
 _RUNS_BEFORE_CUTTING = 8
@@ -31,6 +32,7 @@ class Heat:
         nodes = sum(1 for _ in graph.walk())
         # Large graphs repeat themselves, and equal kernels are compiled once.
         self._price = 60_000 + 1500 * min(nodes, 200) + 250 * nodes
+        self._due = max(_PRICE_SHARE * self._price, self._price - _MOST_ADVANCED)
         self._cutting_price = 20_000 + 60 * nodes
         self._is_blind = any(map(_brings_data, graph))
         self._is_prepaid = is_prepaid
@@ -60,10 +62,10 @@ class Heat:
         is_usual = 2 * count > self.runs
         if self._is_prepaid and is_usual:
             return True
-        least = _PRICE_SHARE * self._price / self._work if self._work else math.inf
-        return self._streak >= least or (
-            count >= least and (is_usual or self._credit > self._price)
-        )
+        least = self._due / self._work if self._work else math.inf
+        # A streak is taken to last, as long as earlier compilations have paid for themselves.
+        is_promising = self._streak >= least and self._credit >= 0
+        return is_promising or (count >= least and (is_usual or self._credit > self._price))
 
     @property
     def may_cut(self) -> bool:
@@ -78,7 +80,7 @@ class Heat:
     def is_varied(self) -> bool:
         """Whether several shapes together have cost as much as would make one hot."""
         waited = self._runs_waited * self._work
-        return len(self._counts) >= _LEAST_RUNS and waited >= _PRICE_SHARE * self._price
+        return len(self._counts) >= _LEAST_RUNS and waited >= self._due
 
     @property
     def is_restless(self) -> bool:

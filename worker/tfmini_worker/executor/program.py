@@ -149,7 +149,7 @@ def refuse_dead(graph: Graph, results: list[Any]) -> list[Any]:
 
 
 def owned(results: list[Any]) -> list[Array]:
-    """Copies each result that anything else could still see, so the caller may keep or change it."""
+    """Copies each result that anything else could still see, so the caller may change it."""
     for index in range(len(results)):
         if not isinstance(results[index], np.ndarray):
             raise InvalidArgumentError.of(
