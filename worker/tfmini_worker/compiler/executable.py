@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from tfmini_worker.compiler.recipes import Launch
 from tfmini_worker.compiler.tensors import Buffer, Home
 from tfmini_worker.compiler.trace import Slot, Trace
 from tfmini_worker.environment import Step
+from tfmini_worker.recorder import KernelCost, Recorder
 
 _MOST_STACK_BYTES = 16 << 10  # an arena this small lives on the native stack
 
@@ -51,6 +53,7 @@ class Executable:
         self._finish = finish
         self.nodes = list(t.covered)
         self.kernel_nodes = [launch.nodes for launch in launches]
+        self._costs, self._is_repeated = list(_costs(launches)), rounds > 1
         self.is_stale = False  # a variable no longer has the shape that the code assumes
         self._threads = t.env.options.intra_op_threads or cores()
         self._arenas = t.env.private.get("", Arenas, Arenas, container="compiler")
@@ -118,6 +121,8 @@ class Executable:
         return driver.make_table(array_count, size - self._arena_bytes, entries, rounds, predicate)
 
     def __call__(self, args: Sequence[Any], step: Step, clock: int = 0) -> list[Any] | None:
+        if step.recorder is not None and not clock:
+            return self._recorded(args, step, step.recorder)
         inputs = args if self._positions is None else [args[index] for index in self._positions]
         held = []
         try:
@@ -169,6 +174,26 @@ class Executable:
         """The results, and the monotonic nanoseconds at the edges of `kernel_nodes`' kernels."""
         times = np.zeros(len(self.kernel_nodes) + 1, np.int64)
         return self(args, step, times.ctypes.data), times.tolist()
+
+    def _recorded(self, args: Sequence[Any], step: Step, recorder: Recorder) -> list[Any] | None:
+        start = time.monotonic_ns()
+        results, edges = self.timed(args, step)
+        if results is not None:
+            if self._is_repeated:  # the last round's times stand for them all
+                stretch = (edges[-1] - start) / max(edges[-1] - edges[0], 1)
+                edges = [start + int((edge - edges[0]) * stretch) for edge in edges]
+            recorder.note_region(self.nodes, self._costs, edges)
+        return results
+
+
+def _costs(launches: Sequence[Launch]) -> Iterator[KernelCost]:
+    """A buffer is charged to the first kernel that touches it, which is the one that fills it."""
+    seen: set[Buffer] = set()
+    for launch in launches:
+        new = {b for b, _ in launch.operands if b and b.home in (Home.ARENA, Home.OUTPUT)} - seen
+        seen |= new
+        allocated = sum(buffer.size * buffer.dtype.itemsize for buffer in new)
+        yield KernelCost(launch.nodes, launch.recipe.emit is not None, allocated)
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from tfmini_core.errors import InvalidArgumentError, as_op_error
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_worker.executor.recorded import RecordedRun
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, Unit
 from tfmini_worker.executor.watched import WatchedUnit
@@ -45,6 +46,8 @@ class Program:
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
         """The results, which may be DEAD, or views of the arguments, constants or variables."""
         with np.errstate(all="ignore"):
+            if step.recorder is not None:
+                return RecordedRun(self, args, step, step.recorder).finish()
             return Run(self, args, step).finish()
 
     def _new_slot(self) -> int:
