@@ -26,7 +26,7 @@ from tfmini_core.addresses import Address
 from tfmini_core.rpc.status import describe_cluster
 
 SIZES = ("1x1", "4x1", "16x1", "4x2", "4x4", "16x4")
-STEPS = 10
+STEPS = 20
 BATCH = 64
 
 
@@ -45,7 +45,8 @@ def sparse() -> tf.Tensor:
     return tf.reduce_mean(tf.square(tf.nn.embedding_lookup(table, ids) - 1))
 
 
-MODELS: dict[str, Callable[[], tf.Tensor]] = {"dense": dense, "sparse": sparse}
+SYNCHRONOUS = "dense-sync"
+MODELS: dict[str, Callable[[], tf.Tensor]] = {"dense": dense, SYNCHRONOUS: dense, "sparse": sparse}
 
 
 class Worker:
@@ -79,35 +80,43 @@ class Worker:
             ]
         )
 
+    def build(self, model: str) -> tuple[tf.Tensor | tf.Operation, list[tf.train.SessionRunHook]]:
+        """The training step, with each variable in as many shards as there are ps."""
+        optimizer, hooks = tf.train.GradientDescentOptimizer(0.01), []
+        if model == SYNCHRONOUS:
+            optimizer = tf.train.SyncReplicasOptimizer(optimizer, self.workers)
+            hooks.append(optimizer.make_session_run_hook(self.index == 0))
+        here = f"/job:worker/task:{self.index}"
+        with tf.device(tf.train.replica_device_setter(self.ps, worker_device=here)):
+            global_step = tf.train.get_or_create_global_step()
+            with tf.variable_scope(model, partitioner=tf.fixed_size_partitioner(self.ps)):
+                loss = MODELS[model]()
+            return optimizer.minimize(loss, global_step), hooks
+
     def measure(self, model: str) -> None:
         tf.reset_default_graph()
         tf.set_random_seed(self.index)
-        setter = tf.train.replica_device_setter(
-            self.ps, worker_device=f"/job:worker/task:{self.index}"
-        )
-        shards = tf.fixed_size_partitioner(self.ps)
-        with tf.device(setter):
-            steps_taken = tf.train.get_or_create_global_step()
-            with tf.variable_scope(model, partitioner=shards):
-                step = tf.train.GradientDescentOptimizer(0.01).minimize(
-                    MODELS[model](), steps_taken
-                )
-        with tf.Session(self.server.target) as session:
-            if self.index == 0:
-                session.run(tf.global_variables_initializer())
-            self.meet()
+        step, hooks = self.build(model)
+        is_chief = self.index == 0
+        if not is_chief:
+            self.meet()  # or it would take the last model's global step for this one's
+        with tf.train.MonitoredTrainingSession(
+            self.server.target, is_chief, hooks=hooks
+        ) as session:
+            if is_chief:
+                self.meet()
             session.run(step)  # the first also sends the graph
             before = self.counts()
             for _ in range(STEPS):
                 session.run(step)
             moved = self.counts() - before
-            if self.index == 0:
-                self.report(model, moved / STEPS, session.run(steps_taken))
+            if is_chief:
+                self.report(model, moved / STEPS, session.run(tf.train.get_global_step()))
             self.meet()
 
     def report(self, model: str, moved: NDArray[np.float64], steps_taken: int) -> None:
         """`moved` is for a round, in which each worker takes one step. The ps come first in it."""
-        if steps_taken != self.workers * (STEPS + 1):
+        if steps_taken != (1 if model == SYNCHRONOUS else self.workers) * (STEPS + 1):
             raise RuntimeError(f"the ps counted {steps_taken} steps")
         messages, size = moved[:, 0].sum(axis=0) / self.workers
         ps_messages, ps_size = moved[: self.ps].sum(axis=1).max(axis=0)

@@ -68,7 +68,7 @@ def test_it_listens_on_one_loopback_address_until_the_task_stops(port):
 
 def test_a_bad_setting_is_refused_and_keeps_no_port(port, start_servers, monkeypatch):
     cluster = start_servers(started=False, worker=1)
-    refusal = pytest.raises(tf.errors.UnknownError, match="cannot serve metrics.*in use")
+    refusal = pytest.raises(tf.errors.UnknownError, match=r"cannot serve metrics.*in use")
     with socket.create_server(("127.0.0.1", port)), refusal:
         cluster.restart("worker")
     monkeypatch.setenv("TFMINI_METRICS", "yes")
