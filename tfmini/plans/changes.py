@@ -15,7 +15,7 @@ _PURPOSES = {
     "resources": "turns resource variables into plain ones",
     "checkpoints": "guards the saving and restoring of variables",
     "bind": "points each use of a variable straight at it",
-    "nest": "turns each loop into one node",
+    "nest": "turns each loop into one node, and drops aliases of variables",
     "reads": "orders the reads and writes of variables",
     "cse": "merges nodes that compute the same thing",
     "fold": "works out what depends only on constants",
@@ -63,22 +63,26 @@ def flattened(graph: Graph) -> dict[str, Node]:
 def compare(name: str, old: Graph, new: Graph) -> Pass:
     before, after = flattened(old), flattened(new)
     twins = _merged_into(before, after, zip(old.results, new.results)) if name == "cse" else {}
-    fate = {"prune": "not needed", "fold": "folded away"}.get(name, "removed")
+    fate = {"prune": "not needed", "fold": "folded away"}.get(name, "no longer used")
     removed = {
         each: f"merged into {twins[each]}" if each in twins else fate
         for each in before
         if each not in after
     }
     added = {each: "added" for each in after if each not in before}
-    notes = ((each, _change(before[each], node)) for each, node in after.items() if each in before)
+    notes = (
+        (each, _change(name, before[each], node)) for each, node in after.items() if each in before
+    )
     return Pass(name, before, after, removed, added, {each: note for each, note in notes if note})
 
 
-def _change(old: Node, new: Node) -> str:
+def _change(pass_name: str, old: Node, new: Node) -> str:
     if new.op != old.op:
         if new.op == "Const":
-            return f"folded to {format_value(new.attrs['value'])}"
+            return f"was {old.op}, folded to {format_value(new.attrs['value'])}"
         return "fed" if new.op == "_Arg" and not new.inputs else f"was {old.op}"
+    if pass_name == "bind" and (rewired := set(new.inputs) - set(old.inputs)):
+        return f"now uses {min(rewired).node} itself"
     return f"placed on {new.device}" if new.device != old.device else ""
 
 

@@ -16,6 +16,12 @@ function nodesOf(view) {
     return { name, op, task, origin, type, status, note, size: row[7] };
   });
   view.nodes.forEach((row, i) => (nodes[i].inputs = row[8].map((source) => nodes[source])));
+  // A Recv is drawn in the scope that needs it, and not in a copy of the scope that it came from.
+  for (const node of nodes) {
+    for (const source of node.inputs.filter((each) => each.op === "_Recv")) {
+      source.home ??= `${node.name.split("/")[0]}/${source.name}`;
+    }
+  }
   return nodes;
 }
 
@@ -46,7 +52,7 @@ const shortened = (text) => (text.length > 26 ? `${text.slice(0, 11)}…${text.s
 function buildTree() {
   const isShown = (node) => byId("constants").checked || node.op !== "Const" || node.note;
   const byTask = isPartition() && DATA.tasks.length > 1;
-  const pathOf = (node) => [...(byTask ? [node.task] : []), ...node.name.split("/")];
+  const pathOf = (node) => [...(byTask ? [node.task] : []), ...(node.home ?? node.name).split("/")];
   state.root = buildScopes(state.nodes.filter(isShown), pathOf);
   // Open the outermost scopes for as long as the picture stays small. Tasks get more room.
   state.openAtFirst = new Set();
@@ -61,10 +67,9 @@ function buildTree() {
 
 const isOpen = (scope) => opened.get(scope.id) ?? state.openAtFirst.has(scope.id);
 
-function layOut({ boxes, frames }) {
+function layOut({ boxes, frames }, rankdir) {
   const graph = new dagre.graphlib.Graph({ compound: true });
-  const rankdir = byId("canvas").clientWidth < 600 ? "TB" : "LR";
-  graph.setGraph({ rankdir, nodesep: 14, edgesep: 10, ranksep: 24, marginx: 16, marginy: 24 });
+  graph.setGraph({ rankdir, nodesep: 16, edgesep: 14, ranksep: 24, marginx: 16, marginy: 24 });
   const homes = new Map();
   for (const item of frames) graph.setNode(item.id, {});
   for (const item of boxes) {
@@ -131,7 +136,10 @@ function drawItem(item, { x, y, width, height }, isFrame) {
 
 function draw(focus) {
   const visible = visibleItems(state.root, isOpen);
-  const graph = layOut(visible);
+  // A new picture runs whichever way fits better. One that is being explored keeps its way.
+  const layouts = (focus ? [state.rankdir] : ["LR", "TB"]).map((way) => layOut(visible, way));
+  const [graph] = layouts.sort((a, b) => scaleToFit(b.graph()) - scaleToFit(a.graph()));
+  state.rankdir = graph.graph().rankdir;
   const extent = (length) => (Number.isFinite(length) ? length : 1);
   const [width, height] = [extent(graph.graph().width), extent(graph.graph().height)];
   const marker = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto" };
@@ -146,15 +154,16 @@ function draw(focus) {
   );
   const canvas = show(byId("canvas"), picture);
   zoom(focus ? state.scale : Math.max(fittingScale(), SMALLEST_READABLE));
-  const { x, y } = focus ? graph.node(focus.id) : { x: width / 2, y: 0 };
+  const { x, y } = focus ? graph.node(focus.id) : { x: state.rankdir === "TB" ? width / 2 : 0, y: 0 };
   canvas.scrollTo(x * state.scale - canvas.clientWidth / 2, y * state.scale - canvas.clientHeight / 2);
 }
 
-function fittingScale() {
-  const canvas = byId("canvas");
-  const { width, height } = canvas.firstChild.viewBox.baseVal;
-  return Math.min(1.1, canvas.clientWidth / width, canvas.clientHeight / height);
+function scaleToFit({ width, height }) {
+  const tallest = parseFloat(getComputedStyle(byId("canvas")).maxHeight);
+  return Math.min(1.1, byId("canvas").clientWidth / width, tallest / height);
 }
+
+const fittingScale = () => scaleToFit(byId("canvas").firstChild.viewBox.baseVal);
 
 function zoom(scale) {
   const picture = byId("canvas").firstChild;

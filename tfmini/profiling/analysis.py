@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from tfmini.profiling.critical_path import Activity, Leg, activity_of, critical_
 from tfmini.profiling.recording import StepKind
 from tfmini_core.devices import short_task_name
 from tfmini_core.proto.config_pb2 import StepStats
-from tfmini_core.tracing import PART_START, Span, decode_spans
+from tfmini_core.tracing import Span, decode_spans
 
 K = TypeVar("K", bound=Hashable)
 
 _SCOPE_DEPTH = 2
+_PAUSE_FACTOR = 4  # times the usual overhead of a step
 
 
 class Sample(NamedTuple):
@@ -29,12 +31,15 @@ class Sample(NamedTuple):
     def duration(self) -> int:
         return sum(leg.end - leg.start for leg in self.path)
 
+    @property
+    def overhead(self) -> int:
+        return sum(leg.end - leg.start for leg in self.path if leg.activity is Activity.OVERHEAD)
+
 
 @dataclass
 class Cost:
     time: float = 0
     allocated: float = 0
-    runs: float = 0
     compiled: float = 0  # how much of `time`
 
 
@@ -77,12 +82,11 @@ class Profile:
         costs: defaultdict[K, Cost] = defaultdict(Cost)
         weight = 1 / len(self.samples)
         for span in (span for sample in self.samples for span in sample.spans):
-            if activity_of(span) is Activity.COMPUTE and span.name != PART_START:
+            if activity_of(span) is Activity.COMPUTE and span.duration:
                 cost = costs[key(span)]
                 cost.time += span.duration * weight
                 cost.compiled += span.duration * weight if span.region else 0
                 cost.allocated += span.allocated * weight
-                cost.runs += weight
         return sorted(costs.items(), key=lambda item: -item[1].time)
 
     def tasks(self) -> list[TaskTime]:
@@ -115,15 +119,18 @@ def _sample(stats: StepStats) -> Sample:
 
 
 def _steady(samples: list[Sample]) -> list[Sample]:
-    """Those that ran as the last did, less the first, which may have paid to plan or compile."""
+    """Those that ran as the last did, less any that stopped to plan or to compile.
+
+    Only tfmini's own pauses disqualify a step. A slow op or a late input is what is looked for.
+    """
 
     def compiling_devices(sample: Sample) -> set[str]:
         return {span.device for span in sample.spans if span.region}
 
-    alike = [
-        sample for sample in samples if compiling_devices(sample) == compiling_devices(samples[-1])
-    ]
-    return alike[1:] or alike
+    last = compiling_devices(samples[-1])
+    alike = [sample for sample in samples if compiling_devices(sample) == last]
+    limit = _PAUSE_FACTOR * statistics.median_low(sample.overhead for sample in alike)
+    return [sample for sample in alike if sample.overhead <= limit]
 
 
 def _covered(spans: Sequence[Span]) -> int:

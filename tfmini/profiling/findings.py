@@ -22,12 +22,10 @@ def node_name(stretch: Stretch) -> str:
 
 def biggest_cost(profile: Profile) -> str:
     """Only time on the critical path counts, since saving any other would not shorten a step."""
-    groups: defaultdict[Stretch, list[Stretch]] = defaultdict(list)
+    groups: defaultdict[tuple[Activity, str], list[Stretch]] = defaultdict(list)
     for stretch in profile.path:
         is_shared = stretch.activity in (Activity.TRANSFER, Activity.OVERHEAD)
-        groups[Stretch(stretch.activity, "") if is_shared else Stretch(*stretch[:3])].append(
-            stretch
-        )
+        groups[stretch.activity, "" if is_shared else stretch.op].append(stretch)
 
     def time_of(stretches: list[Stretch]) -> float:
         return sum(profile.path[each] for each in stretches)
@@ -38,19 +36,21 @@ def biggest_cost(profile: Profile) -> str:
     between = kind.between / max(kind.count - 1, 1)
     if not members or between > share * kind.usual_time:
         return (
-            f"The biggest cost is the script's own Python between steps: {units.duration(between)}, "
-            f"against {units.duration(kind.usual_time)} for the step itself."
+            "The biggest cost is the script's own Python between steps: "
+            f"{units.duration(between)}, against {units.duration(kind.usual_time)} for the step."
         )
     top = max(members, key=profile.path.__getitem__)
-    place = f" on {top.task}" if len(profile.tasks()) > 1 else ""
+    is_spread = len({span.device for span in profile.typical.spans}) > 1
+    route = top.task.replace("→", "to")
+    place = f" {'on' if route == top.task else 'from'} {route}" if is_spread else ""
     cause = {
-        Activity.COMPUTE: f"{top.op}{place}",
-        Activity.WAIT: f"waiting in {top.op}{place}",
+        Activity.COMPUTE: top.op,
+        Activity.WAIT: f"waiting in {top.op}",
         Activity.TRANSFER: "moving tensors between tasks",
         Activity.OVERHEAD: "tfmini's own work before and between ops",
     }[top.activity]
     line = f" ({top.origin})" if top.origin else ""
-    culprit = f", led by '{node_name(top)}'{line}" if top.name else ""
+    culprit = f", led by '{node_name(top)}'{line}{place}" if top.name else ""
     return f"The biggest cost is {cause}: {share:.0%} of each step{culprit}."
 
 
@@ -65,6 +65,6 @@ def context(profile: Profile) -> str:
     return (
         f"{step_name(profile)} ran {units.count(kind.count, 'time')}, usually in "
         f"{units.duration(kind.usual_time)}. {tier}. The figures are "
-        f"means of {units.count(len(profile.samples), 'traced step')}, "
-        f"at {units.duration(profile.duration)} each."
+        f"from {units.count(len(profile.samples), 'traced step')}, "
+        f"which averaged {units.duration(profile.duration)}."
     )

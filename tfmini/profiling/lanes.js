@@ -66,7 +66,8 @@ function paint(plot, timeline) {
     if (to < from) continue;
     const length = Math.max(to - from - 0.5, 0.6);
     ctx.fillStyle = ink[LOOKS[look]];
-    ctx.fillRect(from, y(row) + 3, length, ROW - 7);
+    if (op === "_Recv") ctx.fillRect(from, y(row + 0.5) - 3, length, 6);
+    else ctx.fillRect(from, y(row) + 3, length, ROW - 7);
     if (isCritical && op !== "_Recv") {
       ctx.fillStyle = ink.red;
       ctx.fillRect(from, y(row) + ROW - 4, length + 0.5, 2);

@@ -5,7 +5,7 @@ const ACTIVITIES = {
   compute: ["computing", "blue"],
   wait: ["waiting", "orange"],
   transfer: ["transfer", "purple"],
-  overhead: ["tfmini's own work", "grey"],
+  overhead: ["overhead", "grey"],
 };
 const state = { kind: null, lanes: null, history: null };
 
@@ -32,7 +32,7 @@ function showTasks({ tasks, duration }) {
 
 function showCosts(kind, grouping) {
   const costs = kind.costs[grouping];
-  const rows = costs.map(({ name, time, compiled, allocated, runs }) => [
+  const rows = costs.map(({ name, time, compiled, allocated }) => [
     [
       html("code", {}, name || "(unknown)"),
       grouping === "Line" && html("code", { class: "source" }, kind.sources[name]),
@@ -40,16 +40,16 @@ function showCosts(kind, grouping) {
     formatDuration(time),
     meter(costs[0].time, [compiled, LOOKS.compiled], [time - compiled, LOOKS.NumPy]),
     allocated ? formatSize(allocated) : "",
-    Number(runs.toFixed(1)),
   ]);
-  show(byId("costs"), table([grouping, ">Time", "", ">Memory", ">Runs"], rows));
+  show(byId("costs"), table([grouping, ">Time", "", ">Memory"], rows));
 }
 
 function showPath({ path, duration }) {
   const rows = path.map(({ activity, task, op, name, origin, time }) => {
     const [doing, tint] = ACTIVITIES[activity];
     const what = [swatch(tint), activity === "compute" ? op : doing];
-    return [what, percent(time, duration), formatDuration(time), task, html("code", {}, name), origin];
+    const node = html("code", {}, name);
+    return [what, percent(time, duration), formatDuration(time), task, node, origin];
   });
   show(byId("path"), table(["What", ">Share", ">Time", "Where", "Node", "Line"], rows));
 }

@@ -3,6 +3,7 @@
 from tfmini import namespaces as _namespaces
 from tfmini.models.exporting import *
 from tfmini.models.meta_graphs import *
+from tfmini.profiling.hook import *
 from tfmini.summary.reading import *
 from tfmini.train.checkpoints import *
 from tfmini.train.device_setter import *

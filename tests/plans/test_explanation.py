@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tests.support import runtime
+
+WORKER, OTHER, PS = runtime.TASKS
+TRACE = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+
+
+def build_model():
+    """A step with something for each pass to do. Returns its fetch and its feeds."""
+    x = tf.placeholder(tf.float32, [None, 40], "x")
+    with tf.device("/job:ps"):
+        weights = tf.Variable(np.ones((40, 50), np.float32), name="weights")
+    scale = tf.add(2.0, 3.0, name="scale")
+    tf.negative(x, name="unused")
+    twins = [tf.exp(tf.square(x, name=f"square_{n}"), name=f"exp_{n}") for n in "ab"]
+    hidden = tf.matmul(tf.add(*twins) * scale, weights, name="hidden")
+    with tf.device("/job:worker/task:1"):
+        loss = tf.reduce_sum(tf.tanh(hidden), name="loss")
+    train = tf.train.GradientDescentOptimizer(0.1).minimize(loss, colocate_gradients_with_ops=True)
+    return train, {x: np.zeros((7, 40))}
+
+
+def test_it_says_what_was_pruned_merged_and_folded():
+    with runtime.open_session(on_cluster=True) as session:
+        plan = tf.explain(session, *build_model())
+    passes = {each.name: each for each in plan.passes}
+    assert passes["prune"].removed["unused"] == "not needed"
+    assert passes["cse"].removed["exp_b"] == "merged into exp_a"
+    assert passes["cse"].removed["square_b"] == "merged into square_a"
+    assert passes["fold"].changed["scale"].endswith("folded to 5.0")
+    assert set(plan.parts) == {WORKER, OTHER, PS}
+    assert "loss" not in plan.parts[WORKER].nodes
+    text = str(plan)
+    for line in (
+        "exp_b (Exp): merged into exp_a",
+        f"Part of {PS}",
+        "worker 0 → worker 1",
+        "1.4 kB",
+    ):
+        assert line in text
+    assert "hidden = MatMul(" in plan.text(full=True)
+
+
+def test_transfers_and_regions_are_those_of_the_real_step():
+    train, feeds = build_model()
+    with runtime.open_session(on_cluster=True, jit=True) as session:
+        plan, metadata = tf.explain(session, train, feeds), tf.RunMetadata()
+        session.run(tf.global_variables_initializer())
+        session.run(train, feeds, TRACE, metadata)
+    sent = [
+        node.output[0].tensor_description.allocation_description.requested_bytes
+        for device in metadata.step_stats.dev_stats
+        for node in device.node_stats
+        if "= _Send(" in node.timeline_label
+    ]
+    assert sorted(sent) == sorted(each.size for each in plan.transfers)
+    assert 7 * 50 * 4 in sent
+    planned = {name for region in plan.regions for name in region.nodes}
+    assert "hidden" in planned
+    assert planned <= set(metadata.compiled_nodes)
+
+
+def test_sizes_that_depend_on_the_data_and_transfers_in_loops():
+    with tf.device("/job:ps"):
+        table = tf.get_variable("table", [1000, 8])
+    ids = tf.placeholder(tf.int32, [None])
+    rows = tf.nn.embedding_lookup(table, ids)
+
+    def body(i, total):
+        with tf.device("/job:worker/task:1"):
+            more = tf.tanh(total, name="more")
+        return i + 1, total + more
+
+    looped = tf.while_loop(lambda i, _: i < 3, body, [0, tf.zeros([5])])
+    with runtime.open_session(on_cluster=True) as session:
+        plan = tf.explain(session, [tf.reduce_sum(rows), looped], {ids: [1, 1, 2]})
+    sizes = {each.tensor: each.size_text for each in plan.transfers}
+    assert sizes["while/more:0"] == "20 B each round"
+    assert "32 B a row" in sizes.values()
+    assert "at least" in str(plan)
+    assert plan._repr_html_().startswith("<iframe")
+
+
+def test_a_remote_master_gives_the_same_plan_and_runs_nothing(start_servers):
+    servers = start_servers(worker=2, ps=1)
+    train, feeds = build_model()
+    with tf.Session(servers.target()) as near, tf.Session(servers.remote_target()) as far:
+        assert str(tf.explain(far, train, feeds)) == str(tf.explain(near, train, feeds))
+        assert not any(servers.task(*task).local.sessions for task in servers.tasks)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="add 'x:0' to feed_dict"):
+            tf.explain(far, train)
+
+
+def test_explaining_does_not_fix_where_a_variable_goes():
+    variable = tf.Variable(1.0, name="v")
+    with runtime.open_session(on_cluster=True) as session:
+        assert list(tf.explain(session, variable.initializer).parts) == [WORKER]
+        with tf.colocate_with(variable), tf.device("/job:ps"):
+            tf.constant(0.0)
+        assert list(tf.explain(session, variable.initializer).parts) == [PS]

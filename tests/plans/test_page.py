@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tests.plans.test_explanation import build_model
+from tests.support import runtime
+from tests.support.browser import PHONE, fits_its_width
+
+pytestmark = pytest.mark.browser
+
+
+def save(path, fetches, feeds):
+    with runtime.open_session(on_cluster=True) as session:
+        tf.explain(session, fetches, feeds).save(path)
+    return path
+
+
+def test_parts_passes_and_nodes(tmp_path, open_page):
+    path = save(tmp_path / "plan.html", *build_model())
+    page = open_page(path)
+    assert {"ps 0", "worker 0", "worker 1"} <= set(page.locator(".frame text").all_text_contents())
+    assert "1.4 kB" in page.locator(".edge-label").all_text_contents()
+    page.get_by_role("button", name="cse").click()
+    assert "merged into exp_a" in page.locator("#changes").inner_text()
+    page.locator(".box.removed", has_text="exp_b").click()
+    assert "test_explanation.py:" in page.locator("#details").inner_text()
+    assert fits_its_width(open_page(path, PHONE))
+
+
+def test_five_thousand_nodes_stay_readable(tmp_path, open_page):
+    x = value = tf.placeholder(tf.float32, [2])
+    for _ in range(1700):
+        with tf.name_scope("block"):
+            value = tf.tanh(value * x + x)
+    page = open_page(save(tmp_path / "plan.html", value, {x: np.zeros(2)}))
+    boxes = page.locator(".box")
+    assert "5,101 nodes" in page.locator("h1").inner_text()
+    assert boxes.count() < 30
+    page.locator("#find").fill("block_1234/Tanh")
+    page.keyboard.press("Enter")
+    assert page.locator(".chosen title").text_content() == "block_1234/Tanh"
+    opened = boxes.count()
+    assert opened < 60
+    page.locator(".frame text").last.click()
+    assert boxes.count() < opened

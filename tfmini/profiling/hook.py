@@ -1,0 +1,58 @@
+"""`tf.train.ProfilerHook`: traces a monitored session's step now and then."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tfmini.summary.writer import FileWriterCache
+from tfmini.train.monitored.basic_hooks import GlobalStepHook
+from tfmini.train.monitored.hook import SessionRunArgs, SessionRunContext, SessionRunValues
+from tfmini.train.monitored.timer import SecondOrStepTimer
+from tfmini_core.proto.config_pb2 import RunOptions
+
+__all__ = ["ProfilerHook"]
+
+
+class ProfilerHook(GlobalStepHook):
+    """Writes `timeline-STEP.json` for Perfetto, and the same trace for TensorBoard.
+
+    The first step is never traced, since it mostly plans.
+    """
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: str | os.PathLike[str] = "",
+        show_dataflow: bool = True,
+        show_memory: bool = False,
+    ) -> None:
+        self._timer = SecondOrStepTimer(save_secs, save_steps)
+        self._folder = Path(output_dir)
+        self._shown = show_dataflow, show_memory
+        self._next_step: int | None = None
+        self._is_due = False
+        self._saved: set[int] = set()
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        step = self._next_step
+        self._is_due = step is not None and self._timer.should_trigger_for_step(step)
+        options = RunOptions(trace_level=RunOptions.FULL_TRACE) if self._is_due else None
+        return SessionRunArgs(self._global_step, options=options)
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        from tfmini.client.timeline import Timeline
+
+        if self._next_step is None:
+            self._timer.update_last_triggered_step(int(run_values.results))
+        self._next_step = int(run_values.results) + 1
+        if self._is_due:
+            step, metadata = self._read_step(run_context.session), run_values.run_metadata
+            self._timer.update_last_triggered_step(step)
+            self._next_step = step + 1
+            if step not in self._saved:  # a recovery takes the global step back
+                FileWriterCache.get(self._folder).add_run_metadata(metadata, f"step_{step}")
+            self._saved.add(step)
+            trace = Timeline(metadata.step_stats).generate_chrome_trace_format(*self._shown)
+            (self._folder / f"timeline-{step}.json").write_text(trace)
