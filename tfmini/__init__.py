@@ -45,6 +45,7 @@ from tfmini.framework.scopes import *
 from tfmini.framework.static_value import *
 from tfmini.framework.tensor import *
 from tfmini.framework.tensor_shape import *
+from tfmini.image import extract_image_patches as extract_image_patches
 from tfmini.image import random_crop as random_crop
 from tfmini.io import records as _records
 from tfmini.io.decoding import *
@@ -115,17 +116,19 @@ if _typing.TYPE_CHECKING:
     from tfmini import flags as flags
     from tfmini import gfile as gfile
     from tfmini import logging as logging
+    from tfmini import lookup as lookup
     from tfmini import python as python
     from tfmini import test as test
     from tfmini.logging import get_logger as get_logger
 
 # These load at their first use.
-_LATE = "app compat contrib debug examples flags gfile logging python test"
+_LATE = "app compat contrib debug examples flags gfile logging lookup python test"
 _namespaces.complete(
     __name__,
     {
         **{name: f"tfmini.{name}" for name in _LATE.split()},
         "timeline": "tfmini.client.timeline",
+        "manip": "tfmini.ops.array",
         "get_logger": "tfmini.logging:get_logger",
     },
 )

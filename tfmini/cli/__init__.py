@@ -12,6 +12,7 @@ from tfmini_core.errors import OpError
 COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "check": "check",
     "explain": "explain",
     "profile": "profile",
     "debug": "debug",

@@ -3,4 +3,5 @@
 from tfmini.image.codecs import *
 from tfmini.image.colour import *
 from tfmini.image.geometry import *
+from tfmini.image.measures import *
 from tfmini.image.resizing import *

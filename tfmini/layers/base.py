@@ -9,6 +9,7 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tfmini.framework import nest
@@ -25,7 +26,7 @@ from tfmini.ops.basic import placeholder
 from tfmini.variables.scopes import VariableScope, get_variable, variable_scope
 from tfmini_core import dtypes
 
-__all__ = ["Layer"]
+__all__ = ["InputSpec", "Layer"]
 
 Weight: TypeAlias = Any  # a Variable, a PartitionedVariable, or whatever a custom getter gives
 
@@ -46,8 +47,34 @@ def _distinct(items: Iterable[Any]) -> list[Any]:
     return list({id(item): item for item in items}.values())
 
 
+@dataclass
+class InputSpec:
+    """What a layer asks of one input. None asks nothing."""
+
+    dtype: Any = None
+    shape: Any = None
+    ndim: int | None = None
+    max_ndim: int | None = None
+    min_ndim: int | None = None
+    axes: dict[int, Any] | None = None
+
+    def allows(self, x: Tensor) -> bool:
+        if self.dtype is not None and x.dtype.base_dtype != self.dtype:
+            return False
+        rank = x.shape.rank
+        return rank is None or (
+            self.ndim in (None, rank)
+            and (self.min_ndim or 0) <= rank
+            and (self.max_ndim is None or rank <= self.max_ndim)
+            and x.shape.is_compatible_with(self.shape)
+            and all(x.shape[at].is_compatible_with(size) for at, size in (self.axes or {}).items())
+        )
+
+
 class Layer:
     """Subclasses make their variables in `build`, with `add_weight`, and compute in `call`."""
+
+    input_spec: InputSpec | list[InputSpec] | None = None
 
     def __init__(
         self,
@@ -89,6 +116,9 @@ class Layer:
         with graph.as_default():
             own = self._own_scope(kwargs.pop("scope", None))
             inputs = self._as_tensors(inputs)
+            for spec, x in zip(nest.flatten(self.input_spec), nest.flatten(inputs)):
+                if spec is not None and not spec.allows(x):
+                    raise ValueError(f"the layer '{self.name}' needs {spec}, but was given {x}")
             with (
                 variable_scope(own, reuse=self._reuse_now, auxiliary_name_scope=False) as scope,
                 graph.name_scope(scope.original_name_scope),

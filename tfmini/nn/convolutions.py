@@ -19,6 +19,7 @@ __all__ = [
     "conv1d",
     "conv1d_transpose",
     "conv2d",
+    "conv2d_backprop_input",
     "conv2d_transpose",
     "conv3d",
     "conv3d_transpose",
@@ -285,6 +286,21 @@ def conv2d_transpose(
     value, filters = either(value=value, input=input), either(filter=filter, filters=filters)
     layout = Layout.of(2, data_format)
     return _transpose(layout, value, filters, output_shape, strides, padding, dilations, name)
+
+
+def conv2d_backprop_input(
+    input_sizes: TensorLike,
+    filter: TensorLike,
+    out_backprop: TensorLike,
+    strides: PerAxis,
+    padding: str,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    name: str | None = None,
+) -> Tensor:
+    """`conv2d_transpose`, with its arguments in the order of the op."""
+    name = name or "Conv2DBackpropInput"
+    return conv2d_transpose(out_backprop, filter, input_sizes, strides, padding, data_format, name)
 
 
 def conv3d_transpose(

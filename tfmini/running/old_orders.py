@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -36,13 +37,18 @@ def in_either_order(loss: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     """`loss`, which takes as logits the one of its first two arguments that a variable feeds."""
 
     @functools.wraps(loss)
-    def reordered(*args: Any, **kwargs: Any) -> tf.Tensor:
-        if "targets" in kwargs:
-            kwargs["labels"] = kwargs.pop("targets")
+    def reordered(*args: Any, targets: Any = None, **kwargs: Any) -> tf.Tensor:
+        if targets is not None:
+            kwargs["labels"] = targets
         if len(args) == 1 and "labels" in kwargs:
             return loss(logits=args[0], **kwargs)
         if len(args) == 2 and _is_learned(args[0]) and not _is_learned(args[1]):
             return loss(logits=args[0], labels=args[1], **kwargs)
         return loss(*args, **kwargs)
 
+    signature = inspect.signature(loss)  # for `tfmini check`, which must accept `targets` too
+    old = inspect.Parameter("targets", inspect.Parameter.KEYWORD_ONLY, default=None)
+    vars(reordered)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), old]
+    )
     return reordered

@@ -6,7 +6,7 @@ import copy
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
@@ -23,6 +23,7 @@ from tfmini_core import dtypes
 __all__ = [
     "AUTO_REUSE",
     "VariableScope",
+    "create_partitioned_variables",
     "get_local_variable",
     "get_variable",
     "get_variable_scope",
@@ -289,6 +290,31 @@ def get_local_variable(
     """`get_variable` for a variable that is neither trained nor saved, whatever `trainable` is."""
     keys = [*(collections or ()), GraphKeys.LOCAL_VARIABLES]
     return get_variable(name, shape, dtype, initializer, regularizer, False, keys, **options)
+
+
+def create_partitioned_variables(
+    shape: Sequence[int],
+    slicing: Sequence[int],
+    initializer: Any,
+    dtype: Any = dtypes.float32,
+    trainable: bool = True,
+    collections: Collection[str] | None = None,
+    name: str | None = None,
+    reuse: Reuse = None,
+) -> list[Variable]:
+    """The parts of a variable that is cut into `slicing[axis]` pieces along one axis."""
+    with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope:
+        whole = VariableStore.of_default_graph().get(
+            name=scope.name,
+            shape=shape,
+            dtype=dtypes.as_dtype(dtype),
+            initializer=initializer,
+            reuse=scope.reuse,
+            trainable=trainable,
+            collections=collections,
+            partitioner=lambda shape, dtype: slicing,
+        )
+    return list(whole)
 
 
 def no_regularizer(_: Any) -> None:

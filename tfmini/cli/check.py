@@ -1,0 +1,36 @@
+"""`tfmini check`."""
+
+import sys
+
+import click
+
+from tfmini_core.errors import OpError
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
+def check(paths: tuple[str, ...]) -> None:
+    """List the names and ops that tfmini lacks, without running anything.
+
+    PATH is a script, a graph, a meta graph, a SavedModel or a folder of these. The status is 1 if
+    anything is listed.
+    """
+    from tfmini.running.checking import check_file, files_under
+
+    checked = problems = 0
+    for file in (file for path in paths for file in files_under(path)):
+        try:
+            findings = check_file(file)
+        except OpError as error:
+            if file in paths:
+                raise
+            click.echo(f"skipped: {error.message}", err=True)  # such as a label map in a .pbtxt
+            continue
+        checked, problems = checked + 1, problems + len(findings)
+        for finding in findings:
+            click.echo(finding)
+    if not checked:
+        raise click.ClickException(f"there is no script or model in {', '.join(paths)}")
+    files = f"{checked} file{'s' * (checked != 1)}"
+    click.echo(f"{problems or 'no'} problem{'s' * (problems != 1)} in {files}")
+    sys.exit(bool(problems))
