@@ -11,8 +11,10 @@ import tfmini as tf
 from tests.support.cluster import wait_until
 from tfmini.cli.processes import Ports
 from tfmini.cli.regression import Regression, distance
+from tfmini_core.rpc.status import describe_cluster
 
 ROOT = Path(__file__).parents[2]
+CHECKPOINT = "/checkpoints/model"
 
 
 def works(*command):
@@ -21,6 +23,10 @@ def works(*command):
 
 def output(*command, **options):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def ps_status(master):
+    return next(each for each in describe_cluster(master, 10) if "job:ps" in each.task)
 
 
 @pytest.fixture
@@ -43,7 +49,7 @@ def compose():
 
 @pytest.mark.docker
 @pytest.mark.timeout(900)
-def test_a_client_on_the_host_trains_through_compose(compose):
+def test_a_client_on_the_host_trains_through_compose_and_outlives_its_ps(compose):
     compose("up", "--build", "--detach")
     containers = compose("ps", "-q").split()
 
@@ -58,8 +64,26 @@ def test_a_client_on_the_host_trains_through_compose(compose):
     model = Regression("/job:ps/task:0", ["/job:worker/task:0", "/job:worker/task:1"])
     with tf.Session(compose.address.target) as session:
         distances = list(map(distance, model.train(session), model.published))
+        saver, trained = tf.train.Saver(), session.run(model.weight)
+        # The tasks write the variables, but this client would write the other two files itself.
+        saver.save(session, CHECKPOINT, write_meta_graph=False, write_state=False)
     assert len(distances) == 21
     assert np.max(distances) <= 1e-4
 
+    # From inside, since Docker takes `docker kill` for a wish that the container stay down.
+    pid = ps_status(compose.address).pid
+    subprocess.run(
+        ["docker", "exec", compose("ps", "-q", "ps0").strip(), "sh", "-c", f"kill -9 {pid}"]
+    )
+    wait_until(lambda: "1" in inspect("{{.RestartCount}}") and not ps_status(compose.address).error)
+    assert not ps_status(compose.address).variables
+    with tf.Session(compose.address.target) as session:
+        saver.restore(session, CHECKPOINT)
+        assert session.run(model.weight) == trained
+
     compose("stop")
     assert inspect("{{.State.ExitCode}}") == ["0"] * 4
+
+    compose("down")  # which removes the containers and keeps the volume
+    files = compose("run", "--rm", "-T", "--entrypoint", "ls", "ps0", "/checkpoints")
+    assert "model.index" in files.split()

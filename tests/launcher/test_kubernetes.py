@@ -2,7 +2,9 @@ import base64
 import json
 import os
 import signal
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -24,9 +26,10 @@ def container_of(made):
     return made["Job"]["spec"]["template"]["spec"]["containers"][0]
 
 
-def test_the_manifests_fit_the_schemas_of_kubernetes():
+@pytest.mark.parametrize("more", ["--classic-flags", "--tls-secret=certificates"])
+def test_the_manifests_fit_the_schemas_of_kubernetes(more):
     validator = require("kubernetes_validate")
-    made = objects("--cpus=0.5", "--metrics=0.0.0.0:9400", "--classic-flags", "My_Model.py")
+    made = objects("--cpus=0.5", "--metrics=0.0.0.0:9400", more, "My_Model.py")
     assert list(made) == ["Secret", "PersistentVolumeClaim", "Service", "Job"]
     for item in made.values():
         assert item["metadata"]["name"] == "my-model"
@@ -66,14 +69,18 @@ def test_a_pod_takes_its_task_from_the_tf_config_of_tfjob(tmp_path):
 @pytest.mark.scheduler
 def test_the_containers_command_trains_on_hosts_with_the_pods_names(start_hosts, tmp_path):
     """The test does the kubelet's part, and the names come late, as they do from cluster DNS."""
-    made = objects("--workers=1", "--name=n", EXAMPLE, "--steps=500")
+    made = objects("--workers=1", "--name=n", "--tls-secret=certificates", EXAMPLE, "--steps=500")
     container, hosts = container_of(made), start_hosts("n-0", "n-1")
     secret = {key: base64.b64decode(data).decode() for key, data in made["Secret"]["data"].items()}
     env = {
         each["name"]: each.get("value") or secret[each["valueFrom"]["secretKeyRef"]["key"]]
         for each in container["env"]
     }
-    command = [*TFMINI, *container["command"][1:], *container["args"]]
+    assert CliRunner().invoke(main, ["certs", str(tmp_path)]).exit_code == 0
+    mount = container["volumeMounts"][-1]["mountPath"]
+    env = {name: value.replace(mount, str(tmp_path)) for name, value in env.items()}
+    env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = [*container["command"], *container["args"]]
     with ExitStack() as running:
         ps, worker = (
             running.enter_context(
@@ -85,5 +92,6 @@ def test_the_containers_command_trains_on_hosts_with_the_pods_names(start_hosts,
         with (tmp_path / "hosts").open("a") as table:
             table.writelines(f"{host.ip} {host.name}.n\n" for host in hosts)
         assert worker.finish() == 0
+        hosts[0].run(*container["livenessProbe"]["exec"]["command"], env={**os.environ, **env})
         assert ps.process.poll() is None
     assert accuracies(worker.text)[0] > 0.9

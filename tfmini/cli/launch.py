@@ -29,6 +29,7 @@ _HONOURED_BY = {
     "image": ("kubernetes",),
     "memory": ("kubernetes",),
     "storage": ("kubernetes",),
+    "tls_secret": ("kubernetes",),
 }
 _METRICS = click.types.FuncParamType(Address.parse_on_loopback)
 
@@ -70,6 +71,7 @@ _METRICS = click.types.FuncParamType(Address.parse_on_loopback)
 @click.option("--name", help="Kubernetes: the objects' name. By default, the script's.")
 @click.option("--memory", default="2Gi", help="Kubernetes: memory for each task.")
 @click.option("--storage", default="10Gi", help="Kubernetes: the size of /checkpoints.")
+@click.option("--tls-secret", metavar="NAME", help="Kubernetes: a Secret made from `tfmini certs`.")
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
 @click.pass_context
@@ -151,6 +153,11 @@ def _print_manifests(job: Job, context: click.Context) -> None:
         raise ValueError(f"--kubernetes needs --image: one that has tfmini and {job.script}")
     name = options["name"] or re.sub("[^a-z0-9]+", "-", Path(job.script).stem.lower()).strip("-")
     deployment = Deployment(
-        name, options["image"], options["port"] or 2222, options["memory"], options["storage"]
+        name,
+        options["image"],
+        options["port"] or 2222,
+        options["memory"],
+        options["storage"],
+        options["tls_secret"],
     )
     click.echo(json.dumps(manifests(job, deployment), indent=2))

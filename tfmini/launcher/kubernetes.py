@@ -19,10 +19,18 @@ from tfmini_core.addresses import Address
 Object: TypeAlias = dict[str, Any]
 
 CHECKPOINTS = "/checkpoints"
+CERTIFICATES = "/etc/tfmini"
+ANY_TASK = "task.tfmini.internal"
 USER = 10001  # as in the Dockerfile
 
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,48}[a-z0-9])?")  # leaves room for a pod's index and suffix
 _QUANTITY = re.compile(r"\d+(\.\d+)?([KMGTP]i|[kMGTP])?")
+_TLS = {
+    "TFMINI_TLS_CA": f"{CERTIFICATES}/ca.pem",
+    "TFMINI_TLS_CERT": f"{CERTIFICATES}/task.pem",
+    "TFMINI_TLS_KEY": f"{CERTIFICATES}/task.key",
+    "TFMINI_TLS_NAME": ANY_TASK,
+}
 _EVICTED = {"type": "DisruptionTarget", "status": "True"}  # which uses up no restart
 
 
@@ -33,6 +41,7 @@ class Deployment:
     port: int
     memory: str  # for each task
     storage: str
+    tls_secret: str | None = None  # one that holds the files of `tfmini certs`
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
@@ -93,7 +102,15 @@ def _interval(first: int, last: int) -> str:
 
 
 def _pod(job: Job, deployment: Deployment) -> Object:
-    claim = {"claimName": deployment.name}
+    volumes: list[Object] = [
+        {"name": "checkpoints", "persistentVolumeClaim": {"claimName": deployment.name}}
+    ]
+    container = _container(job, deployment)
+    if deployment.tls_secret:
+        secret = {"secretName": deployment.tls_secret, "defaultMode": 0o440}
+        volumes.append({"name": "tls", "secret": secret})
+        container["volumeMounts"].append({"name": "tls", "mountPath": CERTIFICATES})
+        container["env"] += [{"name": name, "value": value} for name, value in _TLS.items()]
     return {
         "subdomain": deployment.name,
         "restartPolicy": "Never",
@@ -104,8 +121,8 @@ def _pod(job: Job, deployment: Deployment) -> Object:
             "fsGroup": USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(job, deployment)],
-        "volumes": [{"name": "checkpoints", "persistentVolumeClaim": claim}],
+        "containers": [container],
+        "volumes": volumes,
     }
 
 
@@ -122,7 +139,11 @@ def _container(job: Job, deployment: Deployment) -> Object:
     if job.metrics is not None:
         flags.append(f"--metrics={job.metrics}")
         ports.append({"name": "metrics", "containerPort": job.metrics.port})
-    probe = {"grpc": {"port": port}, "periodSeconds": 10, "timeoutSeconds": 5}
+    probe: Object = {"periodSeconds": 10, "timeoutSeconds": 10}
+    if deployment.tls_secret:  # which Kubernetes' own gRPC probe does not speak
+        probe["exec"] = {"command": ["sh", "-c", f"tfmini health `hostname`:{port}"]}
+    else:
+        probe["grpc"] = {"port": port}
     return {
         "name": "task",
         "image": deployment.image,
