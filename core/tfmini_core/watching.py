@@ -105,7 +105,8 @@ def encode(observations: Iterable[Observation]) -> list[bytes]:
 def decode(strings: Sequence[bytes]) -> list[Observation]:
     observations = []
     for text, value in zip(strings[::2], strings[1::2], strict=True):
-        facts = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+        facts = json.loads(text)
+        facts |= {name: tuple(facts[name]) for name in ("iteration", "inputs", "shape")}
         array = codec.decode_tensor(TensorProto.FromString(value)) if value else None
         observations.append(Observation(**facts, value=array))
     return observations

@@ -58,7 +58,7 @@ class Commands:
         listing("-f", "--tensor_filter", metavar="FILTER", help="by value")
         listing("-a", "--all", action="store_true", help=f"past the first {_MOST_ROWS}")
         printing = self._add("print_tensor pt", self._print, "Print a tensor, or a slice of it.")
-        printing("tensor", nargs="+", help="such as add:0, add[0, 2:5] or while/add@3")
+        printing("tensor", help="such as add:0, add[0, 2:5] or while/add@3")
         printing("-n", "--number", type=int, help="which of its values, counting from 0")
         printing("-a", "--all", action="store_true", help="every element")
         printing("-w", "--write_path", metavar="FILE", help="save it as a .npy file")
@@ -80,7 +80,7 @@ class Commands:
 
     def execute(self, line: str) -> str | Resume:
         """Raises ValueError, or the error of what it called, for a line that cannot be followed."""
-        word, *words = line.split()
+        word, *words = re.sub(r"\s*\[.*\]", lambda match: "".join(match[0].split()), line).split()
         command = self._command(word)
         if {"-h", "--help"}.intersection(words):
             return command.parser.format_help().rstrip()
@@ -156,7 +156,7 @@ class Commands:
         return views.tensor_table(record, shown) + more
 
     def _print(self, args: argparse.Namespace) -> str:
-        label, _, subscript = "".join(args.tensor).removesuffix("]").partition("[")
+        label, _, subscript = args.tensor.removesuffix("]").partition("[")
         values = self._values(label)
         number = len(values) - 1 if args.number is None else args.number
         if not 0 <= number < len(values):

@@ -72,7 +72,7 @@ def parse_subscript(text: str) -> tuple[int | slice | EllipsisType, ...]:
             return int(item)
         return slice(*(int(each) if each else None for each in item.split(":")))
 
-    return tuple(parse(item) for item in text.replace(" ", "").split(","))
+    return tuple(parse(item) for item in text.split(","))
 
 
 def node_info(record: StepRecord, name: str) -> str:

@@ -25,15 +25,20 @@ def check_watch_fn(watch_fn: object) -> None:
         raise ValueError("watch_fn is not supported; choose the runs to dump with tensor_filter")
 
 
+def thread_test(name_filter: str | None) -> Callable[[], bool]:
+    """By default only this thread is chosen, so those of queue runners stay out of the way."""
+    own_name = re.escape(threading.current_thread().name) + "$"
+    pattern = re.compile(own_name if name_filter is None else name_filter)
+    return lambda: pattern.match(threading.current_thread().name) is not None
+
+
 class _Wrapper:
     def __init__(self, sess: Any, debugger: steps.Debugger, thread_name_filter: str | None) -> None:
         if not callable(getattr(sess, "run", None)) or not hasattr(sess, "close"):
             raise TypeError(f"sess must be a session, but is a {type(sess).__name__}")
         self.session = sess
         self._debugger = debugger
-        # By default the threads of queue runners stay out of the way.
-        own_thread = re.escape(threading.current_thread().name) + "$"
-        self._threads = re.compile(own_thread if thread_name_filter is None else thread_name_filter)
+        self._is_chosen_thread = thread_test(thread_name_filter)
         self._blocks: list[ExitStack] = []
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
@@ -57,8 +62,7 @@ class _Wrapper:
         return defaults.pushed(defaults.stacks.sessions, session)
 
     def _attached(self) -> AbstractContextManager[None]:
-        is_chosen = self._threads.match(threading.current_thread().name)
-        return steps.attached(self._debugger) if is_chosen else nullcontext()
+        return steps.attached(self._debugger) if self._is_chosen_thread() else nullcontext()
 
     def __getattr__(self, name: str) -> Any:
         if name == "session":  # asked of an object that is only half made

@@ -69,12 +69,12 @@ def y(points: Array) -> Array:
 
 def x_squared(points: Array) -> Array:
     """x²"""
-    return points[:, 0] ** 2 / 6
+    return np.asarray(points[:, 0] ** 2 / 6)
 
 
 def y_squared(points: Array) -> Array:
     """y²"""
-    return points[:, 1] ** 2 / 6
+    return np.asarray(points[:, 1] ** 2 / 6)
 
 
 def xy(points: Array) -> Array:

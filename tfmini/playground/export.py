@@ -1,6 +1,7 @@
 """The current set-up as a script, made of the very functions that the page trains with."""
 
 import inspect
+from collections.abc import Callable
 
 from tfmini.playground import choices, model
 from tfmini.playground.settings import Settings
@@ -11,6 +12,7 @@ _HEAD = '''\
 Its page is /?{query}
 """
 
+import itertools
 {imports}
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -62,7 +64,7 @@ def main(epochs: int) -> None:
                     session.run(net.losses, {{net.inputs: inputs, net.labels: labels}}).mean()
                     for inputs, labels in (train, test)
                 )
-                print(f"epoch {{epoch}}: train loss {{train_loss:.5f}}, test loss {{test_loss:.5f}}")
+                print(f"epoch {{epoch}}: loss {{train_loss:.5f}}, test loss {{test_loss:.5f}}")
 
 
 if __name__ == "__main__":
@@ -77,7 +79,7 @@ _SESSIONS = {
 
 def script(settings: Settings) -> str:
     on_cluster = settings.place == "cluster"
-    chosen = [
+    chosen: list[Callable[..., object]] = [
         choices.DATA_SETS[settings.data],
         *(choices.FEATURES[name] for name in settings.features),
         choices.OPTIMIZERS[settings.optimizer],

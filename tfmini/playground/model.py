@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ class Network:
 
         self.weights: list[Any] = []
         self.biases: list[Any] = []
-        for layer, (fan_in, fan_out) in enumerate(zip(sizes, sizes[1:]), 1):
+        for layer, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes), 1):
             start = random.uniform(-1, 1, (fan_in, fan_out)) * np.sqrt(3 / fan_in)
             start *= 0.4 if layer == 1 else 1  # the inputs are far larger than a neuron's output
             with tf.name_scope(f"layer_{layer}"):

@@ -1,4 +1,4 @@
-"""What a learner may choose, as the query of the page's address. Nothing else reaches the server."""
+"""What a learner may choose, as the query of the page's address. The server takes nothing else."""
 
 from __future__ import annotations
 

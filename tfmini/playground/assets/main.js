@@ -12,13 +12,14 @@ const state = {
   isPlaying: false,
   isBusy: false,
   needsReset: true,
+  resets: 0,
   stepsOwed: 0,
   recent: [], // the time and step count of the frames of the last second
 };
 
 const plane = new Plane(byId("plane"));
 const curves = new Curves(byId("curves"));
-const diagram = new Diagram(choose, paintPlane);
+const diagram = new Diagram(choose, paintNetwork);
 const controls = new Controls(choose);
 
 const query = () => new URLSearchParams(state.settings).toString().replaceAll("%2C", ",");
@@ -63,7 +64,7 @@ async function showPanels() {
 }
 
 function reset() {
-  Object.assign(state, { needsReset: true, stepsOwed: 0, frame: null });
+  Object.assign(state, { needsReset: true, resets: state.resets + 1, stepsOwed: 0, frame: null });
   diagram.build(state.settings);
   work();
 }
@@ -104,13 +105,16 @@ async function work() {
     }
     const reply = await ask(`/pages/${PAGE_ID}/${action}?${query()}`, "POST");
     const frame = await reply?.json().catch(() => null);
+    const spare = LEAST_FRAME_MS - (performance.now() - began);
+    if (spare > 0) await new Promise((resume) => setTimeout(resume, spare));
     if (!frame) {
       state.stepsOwed = 0;
       setPlaying(false);
     } else if (!state.needsReset) {
-      showFrame(frame); // unless it is of a network that the learner has changed since
+      // Drawn once the next request is on its way, unless the network has been changed by then.
+      const resets = state.resets;
+      setTimeout(() => resets === state.resets && showFrame(frame));
     }
-    await new Promise((resume) => setTimeout(resume, LEAST_FRAME_MS - (performance.now() - began)));
   }
   state.isBusy = false;
 }
@@ -122,8 +126,7 @@ function showFrame(frame) {
     curves.clear();
     paintData();
   }
-  diagram.paint(state.frame);
-  paintPlane();
+  paintNetwork();
   const format = (loss) => (loss < 1000 ? loss.toFixed(3) : loss.toExponential(1));
   const [train, test] = frame.losses?.map(format) ?? ["NaN", "NaN"];
   byId("epoch").textContent = Math.floor(frame.epoch).toLocaleString("en");
@@ -150,22 +153,22 @@ function showSpeed(steps) {
 
 function paintData() {
   if (state.points) plane.setPoints(state.points, byId("show-test").checked);
-  paintPlane();
 }
 
-function paintPlane() {
+function paintNetwork() {
   if (!state.frame) return;
+  diagram.paint(state.frame);
   const [title, picture, hint] = diagram.focus(state.frame);
   byId("showing").textContent = title;
-  byId("hint").textContent = hint;
+  if (byId("hint").textContent !== hint) byId("hint").textContent = hint;
   plane.paint(picture, byId("sharp").checked);
 }
 
 function fit() {
   diagram.connect();
-  if (state.frame) diagram.paint(state.frame);
   curves.fit();
   paintData();
+  paintNetwork();
 }
 
 byId("play").onclick = () => setPlaying(!state.isPlaying);
@@ -178,8 +181,7 @@ byId("step").onclick = () => {
   state.stepsOwed += 1;
   setPlaying(false);
 };
-byId("show-test").onchange = paintData;
-byId("sharp").onchange = paintPlane;
+byId("show-test").onchange = byId("sharp").onchange = fit;
 for (const [id, other] of [["show-plan", "show-script"], ["show-script", "show-plan"]]) {
   byId(id).onclick = () => {
     byId(id).setAttribute("aria-pressed", !isPressed(id));

@@ -14,13 +14,20 @@ function stepper(noun, text, value, least, most, change) {
 }
 
 class Diagram {
-  // `choose` takes changed settings, and `point` is told when another neuron is pointed at.
+  // `choose` takes changed settings, and `point` is told when another neuron or line is pointed at.
   constructor(choose, point) {
-    Object.assign(this, { choose, point, pointed: null, columns: [], links: [] });
+    Object.assign(this, { choose, point, pointed: null, columns: [], links: [], pointedLink: -1 });
+    this.pen = byId("links").getContext("2d");
+    byId("links").onpointermove = byId("links").onpointerleave = (event) => {
+      const link = event.type === "pointermove" ? this.linkAt(event) : -1;
+      if (link === this.pointedLink) return;
+      this.pointedLink = link;
+      point();
+    };
   }
 
   build({ features, layers }) {
-    this.pointed = null;
+    Object.assign(this, { pointed: null, pointedLink: -1 });
     const inputs = DATA.options.features.map((option, i) => this.feature(option, i, features));
     const chosen = inputs.filter((button) => button.getAttribute("aria-pressed") === "true");
     const neurons = [...layers, 1].map((size, layer) =>
@@ -72,30 +79,46 @@ class Diagram {
     };
     const link = ([x0, y0], [x1, y1]) => {
       const middle = (x0 + x1) / 2;
-      const d = `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${x1} ${y1}`;
-      return svg("path", { d, "stroke-opacity": 0.75 }, svg("title"));
+      return new Path2D(`M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${x1} ${y1}`);
     };
-    this.links = this.columns.slice(1).map((targets, layer) =>
-      this.columns[layer].map((source) =>
+    // In the order of the weights: by layer, then by source, then by target.
+    this.links = this.columns.slice(1).flatMap((targets, layer) =>
+      this.columns[layer].flatMap((source) =>
         targets.map((target) => link(end(source, "right"), end(target, "left"))),
       ),
     );
-    show(byId("links"), this.links);
+    const canvas = byId("links");
+    canvas.width = origin.width * devicePixelRatio;
+    canvas.height = origin.height * devicePixelRatio;
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+  }
+
+  // The index of the line under a pointer, or -1.
+  linkAt({ offsetX, offsetY }) {
+    const [x, y] = [offsetX * devicePixelRatio, offsetY * devicePixelRatio];
+    this.pen.lineWidth = 7;
+    return this.links.findLastIndex((link) => this.pen.isPointInStroke(link, x, y));
   }
 
   paint({ pictures, weights }) {
     this.columns.slice(1).flat().forEach((canvas, i) => paintPicture(canvas, pictures[i]));
-    const values = weights.flat(2);
-    this.links.flat(2).forEach((path, i) => {
-      const strength = Math.tanh(Math.abs(values[i]) / 2.5);
-      path.setAttribute("stroke", tint(Math.sign(values[i]) * (0.45 + strength)));
-      path.setAttribute("stroke-width", (0.4 + 6 * strength).toFixed(1));
-      path.firstChild.textContent = `Weight ${values[i].toPrecision(3)}`;
+    this.pen.clearRect(0, 0, this.pen.canvas.width, this.pen.canvas.height);
+    weights.flat(2).forEach((weight, i) => {
+      const strength = Math.tanh(Math.abs(weight) / 2.5);
+      const isPointedAt = i === this.pointedLink;
+      this.pen.globalAlpha = isPointedAt ? 1 : 0.35 + 0.5 * strength;
+      this.pen.strokeStyle = tint(weight < 0 ? -1 : 1);
+      this.pen.lineWidth = (isPointedAt ? 2 : 0.5) + 6 * strength;
+      this.pen.stroke(this.links[i]);
     });
   }
 
-  // The title and the picture of the neuron that is pointed at, or else of the output.
-  focus({ pictures, biases }) {
+  // The title, picture and hint for what is pointed at, or else for the output.
+  focus({ pictures, weights, biases }) {
+    if (this.pointedLink >= 0) {
+      const weight = weights.flat(2)[this.pointedLink].toPrecision(3);
+      return ["Output", pictures.at(-1), `This line's weight is ${weight}.`];
+    }
     const { layer, index } = this.pointed ?? {};
     if (!this.pointed || layer === biases.length - 1) return ["Output", pictures.at(-1), HINT];
     const hint = `Neuron ${index + 1} of layer ${layer + 1} has the bias ${biases[layer][index].toPrecision(3)}.`;

@@ -26,7 +26,7 @@ class WatchedUnit(KernelUnit):
 
     def run(self, args: list[Any], step: Step) -> Any:
         log = self._channels.log(self.node.attrs[watching.CHANNEL], step)
-        inputs = [self._note_input(log, step, *each) for each in enumerate(args)]
+        inputs = [self._note_input(log, step, i, x) for i, x in enumerate(args) if x is not DEAD]
         result = super().run(args, step)
         if self.waits:
             result.add_done_callback(partial(self._note_late, log, step, inputs))
@@ -42,7 +42,7 @@ class WatchedUnit(KernelUnit):
         if isinstance(arg, Variable) and self._writes and arg.shape is not None:
             arg = arg.read()
         if not isinstance(arg, np.ndarray):
-            return name if arg is DEAD or (self._writes and isinstance(arg, Variable)) else ""
+            return name if self._writes and isinstance(arg, Variable) else ""
         if index in self.node.attrs[watching.GIVEN]:
             log.given(self.node, step, name, arg)
         return name

@@ -1,0 +1,75 @@
+"""The page, in a real browser."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.browser import PHONE, fits_its_width
+from tests.support.cluster import wait_until
+
+pytestmark = pytest.mark.browser
+
+
+def text_becomes(page, selector, test):
+    return wait_until(lambda: test(page.inner_text(selector)))
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def colour_at(page, x, y):
+    script = """([x, y]) => {
+      const canvas = document.getElementById("plane");
+      return [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data];
+    }"""
+    red, _, blue, _ = page.evaluate(script, [x, y])
+    return "blue" if blue > red + 60 else "orange" if red > blue + 60 else "pale"
+
+
+def test_a_learner_trains_changes_and_shares_a_network(server, open_page):
+    page = open_page(server.url)
+    press(page, "Step")
+    text_becomes(page, "#epoch", "1".__eq__)
+    press(page, "Clusters")
+    press(page, "Add a layer")
+    press(page, "Remove a neuron in layer 1")
+    press(page, "xy")
+    page.get_by_label("Optimizer").select_option("Adam")
+    press(page, "Play")
+    text_becomes(page, "#epoch", lambda epoch: int(epoch) > 5)
+    press(page, "Pause")
+    assert float(page.inner_text("#test-loss")) < 0.1
+    assert (colour_at(page, 0.98, 0.3), colour_at(page, 0.02, 0.7)) == ("blue", "orange")
+    assert page.evaluate("diagram.links.length") == 3 * 3 + 3 * 3 + 3 * 3 + 3
+    page.locator(".layer:nth-child(3) canvas").nth(1).hover()
+    assert page.inner_text("#showing") == "Neuron 2.2"
+    press(page, "Reset")
+    text_becomes(page, "#epoch", "0".__eq__)
+
+    page.wait_for_url("**optimizer=adam**")
+    shared = open_page(page.url, PHONE)
+    text_becomes(shared, "#test-loss", page.inner_text("#test-loss").__eq__)
+    assert shared.inner_text("#depth").split()[1] == "3" and fits_its_width(shared)
+    with shared.expect_download() as download:
+        shared.get_by_text("Download script").click()
+    assert "sizes=[3, 3, 3, 3, 1]" in Path(download.value.path()).read_text()
+
+
+def test_the_cluster_trains_and_its_graph_is_shown(server, open_page):
+    page = open_page(server.url)
+    press(page, "2 workers and a ps")
+    press(page, "Step")
+    text_becomes(page, "#epoch", "1".__eq__)
+    press(page, "Graph")
+    plan = page.frame_locator("#plan").locator("body")
+    wait_until(lambda: "3 tasks" in plan.inner_text())
+
+
+def test_a_bad_address_is_explained_as_text_and_the_largest_network_fits_a_phone(server, open_page):
+    page = open_page(f"{server.url}?data=<b>bold</b>")
+    assert "but is '<b>bold</b>'" in page.inner_text("#notice")
+    page = open_page(f"{server.url}?layers=8,8,8,8,8,8&data=plane&activation=linear&rate=10", PHONE)
+    press(page, "Play")
+    text_becomes(page, "#notice", lambda notice: "blown up" in notice)
+    assert fits_its_width(page)
