@@ -10,6 +10,7 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.proto.tensor_pb2 import TensorProto, TensorShapeProto
 from tfmini_core.shapes import Shape
 
+_MAX_PADDING_BYTES = 1 << 27  # so that a few bytes of a file cannot claim all the memory
 _MAX_RANK = 64  # NumPy's
 
 # Where each dtype's values go when they are listed, and the NumPy type of that list's items.
@@ -115,6 +116,11 @@ def _from_list(message: TensorProto, dtype: DType, shape: tuple[int, ...]) -> Ar
         items = np.array([b"" if dtype is dtypes.string else 0], dtype.numpy)
     if len(items) == 1:
         return np.broadcast_to(items.reshape(()), shape)
+    if (count - len(items)) * items.itemsize > _MAX_PADDING_BYTES:
+        raise InvalidArgumentError.of(
+            f"a tensor of shape {list(shape)} lists only {len(items)} values",
+            "list them all, or build the tensor with tf.fill or tf.pad",
+        )
     return _frozen(np.concatenate([items, items[-1:].repeat(count - len(items))]).reshape(shape))
 
 
@@ -129,7 +135,9 @@ def _unpack_strings(content: bytes, count: int) -> Array:
             lengths.append(length)
             length = shift = 0
     if len(lengths) != count or position + sum(lengths) != len(content):
-        raise InvalidArgumentError.of(f"{len(content)} bytes do not hold the {count} strings declared")
+        raise InvalidArgumentError.of(
+            f"{len(content)} bytes do not hold the {count} strings declared"
+        )
     strings = np.empty(count, object)
     for index, length in enumerate(lengths):
         strings[index] = content[position : position + length]

@@ -125,13 +125,13 @@ def test_functions_travel_with_the_graph(writer, reader):
     def pipeline(tf):
         squares = tf.data.Dataset.range(2, 5).map(lambda n: n * n)
         iterator = tf.data.make_initializable_iterator(squares)
-        tf.group(iterator.initializer, name="start")
+        tf.group(iterator.initializer, name="begin")
         tf.identity(iterator.get_next(), "next")
 
     content = graph_def_of(pipeline, writer).SerializeToString()
     with reader.Graph().as_default(), reader.Session() as session:
         reader.import_graph_def(reader.GraphDef.FromString(content))
-        session.run("import/start")
+        session.run("import/begin")
         assert [session.run("import/next:0") for _ in range(3)] == [4, 9, 16]
 
 

@@ -1,4 +1,4 @@
-"""Small models, written once for tfmini and TensorFlow, whose files each must read from the other."""
+"""Small models, written once for tfmini and TensorFlow, each of which reads the other's files."""
 
 import numpy as np
 import pytest

@@ -3,9 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from tfmini.framework.tensor import COLOCATION_ATTR
 from tfmini_core.errors import InvalidArgumentError, NotFoundError, UnimplementedError
@@ -24,6 +25,7 @@ M = TypeVar("M", GraphDef, MetaGraphDef, SavedModel)
 ENTERS = ("Enter", "RefEnter")
 
 _KINDS = {GraphDef: "graph file", MetaGraphDef: "meta graph file", SavedModel: "SavedModel file"}
+_MAX_WAY_OUT = 4  # nodes from an Exit back to its Merge; a damaged graph might go round for ever
 _OLD_NAMES = {"Variable": "VariableV2"}
 _FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS = 22
 
@@ -58,6 +60,27 @@ def as_message(source: Any, message_type: type[M]) -> M:
     if isinstance(source, str | os.PathLike):
         return read_model_file(source, message_type)
     raise TypeError(f"expected a {wanted} or the path of one, but got a {type(source).__name__}")
+
+
+def path_in(source: object) -> str | None:
+    """The file that `as_message` reads, if it reads one."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+@contextmanager
+def blamed_on(path: str | None, has_arguments: bool = False) -> Iterator[None]:
+    """Turns an error about a graph that came from a file into one that names the file."""
+    if path is None:
+        yield
+        return
+    try:
+        yield
+    except NotFoundError as error:
+        raise NotFoundError.of(f"in '{path}', {error.message}") from None
+    except (ValueError, TypeError, LookupError, DecodeError) as error:
+        if has_arguments:  # the fault may be the caller's
+            raise ValueError(f"importing '{path}': {error.args[0]}") from None
+        raise damaged(path, "model file", str(error.args[0]).rstrip(".")) from None
 
 
 def unsupported_ops(graph_def: GraphDef) -> dict[str, list[str]]:
@@ -112,7 +135,7 @@ def _without_old_empty_shape(node: Node) -> Node:
 
 
 def with_one_kind_of_variable(ordered: list[Node]) -> list[Node]:
-    """With resource variables as ordinary ones, which optimizers and savers take, if that can be."""
+    """With resource variables as ordinary ones, which optimizers take, where that can be."""
     graph = Graph({node.name: node for node in ordered})
     try:
         rewritten = with_reference_variables(graph)
@@ -151,10 +174,12 @@ def building_order(nodes: Mapping[str, Node]) -> list[Node]:
 
 
 def _frame_left_by(nodes: Mapping[str, Node], node: Node) -> str | None:
-    for op_type in ("Exit", "Switch"):
-        if node.op != op_type:
-            return None
+    if node.op != "Exit":
+        return None
+    for _ in range(_MAX_WAY_OUT):
         node = nodes[node.inputs[0].node]
+        if node.op not in ("Identity", "Switch"):
+            break
     return _frame_entered_by(nodes, node) if node.op == "Merge" else None
 
 

@@ -73,30 +73,33 @@ def _file(path: str) -> Iterator[str]:
             _events(path) if _holds_events(path, compression) else _records(path, compression)
         )
         return
-    faults = []
-    for kind in (SavedModel, MetaGraphDef, GraphDef):
+    describers = {
+        "saved_model.pb": lambda: _saved_model(path, read_model_file(path, SavedModel)),
+        ".meta": lambda: _titled(
+            f"Meta graph {path}", _meta_graph(read_model_file(path, MetaGraphDef))
+        ),
+        ".pb": lambda: _titled(f"Graph {path}", _graph(read_model_file(path, GraphDef))),
+    }
+    faults = {}
+    for ending, describer in describers.items():
         try:
-            yield from _model(path, read_model_file(path, kind))
+            lines = describer()
         except errors.DataLossError as fault:
-            faults.append(fault)
+            faults[ending] = fault
         else:
+            yield from lines
             return
-    if re.search(r"\.(pb|pbtxt|meta)$", path):
-        raise faults[0 if "saved_model" in path else 1 if path.endswith(".meta") else 2]
+    for ending, error in faults.items():  # the name tells which complaint is to the point
+        if path.removesuffix("txt").endswith(ending):
+            raise error
     raise damaged(
         path, "checkpoint, graph, SavedModel, TFRecord or event file", "it reads as none of them"
     )
 
 
-def _model(path: str, message: GraphDef | MetaGraphDef | SavedModel) -> Iterator[str]:
-    if isinstance(message, SavedModel):
-        yield from _saved_model(path, message)
-    elif isinstance(message, MetaGraphDef):
-        yield f"Meta graph {path}"
-        yield from _indented(_meta_graph(message))
-    else:
-        yield f"Graph {path}"
-        yield from _indented(_graph(message))
+def _titled(title: str, lines: Iterable[str]) -> Iterator[str]:
+    yield title
+    yield from _indented(lines)
 
 
 def _checkpoint(prefix: str) -> Iterator[str]:
@@ -126,8 +129,8 @@ def _checkpoint(prefix: str) -> Iterator[str]:
 def _saved_model(path: str, model: SavedModel) -> Iterator[str]:
     yield f"SavedModel {path}"
     for meta in model.meta_graphs:
-        yield f"  Graph with the tags {', '.join(meta.meta_info_def.tags)}"
-        yield from _indented(_indented(_meta_graph(meta)))
+        tags = ", ".join(meta.meta_info_def.tags)
+        yield from _indented(_titled(f"Graph with the tags {tags}", _meta_graph(meta)))
     if any(meta.HasField("saver_def") for meta in model.meta_graphs):
         yield from _checkpoint(variables_prefix(os.path.dirname(path)))
 

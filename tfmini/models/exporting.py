@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.any_pb2 import Any as AnyProto
+from google.protobuf.message import Message
 
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.defaults import get_default_graph
@@ -43,13 +44,14 @@ _log = logging.getLogger("tfmini")
 
 
 def write_graph(
-    graph_or_graph_def: Graph | GraphDef, logdir: StrPath, name: str, as_text: bool = True
+    graph_or_graph_def: Graph | Message, logdir: StrPath, name: str, as_text: bool = True
 ) -> str:
     """Writes the graph to the file `name` in `logdir`, and returns that file's path."""
     path = os.path.join(logdir, name)
     source = graph_or_graph_def
-    is_graph = isinstance(source, Graph | GraphDef)
-    write_message(path, _portable(source) if is_graph else source, as_text)
+    write_message(
+        path, _portable(source) if isinstance(source, Graph | GraphDef) else source, as_text
+    )
     return path
 
 

@@ -10,8 +10,10 @@ from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX, Operatio
 from tfmini.models.decoding import (
     ENTERS,
     as_message,
+    blamed_on,
     building_order,
     decode,
+    path_in,
     with_one_kind_of_variable,
 )
 from tfmini.models.exporting import UNBOUND
@@ -46,16 +48,17 @@ def import_graph_def(
         raise TypeError(f"input_map must be a dict from names to tensors, but is {input_map!r}")
     if isinstance(return_elements, str | bytes):
         raise TypeError(f"return_elements must be a list: write [{return_elements!r}]")
-    nodes = decode(as_message(graph_def, GraphDef))
+    message = as_message(graph_def, GraphDef)
     wanted = [_text(each, "return_elements") for each in return_elements or ()]
     given = {_text(key, "input_map"): value for key, value in (input_map or {}).items()}
     graph = graph_of(given.values())
     with (
         graph.as_default(),
         graph.lock,
+        blamed_on(path_in(graph_def), has_arguments=bool(given or wanted or name)),
         graph.name_scope("import" if name is None else name) as scope,
     ):
-        importer = _Importer(graph, scope, nodes, given)
+        importer = _Importer(graph, scope, decode(message), given)
         for element in wanted:
             importer.check_exists(element, "return_elements")
         importer.build()

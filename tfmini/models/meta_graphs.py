@@ -1,16 +1,13 @@
 """`tf.train.import_meta_graph`: a graph comes back with its variables, collections and saver."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-from google.protobuf.message import DecodeError
 
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
-from tfmini.models.decoding import as_message
+from tfmini.models.decoding import as_message, blamed_on, path_in
 from tfmini.models.exporting import UNBOUND_KEY, VARIABLE_KEYS, drop_devices
 from tfmini.models.importing import import_graph_def
 from tfmini.models.resource_variables import variable_from
@@ -20,8 +17,6 @@ from tfmini.train.checkpoints.saver import Saver
 from tfmini.train.input.runners import QueueRunner
 from tfmini.variables.slices import with_scope, without_scope
 from tfmini.variables.variable import Variable
-from tfmini_core.errors import NotFoundError
-from tfmini_core.formats.files import damaged
 from tfmini_core.proto.graph_pb2 import GraphDef
 from tfmini_core.proto.meta_graph_pb2 import CollectionDef, MetaGraphDef, QueueRunnerDef
 from tfmini_core.proto.saver_pb2 import SaverDef, VariableDef
@@ -43,13 +38,12 @@ def import_meta_graph(
 ) -> Saver | None:
     """Adds a meta graph to the default graph. Returns its Saver, or None if it has no variables."""
     graph = graph or get_default_graph()
-    is_file = isinstance(meta_graph_or_file, str | os.PathLike)
-    if is_file and not os.path.lexists(meta_graph_or_file):
+    path = path_in(meta_graph_or_file)
+    if path is not None and not os.path.lexists(path):
         raise FileNotFoundError(
-            f"there is no meta graph file '{meta_graph_or_file}'; a Saver writes it as PREFIX.meta"
+            f"there is no meta graph file '{path}'; a Saver writes it as PREFIX.meta"
         )
     meta = as_message(meta_graph_or_file, MetaGraphDef)
-    path = os.fspath(meta_graph_or_file) if is_file else None
     with graph.as_default():
         saver, _ = add_meta_graph(
             meta, path, clear_devices, import_scope, input_map, restore_collections_predicate
@@ -76,7 +70,7 @@ def add_meta_graph(
     scope = graph.get_name_scope()
     if import_scope:
         scope = graph.unique_name(import_scope.rstrip("/"))
-    with blamed_on(path, has_input_map=bool(input_map)):
+    with blamed_on(path, has_arguments=bool(input_map)):
         import_graph_def(graph_def, input_map, name=scope and f"{scope}/")
         variables: dict[str, Variable] = {}
         for key, stored in sorted(meta.collection_def.items()):
@@ -92,19 +86,6 @@ def add_meta_graph(
         if variable in variables.values():
             saved.setdefault(without_scope(own_name(variable), scope), []).append(variable)
     return Saver(saved) if saved else None, scope
-
-
-@contextmanager
-def blamed_on(path: str | None, has_input_map: bool = False) -> Iterator[None]:
-    """Turns an error about a graph that came from a file into one that names the file."""
-    try:
-        yield
-    except NotFoundError as error:
-        raise error if path is None else NotFoundError.of(f"in '{path}', {error.message}") from None
-    except (ValueError, KeyError, IndexError, DecodeError) as error:
-        if path is None or has_input_map:  # the fault may be the caller's
-            raise
-        raise damaged(path, "model file", error.args[0]) from None
 
 
 def _check_inputs_are_bound(meta: MetaGraphDef, input_map: Mapping[str, Any]) -> None:

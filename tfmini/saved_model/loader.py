@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfmini.framework.tensor import Operation
-from tfmini.models.decoding import read_model_file
-from tfmini.models.meta_graphs import add_meta_graph, blamed_on
+from tfmini.models.decoding import blamed_on, read_model_file
+from tfmini.models.meta_graphs import add_meta_graph
 from tfmini.models.safety import check_only_loads
 from tfmini.saved_model import constants
 from tfmini.saved_model.builder import variables_prefix

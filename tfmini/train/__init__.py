@@ -5,7 +5,9 @@ from tfmini.models.exporting import *
 from tfmini.models.meta_graphs import *
 from tfmini.profiling.hook import *
 from tfmini.summary.reading import *
-from tfmini.train.checkpoints import *
+from tfmini.train.checkpoints.reading import *
+from tfmini.train.checkpoints.saver import *
+from tfmini.train.checkpoints.state import *
 from tfmini.train.device_setter import *
 from tfmini.train.input import *
 from tfmini.train.monitored.basic_hooks import *

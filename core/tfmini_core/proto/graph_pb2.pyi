@@ -9,6 +9,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tfmini_core.proto import tensor_pb2 as _tensor_pb2
 import builtins as _builtins
 import sys
@@ -20,6 +21,85 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _FullTypeId:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FullTypeIdEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FullTypeId.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TFT_UNSET: _FullTypeId.ValueType  # 0
+    TFT_VAR: _FullTypeId.ValueType  # 1
+    TFT_ANY: _FullTypeId.ValueType  # 2
+    TFT_PRODUCT: _FullTypeId.ValueType  # 3
+    TFT_NAMED: _FullTypeId.ValueType  # 4
+    TFT_FOR_EACH: _FullTypeId.ValueType  # 20
+    TFT_CALLABLE: _FullTypeId.ValueType  # 100
+    TFT_BOOL: _FullTypeId.ValueType  # 200
+    TFT_UINT8: _FullTypeId.ValueType  # 201
+    TFT_UINT16: _FullTypeId.ValueType  # 202
+    TFT_UINT32: _FullTypeId.ValueType  # 203
+    TFT_UINT64: _FullTypeId.ValueType  # 204
+    TFT_INT8: _FullTypeId.ValueType  # 205
+    TFT_INT16: _FullTypeId.ValueType  # 206
+    TFT_INT32: _FullTypeId.ValueType  # 207
+    TFT_INT64: _FullTypeId.ValueType  # 208
+    TFT_HALF: _FullTypeId.ValueType  # 209
+    TFT_FLOAT: _FullTypeId.ValueType  # 210
+    TFT_DOUBLE: _FullTypeId.ValueType  # 211
+    TFT_COMPLEX64: _FullTypeId.ValueType  # 212
+    TFT_COMPLEX128: _FullTypeId.ValueType  # 213
+    TFT_STRING: _FullTypeId.ValueType  # 214
+    TFT_BFLOAT16: _FullTypeId.ValueType  # 215
+    TFT_TENSOR: _FullTypeId.ValueType  # 1000
+    TFT_ARRAY: _FullTypeId.ValueType  # 1001
+    TFT_OPTIONAL: _FullTypeId.ValueType  # 1002
+    TFT_LITERAL: _FullTypeId.ValueType  # 1003
+    TFT_ENCODED: _FullTypeId.ValueType  # 1004
+    TFT_SHAPE_TENSOR: _FullTypeId.ValueType  # 1005
+    TFT_DATASET: _FullTypeId.ValueType  # 10102
+    TFT_RAGGED: _FullTypeId.ValueType  # 10103
+    TFT_ITERATOR: _FullTypeId.ValueType  # 10104
+    TFT_MUTEX_LOCK: _FullTypeId.ValueType  # 10202
+    TFT_LEGACY_VARIANT: _FullTypeId.ValueType  # 10203
+
+class FullTypeId(_FullTypeId, metaclass=_FullTypeIdEnumTypeWrapper): ...
+
+TFT_UNSET: FullTypeId.ValueType  # 0
+TFT_VAR: FullTypeId.ValueType  # 1
+TFT_ANY: FullTypeId.ValueType  # 2
+TFT_PRODUCT: FullTypeId.ValueType  # 3
+TFT_NAMED: FullTypeId.ValueType  # 4
+TFT_FOR_EACH: FullTypeId.ValueType  # 20
+TFT_CALLABLE: FullTypeId.ValueType  # 100
+TFT_BOOL: FullTypeId.ValueType  # 200
+TFT_UINT8: FullTypeId.ValueType  # 201
+TFT_UINT16: FullTypeId.ValueType  # 202
+TFT_UINT32: FullTypeId.ValueType  # 203
+TFT_UINT64: FullTypeId.ValueType  # 204
+TFT_INT8: FullTypeId.ValueType  # 205
+TFT_INT16: FullTypeId.ValueType  # 206
+TFT_INT32: FullTypeId.ValueType  # 207
+TFT_INT64: FullTypeId.ValueType  # 208
+TFT_HALF: FullTypeId.ValueType  # 209
+TFT_FLOAT: FullTypeId.ValueType  # 210
+TFT_DOUBLE: FullTypeId.ValueType  # 211
+TFT_COMPLEX64: FullTypeId.ValueType  # 212
+TFT_COMPLEX128: FullTypeId.ValueType  # 213
+TFT_STRING: FullTypeId.ValueType  # 214
+TFT_BFLOAT16: FullTypeId.ValueType  # 215
+TFT_TENSOR: FullTypeId.ValueType  # 1000
+TFT_ARRAY: FullTypeId.ValueType  # 1001
+TFT_OPTIONAL: FullTypeId.ValueType  # 1002
+TFT_LITERAL: FullTypeId.ValueType  # 1003
+TFT_ENCODED: FullTypeId.ValueType  # 1004
+TFT_SHAPE_TENSOR: FullTypeId.ValueType  # 1005
+TFT_DATASET: FullTypeId.ValueType  # 10102
+TFT_RAGGED: FullTypeId.ValueType  # 10103
+TFT_ITERATOR: FullTypeId.ValueType  # 10104
+TFT_MUTEX_LOCK: FullTypeId.ValueType  # 10202
+TFT_LEGACY_VARIANT: FullTypeId.ValueType  # 10203
+Global___FullTypeId: _TypeAlias = FullTypeId  # noqa: Y015
 
 @_typing.final
 class AttrValue(_message.Message):
@@ -223,6 +303,7 @@ class NodeDef(_message.Message):
     DEVICE_FIELD_NUMBER: _builtins.int
     ATTR_FIELD_NUMBER: _builtins.int
     EXPERIMENTAL_DEBUG_INFO_FIELD_NUMBER: _builtins.int
+    EXPERIMENTAL_TYPE_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
@@ -242,6 +323,8 @@ class NodeDef(_message.Message):
     @_builtins.property
     def experimental_debug_info(self) -> Global___NodeDef.ExperimentalDebugInfo: ...
     @_builtins.property
+    def experimental_type(self) -> Global___FullTypeDef: ...
+    @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """nodes to wait for if they run; never a reason to run them"""
 
@@ -254,16 +337,50 @@ class NodeDef(_message.Message):
         device: _builtins.str = ...,
         attr: _abc.Mapping[_builtins.str, Global___AttrValue] | None = ...,
         experimental_debug_info: Global___NodeDef.ExperimentalDebugInfo | None = ...,
+        experimental_type: Global___FullTypeDef | None = ...,
         origin: _builtins.str = ...,
         after: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experimental_debug_info", b"experimental_debug_info"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experimental_debug_info", b"experimental_debug_info", "experimental_type", b"experimental_type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attr", b"attr", "device", b"device", "experimental_debug_info", b"experimental_debug_info", "input", b"input", "name", b"name", "op", b"op", "origin", b"origin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attr", b"attr", "device", b"device", "experimental_debug_info", b"experimental_debug_info", "experimental_type", b"experimental_type", "input", b"input", "name", b"name", "op", b"op", "origin", b"origin"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___NodeDef: _TypeAlias = NodeDef  # noqa: Y015
+
+@_typing.final
+class FullTypeDef(_message.Message):
+    """A type hint of TensorFlow's. tfmini ignores it, but must know it to parse a graph's text."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TYPE_ID_FIELD_NUMBER: _builtins.int
+    ARGS_FIELD_NUMBER: _builtins.int
+    S_FIELD_NUMBER: _builtins.int
+    I_FIELD_NUMBER: _builtins.int
+    type_id: Global___FullTypeId.ValueType
+    s: _builtins.str
+    i: _builtins.int
+    @_builtins.property
+    def args(self) -> _containers.RepeatedCompositeFieldContainer[Global___FullTypeDef]: ...
+    def __init__(
+        self,
+        *,
+        type_id: Global___FullTypeId.ValueType = ...,
+        args: _abc.Iterable[Global___FullTypeDef] | None = ...,
+        s: _builtins.str = ...,
+        i: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attr", b"attr", "i", b"i", "s", b"s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "attr", b"attr", "i", b"i", "s", b"s", "type_id", b"type_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_attr: _TypeAlias = _typing.Literal["s", "i"]  # noqa: Y015
+    _WhichOneofArgType_attr: _TypeAlias = _typing.Literal["attr", b"attr"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_attr) -> _WhichOneofReturnType_attr | None: ...
+
+Global___FullTypeDef: _TypeAlias = FullTypeDef  # noqa: Y015
 
 @_typing.final
 class OpDef(_message.Message):
@@ -282,6 +399,7 @@ class OpDef(_message.Message):
         NUMBER_ATTR_FIELD_NUMBER: _builtins.int
         TYPE_LIST_ATTR_FIELD_NUMBER: _builtins.int
         IS_REF_FIELD_NUMBER: _builtins.int
+        EXPERIMENTAL_FULL_TYPE_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         description: _builtins.str
         type: _tensor_pb2.DataType.ValueType
@@ -292,6 +410,8 @@ class OpDef(_message.Message):
         type_list_attr: _builtins.str
         """the attr that holds one dtype a tensor"""
         is_ref: _builtins.bool
+        @_builtins.property
+        def experimental_full_type(self) -> Global___FullTypeDef: ...
         def __init__(
             self,
             *,
@@ -302,10 +422,11 @@ class OpDef(_message.Message):
             number_attr: _builtins.str = ...,
             type_list_attr: _builtins.str = ...,
             is_ref: _builtins.bool = ...,
+            experimental_full_type: Global___FullTypeDef | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["experimental_full_type", b"experimental_full_type"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "is_ref", b"is_ref", "name", b"name", "number_attr", b"number_attr", "type", b"type", "type_attr", b"type_attr", "type_list_attr", b"type_list_attr"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "experimental_full_type", b"experimental_full_type", "is_ref", b"is_ref", "name", b"name", "number_attr", b"number_attr", "type", b"type", "type_attr", b"type_attr", "type_list_attr", b"type_list_attr"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

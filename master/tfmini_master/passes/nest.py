@@ -48,8 +48,15 @@ class _Frames:
     def source(self, node: Node, index: int = 0) -> Node:
         return self.nodes[node.inputs[index].node]
 
+    def way_out(self, exit: Node) -> list[Node]:
+        """From an Exit back to its Switch. An optimizer's gating puts an Identity between them."""
+        path = [exit, self.source(exit)]
+        while path[-1].op == "Identity":
+            path.append(self.source(path[-1]))
+        return path
+
     def loop_of(self, exit: Node) -> str:
-        switch = self.source(exit)
+        switch = self.way_out(exit)[-1]
         if not self.is_switch(switch):
             raise _malformed(exit, "its input is not a loop's Switch")
         return switch.inputs[1].node
@@ -118,8 +125,9 @@ class _Loop(_Scope):
         frames, exits = self.frames, self.frames.exits[predicate.name]
         if self.depth > MAX_NESTING:
             raise _malformed(predicate, f"loops are nested more than {MAX_NESTING} deep")
-        returned = [frames.source(frames.source(exit)).name for exit in exits]
-        side_effects = unique(name for exit in exits for name in exit.controls)
+        ways = [frames.way_out(exit) for exit in exits]
+        returned = [frames.source(way[-1]).name for way in ways]
+        side_effects = unique(name for way in ways for node in way[:-1] for name in node.controls)
         self.collect([predicate.name, *returned, *side_effects])
 
         initial = [frames.source(merge) for merge in self._merges]

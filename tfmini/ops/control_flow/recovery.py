@@ -45,9 +45,12 @@ def recover_loops(graph: Graph, results: Iterable[Tensor]) -> None:
     needed = _ancestors(results) if waiting else set()
     for ops in [each for each in waiting if not needed.isdisjoint(each)]:
         waiting.remove(ops)
-        if _is_regular(ops):
+        # The rest was added for an earlier gradient, and follows none of the rules.
+        wanted = needed | _ancestors(_float_results(ops))
+        members = [op for op in ops if op in wanted]
+        if _is_regular(members):
             with graph.scopes.set(devices=(), colocations=()):
-                _Recovery(graph).run(ops)
+                _Recovery(graph, members).run()
 
 
 def _waiting(graph: Graph) -> list[list[Operation]]:
@@ -69,17 +72,25 @@ def _ancestors(results: Iterable[Tensor]) -> set[Operation]:
     return found
 
 
+def _float_results(ops: list[Operation]) -> list[Tensor]:
+    return [op.outputs[0] for op in ops if op.type == "Exit" and op.outputs[0].dtype.is_floating]
+
+
+def _inputs_of(ops: list[Operation]) -> set[Tensor]:
+    return {tensor for op in ops for tensor in op.inputs}
+
+
 def _is_regular(ops: list[Operation]) -> bool:
     """Whether a loop is wired as `while_loop` and `cond` wire one. Any other has no gradient."""
+    used = _inputs_of(ops)
     captures = [op for op in ops if _is_capture(op)]
-    ways_in = {(op.inputs, op.attrs.get("frame_name"), _side_used(op)) for op in captures}
-    entries = [op for op in ops if op.type in _ENTERS and not _is_capture(op)]
+    ways_in = {(op.inputs, op.attrs.get("frame_name"), op.outputs[-1] in used) for op in captures}
     return (
         len(ways_in) == len(captures)
-        and not any(
-            all(map(Tensor.consumers, op.outputs)) for op in captures if len(op.outputs) > 1
-        )
-        and all(map(_goes_round, entries))
+        and all(len(used.intersection(op.outputs)) < 2 for op in captures)
+        and all(_goes_round(op) for op in ops if op.type in _ENTERS and not _is_capture(op))
+        and all(op.inputs[0].op.type == "Switch" for op in ops if op.type == "Exit")
+        and all(len(op.inputs) == 2 for op in ops if op.type == "Merge")
     )
 
 
@@ -89,10 +100,6 @@ def _is_capture(op: Operation) -> bool:
     if op.type not in _SWITCHES:
         return False
     return op.inputs[1].op.type != "LoopCond" and op.inputs[0] is not op.inputs[1]
-
-
-def _side_used(op: Operation) -> bool:
-    return bool(op.outputs[-1].consumers())
 
 
 def _goes_round(enter: Operation) -> bool:
@@ -126,15 +133,17 @@ class _ImportedLoop(Loop):
 
 
 class _Recovery:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, ops: list[Operation]) -> None:
         self._graph = graph
+        self._ops = ops
+        self._used = _inputs_of(ops)
         self._loops: dict[str, _ImportedLoop] = {}
         self._merges: dict[Context | None, list[Operation]] = defaultdict(list)
         self._conditions: dict[Context | None, Tensor] = {}
         self._branches: dict[Tensor, tuple[Branch, Branch]] = {}
 
-    def run(self, ops: list[Operation]) -> None:
-        for op in ops:
+    def run(self) -> None:
+        for op in self._ops:
             op.control_context = self._context(op)
         for loop in self._loops.values():
             for merge in self._merges[loop]:
@@ -146,7 +155,7 @@ class _Recovery:
         if op.type in _ENTERS:
             return self._enter(op, here)
         if _is_capture(op):
-            side = _side_used(op)
+            side = op.outputs[1] in self._used
             return _captured(self._pair(op.inputs[1])[side], op.inputs[0], op.outputs[side])
         if op.type == "Merge" and op.inputs[-1].op.type == "NextIteration":
             self._merges[here].append(op)

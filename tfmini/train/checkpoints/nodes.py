@@ -53,7 +53,7 @@ def _save(graph: Graph, prefix: Tensor, entries: Sequence[Entry]) -> Tensor:
     """The prefix, once the entries are saved there."""
     names, specs, variables = map(list, zip(*entries, strict=True))
     with graph.control_dependencies([build_operation("SaveV2", prefix, names, specs, variables)]):
-        return identity(prefix, "control_dependency")
+        return build_op("Identity", prefix, name="control_dependency")
 
 
 def _save_shards(graph: Graph, prefix: Tensor, shards: list[tuple[str, list[Entry]]]) -> Tensor:
@@ -66,7 +66,7 @@ def _save_shards(graph: Graph, prefix: Tensor, shards: list[tuple[str, list[Entr
     with graph.device(None), graph.device(shards[-1][0]):
         merge = build_operation("MergeV2Checkpoints", saved, prefix)
         with graph.control_dependencies([merge]):
-            return identity(prefix)
+            return build_op("Identity", prefix)
 
 
 def read_entries(

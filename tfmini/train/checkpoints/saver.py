@@ -108,7 +108,11 @@ class Saver:
             nodes = build_nodes(
                 graph, entries, self._filename, self._settings.sharded, self._reshape
             )
-        self.saver_def = SaverDef(**{f: n.name for f, n in zip(_NODE_FIELDS, nodes, strict=True)})
+        self.saver_def = SaverDef(
+            filename_tensor_name=nodes.filename.name,
+            save_tensor_name=nodes.save.name,
+            restore_op_name=nodes.restore.name,
+        )
         self.saver_def.MergeFrom(self._settings)
 
     def as_saver_def(self) -> SaverDef:
