@@ -95,7 +95,7 @@ class SparseAccumulator(Accumulator):
     """Holds only the rows that it was given. A mean divides each by the gradients that had it."""
 
     def __init__(self, shape: Shape, averages: bool) -> None:
-        super().__init__(shape, averages)
+        super().__init__(shape or None, averages)  # TensorFlow writes "any shape" as a scalar's
         self._parts: list[tuple[Array, Array]] = []
         self._height: int | None = None
 

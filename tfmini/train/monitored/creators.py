@@ -84,10 +84,10 @@ class WorkerSessionCreator(_ScaffoldCreator):
         return self._manager().wait_for_session(self._master, self._config, self._max_wait_secs)
 
 
-def replace_session(creator: SessionCreator) -> Any:
-    """A session after a fault. One that cost no variable its value needs no restore."""
+def replace_session(creator: SessionCreator) -> tuple[Any, bool]:
+    """A session after a fault, and whether getting it may have set the variables back."""
     if type(creator) is ChiefSessionCreator:  # a subclass may add to `create_session`
         resumed = creator._manager()._resume_session(creator._master, creator._config)
         if resumed is not None:
-            return resumed
-    return creator.create_session()
+            return resumed, False
+    return creator.create_session(), not isinstance(creator, WorkerSessionCreator)

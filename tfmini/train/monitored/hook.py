@@ -64,8 +64,8 @@ def run_among_hooks(
     context: SessionRunContext,
     options: RunOptions | None,
     metadata: RunMetadata | None,
-) -> Any:
-    """Runs `context.original_args`, and in the same step all that the hooks ask for."""
+) -> tuple[Any, list[SessionRunValues]]:
+    """Runs `context.original_args` with what the hooks add. Gives its result, and each hook's."""
     fetches, feed_dict, _ = context.original_args
     requests = [hook.before_run(context) for hook in hooks]
     wanted, feeds = [fetches], dict(feed_dict or {})
@@ -93,10 +93,8 @@ def run_among_hooks(
         RunOptions() if options is None else options,
         RunMetadata() if metadata is None else metadata,
     )
-    for hook, request in zip(hooks, requests):
-        values = None if request is None or request.fetches is None else next(results)
-        hook.after_run(context, SessionRunValues(values, *shown))
-    return result
+    fetched = (None if each is None or each.fetches is None else next(results) for each in requests)
+    return result, [SessionRunValues(values, *shown) for values in fetched]
 
 
 def _merged(first: RunOptions | None, second: RunOptions) -> RunOptions:

@@ -136,7 +136,7 @@ class _WritingHook(GlobalStepHook):
     def after_create_session(self, session: Any, coord: Coordinator) -> None:
         self._timer.reset()  # a recovery may have set the global step back
 
-    def end(self, session: Any = None) -> None:
+    def end(self, session: Any) -> None:
         if self._writer is not None:
             self._writer.flush()
 
@@ -205,3 +205,6 @@ class SummarySaverHook(_WritingHook):
             for summary in summaries:
                 self._writer.add_summary(summary, step)
         self._next_step = step + 1
+
+    def end(self, session: Any = None) -> None:
+        super().end(session)

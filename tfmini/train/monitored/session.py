@@ -109,6 +109,7 @@ class _MonitoredSession:
         self._stint: _Stint | None = None
         self._replacing = threading.RLock()
         self._has_begun = False
+        self._restores = 0
         for hook in self._hooks:
             hook.begin()
         if isinstance(creator, ChiefSessionCreator | WorkerSessionCreator):
@@ -135,17 +136,29 @@ class _MonitoredSession:
         run_metadata: RunMetadata | None = None,
     ) -> Any:
         """`Session.run`, among the hooks."""
-        return self._persist(
-            lambda stint: self._run(stint, fetches, feed_dict, options, run_metadata)
-        )
+        finished: dict[int, Any] = {}  # the result, by how many restores came before it
+
+        def keep(result: Any) -> None:
+            finished[self._restores] = result
+
+        def run_once(stint: _Stint) -> Any:
+            # A fault in a hook's `after_run` must not repeat a step that no restore has undone.
+            if self._restores in finished:
+                return finished[self._restores]
+            return self._run(stint, keep, fetches, feed_dict, options, run_metadata)
+
+        return self._persist(run_once)
 
     def run_step_fn(self, step_fn: Callable[[StepContext], T]) -> T:
         """Calls `step_fn(step_context)`, and after a recovery calls it again."""
         if list(inspect.signature(step_fn).parameters) != ["step_context"]:
             raise ValueError("step_fn must take one argument, which is named step_context")
-        return self._persist(
-            lambda stint: step_fn(self.StepContext(stint.session, partial(self._run, stint)))
-        )
+
+        def call(stint: _Stint) -> T:
+            run_with_hooks = partial(self._run, stint, lambda result: None)
+            return step_fn(self.StepContext(stint.session, run_with_hooks))
+
+        return self._persist(call)
 
     def should_stop(self) -> bool:
         """Whether a hook or a thread has asked to stop. Raises the error of a thread that failed."""
@@ -183,6 +196,7 @@ class _MonitoredSession:
     def _run(
         self,
         stint: _Stint,
+        on_result: Callable[[Any], object],
         fetches: Any,
         feed_dict: Mapping[Any, Any] | None = None,
         options: RunOptions | None = None,
@@ -193,7 +207,10 @@ class _MonitoredSession:
                 "a hook has asked to stop; loop with `while not session.should_stop()`"
             )
         context = SessionRunContext(SessionRunArgs(fetches, feed_dict), stint.session)
-        result = run_among_hooks(self._hooks, context, options, run_metadata)
+        result, shares = run_among_hooks(self._hooks, context, options, run_metadata)
+        on_result(result)
+        for hook, values in zip(self._hooks, shares):
+            hook.after_run(context, values)
         self._stop_requested |= context.stop_requested
         return result
 
@@ -219,11 +236,11 @@ class _MonitoredSession:
                 raise RuntimeError("this session has been closed")
             if self._stint is not None:  # another thread has seen to it
                 return self._stint
-            session = (
-                replace_session(self._creator)
-                if self._has_begun
-                else self._creator.create_session()
-            )
+            if self._has_begun:
+                session, has_restored = replace_session(self._creator)
+                self._restores += has_restored
+            else:
+                session = self._creator.create_session()
             self._has_begun = True
             stint = _Stint(session, self._grace_seconds)
             try:

@@ -99,7 +99,7 @@ class SyncReplicasOptimizer(Optimizer):
                     reported = self._barrier.tell("report", local_step)
                 with graph.control_dependencies([reported]):
                     next_step = self._barrier.next_step()
-                train_op = local_step.assign(next_step)
+                train_op: Tensor = local_step.assign(next_step)
                 with graph.control_dependencies(None):
                     self._build_chief(pairs, next_step.op)
         return train_op

@@ -99,7 +99,8 @@ class Rounds:
         self.needed = barrier.needed
         self.wait = wait  # where a replica waits for the round to end
         self.resets = resets  # these start the rounds afresh from the global step
-        self.read_global_step = read_global_step
+        self.read_global_step = read_global_step  # assigns it to the local step
+        self.local_step = read_global_step.op.inputs[0]
         self.count = barrier.ask("count")
         self.depart = barrier.ask("depart")
         self.end = barrier.end()

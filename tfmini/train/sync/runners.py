@@ -6,7 +6,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from tfmini.framework.graph import Graph
@@ -37,7 +36,7 @@ class RoundsHook(SessionRunHook):
 
     def after_create_session(self, session: Any, coord: Coordinator) -> None:
         self._running_since = None
-        session.run(self.rounds.read_global_step)
+        self._joined_at = session.run(self.rounds.read_global_step)
         _start(coord, "SyncReplicas-watch", self._watch, session)
         if self._is_chief:
             if self._grant_tokens is not None:
@@ -80,20 +79,25 @@ class RoundsHook(SessionRunHook):
         )
 
 
+class _AddedHook(RoundsHook):
+    """Its session may only be watching, as an evaluator's is, and then leaves no gap."""
+
+    def __init__(self, rounds: Rounds, is_chief: bool) -> None:
+        super().__init__(lambda: (rounds, None), is_chief and not rounds.has_runner)
+
+    def end(self, session: Any) -> None:
+        with contextlib.suppress(OpError):
+            if not self._is_chief and session.run(self.rounds.local_step) == self._joined_at:
+                return
+        super().end(session)
+
+
 def missing_hooks(
     graph: Graph, begun: Sequence[SessionRunHook], is_chief: bool
 ) -> list[RoundsHook]:
     """A hook for each SyncReplicasOptimizer whose own was left out, without which none trains."""
     hooked = [hook.rounds for hook in begun if isinstance(hook, RoundsHook)]
-    return [
-        RoundsHook(partial(_without_tokens, rounds), is_chief and not rounds.has_runner)
-        for rounds in rounds_of(graph)
-        if rounds not in hooked
-    ]
-
-
-def _without_tokens(rounds: Rounds) -> tuple[Rounds, None]:
-    return rounds, None
+    return [_AddedHook(rounds, is_chief) for rounds in rounds_of(graph) if rounds not in hooked]
 
 
 def _start(coord: Coordinator, name: str, work: Any, session: Any) -> threading.Thread:
