@@ -141,9 +141,8 @@ def main() -> int:
     shutil.rmtree(folder)
     for fault, count in injected.most_common():
         print(f"{count:5} {fault}")
-    print(
-        f"Passed: {injected.total()} faults in {time.monotonic() - began:.0f} s, seed {options.seed}"
-    )
+    seconds = time.monotonic() - began
+    print(f"Passed: {injected.total()} faults in {seconds:.0f} s, seed {options.seed}")
     return 0
 
 

@@ -128,7 +128,7 @@ class SparseAccumulator(Accumulator):
 
 
 def _merge_rows(indices: Array, rows: Array) -> tuple[Array, Array, Array]:
-    """The distinct indices in order, the sum of each one's rows in a new array, and their number."""
+    """The distinct indices in order, each one's sum in a new array, and each one's count."""
     order = np.argsort(indices, kind="stable")
     distinct, starts, counts = np.unique(indices[order], return_index=True, return_counts=True)
     if len(distinct) == len(indices):

@@ -74,8 +74,8 @@ class Barrier:
         left_behind = sum(len(self._reports.get(replica, ())) for replica in self._departed)
         if remaining * self.share + left_behind < self.needed:
             raise OutOfRangeError.of(
-                f"training ends at step {self.step}: a round needs {self.needed} gradients, and only "
-                f"{remaining} of the {self.replicas} replicas remain, since "
+                f"training ends at step {self.step}: a round needs {self.needed} gradients, "
+                f"and only {remaining} of the {self.replicas} replicas remain, since "
                 f"{', '.join(sorted(self._departed))} finished"
             )
 

@@ -38,7 +38,7 @@ class Monitor(Generic[S]):
     def when(
         self, ready: Callable[[], bool], result: Callable[[], Any], hint: Callable[[], str]
     ) -> Future[Any]:
-        """`result()` once `ready()`, which may also raise. It is not called for a cancelled step."""
+        """`result()` once `ready()`, which may also raise. A cancelled step takes nothing."""
         future: Pending[Any] = Pending()
         with self.changing():
             self._waiters.append(_Waiter(future, ready, result, hint))

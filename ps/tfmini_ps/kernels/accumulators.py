@@ -30,8 +30,8 @@ def _kind(node: Node) -> type[Accumulator]:
 
 
 def _declaration(node: Node) -> str:
-    attrs = node.attrs
-    return f"{_kind(node).__name__}({attrs['dtype'].name}, {attrs['shape'].dims}, {attrs['reduction_type']})"
+    dtype, shape, reduction = (node.attrs[key] for key in ("dtype", "shape", "reduction_type"))
+    return f"{_kind(node).__name__}({dtype.name}, {shape.dims}, {reduction})"
 
 
 def _checked(handle: Any, node: Node) -> SharedAccumulator:

@@ -8,9 +8,9 @@ from tests.support.oracle import tensorflow
 
 NAMES = """MonitoredTrainingSession MonitoredSession SingularMonitoredSession ChiefSessionCreator
 WorkerSessionCreator Scaffold SessionManager Supervisor StopAtStepHook CheckpointSaverHook
-CheckpointSaverListener LoggingTensorHook StepCounterHook NanTensorHook SummarySaverHook FinalOpsHook
-FeedFnHook GlobalStepWaiterHook SecondOrStepTimer SessionRunContext SessionRunHook basic_train_loop
-SyncReplicasOptimizer"""
+CheckpointSaverListener LoggingTensorHook StepCounterHook NanTensorHook SummarySaverHook
+FinalOpsHook FeedFnHook GlobalStepWaiterHook SecondOrStepTimer SessionRunContext SessionRunHook
+basic_train_loop SyncReplicasOptimizer"""
 
 
 class Ending(tf.train.SessionRunHook):
@@ -145,11 +145,11 @@ def test_a_damaged_checkpoint_is_skipped_and_old_ones_are_still_cleared_away(tmp
             with tf.train.MonitoredTrainingSession(
                 checkpoint_dir=tmp_path, save_checkpoint_steps=10
             ) as session:
-                return [session.run(step) for _ in range(steps)][0]
+                return [session.run(step) for _ in range(steps)]
 
     train(20)
     next(tmp_path.glob("model.ckpt-20.data*")).unlink()
-    assert train(50) == 11
+    assert train(50)[0] == 11
     assert "model.ckpt-20" in caplog.text
     assert sorted(path.stem[-2:] for path in tmp_path.glob("*.index")) == [
         "20",

@@ -161,7 +161,7 @@ class _MonitoredSession:
         return self._persist(call)
 
     def should_stop(self) -> bool:
-        """Whether a hook or a thread has asked to stop. Raises the error of a thread that failed."""
+        """Whether a hook or a thread has asked to stop. Raises a failed thread's error."""
         if self._closed or self._stop_requested:
             return True
 
