@@ -14,6 +14,7 @@ from tfmini_core.codec import decode_dtype, decode_shape, encode_shape
 from tfmini_core.devices import task_of
 from tfmini_core.dtypes import DType
 from tfmini_core.proto.config_pb2 import NodeExecStats, StepStats
+from tfmini_core.proto.tensor_pb2 import DataType
 from tfmini_core.shapes import Shape, product
 
 PART_START = "_SOURCE"  # TensorFlow's name for the moment at which a task begins its part
@@ -134,7 +135,7 @@ def _encode_span(span: Span) -> NodeExecStats:
         stats.memory.add(allocator_name="cpu", total_bytes=span.allocated)
     for output in span.outputs:
         description = stats.output.add(slot=output.port).tensor_description
-        description.dtype = output.dtype.as_datatype_enum
+        description.dtype = DataType.ValueType(output.dtype.as_datatype_enum)
         description.shape.CopyFrom(encode_shape(output.shape))
         description.allocation_description.requested_bytes = output.size
     return stats

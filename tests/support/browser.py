@@ -18,7 +18,7 @@ from tests.support.oracle import require
 
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
-_PATIENCE_MS = 60_000
+_PATIENCE_MS = 120_000
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",

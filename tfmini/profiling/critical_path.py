@@ -36,7 +36,9 @@ class Leg(NamedTuple):
 def activity_of(span: Span) -> Activity:
     if span.op in ("_Send", "_Recv"):
         return Activity.TRANSFER
-    return Activity.WAIT if find_schema(span.op).effect is Effect.BLOCKING else Activity.COMPUTE
+    is_input = span.op.startswith("IteratorGetNext")
+    may_block = find_schema(span.op).effect is Effect.BLOCKING
+    return Activity.WAIT if is_input or may_block else Activity.COMPUTE
 
 
 def critical_path(spans: Sequence[Span], start: int) -> list[Leg]:

@@ -46,7 +46,7 @@ class ProfilerHook(GlobalStepHook):
 
         if self._next_step is None:
             self._timer.update_last_triggered_step(int(run_values.results))
-        self._next_step = int(run_values.results) + 1
+        self._next_step = int(run_values.results) + 2  # what it fetched is from before this step
         if self._is_due:
             step, metadata = self._read_step(run_context.session), run_values.run_metadata
             self._timer.update_last_triggered_step(step)

@@ -110,9 +110,8 @@ def tensor_summary(
     """A whole tensor, for the TensorBoard plugin that `summary_metadata` names."""
     given = b"" if summary_metadata is None else summary_metadata.SerializeToString()
     metadata = SummaryMetadata.FromString(given)
-    metadata.MergeFrom(
-        SummaryMetadata(summary_description=summary_description, display_name=display_name)
-    )
+    metadata.summary_description = summary_description or metadata.summary_description
+    metadata.display_name = display_name or metadata.display_name
     with _tag_and_scope(name, family, tensor) as (tag, scope):
         summary = build_op("TensorSummaryV2", tag, tensor, metadata.SerializeToString(), name=scope)
         return _collected(summary, collections)

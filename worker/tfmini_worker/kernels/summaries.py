@@ -42,7 +42,7 @@ def scalar(tags: Array, values: Array) -> Array:
             f"tags and values are not the same shape: {list(tags.shape)} != {list(values.shape)}; "
             "reduce the value to a scalar, or use tf.summary.histogram"
         )
-    pairs = zip(tags.flat, values.astype(np.float32).flat)
+    pairs = zip(tags.flat, values.astype(np.float32).ravel().tolist())
     return _serialized(*(Summary.Value(tag=tag, simple_value=value) for tag, value in pairs))
 
 
