@@ -163,3 +163,38 @@ def test_a_fed_tensor_in_the_middle_and_strings_keep_their_names(watcher):
     with tf.Session() as session:
         record = watcher.run(session, tf.add(middle, middle, "both"), {middle: [b"\xff"]})
     assert values(record, "middle") == [[b"\xff"]] and values(record, "both") == [[b"\xff\xff"]]
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_whole_program_runs_watched_as_it_does_unwatched(tmp_path, on_cluster):
+    class Checker:
+        def step(self, step):
+            result, error, record = step.watch(1)
+            assert error is None
+            assert_in_order(record)
+            return result
+
+    def program():
+        tf.set_random_seed(1)
+        with tf.device(tf.train.replica_device_setter(1) if on_cluster else None):
+            data = tf.data.Dataset.range(60).map(lambda n: n % 7).batch(3).batch(2)
+            ids = tf.reshape(data.make_one_shot_iterator().get_next(), [2, 3])
+            table = tf.get_variable("table", [7, 4], partitioner=tf.fixed_size_partitioner(2))
+            rows, cell = tf.nn.embedding_lookup(table, ids), tf.nn.rnn_cell.GRUCell(4)
+            outputs, _ = tf.nn.dynamic_rnn(cell, rows, [3, 2], dtype=tf.float32)
+            normal = tf.layers.batch_normalization(outputs, training=tf.constant(True))
+            loss = tf.reduce_mean(tf.square(normal - rows))
+            with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+                train = tf.train.AdamOptimizer(0.1).minimize(loss)
+            summary, saver = tf.summary.scalar("loss", loss), tf.train.Saver()
+        traced = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
+        with open_session(on_cluster=on_cluster) as session:
+            session.run(tf.global_variables_initializer())
+            saved = saver.save(session, str(tmp_path / "model"))
+            losses = [session.run([loss, train, summary])[0] for _ in range(3)]
+            saver.restore(session, saved)
+            return [*losses, session.run(loss, None, *traced)]
+
+    plain = program()
+    with tf.Graph().as_default(), steps.attached(Checker()):
+        assert program() == pytest.approx(plain, rel=1e-5)

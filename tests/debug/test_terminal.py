@@ -77,6 +77,7 @@ def test_a_nan_on_a_second_worker_is_traced_to_its_line(open_terminal, start_clu
     assert "[7.  0.5]" in terminal.type("\x1b[A\x1b[A")
     text, status = terminal.finish("continue\r")
     assert "finished at [ 4.  -2.5] True" in text and status == 0
+    assert "the program ended after 7 runs" in text
 
 
 def test_a_batch_job_s_dump_is_opened_later_without_the_script(open_terminal, tmp_path):

@@ -21,7 +21,8 @@ def press(page, name):
 def colour_at(page, x, y):
     script = """([x, y]) => {
       const canvas = document.getElementById("plane");
-      return [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data];
+      const size = canvas.width;
+      return [...canvas.getContext("2d").getImageData(x * size, y * size, 1, 1).data];
     }"""
     red, _, blue, _ = page.evaluate(script, [x, y])
     return "blue" if blue > red + 60 else "orange" if red > blue + 60 else "pale"

@@ -53,13 +53,11 @@ def debug(
         return debuggers.browse(dump)
     if dump is not None or script is None:
         raise click.UsageError("give either a SCRIPT to run, or --open with a dump")
-    if folder is None:
-        with steps.attached(debuggers.Interactive()):
-            sys.exit(run_script(script, args, is_module=is_module))
-    most = max_dumps or (_DUMPS_WITH_A_NAN if only_nan else None)
-    dumping = debuggers.Dumping(folder, has_inf_or_nan if only_nan else None, most)
-    with steps.attached(dumping):
+    debugger: debuggers.Interactive | debuggers.Dumping = debuggers.Interactive()
+    if folder is not None:
+        most = max_dumps or (_DUMPS_WITH_A_NAN if only_nan else None)
+        debugger = debuggers.Dumping(folder, has_inf_or_nan if only_nan else None, most)
+    with steps.attached(debugger):
         status = run_script(script, args, is_module=is_module)
-    hint = f"; `tfmini debug --open {folder}` opens them" if dumping.written else ""
-    click.echo(f"tfmini: dumps written: {len(dumping.written)}{hint}", err=True)
+    click.echo(f"tfmini: {debugger.farewell()}", err=True)
     sys.exit(status)

@@ -33,6 +33,7 @@ class _Stops:
         return self.resume.watching and (bool(self.resume.until) or self.resume.runs == 1)
 
     def ask(self, greeting: str) -> None:
+        self.resume = _FOR_EVER  # which stands if the user leaves by `exit`
         self.resume = prompt.ask(self.commands, greeting) or _FOR_EVER
 
     def after_run(self, number: int, record: StepRecord | None, has_failed: bool = False) -> None:
@@ -69,6 +70,12 @@ class Interactive(_Stops):
         if not callable(test):
             raise TypeError(f"the filter '{name}' must be a function of (datum, tensor)")
         self.filters[name] = test
+
+    def farewell(self) -> str:
+        """Why there was no further prompt, for when the program has ended."""
+        ended = f"the program ended after {views.counted(next(self._numbers) - 1, 'run')}"
+        until = self.resume.until
+        return f"{ended}, and no tensor passed {until}" if until else ended
 
     def step(self, step: PendingStep) -> Any:
         number = next(self._numbers)
@@ -114,6 +121,10 @@ class Dumping:
         if error is not None:
             raise error
         return result
+
+    def farewell(self) -> str:
+        hint = f"; `tfmini debug --open {self._folder}` opens them" if self.written else ""
+        return f"dumps written: {len(self.written)}{hint}"
 
 
 def browse(path: StrPath) -> None:

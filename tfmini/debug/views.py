@@ -182,11 +182,15 @@ def _values(tensor: Observation) -> str:
     value = tensor.value
     if value is not None and value.size == 1:
         return _number(value.flat[0])
+    if value is not None and value.dtype.kind in "iub" and value.ndim == 1 and value.size <= 4:
+        return str(value.tolist())  # most likely a shape
     facts = [f"{tensor.nans} NaN"] * bool(tensor.nans) + [f"{tensor.infs} inf"] * bool(tensor.infs)
     if value is not None and value.dtype.kind in "fiu":
         finite: Array = value if tensor.is_finite else value[np.isfinite(value)]
         if finite.size:
-            facts.append(f"{_number(finite.min())} to {_number(finite.max())}")
+            least, most = _number(finite.min()), _number(finite.max())
+            rest = "the rest" if facts else "all"
+            facts.append(f"{rest} {least}" if least == most else f"{least} to {most}")
     return ", ".join(facts)
 
 

@@ -83,7 +83,7 @@ class Controls {
 
   dataSet([name, label]) {
     const canvas = html("canvas", { width: 108, height: 108 });
-    const radius = DATA.regressions.includes(name) ? 5 : 2.2;
+    const radius = DATA.regressions.includes(name) ? 9 : 2.2;
     return this.toggle("data", name, paintPoints(canvas, DATA.thumbnails[name], radius), label);
   }
 }

@@ -91,7 +91,7 @@ class Plane {
   }
 
   setPoints([train, test], showsTest) {
-    const size = Math.round(this.canvas.clientWidth * devicePixelRatio);
+    const size = Math.round(this.canvas.clientWidth * devicePixelRatio) || 1;
     for (const each of [this.canvas, this.dots]) each.width = each.height = size;
     paintPoints(this.dots, train, size / 95, "#fff");
     if (showsTest) paintPoints(this.dots, test, size / 95, "#1b2230");
