@@ -43,7 +43,7 @@ def train(server: tf.train.Server, cluster: tf.train.ClusterSpec, index: int, ar
         server.target,
         is_chief=index == 0,  # the one that initializes, saves and restores
         checkpoint_dir=args.checkpoints,
-        save_checkpoint_secs=args.save_seconds,
+        save_checkpoint_steps=args.save_steps,
         save_summaries_steps=None,
     ) as session:
         done = session.run(global_step)
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=5000, help="of all workers together")
     parser.add_argument("--checkpoints", help="a directory that every task can reach")
-    parser.add_argument("--save-seconds", type=float, default=10)
+    parser.add_argument("--save-steps", type=int, default=1000, help="between checkpoints")
     args = parser.parse_args()
     if "TF_CONFIG" not in os.environ:
         parser.error("TF_CONFIG is not set; start this script with `tfmini launch`")

@@ -11,7 +11,13 @@ from click.testing import CliRunner
 
 import tfmini as tf
 from tests.support.cluster import is_gone, wait_until
-from tests.support.launching import EXAMPLE, TFMINI, Launch, accuracies
+from tests.support.launching import (
+    EXAMPLE,
+    TFMINI,
+    Launch,
+    accuracies,
+    wait_for_a_trained_checkpoint,
+)
 from tfmini.cli import main
 
 PRELUDE = """
@@ -135,21 +141,22 @@ def test_a_reader_that_goes_away_does_not_end_the_job(script):
 
 
 def test_the_example_trains_on_through_a_killed_ps_and_status_shows_it(tmp_path):
-    arguments = ["--checkpoints", tmp_path, "--steps=1500", "--save-seconds=0.05"]
+    arguments = ["--checkpoints", tmp_path, "--steps=2500", "--save-steps=300"]
     with launch(EXAMPLE, *arguments) as job:
         token_file, target = job.expect(r"TFMINI_TOKEN_FILE=(\S+) tfmini status (\S+)")
         assert os.stat(token_file).st_mode & 0o077 == 0
         job.expect("starting at step")
-        wait_until(lambda: not (tf.train.latest_checkpoint(tmp_path) or "-0").endswith("-0"))
+        wait_for_a_trained_checkpoint(tmp_path)
         os.kill(job.pid("ps 0"), signal.SIGKILL)
         job.pid("ps 0", run=2)
         status = CliRunner().invoke(main, ["status", target], env={"TFMINI_TOKEN_FILE": token_file})
         assert re.search(rf"/job:worker/task:0 +{target} +up", status.output)
         assert job.finish() == 0
     assert "ps 0 was killed by SIGKILL; restart 1 of 3" in job.text
+    assert int(re.search(r"goes on from \S+-(\d+)", job.text)[1]) >= 300
     assert len(accuracies(job.text)) == 2
     assert min(accuracies(job.text)) > 0.95
-    assert tf.train.load_variable(str(tmp_path), "global_step") >= 1500
+    assert tf.train.load_variable(str(tmp_path), "global_step") >= 2500
 
 
 @pytest.mark.parametrize(

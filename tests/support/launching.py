@@ -6,6 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
+import tfmini as tf
 from tests.support.cluster import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -55,6 +56,13 @@ class Launch:
         status = self.process.wait(PATIENCE_SECONDS)
         self._reader.join(PATIENCE_SECONDS)
         return status
+
+
+def wait_for_a_trained_checkpoint(directory):
+    def step():
+        return int((tf.train.latest_checkpoint(directory) or "0").rpartition("-")[2])
+
+    wait_until(lambda: step() >= 300, PATIENCE_SECONDS)
 
 
 def accuracies(text):

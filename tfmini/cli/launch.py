@@ -77,6 +77,7 @@ _METRICS = click.types.FuncParamType(Address.parse_on_loopback)
 @click.pass_context
 def launch(
     context: click.Context,
+    /,
     script: str,
     arguments: tuple[str, ...],
     workers: int,

@@ -12,8 +12,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tfmini.launcher.credentials import new_token
 from tfmini.launcher.job import Job, cluster_of
+from tfmini.launcher.tokens import new_secret
 from tfmini_core.addresses import Address
 
 Object: TypeAlias = dict[str, Any]
@@ -64,7 +64,7 @@ class Deployment:
 
 def manifests(job: Job, deployment: Deployment) -> Object:
     """What `kubectl create -f -` takes. It holds a new token."""
-    token = base64.b64encode(new_token().encode()).decode()
+    token = base64.b64encode(new_secret().encode()).decode()
     claim = {
         "accessModes": ["ReadWriteMany"],  # each ps writes its own part of a checkpoint
         "resources": {"requests": {"storage": deployment.storage}},

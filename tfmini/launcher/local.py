@@ -9,12 +9,12 @@ from functools import partial
 from queue import SimpleQueue
 
 from tfmini.cli.processes import Ports
-from tfmini.launcher.credentials import job_credentials
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended
 from tfmini.launcher.process import TaskProcess
 from tfmini.launcher.supervisor import Events, Supervisor
+from tfmini.launcher.tokens import job_token
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.host import usable_cores
 
@@ -63,13 +63,13 @@ def share_cores(cores: int, tasks: Sequence[TaskId]) -> dict[TaskId, int]:
 
 def launch_here(job: Job) -> int:
     # The ports stay reserved throughout, so that a crashed task finds its own still free.
-    with closing(Ports()) as ports, job_credentials() as credentials:
+    with closing(Ports()) as ports, job_token() as token:
         addresses = {task: ports.reserve() for task in job.tasks}
         cluster, cores = cluster_of(addresses), share_cores(usable_cores(), job.tasks)
         settings = {
-            task: job.environment(task, cluster, cores[task], place) | credentials.settings
+            task: job.environment(task, cluster, cores[task], place) | token.settings
             for place, task in enumerate(job.tasks)
         }
         output = Output(job)
-        output.say(f"to watch the job: {credentials.status_command(addresses[CHIEF])}")
+        output.say(f"to watch the job: {token.status_command(addresses[CHIEF])}")
         return Supervisor(job, ThisMachine(job, cluster, settings, output), output).run()

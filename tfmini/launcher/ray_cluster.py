@@ -20,12 +20,12 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError, RayError
 
-from tfmini.launcher.credentials import Credentials, job_credentials
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended
 from tfmini.launcher.ray_host import TaskHost
 from tfmini.launcher.supervisor import Events, Supervisor
+from tfmini.launcher.tokens import JobToken, job_token
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
 from tfmini_core.cluster import ClusterSpec
@@ -41,10 +41,10 @@ class _Stopped(Exception):
 
 
 class RaySite:
-    def __init__(self, job: Job, credentials: Credentials, output: Output) -> None:
+    def __init__(self, job: Job, token: JobToken, output: Output) -> None:
         self.events: Events = SimpleQueue()
         self._job = job
-        self._credentials = credentials
+        self._token = token
         self._output = output
         self._actor: Any = ray.remote(TaskHost).options(
             num_cpus=job.cpus, max_concurrency=4, scheduling_strategy="SPREAD"
@@ -90,7 +90,7 @@ class RaySite:
         while not self._all_placed.wait(_POLL_SECONDS):
             self._check_wanted(task)
         self._check_wanted(task)
-        settings = _inherited(os.environ) | self._credentials.settings
+        settings = _inherited(os.environ) | self._token.settings
         ray.get(host.start.remote(self._job, task, self._cluster(), settings, os.getcwd()))
         if task in self._stopped:  # the signal may have overtaken the start
             host.send_signal.remote(int(signal.SIGTERM))
@@ -115,7 +115,7 @@ class RaySite:
                 self._output.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
         self._output.say(f"{task} has {address}")
         if task == CHIEF:
-            self._output.say(f"to watch the job: {self._credentials.status_command(address)}")
+            self._output.say(f"to watch the job: {self._token.status_command(address)}")
         self._announce(task, host, address)
         return host
 
@@ -161,7 +161,7 @@ def launch_on_ray(job: Job, address: str) -> int:
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UnavailableError.of(f"cannot use the Ray cluster at {address}: {error}") from None
     try:
-        with job_credentials() as credentials, closing(RaySite(job, credentials, output)) as site:
+        with job_token() as token, closing(RaySite(job, token, output)) as site:
             return Supervisor(job, site, output).run()
     finally:
         ray.shutdown()

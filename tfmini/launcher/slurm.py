@@ -19,13 +19,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tfmini.launcher.credentials import user_has_token
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.local import ThisMachine
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended, Policy
 from tfmini.launcher.supervisor import Events, Supervisor
 from tfmini_core.addresses import Address
+from tfmini_core.credentials import Credentials
 from tfmini_core.host import usable_cores
 
 POLL_SECONDS = 0.5
@@ -135,7 +135,7 @@ def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
             f"srun has started {len(slots)} tasks, but --ps and --workers need "
             f"{job.ps + (workers or 1)}; change --ntasks"
         )
-    if not user_has_token():
+    if not Credentials.from_environment().are_required:
         raise ValueError(
             "the tasks need a secret to share; before srun, run "
             "`export TFMINI_TOKEN=$(head -c 32 /dev/urandom | base64)`"
