@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.client import targets
-from tfmini_core import json_logs, moves, settings
+from tfmini_core import json_logs, limits, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.credentials import Credentials
@@ -96,6 +96,7 @@ class Task:
         from tfmini_core.rpc.serving import RpcServer
         from tfmini_worker.monitoring.status import StatusServicer
 
+        limits.check_settings()
         self.job, self.index = _choose_place(cluster, job, index)
         self.name = task_name(self.job, self.index)
         if json_logs.wanted():

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tfmini_core import dtypes
+from tfmini_core import dtypes, limits
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.proto.tensor_pb2 import TensorProto, TensorShapeProto
@@ -82,6 +82,7 @@ def decode_tensor(message: TensorProto) -> Array:
     if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or _overflows(shape, dtype):
         raise InvalidArgumentError.of(f"a tensor cannot have the shape {list(shape)}")
     count, content = math.prod(shape), message.tensor_content
+    limits.TENSOR_BYTES.check(count * dtype.size, f"a tensor of shape {list(shape)} takes")
     if not content:
         return _from_list(message, dtype, shape)
     if dtype is dtypes.string:
@@ -94,6 +95,16 @@ def decode_tensor(message: TensorProto) -> Array:
     if dtype is dtypes.bool:  # any byte but 0 is true, and NumPy relies on its being 1
         return _frozen(np.frombuffer(content, np.uint8).astype(np.bool_).reshape(shape))
     return np.frombuffer(content, dtype.numpy).reshape(shape)
+
+
+def padding_bytes(message: TensorProto) -> int:
+    """The memory that decoding takes for the values that a message only implies."""
+    dtype = decode_dtype(message.dtype).base_dtype
+    if message.tensor_content or dtype not in _LISTS:
+        return 0
+    listed = len(getattr(message, _LISTS[dtype][0])) // (2 if dtype.is_complex else 1)
+    count = math.prod(dim.size for dim in message.tensor_shape.dim[:_MAX_RANK])
+    return max(count - listed, 0) * dtype.size if listed > 1 else 0
 
 
 def _overflows(shape: tuple[int, ...], dtype: DType) -> bool:
@@ -121,7 +132,9 @@ def _from_list(message: TensorProto, dtype: DType, shape: tuple[int, ...]) -> Ar
             f"a tensor of shape {list(shape)} lists only {len(items)} values",
             "list them all, or build the tensor with tf.fill or tf.pad",
         )
-    return _frozen(np.concatenate([items, items[-1:].repeat(count - len(items))]).reshape(shape))
+    padded = np.full(count, items[-1:])
+    padded[: len(items)] = items
+    return _frozen(padded.reshape(shape))
 
 
 def _unpack_strings(content: bytes, count: int) -> Array:

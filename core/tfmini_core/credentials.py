@@ -16,6 +16,7 @@ from pathlib import Path
 from tfmini_core import settings
 from tfmini_core.errors import InvalidArgumentError
 
+ANY_TASK = "task.tfmini.internal"  # a certificate's name for tasks whose hosts are not yet known
 SECRET_FILES = ("TFMINI_TOKEN_FILE", "TFMINI_TLS_KEY")  # the settings that name one
 
 _TOKEN = re.compile(r"[ -~]{1,1024}")  # what gRPC carries in a header

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini_core import codec
+from tfmini_core import codec, limits
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.ir import Graph, Node, Ref, argument, forward_predecessors, topological, unique
@@ -23,7 +23,6 @@ from tfmini_core.shapes import ShapeAttr
 from tfmini_core.validation import checked_nodes
 
 PRODUCER_VERSION = 134  # TensorFlow 1.15's
-MAX_FUNCTION_DEPTH = 32
 
 _SCALAR_FIELDS = {bool: "b", int: "i", float: "f"}
 
@@ -60,6 +59,7 @@ def encode_graph(graph: Graph, tensor: EncodeTensor = codec.encode_tensor) -> Gr
 
 
 def decode_nodes(graph_def: GraphDef, tensor: DecodeTensor = codec.decode_tensor) -> list[Node]:
+    limits.GRAPH_NODES.check(len(graph_def.node), "the graph has")
     decoder = _Decoder(graph_def.library.function, tensor)
     return [decoder.node(node_def) for node_def in graph_def.node]
 
@@ -219,8 +219,9 @@ class _Decoder:
         if name not in self._functions:
             if name not in self._library:
                 raise ValueError(f"the function '{name}' is not in the graph's library")
-            if name in self._open or len(self._open) >= MAX_FUNCTION_DEPTH:
-                raise ValueError(f"the function '{name}' calls itself, or is nested too deeply")
+            if name in self._open:
+                raise ValueError(f"the function '{name}' calls itself")
+            limits.NESTING.check(len(self._open) + 1, f"the function '{name}' is nested")
             self._open.append(name)
             self._functions[name] = self._parse_function(self._library[name])
             self._open.pop()

@@ -1,5 +1,7 @@
 """What this process may use of its machine."""
 
+import contextlib
+import functools
 import math
 import mmap
 import os
@@ -16,6 +18,16 @@ def usable_cores() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = visible or 1
     return settings.positive_integer("TFMINI_THREADS", min(cores, _quota() or cores))
+
+
+@functools.cache
+def usable_bytes() -> int:
+    """The machine's memory, or the container's share of it."""
+    total = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # "max" means no limit
+            return min(total, int((_CGROUP / name).read_text()))
+    return total
 
 
 def resident_bytes() -> int:

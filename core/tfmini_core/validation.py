@@ -1,10 +1,11 @@
 """Checks that nodes fit together: names are new, and each input exists and has the right type."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from tfmini_core import limits
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.ir import Graph, Node
 
 MAX_LIST_LENGTH = 1 << 20
 
@@ -27,6 +28,28 @@ def checked_nodes(
     for node in nodes:
         check_inputs(node, everything)
     return new
+
+
+def expanded_size(nodes: Iterable[Node], before: int = 0) -> int:
+    """`before`, plus the nodes that there will be once each use of a function has its own copy.
+
+    Functions that call each other twice double at every level, so this must pass before any walk.
+    """
+    measured: dict[Graph, tuple[int, int]] = {}
+
+    def measure(nodes: Iterable[Node]) -> tuple[int, int]:
+        size = depth = 0
+        for node in nodes:
+            size += 1
+            for body in node.bodies.values():
+                inner = measured.get(body) or measured.setdefault(body, measure(body))
+                size, depth = size + inner[0], max(depth, inner[1] + 1)
+        return size, depth
+
+    size, depth = measure(nodes)
+    limits.NESTING.check(depth, "the graph's functions are nested")
+    limits.GRAPH_NODES.check(before + size, "the graph, with its functions, has")
+    return before + size
 
 
 def _check_lengths(node: Node) -> None:

@@ -34,6 +34,7 @@ class Plan:
     ) -> None:
         """The part of the task `home` runs on the caller's thread."""
         self.parts = parts
+        self.used_lately = False
         self.passes = passes
         self.away = [each for each in parts if each.task != home]
         self._home = next((each for each in parts if each.task == home), None)

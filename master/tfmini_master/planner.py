@@ -10,7 +10,7 @@ from tfmini_core.errors import InternalError, InvalidArgumentError, OpError
 from tfmini_core.ir import Graph, Node, forward_predecessors
 from tfmini_core.printing import format_graph
 from tfmini_core.services import SessionOptions, Signature, Stage
-from tfmini_core.validation import checked_nodes
+from tfmini_core.validation import checked_nodes, expanded_size
 from tfmini_master.colocation import Colocation
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
@@ -35,6 +35,7 @@ class Planner:
     def __init__(self, devices: Sequence[str], options: SessionOptions, evaluate: Evaluate) -> None:
         """`devices` come in order of preference."""
         self.nodes: dict[str, Node] = {}
+        self._size = 0
         self._options = options
         self._evaluate = evaluate
         self._colocation = Colocation(self.nodes)
@@ -44,9 +45,11 @@ class Planner:
 
     def extend(self, nodes: Sequence[Node]) -> None:
         """Adds all of the nodes, or none."""
+        size = expanded_size(nodes, self._size)
         for node in nodes:
             _check_is_public(node)
         self.nodes.update(checked_nodes(nodes, self.nodes))
+        self._size = size
         self._colocation.add(nodes)
 
     def plan(self, signature: Signature, observe: Observer | None = None) -> dict[str, Part]:

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from tfmini_core import limits
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import InvalidArgumentError, ResourceExhaustedError
+from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.partial_run import PartialRun
 from tfmini_core.services import Call, Signature
 from tfmini_master.service import Master
 from tfmini_master.session import MasterSession
 
 T = TypeVar("T")
-
-MAX_KEPT = 10_000  # by one session
 
 
 class PreparedSteps:
@@ -29,10 +28,7 @@ class PreparedSteps:
 
     def keep(self, session: str, item: object) -> int:
         kept, handle = self._of(session), next(self._handles)
-        if len(kept) >= MAX_KEPT:
-            raise ResourceExhaustedError.of(
-                f"the session has {MAX_KEPT} callables and partial runs open", "finish some"
-            )
+        limits.PLANS.check(len(kept) + 1, "the session's callables and partial runs would be")
         kept[handle] = item
         return handle
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from tfmini_core import limits
 from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
@@ -39,6 +40,7 @@ class Master:
         self._stopped = False
 
     def create_session(self, nodes: Sequence[Node], options: SessionOptions, call: Call) -> str:
+        limits.SESSIONS.check(len(self.sessions) + 1, f"the master of {self._task} would have")
         session = self._new_session(options)
         session.planner.extend(nodes)
         self.sessions[session.handle] = session

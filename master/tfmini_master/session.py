@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 
+from tfmini_core import limits
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
@@ -64,6 +66,7 @@ class MasterSession:
         self._running.append(call.cancellation)
         try:
             plan = self._plans.get(signature) or self._prepare(signature, call)
+            plan.used_lately = True
             for each in plan.away:
                 self._recognise(each.task, each.worker.get_status(call, patient=False))
             if call.report is not None and call.report.want_partitions:
@@ -106,11 +109,24 @@ class MasterSession:
             with self._lock:
                 if joined != [self._joined.get(task) for task in tasks]:
                     raise AbortedError.of("a task restarted while the step was being set up")
+                self._make_room()
                 return self._plans.setdefault(signature, made)
         finally:
             if made is None or self._plans.get(signature) is not made:  # another may be quicker
-                for each in registered:
-                    each.worker.deregister_graph(self.handle, each.handle)
+                _deregister(self.handle, registered)
+
+    def _make_room(self) -> None:
+        """Drops the oldest plan that has not been used since it was last looked at here."""
+        for _ in range(2 * len(self._plans)):
+            if len(self._plans) < limits.PLANS.value:
+                return
+            signature, plan = next(iter(self._plans.items()))
+            del self._plans[signature]
+            if plan.used_lately:
+                plan.used_lately = False
+                self._plans[signature] = plan
+            else:  # not at once, since a step may be running it
+                weakref.finalize(plan, _deregister, self.handle, plan.parts).atexit = False
 
     def _join(self, task: str, call: Call) -> TaskStatus:
         """A task that we have never seen may still be starting. One that we have seen has died."""
@@ -149,3 +165,8 @@ class MasterSession:
             f"{task} has restarted, and so has lost its variables",
             "restore a checkpoint or run the initializers, and carry on",
         )
+
+
+def _deregister(session: str, parts: Sequence[RegisteredPart]) -> None:
+    for each in parts:
+        each.worker.deregister_graph(session, each.handle)

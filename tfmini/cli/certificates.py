@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-ANY_TASK = "task.tfmini.internal"  # the name for tasks whose hosts are not known beforehand
+from tfmini_core.credentials import ANY_TASK
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CLOCK_SKEW = timedelta(days=1)

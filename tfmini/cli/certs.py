@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from tfmini_core.credentials import ANY_TASK
 from tfmini_core.formats.files import os_errors
 
 
@@ -53,4 +54,4 @@ def certs(folder: Path, hosts: tuple[str, ...], days: int) -> None:
     for setting, name in paths.items():
         click.echo(f"export TFMINI_TLS_{setting}={shlex.quote(str(folder.resolve() / name))}")
     if not hosts:
-        click.echo(f"export TFMINI_TLS_NAME={certificates.ANY_TASK}")
+        click.echo(f"export TFMINI_TLS_NAME={ANY_TASK}")

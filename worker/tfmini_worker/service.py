@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmini_core import settings, threads
+from tfmini_core import limits, settings, threads
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, InvalidArgumentError, as_op_error
 from tfmini_core.ir import Graph
@@ -46,6 +46,7 @@ class Worker:
         return self._status
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
+        limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
         shared = Resources() if options.isolate_session_state else self.shared
         env = Environment(self.task, options, shared, jit=settings.switch("TFMINI_JIT"))
         if options.evicts and not options.isolate_session_state:
@@ -71,6 +72,7 @@ class Worker:
     def register_graph(self, session: str, graph: Graph, call: Call) -> str:
         env, handle = self.sessions.get(session), os.urandom(8).hex()
         if env is not None:
+            self._check_room(session)
             arg_types = [node.attrs["T"].numpy for node in graph.args]
             run, tenancy = make_runner(graph, env), self._tenancies.get(session)
             run = run if tenancy is None else tenancy.guard(run)
@@ -136,6 +138,14 @@ class Worker:
     def close(self) -> None:
         """Frees all that the task holds."""
         self._clear(None)
+
+    def _check_room(self, session: str) -> None:
+        """A master evicts its plans, so this stops only one that does not."""
+        most = limits.PLANS.value + limits.CONCURRENT_STEPS.value  # the running ones linger
+        if len(self._graphs) >= most:
+            held = sum(graph.session == session for graph in list(self._graphs.values()))
+            if held >= most:
+                raise limits.PLANS.error(held + 1, f"on {self.task} the session would have")
 
     def _clear(self, containers: Sequence[str] | None) -> None:
         # Their parts hold on to the variables, and would go on with ones that nobody else sees.

@@ -15,7 +15,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import grpc
 
-from tfmini_core import threads
+from tfmini_core import limits, threads
 from tfmini_core.addresses import Address
 from tfmini_core.credentials import Credentials, Tls
 from tfmini_core.errors import (
@@ -112,7 +112,10 @@ def bind_server(address: Address, credentials: Credentials) -> tuple[grpc.Server
     # unblock it.
     pool = cast(ThreadPoolExecutor, threads.ElasticExecutor())
     gates = [access.TokenGate(credentials)] if credentials.token else []
-    server = grpc.server(pool, interceptors=gates, options=[*(_COMMON | _SERVER).items()])
+    # A link's packets must fit, however low the limit is.
+    largest = min(max(limits.MESSAGE_BYTES.value, 2 << 20), 2**31 - 1)
+    options = _COMMON | _SERVER | {"grpc.max_receive_message_length": largest}
+    server = grpc.server(pool, interceptors=gates, options=[*options.items()])
     try:
         if secured is None:
             port = server.add_insecure_port(str(address))

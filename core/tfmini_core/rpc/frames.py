@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfmini_core import dtypes, meters
+from tfmini_core import dtypes, limits, meters
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
 from tfmini_core.rpc.pipes import Bytes, Pipe
 from tfmini_core.rpc.shared_memory import ALIGNMENT, PeerSegments, Segment, SegmentPool
@@ -25,6 +25,7 @@ Value: TypeAlias = Array | None  # None is the dead value of a branch not taken
 SHARED_FROM_BYTES = 1 << 14
 
 _SIZE_BYTES = 8
+_MAX_RANK = 64  # NumPy's
 _LENGTH = np.dtype("<i8")
 _DTYPES = {dtype.as_datatype_enum: dtype for dtype in dtypes.NUMBERS | {dtypes.bool, dtypes.string}}
 _ENUMS = {dtype.numpy: enum for enum, dtype in _DTYPES.items()}
@@ -120,9 +121,16 @@ class FrameReader:
         self._segments = PeerSegments()
         self._rest = memoryview(b"")
         self._taken = 0  # of the frame that is being read
+        self._most_header, self._most_tensor = limits.MESSAGE_BYTES.value, limits.TENSOR_BYTES.value
+        # Set if the last frame had a tensor over the limit, whose bytes were then dropped. Other
+        # calls share the pipe, so that must not break it.
+        self.refusal: OpError | None = None
 
     def read(self) -> tuple[FrameHeader, list[Value]]:
         size = int.from_bytes(self._take(_SIZE_BYTES), "little")
+        if size > self._most_header:
+            raise limits.MESSAGE_BYTES.error(size, "a message has")
+        self.refusal = None
         descriptor = self._pipe.take_descriptor()
         try:
             header = FrameHeader.FromString(self._take(size))
@@ -145,14 +153,32 @@ class FrameReader:
     def _tensor(self, layout: TensorLayout, shared: Array | None) -> Value:
         if not layout.dtype:
             return None
-        dtype, shape = _DTYPES[layout.dtype], tuple(layout.shape)
+        dtype, shape = _DTYPES.get(layout.dtype), tuple(layout.shape)
+        if dtype is None or (shape and (len(shape) > _MAX_RANK or min(shape) < 0)):
+            raise ValueError("a tensor has an impossible dtype or shape")
+        size = math.prod(shape) * dtype.size
+        if size > self._most_tensor:
+            self.refusal = limits.TENSOR_BYTES.error(size, f"a tensor of shape {list(shape)} takes")
+            if dtype is dtypes.string:  # only its lengths say where it ends
+                raise self.refusal
+            self._skip(0 if layout.offset else size)
+            return None
         if dtype is dtypes.string:
             return self._strings(shape)
-        if not layout.offset or shared is None:
-            return self._numbers(shape, dtype)
-        size = math.prod(shape) * dtype.size
-        array = shared[layout.offset : layout.offset + size].view(dtype.numpy).reshape(shape)
-        return array.copy() if self._keeps else array
+        if not layout.offset:
+            array = self._numbers(shape, dtype)
+        elif shared is None or layout.offset % ALIGNMENT or layout.offset + size > len(shared):
+            raise ValueError("a tensor lies outside its shared memory")
+        else:
+            array = shared[layout.offset : layout.offset + size].view(dtype.numpy).reshape(shape)
+            array = array.copy() if self._keeps else array
+        if dtype is dtypes.bool:  # NumPy and compiled code rely on true being 1
+            return np.asarray(array.view(np.uint8) != 0)
+        return array
+
+    def _skip(self, size: int) -> None:
+        while size:
+            size -= len(self._next(size))
 
     def _numbers(self, shape: tuple[int, ...], dtype: DType) -> Array:
         array = np.empty(shape, dtype.numpy)  # takes no memory until bytes arrive to fill it
@@ -168,6 +194,8 @@ class FrameReader:
         if (lengths < 0).any():
             raise ValueError("a string has a negative length")
         bounds = [0, *itertools.accumulate(lengths.tolist())]
+        if bounds[-1] > self._most_tensor:
+            raise limits.TENSOR_BYTES.error(bounds[-1], "a tensor's strings take")
         data = self._take(bounds[-1])
         strings = (data[start:end] for start, end in itertools.pairwise(bounds))
         return np.fromiter(strings, object, len(lengths)).reshape(shape)

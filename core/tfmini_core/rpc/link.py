@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tfmini_core import settings
+from tfmini_core import limits, settings
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import (
     CancelledError,
@@ -27,6 +27,8 @@ from tfmini_core.proto.link_pb2 import Failure, FrameHeader
 from tfmini_core.rpc.frames import FrameReader, Value, write_frame
 from tfmini_core.rpc.pipes import Pipe, SocketPipe
 from tfmini_core.rpc.shared_memory import SegmentPool
+
+_ALWAYS_SERVED = frozenset({"CloseSession", "DeleteWorkerSession", "DeregisterGraph", "Shutdown"})
 
 
 class Payload(NamedTuple):
@@ -93,6 +95,7 @@ class Link:
         self._lock = threading.Lock()
         self._made: dict[int, Reply] = {}
         self._served: dict[int, Request] = {}
+        self._most_served = limits.CONCURRENT_STEPS.value
         self._debugging = settings.debugging("rpc")
 
     def call(
@@ -165,6 +168,8 @@ class Link:
         kind, number, payload = header.kind, header.call, Payload(header.body, values)
         if kind == FrameHeader.NOTE:
             owner = self._served.get(number) or self._made.get(number)
+            if self._reader.refusal is not None:
+                raise self._reader.refusal
             if owner is not None and owner.on_note is not None:
                 owner.on_note(payload)
         elif kind == FrameHeader.REPLY:
@@ -174,8 +179,16 @@ class Link:
             request = Request(self, number, header.method, timeout, Cancellation())
             with self._lock:
                 self.broken.check()
-                self._served[number] = request
-            self._serve(request, payload)
+                if self._served.setdefault(number, request) is not request:
+                    raise ValueError(f"call {number} was made twice")
+            # Past the limit a caller can still free things.
+            if len(self._served) > self._most_served and request.method not in _ALWAYS_SERVED:
+                error = limits.CONCURRENT_STEPS.error
+                request.fail(error(len(self._served), "this caller would be running"))
+            elif self._reader.refusal is not None:
+                request.fail(self._reader.refusal)
+            else:
+                self._serve(request, payload)
         elif kind == FrameHeader.CANCEL and (served := self._served.get(number)) is not None:
             served.cancellation.cancel(CancelledError.of("the caller cancelled the step"))
 
@@ -188,6 +201,8 @@ class Link:
             error = exception_type_from_error_code(header.failure.code).of(header.failure.message)
             error.node_name = header.failure.node_name
             reply.set_exception(error)
+        elif self._reader.refusal is not None:
+            reply.set_exception(self._reader.refusal)
         else:
             reply.set_result(payload)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfmini_core import codec
+from tfmini_core import codec, limits
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.proto.config_pb2 import DeviceAttributes
@@ -25,17 +25,22 @@ def service_path(service: ServiceDescriptor) -> str:
 class Inline:
     """Tensors inside the message, as in a unary call."""
 
+    _padding = 0  # bytes, in all of this message's tensors so far
+
     def encode(self, value: Array, into: TensorProto) -> None:
         codec.encode_tensor(value, into)
 
     def decode(self, proto: TensorProto) -> Array:
+        if padding := codec.padding_bytes(proto):
+            self._padding += padding
+            limits.PADDING_BYTES.check(self._padding, "repeating the tensors' last values takes")
         return codec.decode_tensor(proto)
 
     def encode_constant(self, value: Array, into: TensorProto) -> None:
         codec.encode_tensor(value, into)
 
     def decode_constant(self, proto: TensorProto) -> Array:
-        return codec.decode_tensor(proto)
+        return self.decode(proto)
 
 
 class Attachments(Inline):

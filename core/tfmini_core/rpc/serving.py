@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from tfmini_core import settings, threads
+from tfmini_core import limits, settings, threads
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.credentials import Credentials
@@ -30,6 +30,7 @@ from tfmini_core.errors import (
 )
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import handshake
+from tfmini_core.rpc.admission import Admission
 from tfmini_core.rpc.endpoints import bind_server, status_code
 from tfmini_core.rpc.frames import Value
 from tfmini_core.rpc.leases import UNARY_LEASE_SECONDS, Lease, Leases
@@ -90,6 +91,8 @@ class RpcServer:
         self.task = task
         self._trust = Trust.AUTHENTICATED if credentials.are_required else Trust.ANONYMOUS
         self.leases = Leases()
+        self._unary_calls = Admission(limits.CONCURRENT_STEPS, "this caller would be running")
+        self._streams = Admission(limits.CONNECTIONS, f"{task} would have")
         self._server, self.address = bind_server(address, credentials)
         self._health = health.HealthServicer()
         self._incarnation = 0
@@ -146,7 +149,13 @@ class RpcServer:
         try:
             request = _parse(service, method, body)
             self._refuse_repeat(getattr(request, "request_id", 0))
-            return self._answer_unary(service.handlers[method], request, call).SerializeToString()
+            self._unary_calls.enter(caller := context.peer())
+            try:
+                return self._answer_unary(
+                    service.handlers[method], request, call
+                ).SerializeToString()
+            finally:
+                self._unary_calls.leave(caller)
         except Exception as caught:
             error = as_op_error(caught)
         if getattr(request, "store_errors_in_response_body", False):
@@ -181,6 +190,10 @@ class RpcServer:
     def _serve_stream(
         self, service: Service, packets: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[bytes]:
+        try:
+            self._streams.enter()
+        except OpError as error:
+            context.abort(status_code(error), error.message)
         stream, ended, origin = GrpcPipe(), Cancellation(), context.peer()
         stream.attach(packets, lambda: None)  # the stream ends when `outgoing` does
 
@@ -229,6 +242,7 @@ class RpcServer:
         except (OpError, OSError, ValueError, DecodeError) as error:
             _log.debug("A link from %s did not open: %s", origin, error)
         finally:
+            self._streams.leave()
             stream.close()
             if link is not None:
                 link.close("this task is stopping")

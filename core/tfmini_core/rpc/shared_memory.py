@@ -28,6 +28,7 @@ MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go t
 MAX_SEGMENT_BYTES = 1 << 30  # and past this too, or a huge tensor would be in memory once more
 RETIRE_SECONDS = 10.0
 
+_SEGMENTS_IN_THE_MAKING = 256  # by threads that all found the pool short at once
 _LENT, _FREE = 0, 1
 _FLAG = struct.Struct("?")
 _BYTES_PER_COPIER = 4 << 20
@@ -124,11 +125,16 @@ class PeerSegments:
     def add(self, number: int, descriptor: int) -> None:
         if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
             raise ValueError("a segment could shrink while it is read")
+        # Twice a sender's share, since word of those that it has retired may be on its way.
+        is_too_many = len(self._memory) >= 2 * MAX_SEGMENTS + _SEGMENTS_IN_THE_MAKING
+        if is_too_many or os.fstat(descriptor).st_size > MAX_SEGMENT_BYTES:
+            raise ValueError("the peer shares more memory than a link may")
         self._memory[number] = _map(descriptor)
 
     def borrow(self, number: int) -> Array:
         """The segment's bytes. It goes back to the sender when no view of them is left."""
-        memory = self._memory[number]
+        if (memory := self._memory.get(number)) is None:
+            raise ValueError("a frame names shared memory that never came")
         # NumPy makes this array, and not the map, the base of every view taken from it.
         whole = np.frombuffer(memory, np.uint8)
         # The callback is given the reference, which is true, and so writes _FREE. It runs no Python

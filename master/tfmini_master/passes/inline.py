@@ -10,12 +10,10 @@ from typing import Any
 
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
-from tfmini_core.errors import InvalidArgumentError, ResourceExhaustedError
+from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Graph, Node, Ref, unique
 from tfmini_master.passes.making import COLOCATION, make
 from tfmini_master.passes.prune import keep_needed
-
-MAX_INLINED = 2_000_000  # nodes; functions that call each other twice double at every level
 
 _BRANCHES = frozenset({"If", "StatelessIf"})
 _LOOPS = frozenset({"While", "StatelessWhile"})
@@ -48,10 +46,6 @@ class _Inliner:
         return node._replace(inputs=tuple(map(self.source, node.inputs)))
 
     def add(self, node: Node) -> None:
-        if len(self.nodes) > MAX_INLINED:
-            raise ResourceExhaustedError.at(
-                node, f"its functions expand to over {MAX_INLINED} nodes"
-            )
         if node.op not in _CALLS:
             bodies = {name: inline_functions(body) for name, body in node.bodies.items()}
             self.nodes.append(node.with_attrs(**bodies) if bodies else node)

@@ -10,13 +10,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from tfmini_core import limits
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import COLOCATION, identity, make
 from tfmini_master.passes.prune import drop_unused
-
-MAX_NESTING = 32
 
 _FRAME_OPS = frozenset({"Enter", "Exit", "NextIteration", "LoopCond"})
 
@@ -123,8 +122,7 @@ class _Loop(_Scope):
     def build(self, predicate: Node) -> list[Node]:
         """The `_While` node, and an Identity in place of each Exit."""
         frames, exits = self.frames, self.frames.exits[predicate.name]
-        if self.depth > MAX_NESTING:
-            raise _malformed(predicate, f"loops are nested more than {MAX_NESTING} deep")
+        limits.NESTING.check(self.depth, f"the loop of {predicate.label} is nested")
         ways = [frames.way_out(exit) for exit in exits]
         returned = [frames.source(way[-1]).name for way in ways]
         side_effects = unique(name for way in ways for node in way[:-1] for name in node.controls)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini_core import limits
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
 from tfmini_worker.compiler import driver
@@ -84,6 +85,8 @@ class Executable:
         ]
         self._table = self._link(listed, launches, kernels, rounds, len(boundary.inputs))
         self._table_address = self._table.ctypes.data
+        output_bytes = sum(x.size * x.dtype.itemsize for x in boundary.outputs)
+        self.fits = self._arena_bytes + output_bytes <= limits.STEP_BYTES.value
         self._has_extras = bool(self._counted or self._supplies or self._arena_bytes)
         self._run = _load_driver(t.target)
 

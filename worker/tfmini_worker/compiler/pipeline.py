@@ -43,7 +43,10 @@ def compile_graph(
     """
     lowered = lower_graph(graph, env, args, signature)
     dump(graph.name or "a graph", lowered)
-    return Executable(*lowered, finish) if isinstance(lowered, Lowered) else lowered
+    if not isinstance(lowered, Lowered):
+        return lowered
+    executable = Executable(*lowered, finish)
+    return executable if executable.fits else None  # the reference may fit, or names the node
 
 
 def lower_graph(

@@ -52,7 +52,8 @@ def compile_rounds(
     elements = sum(_ELEMENTS_PER_KERNEL + x.size for step in steps for x in step.writes)
     # What Python supplies, such as a random counter, is good for one round.
     rounds = 1 if t.supplies else max(_ELEMENTS_PER_CALL // max(elements, 1), 1)
-    return Executable(*lowered, None, rounds)
+    executable = Executable(*lowered, None, rounds)
+    return executable if executable.fits else None
 
 
 def _trace_round(t: Trace, cond: Graph, body: Graph, args: Sequence[Any]) -> Boundary:

@@ -8,6 +8,7 @@ from functools import partial
 
 from tfmini_core import config, graph_codec, threads
 from tfmini_core.cluster import Resolver
+from tfmini_core.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
@@ -71,6 +72,7 @@ class WorkerServicer:
         session = request.session_handle
         if exchange.request is not None:
             graph = graph_codec.decode_graph(request.graph_def, exchange.tensors.decode_constant)
+            check_part(graph)
             handle = self._worker.register_graph(session, graph, exchange.call)
             return pb.RegisterGraphResponse(graph_handle=handle)
         if not request.create_worker_session_called and session not in self._worker.sessions:

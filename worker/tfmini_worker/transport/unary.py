@@ -19,10 +19,11 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_core.cluster import Resolver
 from tfmini_core.errors import AbortedError, InvalidArgumentError, UnimplementedError, as_op_error
 from tfmini_core.ir import Graph
+from tfmini_core.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.rpc.endpoints import Channel
-from tfmini_core.rpc.messages import service_path
+from tfmini_core.rpc.messages import Inline, service_path
 from tfmini_core.rpc.serving import Exchange
 from tfmini_core.rpc.worker_stub import SERVICE
 from tfmini_core.services import Call
@@ -109,7 +110,9 @@ class UnarySteps:
         part = self._parts.get(request.graph_handle)
         if part is None:
             raise AbortedError.of(f"{self._worker.task} has no graph {request.graph_handle!r}")
-        fed = {_Edge.parse(each.name): codec.decode_tensor(each.tensor) for each in request.send}
+        fed = {
+            _Edge.parse(each.name): exchange.tensors.decode(each.tensor) for each in request.send
+        }
         wanted = {key: _Edge.parse(key) for key in request.recv_key}
         for edge in {*part.feeds}.symmetric_difference(fed) | (
             {*wanted.values()} - {*part.fetches}
@@ -207,7 +210,7 @@ class _PullMailbox(NamedTuple):
                 response = pb.RecvTensorResponse.FromString(asked.result())
             except grpc.RpcError as error:
                 raise channel.explain(error) from None
-        return [DEAD if response.is_dead else codec.decode_tensor(response.tensor)]
+        return [DEAD if response.is_dead else Inline().decode(response.tensor)]
 
 
 def _read(graph_def: GraphDef, part: _Part) -> Graph:
@@ -215,7 +218,9 @@ def _read(graph_def: GraphDef, part: _Part) -> Graph:
     for node in graph_def.node:
         if node.op in ("_Send", "_Recv"):
             _convert_edge(node, part)
-    return graph_codec.decode_graph(graph_def)
+    graph = graph_codec.decode_graph(graph_def, Inline().decode_constant)
+    check_part(graph)
+    return graph
 
 
 def _convert_edge(node: NodeDef, part: _Part) -> None:
