@@ -94,6 +94,25 @@ def test_a_model_with_no_variables(writer, reader, tmp_path):
         assert session.run(meta.signature_def["serving_default"].outputs["y"].name, {"x:0": 1}) == 2
 
 
+def table_from(path, library=tf):
+    words = library.lookup.TextFileInitializer(path, library.string, -2, library.int64, -1)
+    return library.lookup.StaticHashTable(words, -1)
+
+
+@between_libraries
+def test_a_vocabulary_travels_with_the_model(writer, reader, tmp_path):
+    (tmp_path / "words").write_text("a\nb\n")
+    with writer.Graph().as_default(), writer.Session() as session:
+        x = writer.placeholder(writer.string, [None], "x")
+        y = writer.identity(table_from(str(tmp_path / "words"), writer).lookup(x), "y")
+        start = writer.tables_initializer()
+        writer.saved_model.simple_save(session, str(tmp_path / "m"), {"x": x}, {"y": y}, start)
+    (tmp_path / "words").unlink()
+    with reader.Graph().as_default(), reader.Session() as session:
+        reader.saved_model.load(session, ["serve"], str(tmp_path / "m"))
+        assert session.run("y:0", {"x:0": ["b", "z"]}).tolist() == [1, -1]
+
+
 def test_signatures_and_constants_are_tensorflows():
     def signatures(tf):
         with tf.Graph().as_default():
@@ -150,6 +169,7 @@ def test_misuse_is_explained(tmp_path):
     [
         (lambda path: tf.write_file(path, "x"), "write a file"),
         (lambda path: tf.read_file(path).op, "read a file"),
+        (lambda path: table_from(path).initializer, "read a file"),
         (lambda path: tf.py_func(lambda: open(path, "w").close(), [], []), "Python"),
     ],
 )

@@ -8,20 +8,18 @@ from tfmini_core.ir import Node
 
 _RUN_CODE = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _WRITE_FILES = frozenset({"SaveV2", "MergeV2Checkpoints", "WriteFile"})
-# Their first input says which files.
-_READ_FILES = frozenset(
-    {
-        "RestoreV2",
-        "ReadFile",
-        "MatchingFiles",
-        "ReaderReadV2",
-        "ReaderReadUpToV2",
-        "TextLineDataset",
-        "TFRecordDataset",
-        "FixedLengthRecordDataset",
-        "FixedLengthRecordDatasetV2",
-    }
-)
+# The input of each that says which files.
+_READ_FILES = {
+    "RestoreV2": 0,
+    "ReadFile": 0,
+    "MatchingFiles": 0,
+    "ReaderReadV2": 1,
+    "ReaderReadUpToV2": 1,
+    "TextLineDataset": 0,
+    "TFRecordDataset": 0,
+    "FixedLengthRecordDatasetV2": 0,
+    "InitializeTableFromTextFileV2": 1,
+}
 
 
 def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], source: str) -> None:
@@ -31,7 +29,8 @@ def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], sour
     while pending:
         op = pending.pop()
         node = op.to_node()
-        _check(node, bool(op.inputs) and _is_one_of(op.inputs[0], paths), source)
+        reads = op.type in _READ_FILES
+        _check(node, reads and _is_one_of(op.inputs[_READ_FILES[op.type]], paths), source)
         for body in node.bodies.values():
             for inner in body.walk():
                 _check(inner, False, source)
@@ -52,7 +51,7 @@ def _check(node: Node, reads_own_file: bool, source: str) -> None:
         deed = "call a Python function"
     elif node.op in _WRITE_FILES or str(node.attrs.get("output_stream")).startswith("file:"):
         deed = "write a file"
-    elif node.op in _READ_FILES and not reads_own_file:
+    elif (node.op in _READ_FILES and not reads_own_file) or node.attrs.get("vocab_file"):
         deed = "read a file that is no part of the model"
     else:
         return

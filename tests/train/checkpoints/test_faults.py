@@ -15,6 +15,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.runtime import TASKS, open_session
+from tfmini.train.checkpoints import leftovers
 from tfmini_core.formats.atomic import StagedFile
 
 
@@ -118,23 +119,34 @@ saver.save(session, folder + "/m", step)
 
 
 @pytest.mark.parametrize(
-    "points", [[1, 7], pytest.param(range(0, 24, 2), marks=pytest.mark.slow)], ids=["some", "many"]
+    "points", [[1, 11], pytest.param(range(0, 20, 2), marks=pytest.mark.slow)], ids=["some", "many"]
 )
 def test_s12_a_process_killed_in_mid_save_leaves_a_sound_latest(tmp_path, points):
     step = tf.Variable(0, name="step")
-    saver = tf.train.Saver(sharded=True)
     for point in points:
+        saver = tf.train.Saver([step], sharded=True, max_to_keep=1)
         folder = tmp_path / str(point)
         ended = subprocess.run(
             [sys.executable, "-c", _KILLED_SAVE, folder, str(point)], check=False
         )
-        assert ended.returncode == -signal.SIGKILL or point > 10
+        assert ended.returncode == -signal.SIGKILL or point > 12
         with tf.Session() as session:
             latest = tf.train.latest_checkpoint(folder)
             saver.restore(session, latest)
             assert latest == str(folder / f"m-{session.run(step)}")
+            saver.recover_last_checkpoints([latest])
             saver.save(session, folder / "m", 30)
-        assert not [*folder.glob("*_temp"), *folder.glob(".tfmini-partial-*[0-9a-f]")]
+        assert {name.partition(".")[0] for name in os.listdir(folder)} == {"checkpoint", "m-30"}
+
+
+def test_a_save_leaves_alone_one_that_is_still_running(tmp_path):
+    staged = tmp_path / "m-1_temp" / "part-00000-of-00001.index"
+    staged.parent.mkdir()
+    staged.touch()
+    with tf.Session() as session, leftovers.marked(str(tmp_path / "m-1"), "checkpoint"):
+        session.run(tf.Variable(0).initializer)
+        tf.train.Saver().save(session, tmp_path / "m", 2)
+    assert staged.exists()
 
 
 @pytest.mark.parametrize("sharded", [False, True])

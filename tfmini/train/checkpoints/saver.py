@@ -8,24 +8,23 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tfmini.framework.build import graph_of, is_tensor
 from tfmini.framework.collections import GraphKeys, get_collection
 from tfmini.models.exporting import export_meta_graph
-from tfmini.train.checkpoints import state
+from tfmini.train.checkpoints import leftovers, state
 from tfmini.train.checkpoints.entries import entries_of
-from tfmini.train.checkpoints.nodes import STAGING_SUFFIX, build_nodes
+from tfmini.train.checkpoints.nodes import build_nodes
 from tfmini.variables.slices import with_scope, without_scope
 from tfmini_core import errors
 from tfmini_core.formats.atomic import StagedFile, make_folder_for
 from tfmini_core.formats.checkpoint_state import STATE_FILE, read_state
-from tfmini_core.formats.files import StrPath, names_in
+from tfmini_core.formats.files import StrPath
 from tfmini_core.formats.messages import TooLarge, serialized
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef
 from tfmini_core.proto.saver_pb2 import SaverDef
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
 __all__ = ["Saver", "SaverDef"]
 
 _NODE_FIELDS = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
-_STAGED_FILE = re.compile(r"part-\d+-of-\d+\.(index|data-).*|\.tfmini-partial-.*")
 _log = logging.getLogger("tfmini")
 
 
@@ -184,20 +182,24 @@ class Saver:
         if self._is_empty:
             return None
         graph = self._graph_of(sess, strip_default_attrs) if write_meta_graph else None
-        with self._lock:
-            _clear_staging(stem)
+        list_name = (latest_filename or STATE_FILE) if write_state else ""
+        with self._lock, leftovers.abandoned(stem, list_name) as orphans:
+            self._take_over(orphans, list_name, meta_graph_suffix)
+            with suppress(errors.OpError):  # only the tasks may be able to write there
+                make_folder_for(prefix)
             is_new = not state.checkpoint_exists(prefix)
-            try:
-                with _written_after(f"{prefix}.{meta_graph_suffix}", graph):
-                    sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
-                expired = self._record(prefix, latest_filename) if write_state else []
-            except errors.OpError:
-                with suppress(errors.OpError):  # the first cause matters
-                    _clear_staging(stem)
-                    if is_new and not _is_listed(prefix, latest_filename):
-                        state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
-                raise
-            self._expire(expired, meta_graph_suffix)
+            with leftovers.marked(prefix, list_name if is_new else ""):
+                try:
+                    with _written_after(f"{prefix}.{meta_graph_suffix}", graph):
+                        sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
+                    if write_state:
+                        self._record(prefix, list_name, meta_graph_suffix)
+                except errors.OpError:
+                    leftovers.clear_staging(prefix)
+                    with suppress(errors.OpError):  # the first cause matters
+                        if is_new and not _is_listed(prefix, list_name or STATE_FILE):
+                            state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
+                    raise
         return prefix
 
     def _step_suffix(self, sess: Session, global_step: Any) -> str:
@@ -215,28 +217,38 @@ class Saver:
             _log.warning("Saving the variables, but not the graph: %s", error)
             return None
 
-    def _record(self, prefix: str, latest_filename: str | None) -> list[tuple[str, float]]:
-        """Names `prefix` as the latest, and returns the checkpoints that this pushes out."""
+    def _take_over(self, orphans: list[str], list_name: str, meta_graph_suffix: str) -> None:
+        """A whole checkpoint that a killed save left unlisted becomes the first to expire."""
+        for prefix in orphans:
+            if not state.checkpoint_exists(prefix):
+                _remove(prefix, meta_graph_suffix)
+            elif prefix not in self.last_checkpoints and not _is_listed(prefix, list_name):
+                self._kept.insert(0, (prefix, 0.0))
+
+    def _record(self, prefix: str, list_name: str, meta_graph_suffix: str) -> None:
+        """Names `prefix` as the latest, and then removes the checkpoints that this pushes out."""
         same = os.path.realpath(prefix)
         kept = [each for each in self._kept if os.path.realpath(each[0]) != same]
         kept.append((prefix, time.time()))
         limit = self.as_saver_def().max_to_keep
         surplus = max(0, len(kept) - limit) if limit > 0 else 0
+        expired = [old for old, saved in kept[:surplus] if not self._preserves(saved)]
         paths = [os.path.abspath(path) for path, _ in kept[surplus:]]
-        state.update_checkpoint_state(os.path.dirname(paths[-1]), paths[-1], paths, latest_filename)
-        self._kept = kept[surplus:]
-        return kept[:surplus]
+        with ExitStack() as marks:
+            for old in expired:
+                marks.enter_context(leftovers.marked(old, list_name))
+            state.update_checkpoint_state(os.path.dirname(paths[-1]), paths[-1], paths, list_name)
+            self._kept = kept[surplus:]
+            for old in expired:
+                _remove(old, meta_graph_suffix)
 
-    def _expire(self, expired: list[tuple[str, float]], meta_graph_suffix: str) -> None:
-        interval = self.as_saver_def().keep_checkpoint_every_n_hours * 3600
-        for prefix, saved in expired:
-            if interval > 0 and saved > self._last_preserved + interval:
-                self._last_preserved = min(saved, time.time())
-                continue
-            try:
-                state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
-            except errors.OpError as error:
-                _log.warning("An old checkpoint stays: %s", error.message)
+    def _preserves(self, saved: float) -> bool:
+        """Whether a checkpoint of this time stays for good, which starts a new period."""
+        period = self.as_saver_def().keep_checkpoint_every_n_hours * 3600
+        is_due = period > 0 and saved > self._last_preserved + period
+        if is_due:
+            self._last_preserved = min(saved, time.time())
+        return is_due
 
     def restore(self, sess: Session, save_path: StrPath | None) -> None:
         """Sets the variables from a checkpoint. If anything is wrong with it, none changes."""
@@ -295,9 +307,20 @@ def _written_after(path: str, content: bytes | None) -> Iterator[None]:
         staged.commit()
 
 
-def _is_listed(prefix: str, latest_filename: str | None) -> bool:
-    listed = read_state(os.path.dirname(prefix), latest_filename or STATE_FILE)
-    return listed is not None and listed.model_checkpoint_path == prefix
+def _is_listed(prefix: str, list_name: str) -> bool:
+    try:
+        listed = read_state(os.path.dirname(prefix), list_name)
+    except errors.DataLossError:  # the next save replaces such a list
+        return False
+    paths = () if listed is None else listed.all_model_checkpoint_paths
+    return os.path.realpath(prefix) in map(os.path.realpath, paths)
+
+
+def _remove(prefix: str, meta_graph_suffix: str) -> None:
+    try:
+        state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
+    except errors.OpError as error:
+        _log.warning("An old checkpoint stays: %s", error.message)
 
 
 def _feed(saver_def: SaverDef, prefix: str) -> dict[str, bytes]:
@@ -327,15 +350,3 @@ def _check_names(prefix: str, latest_filename: str) -> None:
         raise ValueError(
             f"'{prefix}' is the file that lists the folder's checkpoints; choose another save_path"
         )
-
-
-def _clear_staging(stem: str) -> None:
-    """Removes the shards that failed or killed saves under `stem` left waiting to be joined."""
-    folder, name = os.path.split(stem)
-    is_staging = re.compile(rf"{re.escape(name)}(-\d+)?{STAGING_SUFFIX}").fullmatch
-    for staging in filter(is_staging, names_in(folder)):
-        path = os.path.join(folder, staging)
-        with suppress(OSError):
-            for file in filter(_STAGED_FILE.fullmatch, os.listdir(path)):
-                os.unlink(os.path.join(path, file))
-            os.rmdir(path)
