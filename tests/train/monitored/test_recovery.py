@@ -9,6 +9,9 @@ import pytest
 import tfmini as tf
 from tests.support.cluster import wait_until
 
+# With a timeout of its own, the look is not cut short however slow the machine is.
+ONE_LOOK = {"max_wait_secs": 0, "config": tf.ConfigProto(operation_timeout_in_ms=60_000)}
+
 
 @pytest.fixture
 def servers(start_servers, monkeypatch):
@@ -142,7 +145,11 @@ def test_a_chief_that_fails_in_mid_restore_lets_nobody_train(servers, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         Replica(servers, 0, FailingSaver, checkpoint_dir=tmp_path)
     with pytest.raises(tf.errors.DeadlineExceededError, match="has not finished"):
-        Replica(servers, 1, max_wait_secs=0.1)
+        Replica(servers, 1, **ONE_LOOK)
+    with tf.device("/job:ps/task:1"):  # nor a worker that uses only some of the tasks
+        tf.Variable(0, name="second")
+    with pytest.raises(tf.errors.DeadlineExceededError, match="has not finished"):
+        tf.train.MonitoredTrainingSession(servers.target("worker", 1), False, **ONE_LOOK)
 
 
 def test_a_worker_says_what_it_waits_for(servers, caplog):

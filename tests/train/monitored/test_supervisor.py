@@ -46,8 +46,9 @@ def test_only_the_chief_has_services(tmp_path):
     assert (supervisor.summary_writer, supervisor.save_path) == (None, None)
     with pytest.raises(RuntimeError, match="only the chief"):
         supervisor.start_standard_services(None)
+    config = tf.ConfigProto(operation_timeout_in_ms=60_000)
     with pytest.raises(tf.errors.DeadlineExceededError, match="no value in global_step"):
-        supervisor.prepare_or_wait_for_session(max_wait_secs=0)
+        supervisor.prepare_or_wait_for_session(config=config, max_wait_secs=0)
 
 
 def test_a_session_manager_says_whether_it_restored(tmp_path):

@@ -12,11 +12,13 @@ import enum
 from typing import Any, Self
 
 from tfmini.client.session import Session
+from tfmini.framework.build import build_op
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.graph import Graph
+from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import group
-from tfmini.variables.updates import is_variable_initialized
-from tfmini.variables.variable import Variable
+from tfmini.variables.updates import assign, is_variable_initialized
+from tfmini_core import dtypes
 from tfmini_core.proto.config_pb2 import ConfigProto
 
 
@@ -37,10 +39,10 @@ class Seals:
         with graph.as_default():
             for device in sorted({variable.device for variable in variables}):
                 with graph.device(device):
-                    self._seals.append(Variable(False, trainable=False, name="tfmini_seal"))
+                    self._seals.append(_seal())
             self._exist = [is_variable_initialized(seal) for seal in self._seals]
-            self._break = group(*(seal.initializer for seal in self._seals))
-            self._mend = group(*(seal.assign(True) for seal in self._seals))
+            self._break = group(*(assign(seal, False) for seal in self._seals))
+            self._mend = group(*(assign(seal, True) for seal in self._seals))
         self._session = Session(master, graph, config) if self._seals else None
 
     def __enter__(self) -> Self:
@@ -67,3 +69,8 @@ class Seals:
 
     def _run(self, fetches: Any) -> Any:
         return None if self._session is None else self._session.run(fetches)
+
+
+def _seal() -> Tensor:
+    # One name on every task, so that workers whose graphs use different tasks find the same seals.
+    return build_op("VariableV2", dtype=dtypes.bool, shape=(), shared_name="tfmini_seal")

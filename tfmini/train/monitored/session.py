@@ -279,8 +279,10 @@ class _MonitoredSession:
             hook.end(stint.session)
 
     def _tf_sess(self) -> Any:
-        """The session underneath. Programs reach for it by TensorFlow's private name."""
+        """The session underneath. Programs reach for it by TensorFlow's private names."""
         return None if self._stint is None else self._stint.session
+
+    _sess = property(_tf_sess)
 
 
 class MonitoredSession(_MonitoredSession):
