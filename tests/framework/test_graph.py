@@ -32,7 +32,7 @@ def test_node_names_are_tensorflows():
         with tf.name_scope("layer"), tf.name_scope("inner"):
             tf.reduce_sum(x, 0), tf.matmul(x, [[1.0], [2.0]])
         with tf.name_scope(scope):
-            tf.group(tf.no_op(), x)
+            tf.group(x, tf.no_op())
         return nodes(tf)
 
     on_both(build)

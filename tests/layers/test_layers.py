@@ -64,7 +64,7 @@ def test_batch_normalization_and_dropout(fed):
 
 def test_the_functions_take_tensorflows_arguments_in_its_order():
     functions = [name for name, f in vars(tfmini.layers).items() if inspect.isfunction(f)]
-    assert len(functions) == 17
+    assert len(functions) == 19
     for name in functions:
         ours, theirs = (getattr(tf.layers, name) for tf in (tfmini, tensorflow()))
         assert [*inspect.signature(ours).parameters] == [*inspect.signature(theirs).parameters]

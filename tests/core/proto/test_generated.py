@@ -34,8 +34,17 @@ def test_every_field_matches_tensorflow(module):
     for enum in file.enum_types_by_name.values():
         package = "tensorflow.error" if enum.name == "Code" else "tensorflow"
         assert_same_enum(enum, file.pool.FindEnumTypeByName(f"{package}.{enum.name}"))
-    for message in file.message_types_by_name.values():
+    messages = file.message_types_by_name.values()
+    own = messages_of_own_fields(messages)
+    for message in set(messages) - own:
         assert_same_message(message, file.pool.FindMessageTypeByName(f"tensorflow.{message.name}"))
+
+
+def messages_of_own_fields(messages):
+    """The messages that exist for our own fields, which TensorFlow therefore lacks."""
+    fields = [field for message in messages for field in message.fields]
+    shared = {f.message_type for f in fields if f.number < OWN_FIELDS_START}
+    return {f.message_type for f in fields if f.number >= OWN_FIELDS_START} - shared
 
 
 def assert_same_enum(ours, theirs):
