@@ -110,6 +110,7 @@ python_io = _records
 if _typing.TYPE_CHECKING:
     from tfmini import app as app
     from tfmini import compat as compat
+    from tfmini import config as config
     from tfmini import contrib as contrib
     from tfmini import debug as debug
     from tfmini import examples as examples
@@ -122,7 +123,7 @@ if _typing.TYPE_CHECKING:
     from tfmini.logging import get_logger as get_logger
 
 # These load at their first use.
-_LATE = "app compat contrib debug examples flags gfile logging lookup python test"
+_LATE = "app compat config contrib debug examples flags gfile logging lookup python test"
 _namespaces.complete(
     __name__,
     {

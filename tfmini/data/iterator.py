@@ -11,6 +11,7 @@ from tfmini.framework.build import TensorLike, build_op, build_operation
 from tfmini.framework.functions import extract
 from tfmini.framework.scopes import colocate_with
 from tfmini.framework.tensor import Operation, Tensor
+from tfmini.ops.random import get_seed
 from tfmini_core import shapes
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ def make_one_shot_iterator(dataset: Dataset) -> Iterator:
                 f"a one-shot iterator cannot use {node.label}; use make_initializable_iterator"
             )
     with dataset.handle.graph.as_default():
+        get_seed(None)  # TensorFlow uses one up here, and later ops must get the same ones as there
         handle = build_op(
             "OneShotIterator", dataset_factory=factory, **flat_attrs(dataset.element_spec)
         )

@@ -13,6 +13,7 @@ from tfmini_core import dtypes, shapes
 __all__ = [
     "adjust_brightness",
     "adjust_contrast",
+    "adjust_gamma",
     "adjust_hue",
     "adjust_saturation",
     "convert_image_dtype",
@@ -109,6 +110,13 @@ def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Adds `delta` to every channel."""
     return _in_floats(image, lambda x: x + math.cast(delta, x.dtype))
+
+
+def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
+    """`gain * image ** gamma`, with the pixels taken as floats from 0 to 1."""
+    if isinstance(gamma, int | float) and gamma < 0:
+        raise ValueError(f"gamma must not be negative, but is {gamma}")
+    return _in_floats(image, lambda x: gain * x**gamma)
 
 
 def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:

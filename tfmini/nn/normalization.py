@@ -26,6 +26,8 @@ __all__ = [
     "local_response_normalization",
     "lrn",
     "moments",
+    "normalize_moments",
+    "sufficient_statistics",
     "weighted_moments",
     "zero_fraction",
 ]
@@ -54,6 +56,38 @@ def moments(
         if not keep:
             mean, variance = array.squeeze(mean, axes), array.squeeze(variance, axes)
         return math.cast(mean, x.dtype), math.cast(variance, x.dtype)
+
+
+def sufficient_statistics(
+    x: TensorLike,
+    axes: TensorLike,
+    shift: TensorLike = None,
+    keep_dims: bool | None = None,
+    name: str | None = None,
+    keepdims: bool | None = None,
+) -> tuple[Tensor, Tensor, Tensor, TensorLike]:
+    """The count, the sum and the sum of squares of `x - shift` along `axes`, and the shift."""
+    with op_scope(name, "sufficient_statistics", [x, shift]):
+        x = convert_to_tensor(x)
+        count = math.cast(
+            math.reduce_prod(array.gather(array.shape(x), axes % array.rank(x))), x.dtype
+        )
+        x, keep = x if shift is None else x - shift, bool(keep_dims or keepdims)
+        return count, math.reduce_sum(x, axes, keep), math.reduce_sum(x * x, axes, keep), shift
+
+
+def normalize_moments(
+    counts: TensorLike,
+    mean_ss: TensorLike,
+    variance_ss: TensorLike,
+    shift: TensorLike,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance that `sufficient_statistics` stand for."""
+    with op_scope(name, "normalize", [counts, mean_ss, variance_ss]):
+        offset = math.divide(mean_ss, counts)
+        variance = math.divide(variance_ss, counts) - math.square(offset)
+        return offset if shift is None else offset + shift, variance
 
 
 def weighted_moments(

@@ -10,6 +10,7 @@ import tfmini as tf
 from tfmini.framework.build import TensorLike
 
 constant_value = tf.get_static_value
+rnn = tf.nn.static_rnn
 MakeNdarray = tf.make_ndarray
 internal_convert_to_tensor = tf.convert_to_tensor
 

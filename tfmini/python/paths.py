@@ -6,7 +6,7 @@ Each path lists the tfmini namespaces that hold its names, to be searched in ord
 from __future__ import annotations
 
 _TOP = ("tfmini.python.internals", "tfmini")
-_NN = ("tfmini.nn", "tfmini")
+_NN = ("tfmini.python.internals", "tfmini.nn", "tfmini")
 _CELLS = ("tfmini.python.internals", "tfmini.contrib.rnn")
 _TRAIN = ("tfmini.train", "tfmini")
 _LAYERS = ("tfmini.contrib.layers",)

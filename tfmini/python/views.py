@@ -16,8 +16,11 @@ from tfmini.python.paths import SOURCES, children
 class View(ModuleType):
     """A package whose names are looked up in tfmini. A script may patch it and harm no other."""
 
-    def __init__(self, name: str, path: str, sources: Sequence[str | ModuleType]) -> None:
+    def __init__(
+        self, name: str, path: str, sources: Sequence[str | ModuleType], root: View | None = None
+    ) -> None:
         super().__init__(name)
+        self.__root = root or self
         self.__path__: list[str] = []
         self.__place = path  # dotted, below the root
         self.__sources = sources
@@ -36,11 +39,11 @@ class View(ModuleType):
                 if not _is_namespace(value):
                     return value
                 if value is sys.modules["tfmini"]:  # tf.compat.v1
-                    return sys.modules[self.__name__.partition(".")[0]]
+                    return self.__root
                 sources = [value]
             elif name not in children(self.__place):
                 raise namespaces.missing_name(self.__name__, name, self)
-        view = View(f"{self.__name__}.{name}", path, sources)
+        view = View(f"{self.__name__}.{name}", path, sources, self.__root)
         setattr(self, name, view)
         return view
 

@@ -23,6 +23,7 @@ def new_alias() -> View:
     vars(alias).update(__file__=sys.modules["tfmini"].__file__)
     for name in old_orders.NAMES:
         setattr(alias.nn, name, old_orders.in_either_order(getattr(alias.nn, name)))
+    vars(alias.nn).update(rnn=alias.nn.static_rnn)  # its first name, which here is a package's
     return alias
 
 
@@ -36,6 +37,7 @@ def install() -> None:
     sys.meta_path.insert(0, Importer("tensorflow", new_alias()))
     importlib.import_module("tensorflow")
     bridges.install()
+    sys.path.insert(1, _CHILD_PATH)  # `multiprocessing` gives its children this list instead
     inherited = os.environ.get("PYTHONPATH", "")
     if not inherited.startswith(_CHILD_PATH):
         os.environ["PYTHONPATH"] = _CHILD_PATH + (os.pathsep + inherited if inherited else "")

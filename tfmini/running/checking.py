@@ -118,7 +118,7 @@ class _Script:
                         self._set(each.asname or each.name, self._member(module, each.name, node))
             case ast.Assign([ast.Name(name)], value) if node.col_offset == 0:
                 self._names[name] = self._value(value)
-            case ast.Assign([ast.Attribute(owner, name)]):
+            case ast.Attribute(owner, name, ast.Store()):
                 if isinstance(module := self._value(owner), type(self._root)):
                     setattr(module, name, _UNKNOWN)  # the script supplies this name itself
 

@@ -28,4 +28,8 @@ from tfmini.train.server import *
 from tfmini.train.step_counter import *
 from tfmini.train.sync.optimizer import *
 
-_namespaces.complete(__name__, {"SummaryWriter": "tfmini.summary:FileWriter"})  # its name in 0.x
+# Where these were in early versions.
+_namespaces.complete(
+    __name__,
+    {"SummaryWriter": "tfmini.summary:FileWriter", "queue_runner": "tfmini.train.input.runners"},
+)

@@ -112,7 +112,7 @@ class Variable(TensorOperators):
         self.synchronization = synchronization
         self.aggregation = aggregation
         usually_trained = synchronization is not VariableSynchronization.ON_READ
-        self.trainable = usually_trained if trainable is None else trainable
+        self.trainable = usually_trained if trainable is None else bool(trainable)
         self._save_slice_info: SaveSliceInfo | None = None
         if variable_def is not None:
             self._find_nodes(variable_def, import_scope)

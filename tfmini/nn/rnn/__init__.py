@@ -1,5 +1,6 @@
 """Recurrent networks: cells, wrappers around cells, and the functions that run a cell over time."""
 
+from tfmini.nn.rnn.raw import raw_rnn
 from tfmini.nn.rnn.unrolling import (
     bidirectional_dynamic_rnn,
     dynamic_rnn,
@@ -7,4 +8,10 @@ from tfmini.nn.rnn.unrolling import (
     static_rnn,
 )
 
-__all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
+__all__ = [
+    "bidirectional_dynamic_rnn",
+    "dynamic_rnn",
+    "raw_rnn",
+    "static_bidirectional_rnn",
+    "static_rnn",
+]

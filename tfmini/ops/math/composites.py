@@ -7,7 +7,7 @@ from typing import Any
 from tfmini.framework.build import TensorLike, convert_to_tensor, convert_together, op_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.ops import array
-from tfmini.ops.math.arithmetic import div_no_nan, maximum, multiply
+from tfmini.ops.math.arithmetic import div_no_nan, maximum, minimum, multiply
 from tfmini.ops.math.casts import cast
 from tfmini.ops.math.complex_numbers import conj, real
 from tfmini.ops.math.families import renamed
@@ -16,7 +16,13 @@ from tfmini.ops.math.reductions import reduce_max, reduce_sum
 from tfmini.ops.math.unary import rsqrt, square
 from tfmini_core import dtypes
 
-__all__ = ["confusion_matrix", "lin_space", "linspace"]
+__all__ = [
+    "confusion_matrix",
+    "histogram_fixed_width",
+    "histogram_fixed_width_bins",
+    "lin_space",
+    "linspace",
+]
 
 
 def l2_normalize(
@@ -80,6 +86,33 @@ def confusion_matrix(
         size = cast(size, dtypes.int64)
         counts = array.ones_like(rows, dtype) if weights is None else cast(weights, dtype)
         return array.scatter_nd(pairs, array.reshape(counts, [-1]), [size, size])
+
+
+def histogram_fixed_width_bins(
+    values: TensorLike,
+    value_range: TensorLike,
+    nbins: TensorLike = 100,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Which of `nbins` equal bins each value is in. The end bins take what is out of range."""
+    with op_scope(name, "histogram_fixed_width_bins", [values, value_range]):
+        x, ends, count = (cast(each, dtypes.float64) for each in (values, value_range, nbins))
+        place = (x - ends[0]) / (ends[1] - ends[0]) * count
+        return cast(minimum(maximum(place, 0), count - 1), dtype)
+
+
+def histogram_fixed_width(
+    values: TensorLike,
+    value_range: TensorLike,
+    nbins: TensorLike = 100,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How many values are in each bin of `histogram_fixed_width_bins`."""
+    with op_scope(name, "histogram_fixed_width", [values, value_range]):
+        bins = histogram_fixed_width_bins(values, value_range, nbins)
+        return array.unsorted_segment_sum(array.ones_like(bins, dtype), bins, nbins)
 
 
 def polyval(coeffs: Sequence[TensorLike], x: TensorLike, name: str | None = None) -> Tensor:
