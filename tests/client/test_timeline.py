@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -30,7 +31,9 @@ def test_slices_never_overlap_and_arrows_join_them(step_stats):
     slices = [event for event in events if event["ph"] == "X"]
     assert {"Tanh", "Exp", "_Send", "_Recv", "Sum"} <= {event["name"] for event in slices}
     assert len([event for event in events if event["ph"] == "M"]) == 2
-    for first, second in zip(slices, slices[1:]):
+    for first, second in itertools.pairwise(
+        sorted(slices, key=lambda e: (e["pid"], e["tid"], e["ts"], e["dur"]))
+    ):
         if (first["pid"], first["tid"]) == (second["pid"], second["tid"]):
             assert first["ts"] + first["dur"] <= second["ts"] + 1e-6
 

@@ -110,7 +110,7 @@ def test_the_real_tensorboard_shows_it_all_without_tensorflow(tensorboard_url, o
 
     page.goto(f"{tensorboard_url}#graphs")
     page.locator('tf-graph-scene [data-name="table"]').first.wait_for(state="attached")
-    page.locator("tf-graph-controls paper-radio-button[name=device]").click()
+    page.locator("tf-graph-controls paper-radio-button", has_text="Device").first.click()
     for device in ("/job:ps/task:0", "/job:worker/task:0"):
         page.locator("tf-graph-controls").get_by_text(device).first.wait_for()
 
