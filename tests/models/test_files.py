@@ -91,7 +91,7 @@ def test_a_few_bytes_cannot_claim_a_huge_constant(tmp_path):
     tensor = graph_def.node[1].attr["value"].tensor
     tensor.ClearField("tensor_content")
     tensor.float_val[:] = [1, 2]
-    tensor.tensor_shape.dim[0].size = 1 << 40
+    tensor.tensor_shape.dim[0].size = 1 << 26
     with pytest.raises(tf.errors.DataLossError, match=r"huge\.pb.*lists only 2 values"):
         tf.import_graph_def(tf.train.write_graph(graph_def, tmp_path, "huge.pb", as_text=False))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from tfmini.framework.tensor import COLOCATION_ATTR
-from tfmini_core.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from tfmini_core.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tfmini_core.formats.files import damaged
 from tfmini_core.formats.messages import read_message
 from tfmini_core.graph_codec import decode_nodes
@@ -75,8 +75,8 @@ def blamed_on(path: str | None, has_arguments: bool = False) -> Iterator[None]:
         return
     try:
         yield
-    except NotFoundError as error:
-        raise NotFoundError.of(f"in '{path}', {error.message}") from None
+    except OpError as error:
+        raise type(error).of(f"in '{path}', {error.message}") from None
     except (ValueError, TypeError, LookupError, DecodeError) as error:
         if has_arguments:  # the fault may be the caller's
             raise ValueError(f"importing '{path}': {error.args[0]}") from None

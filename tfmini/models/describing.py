@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from google.protobuf.message import DecodeError
@@ -73,7 +73,7 @@ def _file(path: str) -> Iterator[str]:
             _events(path) if _holds_events(path, compression) else _records(path, compression)
         )
         return
-    describers = {
+    describers: dict[str, Callable[[], Iterator[str]]] = {
         "saved_model.pb": lambda: _saved_model(path, read_model_file(path, SavedModel)),
         ".meta": lambda: _titled(
             f"Meta graph {path}", _meta_graph(read_model_file(path, MetaGraphDef))

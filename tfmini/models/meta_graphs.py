@@ -76,6 +76,8 @@ def add_meta_graph(
         for key, stored in sorted(meta.collection_def.items()):
             if key not in _SKIPPED and is_wanted(key):
                 for item in _members(key, stored, scope, variables):
+                    if isinstance(item, Saver):
+                        _check_saver(graph, item.as_saver_def(), path)
                     graph.add_to_collection(key, item)
         if meta.HasField("saver_def"):
             saver = Saver.from_proto(meta.saver_def, scope)
