@@ -191,3 +191,25 @@ def test_a_step_that_times_out_on_a_prefetch_loses_no_element():
             session.run(element, options=tf.RunOptions(timeout_in_ms=200))
         release.set()
         assert drain(tf, session, element) == [1, 2]
+
+
+def test_seeded_draws_in_a_map_go_on_in_a_repeat_and_start_again_with_the_iterator():
+    epochs = []
+    for tf in (tensorflow(), tfmini):
+        with tf.Graph().as_default(), tf.Session() as session:
+            draws = tf.data.Dataset.range(2).map(lambda _, tf=tf: tf.random_uniform([], seed=1))
+            iterator = tf.data.make_initializable_iterator(draws.prefetch(1).repeat(2).batch(4))
+            for _ in range(2):
+                session.run(iterator.initializer)
+                epochs.append(session.run(iterator.get_next()))
+    assert len(set(epochs[0])) == 4
+    assert_same(epochs[2:], epochs[:2])
+
+
+def test_a_dataset_keeps_its_own_copy_of_a_feed_that_is_a_read_only_view():
+    fed, row = tfmini.placeholder(tfmini.float32, [3, 2]), np.float32([1, 2])
+    iterator = tfmini.data.make_initializable_iterator(tfmini.data.Dataset.from_tensor_slices(fed))
+    with tfmini.Session() as session:
+        session.run(iterator.initializer, {fed: np.broadcast_to(row, (3, 2))})
+        row[:] = 0
+        assert session.run(iterator.get_next()).tolist() == [1, 2]

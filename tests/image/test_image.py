@@ -24,7 +24,8 @@ def test_resize():
         assert tf.image.resize(x, [5, 7]).dtype == (
             tf.uint8 if x.shape.is_fully_defined() else tf.float32
         )
-        return fitted, [tf.image.resize_images(x, [3, 10], method) for method in range(4)]
+        area = tf.image.resize_area(x[None], [2, 3], align_corners=True)
+        return fitted, area, [tf.image.resize_images(x, [3, 10], method) for method in range(4)]
 
     check_op(build, ints(256, 5, 7, 3, dtype=np.uint8))
     check_error(lambda tf, x: tf.image.resize_bilinear(x, [0, 2]), rand(1, 2, 2, 1))
@@ -56,6 +57,8 @@ def test_colour():
             image.grayscale_to_rgb(image.rgb_to_grayscale(x)),
             *(image.random_brightness(pixels, 0.3), image.random_contrast(x, 0.5, 2)),
             *(image.random_hue(x, 0.4), image.random_saturation(x, 0.5, 2)),
+            *(image.adjust_brightness(x, -0.2), image.adjust_contrast(pixels, 1.5)),
+            *(image.adjust_hue(x, -0.7), image.adjust_saturation(x, 3)),
             image.per_image_standardization(pixels),
             [image.convert_image_dtype(pixels, to) for to in (tf.float32, tf.int16, tf.int8)],
             image.convert_image_dtype(x * 2, tf.uint8, saturate=True),
@@ -74,6 +77,7 @@ def test_codecs():
             [image.decode_png(image.encode_png(x[..., :count])) for count in (1, 3, 4)],
             image.decode_png(image.encode_png(x), 3),
             image.decode_jpeg(jpeg, ratio=2),
+            image.decode_image(image.encode_png(x)),
         )
 
     check_op(build, ints(256, 9, 8, 4, dtype=np.uint8))

@@ -37,6 +37,9 @@ def test_convolutions_and_pools():
             layers.conv2d_transpose(x, 2, 3, 2),
             layers.conv3d_transpose(x[None], 1, 2, 2, "same"),
             layers.max_pooling1d(x[0], 2, 2),
+            layers.average_pooling1d(x[0], 3, 2, "same"),
+            layers.max_pooling3d(x[None], 2, 1),
+            layers.average_pooling3d(x[None], 2, 2, "same"),
             layers.average_pooling2d(x, 3, 2, "same"),
             layers.flatten(layers.max_pooling2d(x, 2, 2), data_format="channels_first"),
         )

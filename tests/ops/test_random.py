@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import tfmini
-from tests.support.differential import check_error, check_op, rand
-from tfmini.framework.build import build_operation
+from tests.support.differential import check_error, check_op, rand, raw_op
 
 EXACT = 1e-300
 
@@ -62,7 +61,7 @@ def test_gamma_and_poisson():
 
 def test_stateless_draws():
     def build(tf, seed):
-        key, counter = raw(tf, "StatelessRandomGetKeyCounter", seed=seed)
+        key, counter = raw_op(tf, "StatelessRandomGetKeyCounter", {"seed": seed})
         keyed = {"shape": [5], "key": key, "counter": counter, "alg": 1}
         return [
             tf.random.stateless_uniform([9], seed, 1, 3),
@@ -70,16 +69,11 @@ def test_stateless_draws():
             tf.random.stateless_normal([9], seed, 1, 2),
             tf.random.stateless_truncated_normal([9], [1, 2], dtype=tf.float64),
             tf.random.stateless_categorical([[1.0, 2.0, 0.0]], 9, seed),
-            raw(tf, "StatelessRandomUniformV2", **keyed),
-            raw(tf, "StatelessRandomNormalV2", **keyed),
-            raw(tf, "StatelessTruncatedNormalV2", **keyed),
-            raw(tf, "StatelessRandomUniformIntV2", **keyed, minval=2, maxval=50),
+            raw_op(tf, "StatelessRandomUniformV2", keyed),
+            raw_op(tf, "StatelessRandomNormalV2", keyed),
+            raw_op(tf, "StatelessTruncatedNormalV2", keyed),
+            raw_op(tf, "StatelessRandomUniformIntV2", keyed | {"minval": 2, "maxval": 50}),
         ]
-
-    def raw(tf, op_type, **inputs):
-        if tf is tfmini:
-            return build_operation(op_type, *inputs.values()).outputs
-        return getattr(tf.raw_ops, op_type)(**inputs)
 
     check_op(build, np.int32([-3, 12]), runs=2)
 

@@ -15,6 +15,7 @@ import pytest
 import tfmini
 from tests.support import runtime
 from tests.support.oracle import tensorflow
+from tfmini.framework.build import build_operation
 
 SEED = 7
 _TOLERANCES = {2: 2e-2, 4: 2e-5, 8: 1e-9}  # by the bytes in a float
@@ -40,6 +41,13 @@ def rand(*shape, dtype=np.float32, low=-2.0, high=2.0):
 
 def ints(below, *shape, dtype=np.int32, low=0):
     return np.asarray(_rng.integers(low, below, shape), dtype)
+
+
+def raw_op(tf, op_type, inputs, **attrs):
+    """The outputs of an op that has no constructor. `inputs` has their names, in their order."""
+    if tf is tfmini:
+        return build_operation(op_type, *inputs.values(), **attrs).outputs
+    return tf.nest.flatten(getattr(tf.raw_ops, op_type)(**inputs, **attrs))
 
 
 def assert_same(got, want, label="", tolerance=None):

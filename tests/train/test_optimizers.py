@@ -178,6 +178,21 @@ def test_a_sparse_step_never_copies_its_table(name):
     assert peak < table.shape.num_elements()  # a quarter of its bytes
 
 
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("name", ["descent", "adam", "centered"])
+def test_a_sparse_step_with_a_bad_index_changes_neither_the_table_nor_a_slot(name, jit):
+    ids, table = tf.placeholder(tf.int32, [2]), tf.Variable(tf.ones([6, 2]))
+    rows = tf.IndexedSlices(tf.ones([2, 2]), ids)
+    train = OPTIMIZERS[name](tf.train, None).apply_gradients([(rows, table)])
+    with open_session(jit=jit) as session:
+        session.run(tf.global_variables_initializer())
+        session.run(train, {ids: [0, 5]})
+        before = session.run(tf.global_variables())
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"6 is not in \[0, 6\)"):
+            session.run(train, {ids: [0, 6]})
+        np.testing.assert_equal(session.run(tf.global_variables()), before)
+
+
 def one_row(tf, **options):
     return tf.gather(tf.Variable([1.0], **options), [0])
 

@@ -11,7 +11,8 @@ from tfmini.framework.build import build_op, build_operation, constant, convert_
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops.control_flow.contexts import Branch, Loop, LoopVariable, innermost_loop, inside
+from tfmini.ops.control_flow.contexts import Branch, Loop, innermost_loop, inside
+from tfmini.ops.control_flow.tensor_array import TensorArray
 from tfmini_core import shapes
 
 if TYPE_CHECKING:
@@ -72,35 +73,55 @@ def through_loop(backprop: Backprop, loop: Loop) -> None:
             result = filled_like(variable.merged, 0) if found is None else found
             backward.repeat(reverse, convert_to_tensor(result))
         backprop.contribute(variable.enter.op.inputs[0], backward.leave(reverse))
+    sparse = {}
     for source, inner in captures:
-        each_time = backprop.gradient_of(inner)
-        if each_time is not None:
-            backprop.contribute(source, _summed(backward, each_time, source))
+        term = backprop.gradient_of(inner)
+        if isinstance(term, IndexedSlices):
+            sparse[source] = _collected_slices(backward, term, source)
+        elif term is not None:
+            backprop.contribute(source, _summed(backward, term, source))
     tape.close()
+    # Only now: a gradient of this loop begins at its last Exit, so all that reads one is newer.
+    for source, (values, indices) in sparse.items():
+        slices = IndexedSlices(values.concat(), indices.concat(), shape_of(source))
+        backprop.contribute(source, slices)
 
 
-def _summed(loop: Loop, term: Gradient, source: Tensor) -> Gradient:
-    """The sum of `term` over the iterations. Slices stay sparse."""
-    if isinstance(term, Tensor):
-        running = loop.enter(filled_like(source, 0, "b_acc"), source.static_shape)
-        with inside(loop.graph, loop):
-            loop.repeat(running, running.value + term)
-        return loop.leave(running)
-    empty = _no_slices(source, term)
-    row = source.shape[1:].static
-    values = loop.enter(empty.values, None if row is None else (None, *row))
-    indices = loop.enter(empty.indices, (None,))
-    return IndexedSlices(
-        _appended(loop, values, term.values),
-        _appended(loop, indices, term.indices),
-        shape_of(source),
-    )
-
-
-def _appended(loop: Loop, running: LoopVariable, rows: Tensor) -> Tensor:
+def _summed(loop: Loop, term: Tensor, source: Tensor) -> Tensor:
+    """The sum of `term` over the iterations."""
+    running = loop.enter(filled_like(source, 0, "b_acc"), source.static_shape)
     with inside(loop.graph, loop):
-        loop.repeat(running, build_op("ConcatV2", [running.value, rows], 0, name="concat"))
+        loop.repeat(running, running.value + term)
     return loop.leave(running)
+
+
+def _collected_slices(loop: Loop, term: IndexedSlices, source: Tensor) -> list[TensorArray]:
+    """Each iteration's values and indices. Joining them as they came would take quadratic time."""
+    empty = _no_slices(source, term)
+    count = loop.enter(constant(1, name="b_count"), ())
+    with inside(loop.graph, loop):
+        loop.repeat(count, count.value + 1)
+    return [
+        _collected(loop, count.value, empty.values, term.values),
+        _collected(loop, count.value, empty.indices, term.indices),
+    ]
+
+
+def _collected(loop: Loop, place: Tensor, no_rows: Tensor, rows: Tensor) -> TensorArray:
+    """`no_rows` comes first, to give the shape should the loop never run."""
+    shape = no_rows.shape.static
+    parts = TensorArray(
+        rows.dtype,
+        size=0,
+        dynamic_size=True,
+        infer_shape=False,
+        element_shape=shape and (None, *shape[1:]),
+        name="b_acc",
+    ).write(0, no_rows)
+    flow = loop.enter(parts.flow, ())
+    with inside(loop.graph, loop):
+        loop.repeat(flow, parts.with_components([flow.value]).write(place, rows).flow)
+    return parts.with_components([loop.leave(flow)])
 
 
 # The rules below serve nodes that have no context, as in an imported graph.

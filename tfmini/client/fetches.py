@@ -10,7 +10,6 @@ from tfmini.framework.composite import Composite
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import InvalidArgumentError
 
 _Filler: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -63,9 +62,9 @@ class Fetches:
                 f"cannot fetch this: {error}. Was a tensor's name reused for its fetched value?"
             ) from None
         if not self._graph.is_fetchable(element):
-            raise InvalidArgumentError.of(
-                f"cannot fetch '{element.name}', which is inside a branch or a loop",
-                "return it from there, and fetch the result",
+            raise ValueError(
+                f"cannot fetch '{element.name}', which is inside a branch or a loop; "
+                "return it from there, and fetch the result"
             )
         if isinstance(element, Tensor):
             return self.tensors.setdefault(element, len(self.tensors))

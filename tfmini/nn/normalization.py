@@ -184,13 +184,22 @@ def fused_batch_norm(
 @gradient(*(f"FusedBatchNorm{version}" for version in _VERSIONS))
 def _batch_norm_grad(op: Operation, g: Tensor, *_: Tensor) -> list[Tensor | None]:
     x, scale, _offset, *estimates = op.inputs
-    statistics = op.outputs[3:5] if op.attrs["is_training"] else estimates
-    grads = build_operation(
+    attrs = {name: op.attrs[name] for name in ("epsilon", "data_format", "is_training")}
+    statistics = op.outputs[3:5] if attrs["is_training"] else estimates
+    own = attrs["data_format"]
+    # With fixed statistics, TensorFlow's kernel takes the channels last and no other way.
+    layout = attrs["data_format"] = own if attrs["is_training"] else own.replace("C", "") + "C"
+    to_x, to_scale, to_offset, *_unused = build_operation(
         op.type.replace("Norm", "NormGrad"),
-        *(g, x, scale, *statistics, *op.outputs[5:]),
-        **{name: op.attrs[name] for name in ("epsilon", "data_format", "is_training")},
-    )
-    return [*grads.outputs[:3], None, None]
+        *(_laid_out(each, own, layout) for each in (g, x)),
+        *(scale, *statistics, *op.outputs[5:]),
+        **attrs,
+    ).outputs
+    return [_laid_out(to_x, layout, own), to_scale, to_offset, None, None]
+
+
+def _laid_out(x: Tensor, old: str, new: str) -> Tensor:
+    return x if old == new else array.transpose(x, [old.index(letter) for letter in new])
 
 
 @gradient(*(f"FusedBatchNormGrad{version}" for version in _VERSIONS))

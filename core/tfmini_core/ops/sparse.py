@@ -104,6 +104,18 @@ def _fill_empty_rows(c: ShapeContext) -> list[Shape]:
     return [(None, rank), (None,), (c.integers(2) or (None,))[:1], (count,)]
 
 
+def _slice_grad(c: ShapeContext) -> Shape:
+    _, rank = entries_and_rank(c.inputs[3], c.inputs[0], c.inputs[2])
+    count, length = shapes.with_rank(c.inputs[1], 2, "input_indices")
+    shapes.merge_dim(length, rank, "the lengths of an input's index and an output's")
+    return (count,)
+
+
+def _fill_empty_rows_grad(c: ShapeContext) -> list[Shape]:
+    shapes.with_rank(c.inputs[1], 1, "grad_values")
+    return [shapes.with_rank(c.inputs[0], 1, "reverse_index_map"), ()]
+
+
 def _reduce(c: ShapeContext) -> Shape:
     _operand(c)
     shape, axes = c.integers(2), c.value(3)
@@ -219,6 +231,20 @@ define(
     f"{_ports('', 'dense_shape')}, default_value: T"
     f" -> {_ENTRIES}, empty_row_indicator: bool, reverse_index_map: int64",
     _fill_empty_rows,
+)
+# TensorFlow's client builds these two. Ours uses plain ops, which can be differentiated again.
+define(
+    "SparseSliceGrad",
+    "backprop_val_grad: T, input_indices: int64, input_start: int64, output_indices: int64"
+    " -> val_grad: T",
+    _slice_grad,
+    _NUMBERS,
+)
+define(
+    "SparseFillEmptyRowsGrad",
+    "reverse_index_map: int64, grad_values: T -> d_values: T, d_default_value: T",
+    _fill_empty_rows_grad,
+    _NUMBERS,
 )
 define(
     "EditDistance",

@@ -106,5 +106,5 @@ def test_the_branch_not_taken_runs_nothing_on_any_task():
 def test_a_tensor_of_a_branch_cannot_be_fetched():
     made = []
     tf.cond(tf.constant(True), lambda: made.append(tf.constant(1)) or made[0], lambda: 2)
-    with open_session() as session, pytest.raises(Exception, match="fetch"):
+    with open_session() as session, pytest.raises(ValueError, match="cannot fetch"):
         session.run(made)

@@ -71,9 +71,22 @@ def test_sparse_look_ups_in_a_loop():
 
         result = repeat(tf, 3, step, np.ones((2, 2)))
         assert isinstance(tf.gradients(result, table)[0], tf.IndexedSlices)
-        return result
+        return result, repeat(tf, 0, step, np.ones((2, 2)))
 
-    check_op(build)
+    check_op(build, compiled=["TensorArrayConcatV3"])
+
+
+def test_the_rows_of_a_sparse_gradient_are_joined_once_after_the_loop():
+    table = tf.Variable([1.0, 2.0, 3.0])
+    other = tf.ones([1])
+    total = repeat(tf, 3, lambda i, a: a * tf.gather(table, [i]) * other, tf.ones([1]))
+    rows, to_other = tf.gradients(total, [table, other])
+    (second,) = tf.gradients([rows.values, to_other * 0], table)
+    assert rows.values.op.type == rows.indices.op.type == "TensorArrayConcatV3"
+    with open_session() as session:
+        session.run(table.initializer)
+        found = session.run([rows.indices, rows.values, tf.convert_to_tensor(second)])
+    assert [each.tolist() for each in found] == [[2, 1, 0], [2, 3, 6], [5, 4, 3]]
 
 
 def test_a_sparse_loop_variable():

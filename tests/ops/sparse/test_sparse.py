@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tests.support.differential import assert_same, check_op, rand
+from tests.support.differential import assert_same, check_op, rand, raw_op
 from tests.support.runtime import open_session
 
 PLACES = np.array([[0, 1], [0, 3], [2, 0], [2, 3]], np.int64)
@@ -156,3 +156,14 @@ def test_misuse_is_refused_when_built():
         tf.SparseTensor(PLACES, [1.0], [3, 4])
     with pytest.raises(TypeError, match=r"tf\.sparse\.to_dense"):
         tf.reshape(tf.sparse.eye(2), [4])
+
+
+def test_the_gradient_ops_that_tensorflows_client_builds():
+    def build(tf, g):
+        indices, start = np.int64([[0, 1], [1, 1], [1, 3], [3, 2]]), np.int64([1, 1])
+        sliced = {"backprop_val_grad": g[:2], "input_indices": indices, "input_start": start}
+        sliced["output_indices"] = np.int64([[0, 0], [2, 1]])
+        filled = {"reverse_index_map": np.int64([3, 0]), "grad_values": g}
+        return raw_op(tf, "SparseSliceGrad", sliced), raw_op(tf, "SparseFillEmptyRowsGrad", filled)
+
+    check_op(build, rand(5), order=0)

@@ -54,6 +54,21 @@ def test_batches():
     assert flat != [*range(7)] * 2
 
 
+def test_producers_and_joins(tmp_path):
+    def numbers(tf):
+        return tf.train.range_input_producer(5, num_epochs=2, seed=1).dequeue()
+
+    check(lambda tf: tf.train.batch_join([[numbers(tf)]], 4, allow_smaller_final_batch=True))
+    check(lambda tf: tf.train.input_producer(np.eye(3), num_epochs=1, shuffle=False).dequeue())
+    check(lambda tf: tf.train.limit_epochs(tf.constant(7), 3))
+    (tmp_path / "a.csv").touch(), (tmp_path / "b.txt").touch()
+    check(lambda tf: tf.train.limit_epochs(tf.train.match_filenames_once(f"{tmp_path}/*.csv"), 1))
+    joined = everything(
+        tfmini, lambda tf: tf.train.shuffle_batch_join([[numbers(tf)], [numbers(tf)]], 2, 8, 4)
+    )
+    assert sorted(np.ravel(joined)) == sorted([*range(5)] * 4)
+
+
 def test_an_error_in_a_runner_ends_the_input_and_is_raised_by_join(tmp_path):
     with pytest.raises(tfmini.errors.NotFoundError, match="missing"):
         everything(

@@ -28,7 +28,7 @@ __all__ = [
     "sparse_transpose",
 ]
 
-no_gradient("SparseReshape")
+no_gradient("SparseReshape", "SparseSliceGrad", "SparseFillEmptyRowsGrad")
 
 
 def sparse_reorder(sp_input: Any, name: str | None = None) -> SparseTensor:

@@ -7,7 +7,7 @@ from tfmini.framework.build import TensorLike
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Tensor
-from tfmini.ops import math
+from tfmini.ops import array, math
 from tfmini.ops.basic import group
 from tfmini.train.optimizers.base import Update
 from tfmini.train.optimizers.fused import FusedOptimizer
@@ -176,8 +176,10 @@ class AdamOptimizer(FusedOptimizer):
             decayed = slot.assign(slot * beta, self._use_locking)
             return scatter_add(decayed, grad.indices, rows * (1 - beta), self._use_locking)
 
-        m = moment("m", scalars["beta1"], grad.values)
-        v = moment("v", scalars["beta2"], grad.values * grad.values)
+        # The look-up refuses a bad index before either moment has decayed.
+        with var.graph.control_dependencies([array.gather(var, grad.indices, name="check")]):
+            m = moment("m", scalars["beta1"], grad.values)
+            v = moment("v", scalars["beta2"], grad.values * grad.values)
         rate = scalars["lr"] * math.sqrt(1 - scalars["beta2_power"]) / (1 - scalars["beta1_power"])
         update: Tensor = var.assign_sub(
             rate * m / (math.sqrt(v) + scalars["epsilon"]), self._use_locking

@@ -12,10 +12,8 @@ from tfmini_worker.executor import Program
 
 class Function:
     def __init__(self, node: Node, attr: str, env: Environment) -> None:
-        # Names are unique only within one function, so its random counters are kept apart.
-        state = env.private.get(f"{node.name}/{attr}", Resources, Resources)
-        self._program = Program(node.attrs[attr], replace(env, private=state))
-        self._types = [arg.attrs["T"] for arg in node.attrs[attr].args]
+        self._graph, self._env = node.attrs[attr], env
+        self._types = [arg.attrs["T"] for arg in self._graph.args]
 
     def __call__(self, args: Sequence[Any], puller: Puller) -> list[Any]:
         fits = len(args) == len(self._types) and all(
@@ -24,4 +22,7 @@ class Function:
         )
         if not fits:
             raise ValueError(f"a dataset's function takes {self._types}, but got other elements")
-        return self._program.run(args, Step(puller.step.cancellation))
+        if self not in puller.programs:
+            # Its random counters are its own, and start again when the iterator does.
+            puller.programs[self] = Program(self._graph, replace(self._env, private=Resources()))
+        return puller.programs[self].run(args, Step(puller.step.cancellation))

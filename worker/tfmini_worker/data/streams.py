@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tfmini_core import threads
@@ -17,6 +17,7 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import CancelledError, OpError, OutOfRangeError, as_op_error
 from tfmini_worker.data.batching import Element
 from tfmini_worker.environment import Step
+from tfmini_worker.executor import Program
 from tfmini_worker.queues import Queue
 
 
@@ -25,6 +26,8 @@ class Puller:
     """Whoever is asking a stream for an element just now."""
 
     step: Step
+    # Each function's program and state. They last until the iterator is initialized again.
+    programs: dict[object, Program] = field(default_factory=dict)
 
     @staticmethod
     def detached() -> Puller:
@@ -173,7 +176,7 @@ def cached(dataset: Dataset) -> Dataset:
 def prefetched(dataset: Dataset, size: int, puller: Puller) -> Stream:
     """Makes elements on another thread, which ends when this stream is dropped."""
     buffer: Queue[Item] = Queue("prefetch", size)
-    producer = Puller.detached()
+    producer = Puller(Step(Cancellation()), puller.programs)
     threads.spawn(lambda: _produce(dataset, producer, buffer))
     try:
         while True:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfmini_core.devices import task_of
+from tfmini_core.dtypes import Array
 from tfmini_core.errors import InternalError
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
@@ -64,19 +65,31 @@ class KernelUnit(Unit):
         self.waits = schema.effect is Effect.BLOCKING
         self.takes_dead = node.op in ("Merge", "ControlTrigger", "_Region")
         self.own_thread = node.op == "_While" and _may_wait(node)
+        # What the shape rule last accepted: the shapes, and the values that it asked for, by
+        # index. They are one attribute because other threads replace it.
+        self._accepted: tuple[list[Any] | None, dict[int, Any]] = None, {}
 
     def prepare(self, args: list[Any]) -> None:
         shapes = [getattr(arg, "shape", None) for arg in args]
-        if shapes == self.shapes:
-            return
+        accepted, values = self._accepted
+        if shapes != accepted or (values and any(_contents(args[i]) != values[i] for i in values)):
+            self._check(args, shapes)
+
+    def _check(self, args: list[Any], shapes: list[Any]) -> None:
         arrays = [arg if isinstance(arg, np.ndarray) else None for arg in args]
+        values: dict[int, Any] = {}
+
+        def value_of(index: int) -> Array | None:
+            values[index] = _contents(args[index])
+            return arrays[index]
+
         # A resource's own `shape`, if it has one, is not that of its handle.
         known = [shape if isinstance(shape, tuple) else None for shape in shapes]
         for index, dtype in enumerate(self._schema.input_dtypes(self.node.attrs)):
             if not dtype.is_numpy_compatible:
                 known[index] = None
-        self._schema.shape_rule(ShapeContext(known, self.node.attrs, arrays.__getitem__))
-        self.shapes = shapes
+        self._schema.shape_rule(ShapeContext(known, self.node.attrs, value_of))
+        self.shapes, self._accepted = shapes, (shapes, values)
         elements = sum(array.size for array in arrays if array is not None)
         self.heavy = elements >= _HEAVY_ELEMENTS or self.node.op in _ALWAYS_HEAVY
 
@@ -105,6 +118,13 @@ class RegionUnit(KernelUnit):
     def unpack(self, result: Any) -> Sequence[Any]:
         values: Sequence[Any] = result
         return values
+
+
+def _contents(arg: Any) -> Any:
+    """Equal for two arguments of one shape and type that hold the same."""
+    if not isinstance(arg, np.ndarray):
+        return None
+    return arg.tolist() if arg.dtype.hasobject else arg.tobytes()
 
 
 def _as_value(result: Any) -> Any:

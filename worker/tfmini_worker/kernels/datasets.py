@@ -31,7 +31,12 @@ def _positive(value: Array, name: str) -> int:
 
 def _kept(values: list[Any]) -> list[Any]:
     """A dataset outlives its step, and a feed is only borrowed for that."""
-    return [v.copy() if isinstance(v, np.ndarray) and v.flags.writeable else v for v in values]
+    return [v.copy() if _may_change(v) else v for v in values]
+
+
+def _may_change(value: Any) -> bool:
+    """A view that is read-only still changes with the array that it is a view of."""
+    return isinstance(value, np.ndarray) and (value.flags.writeable or _may_change(value.base))
 
 
 @kernel("TensorDataset")

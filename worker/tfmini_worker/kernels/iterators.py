@@ -36,6 +36,7 @@ class Iterator:
         self._stream: Stream | None = None
 
     def start(self, dataset: Dataset) -> None:
+        self._puller.programs = {}
         self._stream = dataset(self._puller)
 
     def advance(self, step: Step) -> Element:
@@ -64,7 +65,7 @@ class Iterator:
         if self._stream is None:
             raise FailedPreconditionError.of(
                 f"the iterator '{self.name}' has not been initialized, or was interrupted",
-                "run its initializer first",
+                "run its initializer first; a one-shot iterator needs a new Session",
             )
         return self._stream
 

@@ -99,6 +99,17 @@ def slice_(
     return moved[inside], values[inside], shape
 
 
+@kernel("SparseSliceGrad")
+def slice_grad(g: Array, indices: Array, start: Array, sliced_indices: Array) -> Array:
+    _, places = group(np.concatenate([indices, sliced_indices + start]))
+    is_kept = np.isin(places[: len(indices)], places[len(indices) :])
+    if is_kept.sum() != len(g):
+        raise ValueError(f"the slice has {len(g)} entries, but {is_kept.sum()} are the input's")
+    result = np.zeros(len(indices), g.dtype)
+    result[is_kept] = g  # a slice keeps its entries' order
+    return result
+
+
 @kernel("SparseSplit")
 def split(
     axis: Array, indices: Array, values: Array, dense_shape: Array, *, num_split: int
@@ -130,3 +141,9 @@ def fill_empty_rows(
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order))
     return all_indices[order], all_values[order], is_empty, places[: len(indices)]
+
+
+@kernel("SparseFillEmptyRowsGrad")
+def fill_empty_rows_grad(places: Array, g: Array) -> tuple[Array, Array]:
+    check_coordinates(places[:, None], g.shape)
+    return g[places], np.delete(g, places).sum(dtype=g.dtype)

@@ -202,12 +202,18 @@ def concat(
     array: TensorArray, flow: Array, *, dtype: DType, element_shape_except0: ShapeAttr
 ) -> tuple[Array, Array]:
     values = array.read(range(array.size), dtype)
-    rest = element_shape_except0.dims
+    rest = shape_of_rows(values, element_shape_except0)
+    joined = np.concatenate(values) if values else _no_rows(rest, dtype)
+    return joined, np.array([len(value) for value in values], np.int64)
+
+
+def shape_of_rows(values: Sequence[Array], declared: ShapeAttr) -> Shape:
+    """What the shapes of the elements to concatenate must share."""
+    rest = declared.dims
     for shape in {value.shape for value in values}:
         shapes.with_rank_at_least(shape, 1, "the shape of an element to concatenate")
         rest = shapes.merge(rest, shape[1:], "the elements' shapes after the first axis")
-    joined = np.concatenate(values) if values else _no_rows(rest, dtype)
-    return joined, np.array([len(value) for value in values], np.int64)
+    return rest
 
 
 def _no_rows(row_shape: Shape, dtype: DType) -> Array:

@@ -21,7 +21,7 @@ from tfmini_core.errors import OpError
 from tfmini_core.ir import Graph, Node, topological
 from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.compiler.lowering import NATIVE_TYPES, can_lower, lowering
-from tfmini_worker.compiler.lowerings.slicing import pack
+from tfmini_worker.compiler.lowerings.slicing import joined, pack
 from tfmini_worker.compiler.specialize import Walk
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace, Unknown
@@ -171,6 +171,18 @@ def gather(
     if not values:
         raise Refusal("there is nothing to stack")
     return pack(t, values, axis=0, out=(len(values), *values[0].shape))
+
+
+@lowering("TensorArrayConcatV3", accepts=_holds_numbers, any_types=True)
+def concat(
+    t: Trace, array: Any, flow: Tensor, *, dtype: DType, element_shape_except0: ShapeAttr
+) -> list[Tensor]:
+    with _using(array, _TracedArray):
+        values = array.read(range(array.size), dtype)
+    reference.shape_of_rows(values, element_shape_except0)
+    if not values:
+        raise Refusal("there is nothing to join")
+    return [joined(t, values, 0), t.constant([value.shape[0] for value in values], np.int64)]
 
 
 @lowering("TensorArraySizeV3", any_types=True)
