@@ -155,9 +155,21 @@ def install_old_python():
     tf.Session.run = run_as_in_2018
 
 
+def order_updates():
+    """TensorFlow lets a loss that is fetched beside its update see some of the new weights."""
+    compute = tf.train.Optimizer.compute_gradients
+
+    def after_the_loss(self, loss, *args, **kwargs):
+        gradients, variables = zip(*compute(self, loss, *args, **kwargs))
+        return list(zip(tf.tuple(gradients, control_inputs=[loss]), variables))
+
+    tf.train.Optimizer.compute_gradients = after_the_loss
+
+
 def main(folder, *programs):
     install_contrib()
     install_old_python()
+    order_updates()
 
     def import_v1(name, *args):
         return tf if name == "tensorflow" else builtins.__import__(name, *args)

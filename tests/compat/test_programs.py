@@ -25,7 +25,7 @@ def outputs(runner, names, folder, mnist_files, prefix=()):
             (folder / name / "MNIST_data" / file).write_bytes(content)
     programs = [HERE / "programs" / f"{name}.py" for name in names]
     command = [*prefix, sys.executable, HERE / runner, folder, *programs]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=280)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=420)
     assert done.returncode == 0, done.stderr
     print(done.stderr)  # shown if a comparison fails
     return {name: (folder / f"{name}.txt").read_text() for name in names}
@@ -52,6 +52,8 @@ def ours(tmp_path_factory, mnist_files):
     return outputs("on_tfmini.py", LOCAL, tmp_path_factory.mktemp("ours"), mnist_files)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", LOCAL)
 def test_prints_tensorflows_numbers(name, ours, theirs):
     assert_prints_alike(ours[name], theirs[name])

@@ -92,7 +92,8 @@ def test_the_bridges(run):
         w, history = column[:1], np.zeros(1, np.float)
         history[0] = w
         print("%.2f %d" % (w, column[1] * 2), float(w), f"{w:.1f}", math.sqrt(w * 8), history)
-        print(repr(w), type(column.mean()).__name__, type(wide).__name__, b"tfmini" in cPickle.dumps(w))
+        names = [type(each).__name__ for each in (column.mean(), wide)]
+        print(repr(w), *names, b"tfmini" in cPickle.dumps(w))
         print(list(xrange(2)), raw_input(), np.int is int, np.product([2, 3]), np.asscalar(w))
         try:
             float(column)

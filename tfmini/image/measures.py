@@ -34,7 +34,7 @@ def total_variation(images: TensorLike, name: str | None = None) -> Tensor:
     """The summed size of the differences between neighbouring pixels, for each image."""
     with op_scope(name, "total_variation", [images]):
         parts = _differences(convert_to_tensor(images))
-        return math.add(*(math.reduce_sum(math.abs(each), _IMAGE_AXES) for each in parts))
+        return math.add_n([math.reduce_sum(math.abs(each), _IMAGE_AXES) for each in parts])
 
 
 def image_gradients(image: TensorLike) -> tuple[Tensor, Tensor]:

@@ -304,7 +304,7 @@ def create_partitioned_variables(
 ) -> list[Variable]:
     """The parts of a variable that is cut into `slicing[axis]` pieces along one axis."""
     with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope:
-        whole = VariableStore.of_default_graph().get(
+        whole: Any = VariableStore.of_default_graph().get(
             name=scope.name,
             shape=shape,
             dtype=dtypes.as_dtype(dtype),
