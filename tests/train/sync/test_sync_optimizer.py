@@ -233,6 +233,7 @@ def test_each_runtime_runs_the_others_graph_with_the_same_variables(built_by_ten
         starts = [builder.global_variables_initializer().name, optimizer.chief_init_op.name]
         names = {each.op.name for each in builder.global_variables()}
         if built_by_tensorflow:
+            optimizer.ready_for_local_init_op.mark_used()  # or TensorFlow complains at exit
             chief = [optimizer.get_chief_queue_runner().enqueue_ops[0].name]
         else:
             chief = [optimizer._rounds._quorum.name, optimizer._rounds._update.name]
