@@ -58,8 +58,9 @@ class Trace:
     """The spans of one step. Any thread may add to them."""
 
     def __init__(self) -> None:
-        # The monotonic clock, which compiled code reads too, told as the time of day.
-        self.epoch = time.time_ns() - time.monotonic_ns()
+        # The monotonic clock, which compiled code reads too, told as the time of day. A pause
+        # between the two readings can only lower their difference, so the highest is the truest.
+        self.epoch = max(time.time_ns() - time.monotonic_ns() for _ in range(3))
         self.began = self.now()
         self._sources: list[Callable[[], Iterable[Span]]] = []
 
@@ -103,7 +104,7 @@ def in_causal_order(spans: list[Span]) -> list[Span]:
     """Delays whole tasks by the least that makes each tensor arrive after it was sent."""
     sends = {span.message: span for span in spans if span.op == "_Send"}
     edges = [
-        (task_of(send.device), task_of(span.device), send.start - span.end)
+        (task_of(send.device), task_of(span.device), send.start + 1 - span.end)
         for span in spans
         if span.op == "_Recv" and (send := sends.get(span.message))
     ]

@@ -25,4 +25,4 @@ def test_a_chain_of_early_arrivals_is_put_right():
         end("_Send", 0, "a", 10),
         end("_Recv", 1, "a", 7),
     ]
-    assert [span.end for span in in_causal_order(spans)] == [11, 11, 10, 10]
+    assert [span.end for span in in_causal_order(spans)] == [12, 13, 10, 11]

@@ -12,6 +12,8 @@ from tests.support.oracle import require
 from tfmini.summary import projector
 
 STEPS = 20
+# TensorBoard colours any device, but its legend lists only those that are named in full.
+PS, WORKER = "/job:ps/task:0/device:CPU:0", "/job:worker/task:0/device:CPU:0"
 SERVE_WITHOUT_TENSORFLOW = """
 import sys
 sys.modules["tensorflow"] = None
@@ -26,9 +28,9 @@ sys.stdin.read()
 @pytest.fixture
 def logdir(tmp_path):
     tf.set_random_seed(1)
-    with tf.device("/job:ps/task:0"):
+    with tf.device(PS):
         table = tf.get_variable("table", [12, 4])
-    with tf.device("/job:worker/task:0"):
+    with tf.device(WORKER):
         loss = tf.reduce_sum(tf.square(table), name="total")
         train = tf.train.GradientDescentOptimizer(0.05).minimize(loss)
         tf.summary.scalar("loss", loss)
@@ -62,7 +64,7 @@ def test_tensorboards_reader(logdir):
     assert [event.histogram_value.num for event in log.Histograms("weights")] == [48] * STEPS
     assert {(each.height, each.width) for each in log.Images("picture/image/0")} == {(6, 8)}
     assert log.Tensors("note")[0].tensor_proto.string_val == [b"going **well**"]
-    assert {node.name: node.device for node in log.Graph().node}["table"] == "/job:ps/task:0"
+    assert {node.name: node.device for node in log.Graph().node}["table"] == PS
     devices = [each.device for each in log.RunMetadata("last step").step_stats.dev_stats]
     assert [device.split("/")[1] for device in devices] == ["job:ps", "job:worker"]
 
@@ -111,8 +113,8 @@ def test_the_real_tensorboard_shows_it_all_without_tensorflow(tensorboard_url, o
     page.goto(f"{tensorboard_url}#graphs")
     page.locator('tf-graph-scene [data-name="table"]').first.wait_for(state="attached")
     page.locator("tf-graph-controls paper-radio-button", has_text="Device").first.click()
-    for device in ("/job:ps/task:0", "/job:worker/task:0"):
-        page.locator("tf-graph-controls").get_by_text(device).first.wait_for()
+    for device in ("ps/task:0", "worker/task:0"):
+        page.locator(".color-legend-value", has_text=device).first.wait_for()
 
     page.goto(f"{tensorboard_url}#projector")
-    page.frame_locator("iframe").get_by_text("Points: 12").wait_for()
+    page.frame_locator("iframe").locator(".numDataPoints", has_text="12").wait_for(state="attached")

@@ -10,6 +10,7 @@ from tests.support import runtime
 from tests.support.differential import rand
 from tfmini_core import tracing
 from tfmini_worker import recorder
+from tfmini_worker.mailbox import StepMailbox
 
 TRACE = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
 
@@ -68,6 +69,21 @@ def test_a_long_loop_is_itemised_only_so_far(monkeypatch):
     assert (short.count("Less"), short.count("_While")) == (6, 0)
     assert len(long) < 110
     assert (long.count("_While"), long[-1]) == (1, "Neg")
+
+
+def test_a_slow_send_of_several_tensors_moves_no_clock(monkeypatch):
+    def send_and_linger(*args):
+        send(*args)
+        time.sleep(0.05)
+
+    send = StepMailbox.send
+    monkeypatch.setattr(StepMailbox, "send", send_and_linger)
+    x = tf.placeholder(tf.float32, [3])
+    with tf.device("/job:ps"):
+        pair = tf.exp(x), tf.tanh(x)
+    with runtime.open_session(on_cluster=True) as session:
+        _, spans = traced(session, tf.add(*pair), {x: np.ones(3)})
+    assert len({span.start for span in spans if span.op == "_Send"}) == 1
 
 
 def test_tasks_whose_clocks_are_hours_apart_share_one(start_cluster, tmp_path):

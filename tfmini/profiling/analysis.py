@@ -64,7 +64,8 @@ class Profile:
     def __init__(self, kind: StepKind) -> None:
         """The kind must have a trace with spans in it."""
         self.kind = kind
-        self.samples = _steady([_sample(stats) for stats in kind.traces if stats.dev_stats])
+        traces = list(kind.traces)  # a queue runner's thread may still be adding to them
+        self.samples = _steady([_sample(stats) for stats in traces if stats.dev_stats])
         self.duration = self._mean(sample.duration for sample in self.samples)
         self.typical = sorted(self.samples, key=lambda s: s.duration)[(len(self.samples) - 1) // 2]
         self.path: defaultdict[Stretch, float] = defaultdict(float)

@@ -44,10 +44,12 @@ class RecordedRun(Run):
         recorder, inputs = self._recorder, [self._values[slot] for slot in unit.inputs]
         if isinstance(unit, SendUnit | RecvUnit):
             key = ":".join(map(str, (unit.node.attrs["message"], *self._step.iteration)))
-            carried = inputs if isinstance(unit, SendUnit) else outputs
+            # The tensors of a message travel together, so the first is charged for them all. The
+            # others leave when it leaves, and arrive when it arrives.
+            carried, instant = (inputs, start) if isinstance(unit, SendUnit) else (outputs, end)
             for index, (node, value) in enumerate(zip(unit.nodes, carried)):
-                # The tensors of a message travel together, so the first is charged for them all.
-                recorder.note(node, end if index else start, end, [value], message=f"{key}/{index}")
+                times = (instant, instant) if index else (start, end)
+                recorder.note(node, *times, [value], message=f"{key}/{index}")
         elif unit.node.op == "_While":
             recorder.leave_loop(unit.node, start, end)
         elif unit.node.op != "_Region":  # whose nodes speak for it
