@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,12 +61,15 @@ def split_addresses(text: str) -> list[str]:
 def _load(text: str) -> object:
     if not text:
         raise ValueError("it is empty")
+    text = re.sub(r"(?m)^[ \t]*//.*", "", text)  # comment lines, as editors allow in JSON
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except json.JSONDecodeError as error:
         fault = f"it is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}"
+        if found := text[error.pos :].partition("\n")[0][:20]:
+            fault += f", which has {found!r}"
     try:  # single quotes, trailing commas and comments, as in a dict pasted from a script
         return _literal(ast.parse(text, mode="eval").body, fault)
     except (SyntaxError, RecursionError, MemoryError):
@@ -119,6 +123,8 @@ def _task(task: object) -> tuple[str | None, int | None]:
     job, index = task.get("type"), task.get("index")
     if job is not None and not isinstance(job, str):
         raise ValueError(f"the task's type is {job!r}; give the name of a job")
+    if isinstance(index, float) and index.is_integer():  # as some tools write every number
+        index = int(index)
     if index is not None and not str(index).strip().isdecimal():
         raise ValueError(f"the task's index is {index!r}; give a whole number, from 0")
     return job and job.strip(), None if index is None else int(index)

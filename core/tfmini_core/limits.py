@@ -5,12 +5,16 @@ Reading one costs about a microsecond, so code on a step's path reads it once an
 
 from __future__ import annotations
 
+import math
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfmini_core.errors import ResourceExhaustedError
 from tfmini_core.host import usable_bytes
+
+NEGLIGIBLE_BYTES = 1 << 16  # a tensor this small is not worth a look at the limits
 
 _AMOUNT = re.compile(r"([0-9][0-9_]*)\s*(?:([KMGT])i?B?)?", re.IGNORECASE)
 
@@ -58,6 +62,13 @@ CONCURRENT_STEPS = Limit("TFMINI_MAX_CONCURRENT_STEPS", 4096, "calls", "let some
 CONNECTIONS = Limit("TFMINI_MAX_CONNECTIONS", 10_000, "connections", "close some sessions")
 
 ALL = tuple(each for each in list(globals().values()) if isinstance(each, Limit))
+
+
+def check_tensor(shape: Iterable[int], item_bytes: int = 8) -> None:
+    """For a kernel to call before it allocates what no shape rule could foresee."""
+    sizes = list(map(int, shape))
+    if (size := math.prod(sizes) * item_bytes) > NEGLIGIBLE_BYTES:
+        TENSOR_BYTES.check(size, f"a tensor of shape {sizes} would take")
 
 
 def check_settings() -> None:

@@ -66,6 +66,14 @@ class Axis:
         span = (self.window - 1) * self.dilation + 1
         return (self.before + self.size + self.after - span) // self.stride + 1
 
+    @property
+    def used_taps(self) -> range:
+        """Outside these, a tap reads only padding."""
+        first = (self.before - (self.outputs - 1) * self.stride) // self.dilation
+        return range(
+            max(first, 0), min((self.before + self.size) // self.dilation + 1, self.window)
+        )
+
     def tap(self, k: int) -> tuple[slice, slice]:
         """The outputs for which tap `k` is not in the padding, and the inputs that they read."""
         offset = k * self.dilation - self.before

@@ -69,3 +69,11 @@ def test_a_missing_file_is_named(tmp_path):
 @pytest.mark.parametrize("text", ["a-b.c:1", "[::1]:2222", "10.0.0.1:0"])
 def test_an_address_reads_back_as_it_was_typed(text):
     assert str(Address.parse(f" grpc://{text} ")) == text
+
+
+def test_comment_lines_and_whole_floats_are_read_and_a_stray_line_is_shown():
+    text = '// ours\n{"cluster": {"worker": ["grpc://a:1"]},\n  // me\n"task": {"index": 0.0}}'
+    config = cluster_config.parse(text, "it")
+    assert (config.cluster.num_tasks("worker"), config.task_index) == (1, 0)
+    with pytest.raises(ValueError, match="line 1, column 1, which has '```json'"):
+        cluster_config.parse(f"```json\n{text}\n```", "it")

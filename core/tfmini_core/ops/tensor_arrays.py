@@ -110,7 +110,7 @@ _define("TensorArrayCloseV3", "handle: resource ->", unknown_shape)
 _define(
     "StackV2",
     "max_size: int32 -> handle: resource",
-    lambda c: HANDLE_SHAPE,
+    lambda c: _create(c)[0],
     {"elem_type": DType, "stack_name": ""},
 )
 _define(

@@ -111,7 +111,9 @@ def bind_server(address: Address, credentials: Credentials) -> tuple[grpc.Server
     # A blocked handler keeps its thread, so a pool with a limit could starve the call that would
     # unblock it.
     pool = cast(ThreadPoolExecutor, threads.ElasticExecutor())
-    gates = [access.TokenGate(credentials)] if credentials.token else []
+    gates: list[grpc.ServerInterceptor] = (
+        [access.TokenGate(credentials)] if credentials.token else []
+    )
     # A link's packets must fit, however low the limit is.
     largest = min(max(limits.MESSAGE_BYTES.value, 2 << 20), 2**31 - 1)
     options = _COMMON | _SERVER | {"grpc.max_receive_message_length": largest}

@@ -21,6 +21,7 @@ from tfmini_worker.compiler.lowering import NATIVE_TYPES, Lowering, all_lowering
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Slot, Trace, Unknown
 from tfmini_worker.environment import DEAD
+from tfmini_worker.executor.sizes import checked_bytes
 from tfmini_worker.registry import bind_kernel
 
 _MOST_FOLDED = 2048  # elements; beyond this a loop is quicker than a constant is to read
@@ -181,9 +182,11 @@ def _infer_shapes(node: Node, inputs: Sequence[Any]) -> list[Shape]:
         return [None, ()]
     context = ShapeContext(shapes, node.attrs, lambda index: getattr(tensors[index], "known", None))
     try:
-        return node.schema.infer_shapes(context)
+        inferred = node.schema.infer_shapes(context)
+        checked_bytes(node, inferred)  # even a tensor that is never stored takes time
     except (ValueError, IndexError, OpError) as error:
         raise Doomed from error
+    return inferred
 
 
 def _fold(t: Trace, node: Node, inputs: Sequence[Any], shapes: Sequence[Shape]) -> list[Tensor]:

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tfmini_core import limits
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.transpose import emit_transpose
@@ -91,8 +90,6 @@ class Trace:
         """A dense tensor for steps to fill. With `in_parts`, no two may write the same element."""
         if min(shape, default=0) < 0 or math.prod(shape) > _MOST_ELEMENTS:
             raise Refusal(f"no tensor can have the shape {list(shape)}")
-        if math.prod(shape) * np.dtype(dtype).itemsize > limits.TENSOR_BYTES.value:
-            raise Refusal("it is over the limit on a tensor's size, which the reference reports")
         return whole(Buffer(np.dtype(dtype), math.prod(shape), in_parts=in_parts), shape, rows)
 
     def workspace(self, size: int) -> Out:

@@ -8,6 +8,7 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.limits import check_tensor
 from tfmini_core.shapes import Dims
 
 Element: TypeAlias = Sequence[Array]
@@ -50,6 +51,7 @@ def pad_and_stack(column: Sequence[Array], dims: Dims, fill: Any) -> Array:
             )
     largest = [max(sizes) for sizes in zip(*(array.shape for array in column))]
     shape = [most if size is None else size for size, most in zip(dims, largest)]
+    check_tensor((len(column), *shape), column[0].itemsize)
     batch = np.empty((len(column), *shape), column[0].dtype)
     batch[...] = fill
     for index, array in enumerate(column):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import watching
+from tfmini_core import limits, watching
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
@@ -30,6 +30,7 @@ class Program:
     def __init__(self, graph: Graph, env: Environment) -> None:
         self.graph = graph
         self.env = env
+        self.most_bytes = limits.STEP_BYTES.value
         self._slots: dict[Ref, int] = {}
         self.values: list[Any] = []  # what each slot starts with
         for node in graph:

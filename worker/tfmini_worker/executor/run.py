@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfmini_core import cancellation, threads
+from tfmini_core import cancellation, limits, threads
 from tfmini_core.errors import CancelledError, as_op_error
 from tfmini_worker.environment import DEAD, Step
+from tfmini_worker.executor.sizes import held_bytes
 from tfmini_worker.executor.units import Unit
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Run:
+    _made = 0  # bytes: no less than the step holds of what its units said that they make
+
     def __init__(self, program: Program, args: Sequence[Any], step: Step) -> None:
         self._program = program
         self._step = step
@@ -72,12 +75,22 @@ class Run:
 
     def _start(self, unit: Unit, args: list[Any]) -> None:
         unit.prepare(args)
+        if unit.makes:
+            self._reserve(unit.makes)
         if unit.waits:
             self._absent().wait_for(unit, unit.run(args, self._step))
         elif unit.own_thread or (unit.heavy and self._ready and self._has_spare_thread()):
             self._absent().lend(unit, args)
         else:
             self._complete(unit, unit.unpack(unit.run(args, self._step)))
+
+    def _reserve(self, size: int) -> None:
+        """Looks at what has been freed only when the limit comes into question."""
+        self._made += size
+        if self._made > self._program.most_bytes:
+            running = 0 if self._away is None else sum(unit.makes for unit in self._away.pending)
+            self._made = held_bytes(self._values, self._program.values) + running + size
+            limits.STEP_BYTES.check(self._made, "the step would hold")
 
     def _complete(self, unit: Unit, outputs: Sequence[Any]) -> None:
         values, readers, missing = self._values, self._readers, self._missing
@@ -104,8 +117,17 @@ class Run:
     def _blame(self, unit: Unit, error: Exception) -> Exception:
         """Once the step is cancelled, its cause matters and not how a unit came to notice."""
         self._step.cancellation.check()
+        if isinstance(error, AttributeError) and self._is_a_handle_of(unit, error.obj):
+            error = ValueError(
+                f"it was given the handle of a {type(error.obj).__name__}, which it cannot use"
+            )
         failure = as_op_error(error)
         return failure if unit.node.op in ("_Send", "_Recv") else failure.located(unit.node)
+
+    def _is_a_handle_of(self, unit: Unit, value: object) -> bool:
+        """Handles all have one dtype, so only their use can show that one is of the wrong kind."""
+        is_input = any(self._values[slot] is value for slot in unit.inputs)
+        return is_input and value is not None and not isinstance(value, np.ndarray)
 
     def _has_spare_thread(self) -> bool:
         lent = 0 if self._away is None else self._away.lent

@@ -14,6 +14,7 @@ from tfmini_core.errors import InternalError
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
 from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
+from tfmini_worker.executor import sizes
 from tfmini_worker.registry import bind_kernel
 
 # Handing a unit to another thread costs about as much as touching this many elements.
@@ -26,6 +27,7 @@ class Unit:
 
     waits = False  # `run` returns a Future
     heavy = False  # worth a thread of its own, as far as `prepare` last saw
+    makes = 0  # bytes of new outputs, likewise; 0 if they are few or cannot be foreseen
     own_thread = False  # may block while it runs
     takes_dead = False  # runs even when an input is dead
 
@@ -88,7 +90,8 @@ class KernelUnit(Unit):
         for index, dtype in enumerate(self._schema.input_dtypes(self.node.attrs)):
             if not dtype.is_numpy_compatible:
                 known[index] = None
-        self._schema.shape_rule(ShapeContext(known, self.node.attrs, value_of))
+        inferred = self._schema.shape_rule(ShapeContext(known, self.node.attrs, value_of))
+        self.makes = sizes.checked_bytes(self.node, inferred)
         self.shapes, self._accepted = shapes, (shapes, values)
         elements = sum(array.size for array in arrays if array is not None)
         self.heavy = elements >= _HEAVY_ELEMENTS or self.node.op in _ALWAYS_HEAVY

@@ -9,6 +9,7 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
+from tfmini_core.limits import check_tensor
 from tfmini_worker import sampling
 from tfmini_worker.data.files import text_lines
 from tfmini_worker.environment import Environment
@@ -65,6 +66,7 @@ class _Unigram:
 
     def __init__(self, attrs: Mapping[str, Any]) -> None:
         counts = np.array(_counts(attrs), np.float32)
+        check_tensor([attrs["num_reserved_ids"]])
         weights = np.concatenate(
             [np.zeros(attrs["num_reserved_ids"]), counts ** attrs["distortion"]]
         )

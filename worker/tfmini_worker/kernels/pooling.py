@@ -22,7 +22,7 @@ def max_pool(image: Array, *, node: Node) -> Array:
     axes = _axes(x, node)
     y = blank(np.empty, x, axes, x.shape[-1])
     y.fill(-np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
-    for _, outputs, inputs in taps(axes):
+    for _, outputs, inputs in taps(axes, only_used=True):
         np.maximum(y[outputs], x[inputs], out=y[outputs])
     return as_formatted(y, node.attrs)
 
@@ -31,7 +31,7 @@ def _winners(x: Array, y: Array, node: Node) -> Iterator[tuple[Region, Region, A
     """For each tap, where it holds the maximum. On a tie the first wins, as in TensorFlow."""
     undecided = np.ones(y.shape, bool)
     has_nan = np.isnan(y).any()
-    for _, outputs, inputs in taps(_axes(x, node)):
+    for _, outputs, inputs in taps(_axes(x, node), only_used=True):
         won = x[inputs] == y[outputs]
         if has_nan:
             won |= np.isnan(x[inputs])
@@ -67,7 +67,7 @@ def max_pool_grad_grad(image: Array, pooled: Array, gradient: Array, *, node: No
 def _window_sizes(axes: Sequence[Axis], like: Array) -> Array:
     """How many inputs each output averages: padding does not count."""
     counts = np.zeros((1, *(axis.outputs for axis in axes), 1), like.dtype)
-    for _, outputs, _ in taps(axes):
+    for _, outputs, _ in taps(axes, only_used=True):
         counts[outputs] += 1
     return counts
 
@@ -77,7 +77,7 @@ def avg_pool(image: Array, *, node: Node) -> Array:
     x = channels_last(image, node.attrs)
     axes = _axes(x, node)
     y = blank(np.zeros, x, axes, x.shape[-1])
-    for _, outputs, inputs in taps(axes):
+    for _, outputs, inputs in taps(axes, only_used=True):
         y[outputs] += x[inputs]
     y /= _window_sizes(axes, y)
     return as_formatted(y, node.attrs)
@@ -88,6 +88,6 @@ def avg_pool_grad(sizes: Array, gradient: Array, *, node: Node) -> Array:
     total = np.zeros(windows.to_channels_last(sizes.tolist(), node.attrs), gradient.dtype)
     axes = _axes(total, node)
     shares = channels_last(gradient, node.attrs) / _window_sizes(axes, total)
-    for _, outputs, inputs in taps(axes):
+    for _, outputs, inputs in taps(axes, only_used=True):
         total[inputs] += shares[outputs]
     return as_formatted(total, node.attrs)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
+from tfmini_core.limits import check_tensor
 from tfmini_core.ops.array_shaping import checked_sizes
 from tfmini_worker.environment import Environment
 from tfmini_worker.kernels.indexing import check_indices, combine_rows
@@ -23,6 +24,7 @@ _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
 def reduce_rows(reduction: str, rows: Array, ids: Array, count: int) -> Array:
     """`count` rows, each the reduction of those with its id. The ids have been checked."""
     shape = (count, *rows.shape[1:])
+    check_tensor(shape, rows.itemsize)
     if reduction == "Sum":
         result = np.zeros(shape, rows.dtype)
     else:
@@ -71,6 +73,7 @@ def _sizes_of_sorted(ids: Array, num_segments: Array | None = None) -> Array:
             f"segment ids are not increasing: segment_ids[{at}] = {ids[at]} follows {ids[at - 1]}; "
             "sort them, or use an unsorted_segment op"
         )
+    check_tensor([count])
     return np.bincount(ids, minlength=count)
 
 
@@ -92,6 +95,7 @@ def segment(data: Array, ids: Array, *, node: Node) -> Array:
     sizes = _sizes_of_sorted(ids)
     if reduction in ("Sum", "Mean"):
         return _scaled(reduce_rows("Sum", data, ids, len(sizes)), sizes, node.op)
+    check_tensor((len(sizes), *data.shape[1:]), data.itemsize)
     result = np.full((len(sizes), *data.shape[1:]), reduction == "Prod", data.dtype)
     starts = (sizes.cumsum() - sizes)[sizes > 0]
     result[sizes > 0] = _COMBINERS[reduction].reduceat(data, starts)

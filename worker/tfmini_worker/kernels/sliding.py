@@ -28,12 +28,17 @@ def blank(make: Callable[..., Array], like: Array, axes: Sequence[Axis], depth: 
     return make((len(like), *(axis.outputs for axis in axes), depth), like.dtype)
 
 
-def taps(axes: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+def taps(
+    axes: Sequence[Axis], only_used: bool = False
+) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
     """Each place in the window, row by row, with the outputs that use it and their inputs.
 
-    Padding is left out of both regions, so it is never made.
+    Padding is left out of both regions, so it is never made. With `only_used`, so are places
+    that meet nothing else, which keeps a window far larger than the image from taking for ever.
     """
     every_image = slice(None)
-    for tap in itertools.product(*(range(axis.window) for axis in axes)):
+    for tap in itertools.product(
+        *(axis.used_taps if only_used else range(axis.window) for axis in axes)
+    ):
         outputs, inputs = zip(*(axis.tap(k) for axis, k in zip(axes, tap)))
         yield tap, (every_image, *outputs), (every_image, *inputs)

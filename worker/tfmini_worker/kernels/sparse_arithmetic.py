@@ -5,6 +5,7 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
+from tfmini_core.limits import check_tensor
 from tfmini_core.ops.array_shaping import broadcast_to
 from tfmini_worker.kernels.indexing import combine_rows, flat_positions, integers
 from tfmini_worker.kernels.segments import reduce_rows
@@ -106,6 +107,7 @@ def reduce(
     results = reduce_rows("Sum" if "Sum" in node.op else "Max", values, places, len(cells))
     if node.op.endswith("Sparse"):
         return cells, results, shape
+    check_tensor(shape, values.itemsize)
     dense = np.zeros(shape, values.dtype)
     dense.reshape(-1)[flat_positions(cells, integers(shape))] = results
     return dense
@@ -114,6 +116,7 @@ def reduce(
 @kernel("EditDistance")
 def edit_distance(*operands: Array, normalize: bool) -> Array:
     shape = np.maximum(operands[2], operands[5])[:-1]
+    check_tensor(shape, 4)
     hypotheses, truths = _sequences(shape, *operands[:3]), _sequences(shape, *operands[3:])
     distances = np.zeros(shape, np.float32)
     for position in hypotheses.keys() | truths.keys():

@@ -11,6 +11,7 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.limits import check_tensor
 from tfmini_worker.registry import kernel
 
 _URL_SAFE_BASE64 = re.compile(rb"[\w-]*={0,2}")
@@ -43,6 +44,7 @@ def as_string(
         raise ValueError("scientific and shortest exclude each other; choose one")
     if fill not in ("", " ", "+", "-", "0", "#"):
         raise ValueError(f"fill must be one of ' ', '+', '-', '0' and '#', but is {fill!r}")
+    check_tensor([x.size, max(width, precision)], 1)
     if kind == "O":
         return map_strings(lambda text: text.rjust(width), x)
     if kind == "b":

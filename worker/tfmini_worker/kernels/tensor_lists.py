@@ -15,6 +15,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
+from tfmini_core.limits import check_tensor
 from tfmini_core.shapes import Shape
 from tfmini_worker.data.batching import rows, stack, zero_of
 from tfmini_worker.registry import kernel
@@ -59,6 +60,7 @@ class TensorList:
     def resized(self, size: int) -> TensorList:
         if size < 0:
             raise ValueError(f"a list cannot have {size} items")
+        check_tensor([size])
         return self.holding(([*self] + [None] * (size - len(self)))[:size])
 
     def item_shape(self, hint: Array) -> tuple[int, ...]:
@@ -73,6 +75,7 @@ class TensorList:
     def or_zeros(self, item: Any, hint: Array, dtype: DType) -> Any:
         if item is not None or not dtype.is_numpy_compatible:
             return item
+        check_tensor(self.item_shape(hint), dtype.size)
         return np.full(self.item_shape(hint), zero_of(dtype.numpy))
 
 
@@ -82,6 +85,8 @@ class Optional:
 
 
 def _as_shape(sizes: Array) -> Shape:
+    if sizes.ndim > 1 or sizes.dtype.kind != "i":
+        raise ValueError(f"a shape must be a vector of integers, not {sizes.dtype} {sizes.shape}")
     return tuple(None if size < 0 else size for size in sizes.tolist()) if sizes.ndim else None
 
 
@@ -148,6 +153,10 @@ def set_item(
 def gather(items: TensorList, indices: Array, hint: Array, *, element_dtype: DType) -> Array:
     if not indices.size:
         return np.empty((0, *items.item_shape(hint)), element_dtype.numpy)
+    check_tensor(
+        [indices.size, np.size(items.or_zeros(items[indices.flat[0]], hint, element_dtype))],
+        element_dtype.size,
+    )
     return stack([[items.or_zeros(items[i], hint, element_dtype)] for i in indices.tolist()])[0]
 
 
