@@ -4,7 +4,8 @@
     python benchmarks/scaling.py 2x1 32x8   # WORKERSxPS
 
 Each job is real: `tfmini launch` starts this file as every task. Shared memory is off, so all that
-is counted goes through gRPC, as between machines. Nothing is timed, so a busy machine will do.
+is counted goes through gRPC, as between machines. Nothing is timed, so a busy machine will do,
+and nothing is compiled.
 """
 
 import argparse
@@ -25,8 +26,8 @@ import tfmini as tf
 from tfmini_core.addresses import Address
 from tfmini_core.rpc.status import describe_cluster
 
-SIZES = ("1x1", "4x1", "16x1", "4x2", "4x4", "16x4")
-STEPS = 20
+SIZES = ("1x1", "4x1", "4x2", "4x4", "16x4")
+STEPS = 10
 BATCH = 64
 
 
@@ -64,7 +65,7 @@ class Worker:
         self.meetings += 1
         (self.scratch / f"meeting-{self.meetings}-{self.index}").touch()
         while len(list(self.scratch.glob(f"meeting-{self.meetings}-*"))) < self.workers:
-            time.sleep(0.05)
+            time.sleep(0.1)
 
     def counts(self) -> NDArray[np.int64]:
         """While all rest, and for the first worker: [task, sent or received, messages or bytes]."""
@@ -141,21 +142,20 @@ def run_task(scratch: Path) -> None:
         worker.measure(model)
 
 
-def run_job(size: str) -> dict[str, str]:
+def run_job(size: str) -> list[str]:
     """The table's row for each model."""
     workers, ps = size.split("x")
-    print(f"running {workers} workers and {ps} ps", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         flags = [f"--workers={workers}", f"--ps={ps}", "--max-restarts=0"]
         job = subprocess.run(
             [sys.executable, "-m", "tfmini", "launch", *flags, __file__, f"--scratch={scratch}"],
-            env={**os.environ, "TFMINI_SHARED_MEMORY": "0"},
+            env={**os.environ, "TFMINI_SHARED_MEMORY": "0", "TFMINI_JIT": "0"},
             capture_output=True,
             text=True,
         )
         if job.returncode:
             raise SystemExit(job.stderr)
-        return {model: Path(scratch, model).read_text() for model in MODELS}
+        return [Path(scratch, model).read_text() for model in MODELS]
 
 
 def main() -> None:
@@ -168,11 +168,11 @@ def main() -> None:
         return
     if not all(re.fullmatch(r"[1-9]\d*x[1-9]\d*", size) for size in args.sizes):
         parser.error("write each size as WORKERSxPS, like 16x4")
-    jobs = [run_job(size) for size in args.sizes]
     print("| Model | Workers | ps | Messages a step | kB a step ", end="")
     print("| Busiest ps: messages a round | Busiest ps: kB a round |")
     print("| --- |" + " ---: |" * 6)
-    print("\n".join(rows[model] for model in MODELS for rows in jobs))
+    for size in args.sizes:
+        print("\n".join(run_job(size)), flush=True)
 
 
 if __name__ == "__main__":

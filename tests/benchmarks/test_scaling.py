@@ -10,7 +10,7 @@ from tests.support.launching import ROOT
 def test_a_step_costs_the_same_however_many_workers_there_are():
     command = [sys.executable, ROOT / "benchmarks/scaling.py", "1x2", "3x2"]
     lines = subprocess.check_output(command, text=True).splitlines()[2:]
-    dense, dense_of_3, _, synchronous_of_3, sparse, sparse_of_3 = (
+    dense, _, sparse, dense_of_3, synchronous_of_3, sparse_of_3 = (
         [float(cell.replace(",", "")) for cell in line.split("|")[4:6]] for line in lines
     )
     assert dense == pytest.approx(dense_of_3, rel=0.01)

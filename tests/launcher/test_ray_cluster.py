@@ -33,7 +33,7 @@ def start_node(host, head, cpus):
         ]
     sizes = [f"--num-cpus={cpus}", "--object-store-memory=80000000"]
     flags = [*role, *sizes, f"--node-ip-address={host.ip}", "--disable-usage-stats"]
-    return host.start(*RAY, "start", *flags, stdout=subprocess.DEVNULL)
+    assert host.start(*RAY, "start", *flags, stdout=subprocess.DEVNULL).wait() == 0
 
 
 def runs_the_example(host):
@@ -48,8 +48,8 @@ def test_a_ps_whose_node_is_lost_comes_back_on_another(start_hosts, tmp_path, mo
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     head, *nodes = start_hosts("head", "a", "b", "c")
-    starting = [start_node(head, head, 0), *(start_node(node, head, 1) for node in nodes)]
-    assert [each.wait() for each in starting] == [0] * 4
+    for host in (head, *nodes):  # in turn, since Ray gives each only 30 s, however busy we are
+        start_node(host, head, 0 if host is head else 1)
     nodes = {node.ip: node for node in nodes}
 
     flags = [f"--ray={head.ip}:{PORT}", "--workers=1"]
