@@ -65,7 +65,7 @@ def names_in(namespace: ModuleType) -> list[str]:
 
 
 def describe(path: str) -> str:
-    """The path, with its parameters if it is a function or a class. Only plain defaults are shown."""
+    """The path, and a function's or a class's parameters. Only plain defaults are shown."""
     value = resolve(path)
     if not (inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value)):
         return path

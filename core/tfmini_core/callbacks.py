@@ -31,7 +31,7 @@ def find_callback(token: str) -> Callable[..., Any]:
     callback = _REGISTERED.get(token)
     if callback is None:
         raise InvalidArgumentError.of(
-            "a py_func or a generator runs only in the process that defined it, and this is another",
+            "a py_func or a generator runs only in the process that defined it, not in this one",
             "start a tf.train.Server in that process, and place the op on that task",
         )
     return callback.function

@@ -88,7 +88,7 @@ def encode_report(report: StepReport) -> RunMetadata:
         partition_graphs=[encode_graph(part) for part in report.partitions],
         compiled_nodes=report.compiled_nodes,
         passes=[PassSummary(name=name, nodes=nodes) for name, nodes in report.passes],
-        step_stats=report.trace and report.trace.encode(),
+        step_stats=None if report.trace is None else report.trace.encode(),
     )
 
 

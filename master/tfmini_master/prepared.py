@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -49,9 +50,7 @@ class PreparedSteps:
     ) -> list[Array]:
         number = int(handle) if handle.isdecimal() else 0
         run = self.find(session, number, PartialRun)
-        results = run.advance(
-            part, feeds, lambda *step: self._master.run_step(session, *step, call)
-        )
+        results = run.advance(part, feeds, partial(self._master.run_step, session, call=call))
         if run.is_complete:
             self.release(session, number)
         return results

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tfmini.client import targets
@@ -122,7 +123,7 @@ class Session:
             results = handle.advance(
                 request.signature,
                 request.feeds.arrays(feed_dict.values()),
-                lambda *step: master.run_step(self._handle, *step, self._call),
+                partial(master.run_step, self._handle, call=self._call),
             )
         except OpError as error:
             raise self._explained(error) from error.__cause__

@@ -48,7 +48,7 @@ def _as_output(index: int, value: Any, dtype: DType) -> Array:
             return items
     if dtype is dtypes.string or array.dtype != dtype.numpy:
         raise errors.InvalidArgumentError.of(
-            f"value {index} that the function returned is {array.dtype}, but Tout says {dtype.name}",
+            f"the function's result {index} is {array.dtype}, but Tout says {dtype.name}",
             "cast it in the function, or correct Tout",
         )
     return array
