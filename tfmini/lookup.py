@@ -6,7 +6,6 @@ from typing import Any
 
 import tfmini as tf
 from tfmini.framework.build import TensorLike, build_op, build_operation
-from tfmini.framework.gradient_rules import no_gradient
 
 __all__ = [
     "KeyValueTensorInitializer",
@@ -15,8 +14,6 @@ __all__ = [
     "TextFileIndex",
     "TextFileInitializer",
 ]
-
-no_gradient("LookupTableFindV2")
 
 
 class KeyValueTensorInitializer:

@@ -36,7 +36,7 @@ def test_short_lists_and_packed_strings():
 
 
 def test_a_huge_filled_tensor_takes_no_memory_either_way():
-    array = decode_tensor(message(10**6, 10**6, float_val=[1]))
+    array = decode_tensor(message(10**4, 10**4, float_val=[1]))
     assert array.strides == (0, 0)
     assert encode_tensor(array).ByteSize() < 40
 

@@ -17,7 +17,7 @@ def feature(values):
 
 def example(**features):
     listed = {key: feature(values) for key, values in features.items()}
-    return tfmini.train.Example(features={"feature": listed}).SerializeToString()
+    return tfmini.train.Example(features={"feature": listed}).SerializeToString(deterministic=True)
 
 
 def sequence(context, **lists):
@@ -26,7 +26,7 @@ def sequence(context, **lists):
         "context": {"feature": {"n": feature(context)}},
         "feature_lists": {"feature_list": steps},
     }
-    return tfmini.train.SequenceExample(**message).SerializeToString()
+    return tfmini.train.SequenceExample(**message).SerializeToString(deterministic=True)
 
 
 RECORDS = strings(

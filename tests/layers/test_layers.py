@@ -66,8 +66,9 @@ def test_batch_normalization_and_dropout(fed):
 
 
 def test_the_functions_take_tensorflows_arguments_in_its_order():
-    functions = [name for name, f in vars(tfmini.layers).items() if inspect.isfunction(f)]
-    assert len(functions) == 19
+    members = inspect.getmembers(tfmini.layers, inspect.isfunction)
+    functions = [name for name, _ in members if not name.startswith("_")]
+    assert len(functions) == 17
     for name in functions:
         ours, theirs = (getattr(tf.layers, name) for tf in (tfmini, tensorflow()))
         assert [*inspect.signature(ours).parameters] == [*inspect.signature(theirs).parameters]

@@ -10,7 +10,7 @@ from tfmini_core.errors import OpError
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
 def check(paths: tuple[str, ...]) -> None:
-    """List the names and ops that tfmini lacks, without running anything.
+    """List the names and ops that tfmini lacks, running nothing.
 
     PATH is a script, a graph, a meta graph, a SavedModel or a folder of these. The status is 1 if
     anything is listed.

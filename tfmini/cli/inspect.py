@@ -8,7 +8,7 @@ from tfmini.models.describing import describe
 @click.command()
 @click.argument("path")
 def inspect(path: str) -> None:
-    """Describe a checkpoint, graph, SavedModel, TFRecord or event file.
+    """Describe a checkpoint, model, TFRecord or event file.
 
     PATH may also be a checkpoint's prefix or a training folder. A damaged file gives status 1.
     """

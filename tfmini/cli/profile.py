@@ -22,7 +22,7 @@ from tfmini.cli.common import terminate_as_interrupt
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def profile(output: Path, is_module: bool, script: str, args: tuple[str, ...]) -> None:
-    """Run a script with no edit, and write a page of where its time goes.
+    """Run a script, and write a page of where its time goes.
 
     Everything after SCRIPT is passed to it. Stop a long job with Ctrl-C: the report is still
     written.

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import linecache
-import os
 import re
-import sys
-import sysconfig
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -148,20 +144,3 @@ def describe_nodes(roots: Iterable[Operation]) -> dict[str, NodeInfo]:
         )
         for op in sorted(found, key=lambda op: op.serial)
     }
-
-
-def source_lines(origins: Iterable[str]) -> dict[str, str]:
-    """An origin has no folder, so a line is found only if one of the user's modules fits it."""
-    ours = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    libraries = (ours, *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
-    paths: dict[str, set[str]] = defaultdict(set)
-    for module in list(sys.modules.values()):
-        path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and not path.startswith(libraries):
-            paths[os.path.basename(path)].add(path)
-    lines = {}
-    for origin in set(origins):
-        file, _, number = origin.rpartition(":")
-        if number.isdecimal() and len(paths[file]) == 1:
-            lines[origin] = linecache.getline(min(paths[file]), int(number)).strip()
-    return lines

@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from tfmini.client.session import Session, _Request
-from tfmini.debug.record import StepRecord, describe_nodes, in_execution_order, source_lines
+from tfmini.debug.record import StepRecord, describe_nodes, in_execution_order
+from tfmini.framework.origins import source_lines
 from tfmini.framework.tensor import Operation
 from tfmini_core import watching
 from tfmini_core.errors import OpError

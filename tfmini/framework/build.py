@@ -11,8 +11,9 @@ import numpy as np
 
 from tfmini.framework.arrays import to_array
 from tfmini.framework.defaults import get_default_graph
-from tfmini.framework.graph import Graph, user_line
+from tfmini.framework.graph import Graph
 from tfmini.framework.operators import TensorOperators
+from tfmini.framework.origins import user_line
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini_core.attrs import REQUIRED

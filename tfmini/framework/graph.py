@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tfmini.framework import defaults
 from tfmini.framework.device_spec import DeviceSpec
+from tfmini.framework.origins import user_line
 from tfmini.framework.static_value import partial_value
 from tfmini.framework.tensor import COLOCATION_ATTR, Operation, Tensor
 from tfmini_core import shapes
@@ -28,10 +27,6 @@ DeviceChoice: TypeAlias = str | DeviceSpec | Callable[[Operation], Any] | None
 
 _TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
-_LIBRARY_FILES = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    contextmanager.__code__.co_filename,
-)
 
 
 class ControlContext(Protocol):
@@ -391,11 +386,3 @@ def _operation_of(value: Any, graph: Graph | None = None) -> Operation:
 
 def _merged(outer: Device, inner: str) -> str:
     return str(outer.overridden_by(parse_device(inner)))
-
-
-def user_line() -> str:
-    """The innermost caller outside tfmini, as "file:line"."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARY_FILES):
-        frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"

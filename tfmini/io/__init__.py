@@ -5,6 +5,7 @@ import typing as _typing
 from tfmini import namespaces as _namespaces
 from tfmini.io.decoding import *
 from tfmini.io.examples import *
+from tfmini.io.queues import *
 from tfmini.io.records import *
 from tfmini.models.exporting import write_graph as write_graph
 
@@ -13,13 +14,16 @@ if _typing.TYPE_CHECKING:
     from tfmini.image import decode_image as decode_image
     from tfmini.image import decode_jpeg as decode_jpeg
     from tfmini.image import decode_png as decode_png
-    from tfmini.train import write_graph as write_graph
+    from tfmini.image import encode_jpeg as encode_jpeg
+    from tfmini.image import encode_png as encode_png
+    from tfmini.train import match_filenames_once as match_filenames_once
 
+_CODECS = "decode_image decode_jpeg decode_png encode_jpeg encode_png"
 _namespaces.complete(
     __name__,
     {
         "gfile": "tfmini.gfile",
-        "write_graph": "tfmini.train:write_graph",
-        **{f"decode_{kind}": f"tfmini.image:decode_{kind}" for kind in ("image", "jpeg", "png")},
+        "match_filenames_once": "tfmini.train:match_filenames_once",
+        **{name: f"tfmini.image:{name}" for name in _CODECS.split()},
     },
 )

@@ -30,6 +30,7 @@ no_gradient(
 no_gradient("RegexReplace", "StaticRegexReplace", "RegexFullMatch", "StaticRegexFullMatch")
 no_gradient("Substr", "StringLength", "StringStrip", "StringLower", "StringUpper")
 no_gradient("EncodeBase64", "DecodeBase64")
+no_gradient("LookupTableFindV2")  # here, as a graph can be imported before tf.lookup loads
 
 
 def string_to_hash_bucket(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmini.client.timeline import rows_for
-from tfmini.debug.record import source_lines
+from tfmini.framework.origins import source_lines
 from tfmini.pages import UPLOT, render_page, units
 from tfmini.profiling import findings
 from tfmini.profiling.analysis import Profile, Sample, scope_of

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Jobs
+from tfmini_core.proto.config_pb2 import ClusterDef, ConfigProto, JobDef, ServerDef
 from tfmini_core.services import Call
 
-if TYPE_CHECKING:
-    from tfmini_core.proto.config_pb2 import ClusterDef, ConfigProto, ServerDef
-
-__all__ = ["ClusterSpec", "Server", "stop_server"]
+__all__ = ["ClusterDef", "ClusterSpec", "JobDef", "Server", "ServerDef", "stop_server"]
 
 STOP_TIMEOUT_SECONDS = 10.0
 
@@ -34,7 +32,6 @@ class Server:
     ) -> None:
         from tfmini.assembly import Task
         from tfmini_core.config import decode_config
-        from tfmini_core.proto.config_pb2 import ServerDef
 
         definition = ServerDef()
         if type(server_or_cluster_def).__name__ == "ServerDef":  # TensorFlow's own will do as well

@@ -52,6 +52,10 @@ def test_norms():
     check_op(build, rand(2, 3, 4, dtype=np.float64))
 
 
+def test_a_zero_vector_has_a_zero_gradient_of_its_norm():
+    check_op(lambda tf, x: tf.norm(x, axis=1), np.float32([[0, 0], [3, 4]]))
+
+
 def test_errors():
     check_error(lambda tf, x: tf.diag_part(x), rand(2, 3))
     check_error(lambda tf, x: tf.matrix_set_diag(x, x[0]), rand(2, 3), known_shapes=False)

@@ -45,7 +45,7 @@ def norm(
             result = _operator_norm(x, ord, list(axis))
             return math.cast(result if keep else array.squeeze(result, list(axis)), x.dtype)
         if ord in ("euclidean", "fro", 2):
-            return math.sqrt(math.reduce_sum(x * math.conj(x), axis, keep))
+            return _root(math.reduce_sum(x * math.conj(x), axis, keep))
         if ord == np.inf:
             return math.cast(math.reduce_max(math.abs(x), axis, keep), x.dtype)
         if ord == 1:
@@ -61,6 +61,13 @@ def normalize(
         x = convert_to_tensor(tensor, name="tensor")
         size = norm(x, ord, axis, keepdims=True)
         return x / size, size
+
+
+def _root(squares: Tensor) -> Tensor:
+    """The square root, with a gradient of 0 at 0, so that a zero vector does not bring NaNs."""
+    is_zero = math.equal(squares, 0)
+    root = math.sqrt(math.where(is_zero, array.ones_like(squares), squares))
+    return math.where(is_zero, array.zeros_like(root), root)
 
 
 def _operator_norm(x: Tensor, order: float, axes: list[int]) -> Tensor:

@@ -1,0 +1,29 @@
+"""The user's line that built a node. A graph holds only "file:line", so it gives away no path."""
+
+import contextlib
+import linecache
+import os
+import sys
+from collections.abc import Iterable
+
+_LIBRARY_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
+
+_origins: dict[tuple[str, int], str] = {}  # by path and line
+
+
+def user_line() -> str:
+    """The innermost caller outside tfmini, as "file:line"."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARY_FILES):
+        frame = frame.f_back
+    path, line = place = frame.f_code.co_filename, frame.f_lineno
+    return _origins.get(place) or _origins.setdefault(place, f"{os.path.basename(path)}:{line}")
+
+
+def source_lines(origins: Iterable[str]) -> dict[str, str]:
+    """The text of each origin that this process made, unless two files of one name both fit it."""
+    texts: dict[str, set[str]] = {origin: set() for origin in origins}
+    for place, origin in _origins.copy().items():
+        if origin in texts:
+            texts[origin].add(linecache.getline(*place).strip())
+    return {origin: min(found) for origin, found in texts.items() if len(found) == 1}
