@@ -1,6 +1,6 @@
 """Measures what a steady step's time does not show. Run it under scripts/loopback-only.
 
-python cliffs.py [start] [cold] [shapes] [rows] [sharing] [chain]
+python cliffs.py [start] [cold] [shapes] [rows] [sharing]
 """
 
 import argparse
@@ -135,28 +135,11 @@ def sharing(seconds):
         ps.communicate()
 
 
-def _chain(length):
-    import tfmini as tf
-
-    begun = time.perf_counter()
-    x = y = tf.placeholder(tf.float32, [])
-    for _ in range(int(length)):
-        y = tf.tanh(y)
-    tf.Session().run([y, *tf.gradients(y, x)], {x: 0.5})
-    return time.perf_counter() - begun
-
-
-def chain(seconds):
-    for length in (10_000, 100_000):
-        took = result_of(in_new_process(_chain, length))
-        print(f"chain: {length:,} nodes are built, differentiated and run in {took:.1f} s")
-
-
 def main():
     if sys.argv[1:2] == ["--inside"]:
         print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])), flush=True)
         return
-    checks = {check.__name__: check for check in (start, cold, shapes, rows, sharing, chain)}
+    checks = {check.__name__: check for check in (start, cold, shapes, rows, sharing)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

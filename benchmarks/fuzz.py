@@ -17,6 +17,7 @@ from pathlib import Path
 
 from fuzz_requests import Hang, Requests
 from fuzz_tasks import Tasks
+from usage import Usage, growth, status, usage
 
 from tfmini_core.threads import IDLE_SECONDS
 
@@ -41,14 +42,14 @@ def run_case(requests: Requests, tasks: Tasks, case: str) -> str | None:
     for number, process in enumerate(tasks.processes):
         if process.poll() is not None:
             return f"task {number} died with {process.returncode}\n{tasks.log_tail(number)}"
-    peak = max(tasks.status("VmHWM")) >> 10
+    peak = max(status(tasks.pids, "VmHWM")) >> 10
     return f"a task swelled to {peak} MB" if peak > PEAK_MB else None
 
 
-def at_rest(requests: Requests, tasks: Tasks) -> dict[str, list[int]]:
+def at_rest(requests: Requests, tasks: Tasks) -> Usage:
     requests.reset()
     time.sleep(IDLE_SECONDS + 1)  # spare threads end, and leases run out
-    return tasks.usage()
+    return usage(tasks.pids)
 
 
 def fuzz(
@@ -66,16 +67,17 @@ def fuzz(
         if number % RESET_EVERY == 0:
             requests.reset()
             print(
-                f"{requests.mutated.total()} requests {tasks.usage()}", file=sys.stderr, flush=True
+                f"{requests.mutated.total()} requests {usage(tasks.pids)}",
+                file=sys.stderr,
+                flush=True,
             )
         if requests.mutated.total() >= count or time.monotonic() - began > seconds:
             break
         if warm is None and requests.mutated.total() >= count / 4:
             warm = at_rest(requests, tasks)
     last = at_rest(requests, tasks)
-    for name, slack in SLACK.items() if warm else ():
-        if warm and any(after > before + slack for before, after in zip(warm[name], last[name])):
-            findings.append(f"{name} grew from {warm[name]} to {last[name]}")
+    if warm:
+        findings += growth(warm, last, SLACK)
     return {
         "requests": requests.mutated.total(),
         "seconds": round(time.monotonic() - began),

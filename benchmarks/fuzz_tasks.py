@@ -94,14 +94,6 @@ class Tasks:
     def log_tail(self, number: int) -> str:
         return (self._folder / f"{number}.log").read_text(errors="replace")[-6000:]
 
-    def status(self, field: str) -> list[int]:
-        """A line of each task's /proc status, such as VmRSS (in kB) or Threads."""
-        texts = (Path(f"/proc/{process.pid}/status").read_text() for process in self.processes)
-        return [int(text.partition(f"{field}:")[2].split()[0]) for text in texts]
-
-    def usage(self) -> dict[str, list[int]]:
-        return {
-            "MB": [size >> 10 for size in self.status("VmRSS")],
-            "threads": self.status("Threads"),
-            "descriptors": [len(os.listdir(f"/proc/{each.pid}/fd")) for each in self.processes],
-        }
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self.processes]
