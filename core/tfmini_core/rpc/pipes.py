@@ -7,6 +7,7 @@ leave half of one behind. One thread receives.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import socket
 import threading
@@ -17,6 +18,7 @@ from queue import SimpleQueue
 from typing import Protocol, TypeAlias
 
 import grpc
+import numpy as np
 
 from tfmini_core import threads
 from tfmini_core.errors import UnavailableError
@@ -29,6 +31,7 @@ Bytes: TypeAlias = bytes | memoryview
 GRPC_PACKET_BYTES = 1 << 20
 SOCKET_PACKET_BYTES = 1 << 16
 
+_KEPT_BYTES = 16 << 20
 _DATA_TAG = b"\x0a"  # of `Packet.data`, written by hand because protobuf would copy twice more
 
 
@@ -46,8 +49,19 @@ class Pipe(Protocol):
         """Breaks the pipe, on both sides."""
 
 
+@functools.cache
+def _keep_freed_packets() -> None:
+    """Has glibc's malloc reuse the memory of packets, whose page faults cost more than the wire.
+
+    It hands a freed block back to the kernel unless it has seen a larger one freed before (see
+    M_MMAP_THRESHOLD in mallopt(3)). This block is never touched, so it takes no memory.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)
+
+
 class GrpcPipe:
     def __init__(self) -> None:
+        _keep_freed_packets()
         self._frames: SimpleQueue[Sequence[Bytes] | None] = SimpleQueue()
         self._incoming: Iterator[bytes] = iter(())
         self._hang_up: Callable[[], object] = lambda: None

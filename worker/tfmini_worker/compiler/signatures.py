@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,16 +28,15 @@ class Signature:
     # The arguments that may have any number of rows, up to the capacity.
     varying: frozenset[int] = frozenset()
     capacity: int = _LEAST_CAPACITY
-    is_plain: bool = field(init=False)  # whether the key is just the shapes and types
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "is_plain", not (self.keyed or self.varying))
 
     def key(self, args: Sequence[Any]) -> Hashable:
         """Equal for arguments that one variant can serve."""
-        if self.is_plain:
+        if not self.varying:
             try:
-                return tuple(map(_layout, args))
+                layouts = tuple(map(_layout, args))
+                if self.keyed:
+                    return layouts, *[args[index].tobytes() for index in self.keyed]
+                return layouts
             except AttributeError:  # not every argument is an array
                 pass
         parts: list[Hashable] = []

@@ -59,37 +59,38 @@ def _area(old: int, new: int, node: Node) -> Taps:
     return indices, np.maximum(covered, 0) / scale
 
 
-_METHODS: dict[str, Callable[[int, int, Node], Taps]] = {
+METHODS: dict[str, Callable[[int, int, Node], Taps]] = {
     "ResizeNearestNeighbor": _nearest,
     "ResizeBilinear": _linear,
     "ResizeBicubic": _cubic,
     "ResizeArea": _area,
 }
+GRADIENTS = ("ResizeNearestNeighborGrad", "ResizeBilinearGrad", "ResizeBicubicGrad")
 
 
-def _taps(old: int, new: int, node: Node) -> Taps:
+def taps(old: int, new: int, node: Node) -> Taps:
     if not (old and new):
         raise ValueError(f"the old and new sizes of an axis must be positive, not {old} and {new}")
-    indices, weights = _METHODS[node.op.removesuffix("Grad")](old, new, node)
-    return indices.astype(int).clip(0, old - 1), weights.astype(np.float32)[..., None, None, None]
+    indices, weights = METHODS[node.op.removesuffix("Grad")](old, new, node)
+    return indices.astype(int).clip(0, old - 1), weights.astype(np.float32)
 
 
-@kernel(*_METHODS)
+@kernel(*METHODS)
 def resize(images: Array, size: Array, *, node: Node) -> Array:
     for axis, new in enumerate(size.tolist(), 1):
         x = np.moveaxis(images, axis, 0)
-        indices, weights = _taps(len(x), new, node)
+        indices, weights = taps(len(x), new, node)
         if node.op == "ResizeNearestNeighbor":
             y = x[indices[0]]
         else:
             y = np.zeros((new, *x.shape[1:]), np.float32)
             for index, weight in zip(indices, weights):
-                y += x[index] * weight
+                y += x[index] * weight[:, None, None, None]
         images = np.moveaxis(y, 0, axis)
     return images
 
 
-@kernel("ResizeNearestNeighborGrad", "ResizeBilinearGrad", "ResizeBicubicGrad")
+@kernel(*GRADIENTS)
 def resize_grad(gradient: Array, original: Array, *, node: Node) -> Array:
     """`original` is the images that were resized, or for the nearest neighbour their size."""
     is_size = original.ndim == 1
@@ -97,7 +98,7 @@ def resize_grad(gradient: Array, original: Array, *, node: Node) -> Array:
     for axis, old in enumerate(original.tolist() if is_size else original.shape[1:3], 1):
         g = np.moveaxis(gradient, axis, 0)
         total = np.zeros((old, *g.shape[1:]), np.result_type(g, np.float32))
-        for index, weight in zip(*_taps(old, len(g), node)):
-            np.add.at(total, index, g * weight)
+        for index, weight in zip(*taps(old, len(g), node)):
+            np.add.at(total, index, g * weight[:, None, None, None])
         gradient = np.moveaxis(total, 0, axis)
     return gradient.astype(dtype, copy=False)
