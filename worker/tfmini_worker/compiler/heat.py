@@ -15,6 +15,8 @@ from tfmini_core.schema import Effect
 from tfmini_worker.compiler.work import estimate_work
 
 _LEAST_RUNS = 3
+_FREE_ESTIMATES = 12
+_SHAPE_RULE = 8  # which the executor runs again for each node whose shapes have changed
 _PRICE_SHARE = 0.25
 _MOST_ADVANCED = 500_000  # of a price, before runs have cost that much
 _SPARE_SHARE = 0.05  # of all the time, which may go into compiling for shapes that come and go
@@ -30,13 +32,15 @@ class Heat:
         """With `is_prepaid`, the graph was cut from one that is hot already."""
         self._graph = graph
         nodes = sum(1 for _ in graph.walk())
+        windows = sum("Conv" in node.op or "Pool" in node.op for node in graph.walk())
         # Large graphs repeat themselves, and equal kernels are compiled once.
-        self._price = 60_000 + 1500 * min(nodes, 200) + 250 * nodes
+        self._price = 60_000 + 1500 * min(nodes, 200) + 250 * nodes + 80_000 * min(windows, 12)
         self._due = max(_PRICE_SHARE * self._price, self._price - _MOST_ADVANCED)
         self._cutting_price = 20_000 + 60 * nodes
         self._is_blind = any(map(_brings_data, graph))
         self._is_prepaid = is_prepaid
-        self._work = 0.0  # of one run
+        self._work = 0.0  # of one run, as last estimated
+        self._mean_work = 0.0  # of all the estimates, since one batch may be a large one
         self._estimates = 0
         self._credit = 0.0
         self._counts: dict[Hashable, int] = {}
@@ -53,10 +57,12 @@ class Heat:
         self.runs += 1 + compiled_runs
         self.compiled_runs += compiled_runs
         self._runs_waited += 1
-        is_due = self._streak == _LEAST_RUNS and self._estimates < 2 + self.runs // 100
-        if is_due or (self.runs >= _LEAST_RUNS and not self._estimates):
+        if self._is_estimate_due():
             self._work, self._estimates = estimate_work(self._graph, args), self._estimates + 1
-        self._credit += self._work * (_SPARE_SHARE + compiled_runs * _SAVED_SHARE)
+            if self._streak < _LEAST_RUNS:
+                self._work += _SHAPE_RULE * len(self._graph.nodes)
+            self._mean_work += (self._work - self._mean_work) / self._estimates
+        self._credit += self._mean_work * (_SPARE_SHARE + compiled_runs * _SAVED_SHARE)
         if count < _LEAST_RUNS:
             return False
         is_usual = 2 * count > self.runs
@@ -67,13 +73,20 @@ class Heat:
         is_promising = self._streak >= least and self._credit >= 0
         return is_promising or (count >= least and (is_usual or self._credit > self._price))
 
+    def _is_estimate_due(self) -> bool:
+        """An estimate costs about as much as a small run, so they grow rarer."""
+        if self._streak == _LEAST_RUNS:
+            return self._estimates < _FREE_ESTIMATES + self.runs // 100
+        is_changing = self._streak < _LEAST_RUNS and self.runs >= _LEAST_RUNS
+        return is_changing and self.runs >= 2**self._estimates
+
     @property
     def may_cut(self) -> bool:
         """Whether to cut a graph into regions though it is not hot itself.
 
         One that receives its inputs does not show how much work they are; its regions will.
         """
-        spare = _SPARE_SHARE * self.runs * self._work + self._is_blind * _SMALL_CHANGE
+        spare = _SPARE_SHARE * self.runs * self._mean_work + self._is_blind * _SMALL_CHANGE
         return self.runs >= _RUNS_BEFORE_CUTTING and spare >= self._cutting_price
 
     @property
@@ -85,7 +98,7 @@ class Heat:
     @property
     def is_restless(self) -> bool:
         """Whether the shapes keep changing, and have done so for long enough to look into."""
-        spare = 2 * _SPARE_SHARE * self.runs * self._work
+        spare = 2 * _SPARE_SHARE * self.runs * self._mean_work
         is_served = 2 * self.compiled_runs > self.runs
         return len(self._counts) >= _RESTLESS_KEYS and spare >= self._price and not is_served
 
