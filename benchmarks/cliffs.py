@@ -61,29 +61,36 @@ def cold(seconds):
 
 
 def _vary_batch(name, seconds):
+    """Two sessions take turns at the same batches, so that the machine's noise falls on both."""
     import tfmini as tf
 
     model, rng = workloads.Model(tf), np.random.default_rng(0)
     loss, train = workloads.WORKLOADS[name](tf, model)
-    with tf.Session() as session:
+    spent = {}
+    for _ in range(2):
+        session = tf.Session()
         session.run(tf.global_variables_initializer())
-        steps, end = 0, time.perf_counter() + float(seconds)
-        while time.perf_counter() < end:
-            size = rng.integers(1, len(next(iter(model.feeds[0].values()))) + 1)
-            session.run([loss, train], {key: value[:size] for key, value in model.feeds[0].items()})
-            steps += 1
-    return steps
+        spent[session] = 0.0
+        os.environ["TFMINI_JIT"] = "0"  # for the second
+    rows = len(next(iter(model.feeds[0].values())))
+    while max(spent.values()) < float(seconds):
+        sizes = rng.integers(1, rows + 1, 10)
+        feeds = [{key: value[:size] for key, value in model.feeds[0].items()} for size in sizes]
+        for session in spent:
+            begun = time.perf_counter()
+            for feed in feeds:
+                session.run([loss, train], feed)
+            spent[session] += time.perf_counter() - begun
+    usual, plain = spent.values()
+    return plain / usual
 
 
 def shapes(seconds):
     """A batch size drawn anew for every step, with an empty cache, against never compiling."""
-    for name in ("linear", "mlp", "cnn"):
+    for name in ("linear", "mlp", "cnn", "wide_deep"):
         with tempfile.TemporaryDirectory() as cache:
-            usual = result_of(
-                in_new_process(_vary_batch, name, seconds / 3, TFMINI_CACHE_DIR=cache)
-            )
-        plain = result_of(in_new_process(_vary_batch, name, seconds / 3, TFMINI_JIT="0"))
-        print(f"shapes {name}: {usual / plain:.2f}x the steps of TFMINI_JIT=0")
+            run = in_new_process(_vary_batch, name, seconds / 3, TFMINI_CACHE_DIR=cache)
+            print(f"shapes {name}: {result_of(run):.2f}x the speed of TFMINI_JIT=0")
 
 
 def rows(seconds):
