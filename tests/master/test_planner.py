@@ -68,19 +68,29 @@ def differentiate_chain(length):
         return session.run([y, *tf.gradients(y, x)], {x: 3})
 
 
-def test_the_work_for_a_chain_is_linear_in_its_length(monkeypatch):
+def read_many_variables(count):
+    with tf.Graph().as_default(), tf.Session() as session:
+        for _ in range(count):
+            with tf.variable_scope(None, "layer"):
+                tf.get_variable("weight", initializer=1.0)
+        session.run(tf.global_variables_initializer())
+        session.run(tf.add_n(tf.global_variables()))
+
+
+@pytest.mark.parametrize("program", [differentiate_chain, read_many_variables])
+def test_the_work_is_linear_in_the_size_of_the_graph(monkeypatch, program):
     monkeypatch.delenv("TFMINI_DEBUG")
 
-    def calls(length):
+    def calls(size):
         count = [0]
         sys.setprofile(lambda *_: count.__setitem__(0, count[0] + 1))
         try:
-            differentiate_chain(length)
+            program(size)
         finally:
             sys.setprofile(None)
         return count[0]
 
-    differentiate_chain(2)
+    program(2)
     assert calls(1200) < 4.1 * calls(300)
 
 

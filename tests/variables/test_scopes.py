@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import tfmini as tf
@@ -141,3 +142,23 @@ def unshared_template(tf):
 )
 def test_bad_requests(build, match):
     check_error(build, match=match)
+
+
+def test_default_names_follow_tensorflows_through_jumps():
+    def names(tf, seed):
+        rng, opened = np.random.default_rng(seed), [tf.get_variable_scope()]
+
+        def descend(depth):
+            for _ in range(3 if depth else 0):
+                name, jump = str(rng.choice(["a", "b", "a_1"])), opened[rng.integers(len(opened))]
+                arguments = [(name,), (None, name), (None, name), (jump,)][rng.integers(4)]
+                with tf.variable_scope(*arguments) as scope:
+                    opened.append(scope)
+                    descend(depth - 1)
+
+        descend(4)
+        return [scope.name for scope in opened]
+
+    for seed in range(10):
+        with tf.Graph().as_default(), tensorflow().Graph().as_default():
+            assert names(tf, seed) == names(tensorflow(), seed)

@@ -6,8 +6,10 @@ import copy
 import functools
 import inspect
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tfmini.framework.build import graph_of
@@ -99,32 +101,55 @@ class VariableScope:
         return f"{self.name}/{name}" if self.name else name
 
 
+@dataclass
+class _Name:
+    """A node in the tree of the names that a `default_name` must avoid."""
+
+    is_taken: bool = False
+    number: int = 0  # this name is taken with each lower suffix
+    inner: defaultdict[str, _Name] = field(default_factory=lambda: defaultdict(_Name))
+
+    def find(self, path: str) -> _Name:
+        parts = path.split("/") if path else []
+        return functools.reduce(lambda name, part: name.inner[part], parts, self)
+
+    def copy(self) -> _Name:
+        twin = _Name(self.is_taken, self.number)
+        twin.inner.update({part: name.copy() for part, name in self.inner.items()})
+        return twin
+
+
 class _OpenScopes(threading.local):
     """One thread's place among one graph's variable scopes."""
 
     def __init__(self) -> None:
         self.current = VariableScope(False)
-        self.taken: set[str] = set()  # the names that a `default_name` must avoid
+        self._names = _Name()
 
     def unused(self, name: str) -> str:
-        candidate, number = name, 0
-        while self.current.full_name(candidate) in self.taken:
-            number += 1
-            candidate = f"{name}_{number}"
-        return candidate
+        plain = self._names.find(self.current.full_name(name))
+        while True:
+            candidate = f"{name}_{plain.number}" if plain.number else name
+            if not self._names.find(self.current.full_name(candidate)).is_taken:
+                return candidate
+            plain.number += 1
 
     @contextmanager
     def entered(self, scope: VariableScope, is_jump: bool) -> Iterator[VariableScope]:
-        self.taken.add(scope.name)
-        outer, taken = self.current, set(self.taken) if is_jump else None
+        name = self._names.find(scope.name)
+        name.is_taken = True
+        outer, before = self.current, name.copy() if is_jump else None
         self.current = scope
         try:
             yield scope
         finally:
             self.current = outer
+            name = self._names.find(scope.name)  # a jump outwards may have put a copy in its place
             # Inner default names start afresh, so that code run again finds its variables.
-            prefix = f"{scope.name}/"
-            self.taken = taken or {name for name in self.taken if not name.startswith(prefix)}
+            if before is not None:
+                name.inner = before.inner
+            elif scope.name:
+                name.inner.clear()
 
 
 def _open_scopes() -> _OpenScopes:

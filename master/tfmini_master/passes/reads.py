@@ -55,10 +55,10 @@ def _insert_reads(graph: Graph) -> Graph:
     reads: dict[tuple[Ref, frozenset[str]], Ref] = {}
     nodes: list[Node] = []
 
-    def read(ref: Ref, use: Node) -> Ref:
+    def read(ref: Ref, use: Node, after_writes: list[str]) -> Ref:
         variable = variables[ref]
         bit = bits.get(_key(variable), 0)
-        late = (each.node for each in use.inputs if written.get(each.node, 0) & bit)
+        late = (name for name in after_writes if written[name] & bit)
         controls = unique((*use.controls, *late))
         key = ref, frozenset(controls)
         if key not in reads:
@@ -79,9 +79,10 @@ def _insert_reads(graph: Graph) -> Graph:
             if node.op == "Assign":
                 node = node.with_attrs(_declared_shape=variables[node.inputs[0]].attrs["shape"])
             wanted = node.schema.input_dtypes(node.attrs)
+            after_writes = [ref.node for ref in node.inputs if ref.node in written]
             node = node._replace(
                 inputs=tuple(
-                    read(ref, node) if ref in variables and not dtype.is_ref else ref
+                    read(ref, node, after_writes) if ref in variables and not dtype.is_ref else ref
                     for ref, dtype in zip(node.inputs, wanted)
                 )
             )
