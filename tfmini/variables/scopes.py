@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import itertools
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -107,16 +107,7 @@ class _Name:
 
     is_taken: bool = False
     number: int = 0  # this name is taken with each lower suffix
-    inner: defaultdict[str, _Name] = field(default_factory=lambda: defaultdict(_Name))
-
-    def find(self, path: str) -> _Name:
-        parts = path.split("/") if path else []
-        return functools.reduce(lambda name, part: name.inner[part], parts, self)
-
-    def copy(self) -> _Name:
-        twin = _Name(self.is_taken, self.number)
-        twin.inner.update({part: name.copy() for part, name in self.inner.items()})
-        return twin
+    inner: dict[str, _Name] = field(default_factory=dict)
 
 
 class _OpenScopes(threading.local):
@@ -125,31 +116,40 @@ class _OpenScopes(threading.local):
     def __init__(self) -> None:
         self.current = VariableScope(False)
         self._names = _Name()
+        self._undo: ExitStack | None = None  # of all that the innermost jump has changed
 
     def unused(self, name: str) -> str:
-        plain = self._names.find(self.current.full_name(name))
-        while True:
-            candidate = f"{name}_{plain.number}" if plain.number else name
-            if not self._names.find(self.current.full_name(candidate)).is_taken:
-                return candidate
-            plain.number += 1
+        plain = self._find(self.current.full_name(name))
+        for number in itertools.count(plain.number):
+            candidate = f"{name}_{number}" if number else name
+            if not self._find(self.current.full_name(candidate)).is_taken:
+                break
+        self._change(plain, "number", number)
+        return candidate
 
     @contextmanager
     def entered(self, scope: VariableScope, is_jump: bool) -> Iterator[VariableScope]:
-        name = self._names.find(scope.name)
-        name.is_taken = True
-        outer, before = self.current, name.copy() if is_jump else None
-        self.current = scope
-        try:
-            yield scope
-        finally:
-            self.current = outer
-            name = self._names.find(scope.name)  # a jump outwards may have put a copy in its place
-            # Inner default names start afresh, so that code run again finds its variables.
-            if before is not None:
-                name.inner = before.inner
-            elif scope.name:
-                name.inner.clear()
+        name, outer = self._find(scope.name), (self.current, self._undo)
+        self._change(name, "is_taken", True)
+        with ExitStack() as undo:
+            self.current, self._undo = scope, undo if is_jump else self._undo
+            try:
+                yield scope
+            finally:
+                # Inner default names start afresh, so that code run again finds its variables.
+                self._change(name, "inner", {})
+                self.current, self._undo = outer
+
+    def _find(self, path: str) -> _Name:
+        name = self._names
+        for part in path.split("/"):
+            name = name.inner.setdefault(part, _Name())
+        return name
+
+    def _change(self, name: _Name, attribute: str, value: object) -> None:
+        if self._undo is not None:
+            self._undo.callback(setattr, name, attribute, getattr(name, attribute))
+        setattr(name, attribute, value)
 
 
 def _open_scopes() -> _OpenScopes:
