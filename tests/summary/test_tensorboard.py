@@ -117,4 +117,5 @@ def test_the_real_tensorboard_shows_it_all_without_tensorflow(tensorboard_url, o
         page.locator(".color-legend-value", has_text=device).first.wait_for()
 
     page.goto(f"{tensorboard_url}#projector")
-    page.frame_locator("iframe").locator(".numDataPoints", has_text="12").wait_for(state="attached")
+    plugin = page.frame_locator("iframe").frame_locator("iframe")
+    plugin.locator(".numDataPoints", has_text="12").wait_for(state="attached")
