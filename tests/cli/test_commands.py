@@ -48,6 +48,10 @@ def test_every_command_has_help(name):
         (["worker"], '{"cluster": {"ps": ["127.0.0.1:0"]}, "task": {"type": "ps"}}', "tfmini ps"),
         (["worker"], "{oops", "cannot use TF_CONFIG"),
         (["health", "nowhere"], None, "host:port"),
+        (["lanch"], None, "Did you mean `tfmini launch`?"),
+        (["help", "run"], None, "Did you mean `tfmini run --help`?"),
+        (["train.py", "--steps=3"], None, "Did you mean `tfmini run train.py --steps=3`?"),
+        (["train.py", "profile"], None, "Did you mean `tfmini profile train.py`?"),
     ],
 )
 def test_a_mistake_is_a_usage_error_with_its_cause(arguments, config, cause):
@@ -102,6 +106,14 @@ def test_a_cluster_serves_and_leaves_nothing_behind(tmp_path, ending):
     assert process.returncode == {"ctrl-c": 0, "killed": -signal.SIGKILL, "task dies": 1}[ending]
     assert "Traceback" not in complaints
     assert ("task:0 was killed by SIGKILL" in complaints) == (ending == "task dies")
+
+
+def test_a_cluster_does_not_pass_off_another_as_its_own(start_servers):
+    taken = start_servers(worker=1).address("worker")
+    result = invoke("cluster", "--port", str(taken.port))
+    assert result.exit_code == 1
+    assert "address already in use" in result.output
+    assert "grpc://" not in result.output
 
 
 def test_the_demo_reproduces_the_published_rows_across_processes():

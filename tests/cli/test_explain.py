@@ -23,6 +23,14 @@ def test_the_training_op_is_the_default(explain, file):
     assert "Runs train, given x:0." in explain(file).output
 
 
+@pytest.mark.parametrize("path", ["run", "run/model-7"])
+def test_a_checkpoint_is_explained_by_its_meta_graph(explain, path):
+    with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
+        session.run(tf.global_variables_initializer())
+        tf.train.Saver().save(session, "run/model", 7)
+    assert "Runs train, given x:0." in explain(path).output
+
+
 def test_fetches_feeds_and_a_page(explain, tmp_path):
     assert (
         "Runs y:0, given hidden:0." in explain("model.meta", "--fetch=y:0", "--feed=hidden").output
@@ -59,6 +67,9 @@ def test_a_saved_model_is_explained_by_its_signature(tmp_path):
         (["model.meta", "--feed=x=big"], "write it like x=32,784"),
         (["model.meta", "--html=no/such.html"], "no/such.html"),
         (["junk.pb"], "junk.pb"),
+        (["absent.pb"], "'absent.pb': No such file"),
+        (["."], "no SavedModel and no checkpoint"),
+        (["train.py"], "tf.explain(session"),
     ],
 )
 def test_bad_input_is_named(explain, tmp_path, args, complaint):

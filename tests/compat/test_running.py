@@ -44,6 +44,21 @@ def test_how_it_ends(run, source, status, last_words):
     assert 'script.py", line' in done.stderr or "exit" in source.lower()
 
 
+def test_ctrl_c_shows_the_scripts_line_and_not_the_runtime(run):
+    done = run("""
+        import signal, tensorflow as tf
+        def main(_):
+            queue = tf.FIFOQueue(1, tf.float32)
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            session, item = tf.Session(), queue.dequeue()
+            signal.setitimer(signal.ITIMER_REAL, 0.5); session.run(item)
+        tf.app.run()
+    """)
+    assert done.returncode == -signal.SIGINT
+    *_, last_frame = done.stderr.split("  File ")
+    assert "session.run(item)" in last_frame
+
+
 def test_a_script_that_is_not_there(run):
     done = run("", command=("-m", "tfmini", "run", "absent.py"))
     assert (done.returncode, done.stdout) == (2, "")

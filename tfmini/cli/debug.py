@@ -4,10 +4,12 @@ import sys
 
 import click
 
+from tfmini.cli.scripts import ScriptCommand, check_runnable
+
 _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=ScriptCommand)
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as for python -m.")
 @click.option(
     "--dump",
@@ -53,6 +55,7 @@ def debug(
         return debuggers.browse(dump)
     if dump is not None or script is None:
         raise click.UsageError("give either a SCRIPT to run, or --open with a dump")
+    check_runnable(script, is_module=is_module)
     debugger: debuggers.Interactive | debuggers.Dumping = debuggers.Interactive()
     if folder is not None:
         most = max_dumps or (_DUMPS_WITH_A_NAN if only_nan else None)

@@ -17,7 +17,7 @@ def _feed(text: str) -> tuple[str, Shape]:
 
 
 @click.command()
-@click.argument("graph_file", type=click.Path(exists=True))
+@click.argument("graph_file", type=click.Path())
 @click.option(
     "--fetch",
     multiple=True,
@@ -37,11 +37,17 @@ def explain(
 ) -> None:
     """Show what the master would do with a saved graph.
 
-    GRAPH_FILE is a GraphDef (.pb or .pbtxt), a meta graph (.meta) or a SavedModel. Nothing is run,
-    and no cluster need be up.
+    GRAPH_FILE is a GraphDef (.pb or .pbtxt), a meta graph (.meta), a SavedModel, a checkpoint or
+    a folder of checkpoints. Nothing is run, and no cluster need be up. To explain a script's step,
+    call tf.explain(session, fetches, feeds) in it.
     """
     from tfmini.plans.saved import explain_file
 
+    if graph_file.endswith(".py"):
+        raise click.UsageError(
+            f"{graph_file} is a script, and this takes a saved graph. Give it the script's "
+            "checkpoint folder, or add print(tf.explain(session, fetches, feeds)) to the script"
+        )
     try:
         plan = explain_file(graph_file, fetch, dict(map(_feed, feed)))
     except (KeyError, ValueError) as error:
@@ -52,3 +58,4 @@ def explain(
             plan.save(html)
         except OSError as error:
             raise click.FileError(html, error.strerror) from None
+        click.echo(f"The page is in {html}", err=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from tfmini.cli.scripts import ScriptCommand, check_runnable, check_syntax
 from tfmini.launcher.job import Job
 from tfmini.launcher.kubernetes import Deployment, manifests
 from tfmini.launcher.local import launch_here
@@ -34,7 +35,7 @@ _HONOURED_BY = {
 _METRICS = click.types.FuncParamType(Address.parse_on_loopback)
 
 
-@click.command(context_settings={"allow_interspersed_args": False, "show_default": True})
+@click.command(cls=ScriptCommand, context_settings={"show_default": True})
 @click.option("--workers", type=click.IntRange(min=1), default=2, help="How many workers.")
 @click.option("--ps", type=click.IntRange(min=0), default=1, help="How many parameter servers.")
 @click.option(
@@ -73,13 +74,13 @@ _METRICS = click.types.FuncParamType(Address.parse_on_loopback)
 @click.option("--storage", default="10Gi", help="Kubernetes: the size of /checkpoints.")
 @click.option("--tls-secret", metavar="NAME", help="Kubernetes: a Secret made from `tfmini certs`.")
 @click.argument("script")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context
 def launch(
     context: click.Context,
     /,
     script: str,
-    arguments: tuple[str, ...],
+    args: tuple[str, ...],
     workers: int,
     ps: int,
     classic_flags: bool,
@@ -94,11 +95,15 @@ def launch(
     Each copy of SCRIPT finds the cluster and its own place in TF_CONFIG. A task that crashes is
     started again, and the ps are stopped when the workers have finished. The exit status is that
     of the failure which ended the job, if one did. All that follows SCRIPT is passed to it.
+
+    \b
+    Example:
+      tfmini launch --workers 4 --ps 2 train.py --epochs 3
     """
     site = _choose_site(context)
     job = Job(
         script,
-        arguments,
+        args,
         workers,
         ps,
         classic_flags,
@@ -112,6 +117,8 @@ def launch(
             _print_manifests(job, context)
         else:
             job.check()
+            check_runnable(script)
+            check_syntax(script)
             context.exit(_run(job, site, context))
     except ValueError as error:
         raise click.UsageError(str(error)) from None

@@ -52,6 +52,8 @@ class LocalCluster:
     """Has an address for each task of `jobs`, which gives each job's size. `start` runs them."""
 
     def __init__(self, jobs: Mapping[str, int], master_port: int = 0) -> None:
+        if master_port:
+            _check_free(Address(LOOPBACK, master_port))
         self._ports = Ports()
         addresses = {
             job: [str(self._ports.reserve()) for _ in range(size)]
@@ -133,6 +135,16 @@ class LocalCluster:
             process.kill()
             process.wait()
             process.stdin.close()
+
+
+def _check_free(address: Address) -> None:
+    """Another cluster's master there would answer the health check in place of our own."""
+    try:
+        socket.create_server((address.host, address.port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        fix = "choose another port, or leave out --port to get a free one"
+        raise UnavailableError.of(f"cannot listen on {address}: {cause}", fix) from None
 
 
 def describe_exit(status: int) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from tfmini.cli.common import terminate_as_interrupt
+from tfmini.cli.scripts import ScriptCommand, check_runnable
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=ScriptCommand)
 @click.option(
     "-o",
     "--output",
@@ -31,6 +32,7 @@ def profile(output: Path, is_module: bool, script: str, args: tuple[str, ...]) -
     from tfmini.profiling.recording import recording
     from tfmini.running.script import run_script
 
+    check_runnable(script, is_module=is_module)
     if not os.access(output.parent, os.W_OK):  # before the run, and not after it
         raise click.BadParameter(f"cannot write in '{output.parent}'", param_hint="--output")
     own_process = os.getpid()

@@ -4,8 +4,10 @@ import sys
 
 import click
 
+from tfmini.cli.scripts import ScriptCommand, check_runnable
 
-@click.command(context_settings={"allow_interspersed_args": False})
+
+@click.command(cls=ScriptCommand)
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as for python -m.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
@@ -17,4 +19,5 @@ def run(script: str, args: tuple[str, ...], is_module: bool) -> None:
     """
     from tfmini.running.script import run_script
 
+    check_runnable(script, is_module=is_module)
     sys.exit(run_script(script, args, is_module=is_module))

@@ -12,6 +12,7 @@ from tfmini.models.decoding import read_model_file
 from tfmini.models.importing import import_graph_def
 from tfmini.plans.explanation import Explanation
 from tfmini.saved_model.loader import graph_file
+from tfmini.train.checkpoints.state import latest_checkpoint
 from tfmini_core import shapes
 from tfmini_core.devices import LOCAL_TASK, parse_device, task_name
 from tfmini_core.ir import Ref
@@ -48,12 +49,21 @@ def explain_file(path: str, fetches: Sequence[str], feeds: Mapping[str, Shape]) 
 
 
 def _read(path: str) -> MetaGraphDef:
-    path = graph_file(path) or path
+    path = graph_file(path) or _beside_checkpoint(path) or path
     if os.path.basename(path).startswith("saved_model."):
         return read_model_file(path, SavedModel).meta_graphs[0]
     if ".meta" in os.path.basename(path):
         return read_model_file(path, MetaGraphDef)
     return MetaGraphDef(graph_def=read_model_file(path, GraphDef))
+
+
+def _beside_checkpoint(path: str) -> str | None:
+    """The meta graph of a checkpoint's prefix, or of a folder's latest checkpoint."""
+    if os.path.isdir(path):
+        if (latest := latest_checkpoint(path)) is None:
+            raise ValueError(f"the folder '{path}' has no SavedModel and no checkpoint")
+        return f"{latest}.meta"
+    return f"{path}.meta" if os.path.exists(f"{path}.index") else None
 
 
 def _usual_fetches(meta: MetaGraphDef, ops: Sequence[Operation]) -> list[str]:

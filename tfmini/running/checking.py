@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from tfmini.models.decoding import graphs_in, read_model_file, unsupported_ops
 from tfmini.running import alias, python2
+from tfmini.running.notebooks import NOTEBOOK_ADVICE, is_notebook
 from tfmini_core.errors import DataLossError
 from tfmini_core.formats.files import open_regular
 from tfmini_core.proto.graph_pb2 import GraphDef
@@ -48,6 +49,8 @@ def files_under(path: str) -> Iterator[str]:
 
 def check_file(path: str) -> list[Finding]:
     """Raises DataLossError for a file that is named as a model but holds none."""
+    if is_notebook(path):
+        return [Finding(path, NOTEBOOK_ADVICE)]
     if path.endswith(_MODEL_SUFFIXES):
         return _check_model(path)
     with open_regular(path) as file:

@@ -12,11 +12,13 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
+from traceback import walk_tb
 from types import ModuleType, TracebackType
 
 from tfmini.running import alias, python2
 
 _RUNNER_MODULES = (__name__, "runpy")
+_OUR_PACKAGES = ("tfmini", "tfmini_core", "tfmini_master", "tfmini_worker", "tfmini_ps")
 
 
 def run_script(script: str, args: Sequence[str] = (), *, is_module: bool = False) -> int:
@@ -26,10 +28,6 @@ def run_script(script: str, args: Sequence[str] = (), *, is_module: bool = False
     `sys.path` and `__main__` for good, so the caller should exit soon after.
     """
     is_archive = os.path.isdir(script) or zipfile.is_zipfile(script)
-    if not (is_module or is_archive or os.access(script, os.R_OK)):
-        cause = "it may not be read" if os.path.exists(script) else "there is no such file"
-        print(f"tfmini: cannot run '{script}': {cause}", file=sys.stderr)
-        return 2
     alias.install()
     sys.argv = [script, *args]
     if not sys.flags.safe_path:
@@ -46,6 +44,7 @@ def run_script(script: str, args: Sequence[str] = (), *, is_module: bool = False
     except SystemExit as request:
         return _status(request.code)
     except KeyboardInterrupt as interrupt:
+        _end_at_users_code(_without_runner(interrupt.__traceback__))
         _report(interrupt)
         interrupts.append(interrupt)
         return 128 + signal.SIGINT
@@ -84,6 +83,23 @@ def _without_runner(frames: TracebackType | None) -> TracebackType | None:
     while frames is not None and frames.tb_frame.f_globals.get("__name__") in _RUNNER_MODULES:
         frames = frames.tb_next
     return frames
+
+
+def _end_at_users_code(frames: TracebackType | None) -> None:
+    """Ctrl-C lands deep in a step. Where in tfmini says nothing, at 50 lines for each task."""
+    while frames is not None and frames.tb_next is not None:
+        rest = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(frames.tb_next))
+        if _is_ours(next(rest)) and all(_is_ours(name) or _is_library(name) for name in rest):
+            frames.tb_next = None
+        frames = frames.tb_next
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in _OUR_PACKAGES
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in (*sys.stdlib_module_names, "numpy", "grpc", "llvmlite")
 
 
 def _die_if_interrupted(interrupts: Sequence[KeyboardInterrupt]) -> None:
