@@ -8,7 +8,6 @@ A segment's first byte says whether it is lent out, so giving one back costs no 
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import mmap
 import os
@@ -22,6 +21,7 @@ import numpy as np
 
 from tfmini_core import threads, timers
 from tfmini_core.dtypes import Array
+from tfmini_core.rpc import memfd
 
 ALIGNMENT = 64  # and so where the first tensor starts, after the flag
 MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket
@@ -43,11 +43,8 @@ class Segment:
         self.size = size
         self.is_new = True  # the peer has yet to get the descriptor
         self.used_lately = True
-        self.descriptor = os.memfd_create("tfmini", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = memfd.create(size)
         weakref.finalize(self, os.close, self.descriptor)
-        # Reserving the pages makes a shortage an error here, and not a SIGBUS during the copy.
-        os.posix_fallocate(self.descriptor, 0, size)
-        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         self.memory = _map(self.descriptor)
 
     def write(self, offset: int, value: Array) -> None:
@@ -123,7 +120,7 @@ class PeerSegments:
         self._loans: dict[int, weakref.ref[Array]] = {}
 
     def add(self, number: int, descriptor: int) -> None:
-        if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+        if memfd.can_shrink(descriptor):
             raise ValueError("a segment could shrink while it is read")
         # Twice a sender's share, since word of those that it has retired may be on its way.
         is_too_many = len(self._memory) >= 2 * MAX_SEGMENTS + _SEGMENTS_IN_THE_MAKING
