@@ -3,8 +3,10 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
+from queue import SimpleQueue
 
 import pytest
 from click.testing import CliRunner
@@ -19,6 +21,7 @@ from tests.support.launching import (
     wait_for_a_trained_checkpoint,
 )
 from tfmini.cli import main
+from tfmini.launcher.process import TaskProcess
 
 PRELUDE = """
 import json, os, pathlib, signal, subprocess, sys, time
@@ -183,3 +186,17 @@ def test_a_mistake_is_refused_before_anything_starts(script, words, cause):
     assert result.exit_code == 2
     assert cause in result.output
     assert not Path("started").exists()
+
+
+def test_ctrl_c_reaches_a_task_whose_parent_blocks_it_as_a_ray_actor_does():
+    script = "import signal as s, time; s.signal(2, s.SIG_DFL); print('ready'); time.sleep(30)"
+    news = SimpleQueue()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        task = TaskProcess([sys.executable, "-uc", script], {}, lambda _, x: news.put(x), news.put)
+        assert signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    assert news.get() == "ready"
+    task.send_signal(signal.SIGINT)
+    assert next(each for each in iter(news.get, None) if isinstance(each, int)) == -signal.SIGINT

@@ -8,7 +8,7 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Literal, TypeAlias
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
@@ -41,15 +41,16 @@ class TaskProcess:
             process_group=0,
         )
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=directory,
-                env={**os.environ, **settings},
-                process_group=self._guard.pid,
-            )
+            with _stop_signals_unblocked():
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    cwd=directory,
+                    env={**os.environ, **settings},
+                    process_group=self._guard.pid,
+                )
         except BaseException:
             self._guard.communicate()
             raise
@@ -86,6 +87,16 @@ class TaskProcess:
                     self._on_line(stream, line.decode(errors="replace"))
         if rest:
             self._on_line(stream, rest.decode(errors="replace").removesuffix("\r"))
+
+
+@contextlib.contextmanager
+def _stop_signals_unblocked() -> Iterator[None]:
+    """A child inherits this thread's mask, and Ray blocks SIGINT in all that it starts."""
+    before = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _start(work: Callable[..., object], *arguments: object) -> threading.Thread:
