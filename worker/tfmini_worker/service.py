@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -12,7 +13,12 @@ import numpy as np
 
 from tfmini_core import limits, settings, threads
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import AbortedError, InvalidArgumentError, as_op_error
+from tfmini_core.errors import (
+    AbortedError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    as_op_error,
+)
 from tfmini_core.ir import Graph
 from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskStatus
 from tfmini_worker.environment import Environment, Mailbox, Resources, Step
@@ -32,6 +38,7 @@ class _Registered(NamedTuple):
 
 class Worker:
     def __init__(self, task: str, cluster: Cluster) -> None:
+        _require_gil()
         self.task = task
         self.incarnation = int.from_bytes(os.urandom(8)) >> 1
         self.shared = Resources()
@@ -163,4 +170,13 @@ class Worker:
         return AbortedError.of(
             f"{self.task} no longer has this {what}: it was closed, reset or restarted",
             "open a new session",
+        )
+
+
+def _require_gil() -> None:
+    """Buffers are reused by their reference counts, which are exact only under the GIL."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise FailedPreconditionError.of(
+            "tfmini cannot run graphs safely while Python's GIL is off",
+            "set PYTHON_GIL=1, or use a build of Python that is not free-threaded",
         )

@@ -6,6 +6,7 @@ memory it reads directly: asking NumPy for one address takes longer than a small
 
 from __future__ import annotations
 
+import ctypes
 import time
 from collections.abc import Sequence
 
@@ -63,6 +64,7 @@ def driver_kernel(target: Target) -> Kernel:
 
     Unless `clock` is 0, it gets the time in nanoseconds before each kernel and after the last.
     """
+    _check_layout()
     f = Builder([I64.pointer, BYTES, I64.pointer], I32, target=target)
     table, arrays, clock = f.arguments
     array_count, kernel_count = f.load(table + _ARRAYS), f.load(table + _KERNELS)
@@ -89,6 +91,16 @@ def driver_kernel(target: Target) -> Kernel:
         leave.when(~f.load(f.cast(predicate, BOOL.pointer)))
     _note_time(f, clock, kernel_count)
     return f.finish(DONE)
+
+
+def _check_layout() -> None:
+    """A Python or NumPy that keeps these elsewhere must cost speed, and not corrupt memory."""
+    array = np.empty(1)
+    arrays = (array,)
+    item = ctypes.c_int64.from_address(id(arrays) + _TUPLE_ITEMS).value
+    data = ctypes.c_int64.from_address(id(array) + _ARRAY_DATA).value
+    if (item, data) != (id(array), array.ctypes.data):
+        raise RuntimeError("compiled code cannot find the arrays' memory in this Python and NumPy")
 
 
 def _note_time(f: Builder, clock: Value, index: Value) -> None:
