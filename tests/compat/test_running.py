@@ -132,7 +132,11 @@ def test_without_the_runner_fetches_are_plain():
     ("source", "construct"),
     [
         ("if x: print x,", "print statement"),
-        ("try: pass\nexcept IOError, e: pass", "except Error"),
+        pytest.param(
+            "try: pass\nexcept IOError, e: pass",
+            "except Error",
+            marks=pytest.mark.skipif(sys.version_info >= (3, 14), reason="it is valid from 3.14"),
+        ),
         ("raise ValueError, 'bad'", "raise Error"),
         ("f = lambda (a, b): a", "tuple"),
         ("mode = 0755", "octal"),

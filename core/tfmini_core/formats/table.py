@@ -100,12 +100,17 @@ def _encode_block(entries: list[_Entry]) -> bytes:
         if index and index % _RESTART_INTERVAL == 0:
             restarts.append(len(block))
             previous = b""
-        shared = len(os.path.commonprefix([previous, key]))  # noqa: RUF071 (keys, not paths)
+        shared = _shared_length(previous, key)
         for number in (shared, len(key) - shared, len(value)):
             block += varint.encode(number)
         block += key[shared:] + value
         previous = key
     return bytes(block) + struct.pack(f"<{len(restarts) + 1}I", *restarts, len(restarts))
+
+
+def _shared_length(first: bytes, second: bytes) -> int:
+    differences = (index for index, (x, y) in enumerate(zip(first, second)) if x != y)
+    return next(differences, min(len(first), len(second)))
 
 
 def _decode_handle(data: bytes, position: int) -> tuple[int, int, int]:

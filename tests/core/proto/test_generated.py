@@ -6,6 +6,7 @@ import pkgutil
 import pytest
 
 from scripts import generate_protos
+from tests.support.oracle import require
 from tfmini_core import proto
 
 OWN_FIELDS_START = 1000
@@ -14,6 +15,7 @@ SHARED = ["config", "error_codes", "example", "graph", "meta_graph", "saver", "s
 
 
 def test_generated_modules_are_current():
+    require("grpc_tools")
     committed = generate_protos.PACKAGE.glob(generate_protos.GENERATED)
     assert {path.name: path.read_text() for path in committed} == generate_protos.generate(), (
         "run scripts/generate_protos.py"
@@ -29,7 +31,7 @@ def test_descriptors_cannot_clash_with_tensorflows():
 @pytest.mark.parametrize("module", SHARED)
 def test_every_field_matches_tensorflow(module):
     for late in ("protobuf.tensor_bundle_pb2", "framework.tensor_slice_pb2"):
-        importlib.import_module(f"tensorflow.core.{late}")  # TensorFlow loads the others itself
+        require(f"tensorflow.core.{late}")  # TensorFlow loads the others itself
     file = importlib.import_module(f"tfmini_core.proto.{module}_pb2").DESCRIPTOR
     for enum in file.enum_types_by_name.values():
         package = "tensorflow.error" if enum.name == "Code" else "tensorflow"
