@@ -4,7 +4,7 @@ import pytest
 import tfmini as tf
 from tests.plans.test_explanation import build_model
 from tests.support import runtime
-from tests.support.browser import PHONE, fits_its_width
+from tests.support.browser import LAPTOP, PHONE, fits_its_width
 
 pytestmark = pytest.mark.browser
 
@@ -25,6 +25,29 @@ def test_parts_passes_and_nodes(tmp_path, open_page):
     page.locator(".box.removed", has_text="exp_b").click()
     assert "test_explanation.py:" in page.locator("#details").inner_text()
     assert fits_its_width(open_page(path, PHONE))
+
+
+COVERED_LABELS = """() => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const meet = (one, other) => {
+        const [a, b] = [one.getBBox(), other.getBBox()];
+        const across = a.x < b.x + b.width && b.x < a.x + a.width;
+        return across && a.y < b.y + b.height && b.y < a.y + a.height;
+    };
+    const things = all(".box rect, .frame text");
+    const isCovered = (label) => things.some((each) => each !== label && meet(label, each));
+    return all(".frame text").filter(isCovered).map((label) => label.textContent);
+}"""
+
+
+@pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_nothing_covers_the_name_of_a_task_or_scope(tmp_path, open_page, size):
+    page = open_page(save(tmp_path / "plan.html", *build_model()), size)
+    assert page.evaluate(COVERED_LABELS) == []
+    page.locator("#find").fill("gradients/hidden_grad")
+    page.keyboard.press("Enter")
+    assert "gradients" in page.locator(".frame text").all_text_contents()
+    assert page.evaluate(COVERED_LABELS) == []
 
 
 def test_five_thousand_nodes_stay_readable(tmp_path, open_page):

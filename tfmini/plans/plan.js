@@ -5,7 +5,9 @@ const TASK_COLOURS = ["blue", "orange", "green", "purple", "teal", "pink"];
 const STATUS_COLOURS = { removed: "red", added: "green", changed: "orange" };
 const FEW_ENOUGH_TO_OPEN = 14;
 const MOST_LISTED = 300;
-const SMALLEST_READABLE = 0.6;
+const LABEL_ROOM = 10;
+// A phone has finer pixels, and a reader who would rather pinch than miss two of three tasks.
+const SMALLEST_READABLE = matchMedia("(max-width: 600px)").matches ? 0.35 : 0.6;
 
 const opened = new Map(); // scope id -> whether the reader has opened or closed it
 const state = { view: null, nodes: [], root: null, chosen: null, scale: 1 };
@@ -93,7 +95,29 @@ function layOut({ boxes, frames }, rankdir) {
     }
   }
   dagre.layout(graph);
+  makeRoomForLabels(graph, frames, boxes);
   return graph;
+}
+
+// dagre knows nothing of a frame's label, so the picture is pulled apart below each frame's top.
+function makeRoomForLabels(graph, frames, boxes) {
+  const placed = (items) => items.map((item) => graph.node(item.id));
+  const tops = [...new Set(placed(frames).map(({ y, height }) => Math.round(y - height / 2)))];
+  const drop = (y) => LABEL_ROOM * tops.filter((top) => top + 1 < y).length;
+  for (const ends of graph.edges()) {
+    const edge = graph.edge(ends);
+    // An edge's ends move with its boxes.
+    const anchors = [graph.node(ends.v), ...edge.points.slice(1, -1), graph.node(ends.w)];
+    edge.points = edge.points.map(({ x, y }, i) => ({ x, y: y + drop(anchors[i].y) }));
+    edge.y += drop(edge.y);
+  }
+  for (const box of placed(boxes)) box.y += drop(box.y);
+  for (const frame of placed(frames)) {
+    const [above, below] = [drop(frame.y - frame.height / 2), drop(frame.y + frame.height / 2)];
+    frame.y += (above + below) / 2;
+    frame.height += below - above;
+  }
+  graph.graph().height += drop(Infinity);
 }
 
 function drawEdge(edge) {

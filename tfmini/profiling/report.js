@@ -48,7 +48,8 @@ function showPath({ path, duration }) {
   const rows = path.map(({ activity, task, op, name, origin, time }) => {
     const [doing, tint] = ACTIVITIES[activity];
     const what = [swatch(tint), activity === "compute" ? op : doing];
-    const node = html("code", {}, name);
+    // A phone has no room for the task's column, which is all that tells such rows apart.
+    const node = name ? html("code", {}, name) : html("span", { class: "narrow muted" }, task);
     return [what, percent(time, duration), formatDuration(time), task, node, origin];
   });
   show(byId("path"), table(["What", ">Share", ">Time", "Where", "Node", "Line"], rows));

@@ -11,7 +11,7 @@ class Curves {
     const line = (name) => ({ stroke: () => colour(name), width: 2, points: { show: false } });
     const options = {
       ...this.size(),
-      padding: [8, 8, 0, 0],
+      padding: [8, 16, 0, 0],
       legend: { show: false },
       cursor: { show: false },
       scales: {
