@@ -26,6 +26,12 @@ def countdown():
     return tf.log(tf.assign_sub(left, 1.0), "log")
 
 
+def test_a_wrapper_that_would_see_no_step_is_refused(tmp_path):
+    inner = tf.debug.LocalCLIDebugWrapperSession(tf.Session())
+    with pytest.raises(TypeError, match="under a debugger already"):
+        tf.debug.DumpingDebugWrapperSession(inner, tmp_path)
+
+
 def test_the_wrapper_stops_where_it_is_told_and_the_end_of_input_lets_go(typed):
     log = countdown()
     printed = typed("lt", "run -t 2", "pt log[", "pt log[9]", "run -f negative", "run -f broken")

@@ -36,6 +36,8 @@ class _Wrapper:
     def __init__(self, sess: Any, debugger: steps.Debugger, thread_name_filter: str | None) -> None:
         if not callable(getattr(sess, "run", None)) or not hasattr(sess, "close"):
             raise TypeError(f"sess must be a session, but is a {type(sess).__name__}")
+        if isinstance(sess, _Wrapper):  # a step has one debugger, so this one would get none
+            raise TypeError("sess is under a debugger already; wrap its plain `.session` instead")
         self.session = sess
         self._debugger = debugger
         self._is_chosen_thread = thread_test(thread_name_filter)
