@@ -120,7 +120,11 @@ if _typing.TYPE_CHECKING:
     from tfmini import lookup as lookup
     from tfmini import python as python
     from tfmini import test as test
+    from tfmini.client import timeline as timeline
     from tfmini.logging import get_logger as get_logger
+    from tfmini.ops import array as _array
+
+    manip = _array
 
 # These load at their first use.
 _LATE = "app compat config contrib debug examples flags gfile logging lookup python test"

@@ -1,5 +1,7 @@
 """`tf.train`: optimizers, clusters, checkpoints and training loops."""
 
+import typing as _typing
+
 from tfmini import namespaces as _namespaces
 from tfmini.models.exporting import *
 from tfmini.models.meta_graphs import *
@@ -29,6 +31,11 @@ from tfmini.train.step_counter import *
 from tfmini.train.sync.optimizer import *
 
 # Where these were in early versions.
+if _typing.TYPE_CHECKING:
+    from tfmini.summary import FileWriter as _FileWriter
+
+    SummaryWriter = _FileWriter
+
 _namespaces.complete(
     __name__,
     {"SummaryWriter": "tfmini.summary:FileWriter", "queue_runner": "tfmini.train.input.runners"},
