@@ -7,12 +7,11 @@ of the digits without waiting for the other.
 """
 
 import multiprocessing
-import socket
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 
 import digits
 import numpy as np
+from ports import free_addresses
 
 import tfmini as tf
 
@@ -57,12 +56,6 @@ def work(jobs: Jobs, index: int, share: digits.Digits) -> list[str]:
                 if count % 100 == 0:
                     print(f"worker {index}, step {count}: loss {loss:.3f}", flush=True)
     return list(metadata.compiled_nodes)
-
-
-def free_addresses(count: int) -> list[str]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
 
 
 def main() -> tuple[float, list[list[str]]]:

@@ -6,12 +6,11 @@ It starts its own cluster. To use one from `tfmini cluster --ps 2`, pass that cl
 The data is synthetic: users like items of their own taste, and some ads suit some countries.
 """
 
-import socket
 import sys
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from ports import free_addresses
 
 import tfmini as tf
 
@@ -72,12 +71,6 @@ def train(target: str) -> None:
                 print(f"step {count}: loss {value:.3f}")
         batch, clicks = impressions(rng, 5000)
         print(f"held-out AUC {session.run(auc, {words: batch, clicked: clicks}):.3f}")
-
-
-def free_addresses(count: int) -> list[str]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
 
 
 def main() -> None:

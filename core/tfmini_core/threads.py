@@ -89,5 +89,4 @@ def _run(job: Job) -> None:
         logging.getLogger("tfmini").exception("a background job failed")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+os.register_at_fork(after_in_child=_idle.clear)

@@ -75,5 +75,4 @@ def _forget_parent() -> None:
     _clock = _Clock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent)
+os.register_at_fork(after_in_child=_forget_parent)

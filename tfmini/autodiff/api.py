@@ -11,6 +11,7 @@ from tfmini.autodiff.backprop import Backprop, Options
 from tfmini.framework.build import build_op, convert_to_tensor, graph_of, is_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient_source
 from tfmini.framework.indexed_slices import IndexedSlices
+from tfmini.framework.nest import as_list
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
 from tfmini.ops.control_flow import map_fn
@@ -110,10 +111,6 @@ def _named(source: str) -> Iterator[None]:
         yield
     finally:
         gradient_source.reset(token)
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _seed(y: Tensor, weight: Any, name: str) -> Gradient:

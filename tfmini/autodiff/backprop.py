@@ -14,6 +14,7 @@ from tfmini.framework.build import convert_to_tensor
 from tfmini.framework.gradient_rules import RULES, GradientRule
 from tfmini.framework.graph import Graph
 from tfmini.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
+from tfmini.framework.nest import as_list
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.basic import identity
 from tfmini.ops.control_flow.contexts import (
@@ -203,7 +204,7 @@ class Backprop:
             elif isinstance(gradient, IndexedSlices) and not rule.takes_slices:
                 incoming[index] = _checked(convert_to_tensor(gradient), output, op)
         returned = rule.function(op, *incoming)
-        given = returned if isinstance(returned, list | tuple) else [returned]
+        given = as_list(returned)
         if len(given) != len(op.inputs):
             raise ValueError(
                 f"the gradient function of {op.to_node().label} gave {len(given)} results, "

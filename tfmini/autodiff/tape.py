@@ -12,7 +12,7 @@ from typing import Any
 
 from tfmini.framework.build import build_op, constant
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Operation, Tensor
+from tfmini.framework.tensor import Operation, Tensor, predecessors
 from tfmini.ops.control_flow.contexts import (
     Branch,
     Context,
@@ -118,7 +118,7 @@ class Tape:
         pending = list(needed)
         while pending:
             op = pending.pop()
-            for source in (*(tensor.op for tensor in op.inputs), *op.control_inputs):
+            for source in predecessors(op):
                 if source not in needed and self.backward.encloses(source.control_context):
                     needed.add(source)
                     pending.append(source)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tfmini.framework.tensor import Operation
+from tfmini.framework.tensor import Operation, predecessors
 from tfmini_core.devices import task_of
 from tfmini_core.ir import Ref
 from tfmini_core.watching import Observation
@@ -133,7 +133,7 @@ def describe_nodes(roots: Iterable[Operation]) -> dict[str, NodeInfo]:
     while pending:
         if (op := pending.pop()) not in found:
             found.add(op)
-            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+            pending += predecessors(op)
     return {
         op.name: NodeInfo(
             op.type,

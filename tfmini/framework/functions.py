@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Tensor
+from tfmini.framework.tensor import Tensor, predecessors
 from tfmini_core import ir
 from tfmini_core.dtypes import DType
 from tfmini_core.shapes import Shape, ShapeAttr
@@ -56,6 +56,6 @@ def extract(results: Sequence[Tensor], name: str, args: Sequence[Tensor] = ()) -
         if op not in nodes:
             attrs = {key: value for key, value in op.attrs.items() if key != "_class"}
             nodes[op] = op.to_node()._replace(device="", attrs=attrs)
-            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+            pending += predecessors(op)
     ordered = {op.name: nodes[op] for op in sorted(nodes, key=lambda op: op.serial)}
     return ir.Graph(ordered, tuple(tensor.wire_ref for tensor in results), name=name)

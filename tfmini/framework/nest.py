@@ -23,6 +23,11 @@ def is_nested(seq: Any) -> bool:
 is_sequence = is_nested
 
 
+def as_list(value: Any) -> list[Any]:
+    """A lone value stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:
     if isinstance(structure, Mapping):
         return [structure[key] for key in _keys(structure)]

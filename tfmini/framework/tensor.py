@@ -162,6 +162,11 @@ class Operation:
         return str(self.node_def)
 
 
+def predecessors(op: Operation) -> list[Operation]:
+    """The ops that `op` waits for, by data or by control."""
+    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
 def _public_attr(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_public_attr(item) for item in value]

@@ -13,6 +13,7 @@ from tfmini.framework.build import (
     op_scope,
 )
 from tfmini.framework.gradient_rules import no_gradient
+from tfmini.framework.nest import as_list
 from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
@@ -28,11 +29,11 @@ class QueueBase:
     """An element is a tuple of tensors, or a dict of them if the queue has `names`."""
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Tensor) -> None:
-        self.dtypes = [as_dtype(dtype) for dtype in _as_list(dtypes)]
+        self.dtypes = [as_dtype(dtype) for dtype in as_list(dtypes)]
         self.shapes = _shape_list(shapes, len(self.dtypes)) or [TensorShape(None)] * len(
             self.dtypes
         )
-        self.names = None if names is None else _as_list(names)
+        self.names = None if names is None else as_list(names)
         if self.names is not None and len(self.names) != len(self.dtypes):
             raise ValueError(f"there are {len(self.dtypes)} dtypes, but {len(self.names)} names")
         self.queue_ref = queue_ref
@@ -87,7 +88,7 @@ class QueueBase:
         ):
             wanted = f"a dict with the keys {self.names}" if self.names else "a list, not a dict"
             raise ValueError(f"an element of this queue must be {wanted}")
-        values = [vals[name] for name in self.names] if self.names else _as_list(vals)
+        values = [vals[name] for name in self.names] if self.names else as_list(vals)
         if len(values) != len(self.dtypes):
             raise ValueError(
                 f"an element has {len(self.dtypes)} components, but {len(values)} were given"
@@ -111,7 +112,7 @@ class QueueBase:
         return op.outputs if len(op.outputs) > 1 else op.outputs[0]
 
     def _create(self, op_type: str, dtypes: Any, shapes: Any, names: Any, **attrs: Any) -> None:
-        types = _as_list(dtypes)
+        types = as_list(dtypes)
         known = _shape_list(shapes, len(types))
         pads = op_type == "PaddingFIFOQueueV2"
         for shape in known:
@@ -182,10 +183,6 @@ class RandomShuffleQueue(QueueBase):
             shared_name=shared_name,
             name=name,
         )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _shape_list(shapes: Any, count: int) -> list[TensorShape]:

@@ -17,6 +17,7 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, graph_of, is_t
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
+from tfmini.framework.nest import as_list
 from tfmini.framework.scopes import init_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
@@ -251,7 +252,7 @@ class Layer:
         inner = [
             item
             for value in vars(self).values()
-            for item in (value if isinstance(value, list | tuple) else [value])
+            for item in as_list(value)
             if isinstance(item, Layer)
         ]
         return _distinct([*own, *(each for layer in inner for each in getattr(layer, attribute))])

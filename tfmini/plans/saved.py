@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tfmini import assembly
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Operation, Tensor
+from tfmini.framework.tensor import Operation, Tensor, predecessors
 from tfmini.models.decoding import read_model_file
 from tfmini.models.importing import import_graph_def
 from tfmini.plans.explanation import Explanation
@@ -75,14 +75,10 @@ def _usual_fetches(meta: MetaGraphDef, ops: Sequence[Operation]) -> list[str]:
         return list(training)
     depths: dict[Operation, int] = {}
     for op in ops:
-        depths[op] = 1 + max((depths.get(each, 0) for each in _sources(op)), default=0)
-    ends = set(ops).difference(*map(_sources, ops))
+        depths[op] = 1 + max((depths.get(each, 0) for each in predecessors(op)), default=0)
+    ends = set(ops).difference(*map(predecessors, ops))
     working = [op for op in ops if op in ends and not op.name.startswith(("save", "init"))]
     return [max(working or ops, key=depths.__getitem__).name]
-
-
-def _sources(op: Operation) -> list[Operation]:
-    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
 
 
 def _needed(wanted: Sequence[Tensor | Operation], fed: Mapping[Tensor, Shape]) -> set[Operation]:
@@ -91,7 +87,7 @@ def _needed(wanted: Sequence[Tensor | Operation], fed: Mapping[Tensor, Shape]) -
     while pending:
         if (op := pending.pop()) not in needed:
             needed.add(op)
-            pending += [] if any(output in fed for output in op.outputs) else _sources(op)
+            pending += [] if any(output in fed for output in op.outputs) else predecessors(op)
     return needed
 
 

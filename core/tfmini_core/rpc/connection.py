@@ -216,5 +216,4 @@ def _leave_to_parent() -> None:
         connection._closed = True
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_parent)
+os.register_at_fork(after_in_child=_leave_to_parent)

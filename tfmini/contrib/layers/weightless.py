@@ -13,6 +13,7 @@ from tfmini.contrib.layers.scoping import (
     data_format_of,
 )
 from tfmini.framework.build import TensorLike
+from tfmini.framework.nest import as_list
 
 __all__ = [
     "avg_pool2d", "collect_named_outputs", "convert_collection_to_dict", "dropout", "flatten",
@@ -114,5 +115,5 @@ def stack(
     inputs: TensorLike, layer: Callable[..., Any], stack_args: Iterable[Any], **kwargs: Any
 ) -> tf.Tensor:
     """Applies `layer` once for each argument, or tuple of arguments, in `stack_args`."""
-    calls = [each if isinstance(each, list | tuple) else [each] for each in stack_args]
+    calls = [as_list(each) for each in stack_args]
     return _chain("Stack", inputs, layer, calls, **kwargs)

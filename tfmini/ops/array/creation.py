@@ -15,6 +15,7 @@ from tfmini.framework.build import (
     op_scope,
 )
 from tfmini.framework.gradient_rules import gradient, no_gradient
+from tfmini.framework.nest import as_list
 from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
@@ -60,7 +61,7 @@ def _filled(number: int, shape: TensorLike, dtype: Any, scope: str) -> Tensor:
 
 def _plain_sizes(shape: TensorLike) -> tuple[int, ...] | None:
     """The sizes, unless a tensor is among them."""
-    items = shape if isinstance(shape, list | tuple) else [shape]
+    items = as_list(shape)
     if any(is_tensor(item) for item in items):
         return None
     if isinstance(shape, np.ndarray):

@@ -15,6 +15,7 @@ from tfmini.framework.build import (
     op_scope,
 )
 from tfmini.framework.gradient_rules import gradient, no_gradient
+from tfmini.framework.nest import as_list
 from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import Dimension
@@ -31,7 +32,7 @@ def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") ->
     """Joins tensors along an axis that they have."""
     if isinstance(values, int) and isinstance(axis, list | tuple):
         values, axis = axis, values  # their order before TensorFlow 1.0
-    values = list(values) if isinstance(values, list | tuple) else [values]
+    values = as_list(values)
     with op_scope(name, "concat", values) as scope:
         if len(values) == 1:
             return build_op("Identity", values[0], name=name or "concat")

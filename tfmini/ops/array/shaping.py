@@ -125,11 +125,6 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
     return TensorShape(shapes.broadcast(TensorShape(shape_x).static, TensorShape(shape_y).static))
 
 
-def broadcast_gradient_args(s0: TensorLike, s1: TensorLike) -> list[Tensor]:
-    """For each of two shapes, the axes of their broadcast along which it was repeated."""
-    return build_operation("BroadcastGradientArgs", s0, s1).outputs
-
-
 def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """`x`, with its shape declared now and checked when it runs."""
     return build_op("EnsureShape", x, shape=TensorShape(shape), name=name)

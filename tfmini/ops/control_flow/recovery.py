@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Operation, Tensor
+from tfmini.framework.tensor import Operation, Tensor, predecessors
 from tfmini.ops.control_flow.contexts import (
     Branch,
     Context,
@@ -30,7 +30,7 @@ def note_imported(graph: Graph, ops: Sequence[Operation]) -> None:
     frames: dict[Operation, tuple[str, ...]] = {}  # those around an op's outputs
     loops: dict[str, list[Operation]] = defaultdict(list)
     for op in ops:
-        around = max((frames.get(source, ()) for source in _predecessors(op)), key=len, default=())
+        around = max((frames.get(source, ()) for source in predecessors(op)), key=len, default=())
         if op.type in _ENTERS:
             around += (op.attrs["frame_name"],)
         if around:
@@ -58,15 +58,11 @@ def _waiting(graph: Graph) -> list[list[Operation]]:
     return loops
 
 
-def _predecessors(op: Operation) -> list[Operation]:
-    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-
-
 def _ancestors(results: Iterable[Tensor]) -> set[Operation]:
     found = {tensor.op for tensor in results}
     pending = list(found)
     while pending:
-        fresh = set(_predecessors(pending.pop())) - found
+        fresh = set(predecessors(pending.pop())) - found
         found |= fresh
         pending += fresh
     return found
