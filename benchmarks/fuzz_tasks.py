@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from tfmini.cli.processes import Ports
+from tfmini.launcher.ports import Ports
 from tfmini_core.credentials import Credentials
 from tfmini_core.errors import OpError
 from tfmini_core.rpc.endpoints import Channel

@@ -16,7 +16,7 @@ import pytest
 import tfmini as tf
 from tests.support.launching import TFMINI, Launch
 from tfmini.cli import COMMANDS, main
-from tfmini.cli.processes import Ports
+from tfmini.launcher.ports import Ports
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

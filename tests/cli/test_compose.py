@@ -9,8 +9,8 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import wait_until
-from tfmini.cli.processes import Ports
 from tfmini.cli.regression import Regression, distance
+from tfmini.launcher.ports import Ports
 from tfmini_core.rpc.status import describe_cluster
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import tfmini as tf
 from tests.support.cluster import wait_until
-from tfmini.cli.processes import Ports
+from tfmini.launcher.ports import Ports
 from tfmini_core import moves
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import tfmini as tf
-from tfmini.cli.processes import Ports
+from tfmini.launcher.ports import Ports
 from tfmini_core.addresses import Address
 from tfmini_core.credentials import Credentials, Tls
 from tfmini_core.proto import master_pb2, status_pb2, worker_pb2

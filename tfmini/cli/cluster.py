@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from tfmini.cli.common import stop_signals
-from tfmini.cli.processes import LocalCluster, describe_exit
+from tfmini.launcher.local_cluster import LocalCluster
+from tfmini.launcher.signals import describe_exit
 from tfmini_core.devices import task_name
 
 _WATCH_SECONDS = 0.5

@@ -43,13 +43,3 @@ def stop_signals() -> Iterator[StopRequest]:
     finally:
         for number, handler in zip(numbers, previous):
             signal.signal(number, handler)
-
-
-@contextmanager
-def terminate_as_interrupt() -> Iterator[None]:
-    """Makes SIGTERM act as Ctrl-C does, so that either one unwinds the command."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

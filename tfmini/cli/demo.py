@@ -8,9 +8,9 @@ from collections import Counter
 import click
 
 import tfmini as tf
-from tfmini.cli.common import terminate_as_interrupt
-from tfmini.cli.processes import LocalCluster
 from tfmini.cli.regression import Regression, distance
+from tfmini.launcher.local_cluster import LocalCluster
+from tfmini.launcher.signals import terminate_as_interrupt
 from tfmini_core.devices import task_name, task_of
 from tfmini_core.proto.graph_pb2 import GraphDef
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from tfmini.cli.common import terminate_as_interrupt
 from tfmini.cli.scripts import ScriptCommand, check_runnable
+from tfmini.launcher.signals import terminate_as_interrupt
 
 
 @click.command(cls=ScriptCommand)

@@ -8,10 +8,10 @@ from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
 
-from tfmini.cli.processes import Ports
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended
+from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import TaskProcess
 from tfmini.launcher.supervisor import Events, Supervisor
 from tfmini.launcher.tokens import job_token

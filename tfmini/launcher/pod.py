@@ -12,11 +12,11 @@ import socket
 import time
 from queue import SimpleQueue
 
-from tfmini.cli.common import terminate_as_interrupt
 from tfmini.launcher.job import Job, TaskId
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import shell_status
 from tfmini.launcher.process import TaskProcess
+from tfmini.launcher.signals import terminate_as_interrupt
 from tfmini_core import cluster_config, json_logs
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, log_wait

@@ -13,8 +13,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
-from tfmini.cli.processes import Ports
 from tfmini.launcher.job import Job, TaskId
+from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import Stream, TaskProcess
 from tfmini_core import moves
 from tfmini_core.addresses import Address

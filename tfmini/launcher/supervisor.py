@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import Protocol, TypeAlias
 
-from tfmini.cli.processes import describe_exit
 from tfmini.launcher.job import Job, TaskId
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended, Policy, shell_status
+from tfmini.launcher.signals import describe_exit
 
 # How long a task has after SIGTERM or Ctrl-C, to save a checkpoint, say.
 GRACE_SECONDS = 20.0

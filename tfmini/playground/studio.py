@@ -7,7 +7,7 @@ import threading
 from contextlib import closing
 from typing import Any
 
-from tfmini.cli.processes import LocalCluster
+from tfmini.launcher.local_cluster import LocalCluster
 from tfmini.playground.settings import Settings
 from tfmini.playground.trainer import Trainer
 from tfmini_core.errors import CancelledError, OpError

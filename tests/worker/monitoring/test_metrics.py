@@ -7,7 +7,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.oracle import require
-from tfmini.cli.processes import Ports
+from tfmini.launcher.ports import Ports
 
 PS, WORKER = "/job:ps/replica:0/task:0", "/job:worker/replica:0/task:0"
 

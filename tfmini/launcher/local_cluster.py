@@ -13,39 +13,17 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
+from tfmini.launcher.ports import LOOPBACK, Ports
+from tfmini.launcher.signals import describe_exit
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, log_wait
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.devices import task_name
 from tfmini_core.errors import CancelledError, UnavailableError
 
-LOOPBACK = "127.0.0.1"
 STOP_SECONDS = 5.0
 
 _POLL_SECONDS = 0.05
-
-
-class Ports:
-    """Hands out free ports, and keeps other programs off them until it is closed."""
-
-    def __init__(self) -> None:
-        self._held: list[socket.socket] = []
-
-    def reserve(self, host: str = LOOPBACK) -> Address:
-        # Linux lets a server share a port with a socket that is bound but does not listen, and
-        # gives that port to no one who asks for any free one. Elsewhere we can only let go of it.
-        holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((host, 0))
-        address = Address(host, holder.getsockname()[1])
-        self._held.append(holder)
-        if sys.platform != "linux":
-            holder.close()
-        return address
-
-    def close(self) -> None:
-        for holder in self._held:
-            holder.close()
 
 
 class LocalCluster:
@@ -145,10 +123,3 @@ def _check_free(address: Address) -> None:
         cause = os.strerror(error.errno or 0).lower()
         fix = "choose another port, or leave out --port to get a free one"
         raise UnavailableError.of(f"cannot listen on {address}: {cause}", fix) from None
-
-
-def describe_exit(status: int) -> str:
-    if status < 0:
-        names = {number.value: number.name for number in signal.Signals}
-        return f"was killed by {names.get(-status, f'signal {-status}')}"
-    return f"exited with status {status}"
