@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 
@@ -11,8 +11,20 @@ import click
 
 from tfmini_core.addresses import Address
 
-ADDRESS = click.types.FuncParamType(Address.parse)
-ADDRESS.name = "host:port"  # what --help calls it
+
+def address_type(parse: Callable[[str], Address]) -> click.ParamType[Address]:
+    def convert(text: str) -> Address:
+        try:
+            return parse(text)
+        except ValueError as error:  # whose message older versions of click would drop
+            raise click.BadParameter(str(error)) from None
+
+    made = click.types.FuncParamType(convert)
+    made.name = "host:port"  # what --help calls it
+    return made
+
+
+ADDRESS = address_type(Address.parse)
 
 
 class StopRequest:

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from tfmini.cli.common import address_type
 from tfmini.cli.scripts import ScriptCommand, check_runnable, check_syntax
 from tfmini.launcher.job import Job
 from tfmini.launcher.kubernetes import Deployment, manifests
@@ -32,7 +33,7 @@ _HONOURED_BY = {
     "storage": ("kubernetes",),
     "tls_secret": ("kubernetes",),
 }
-_METRICS = click.types.FuncParamType(Address.parse_on_loopback)
+_METRICS = address_type(Address.parse_on_loopback)
 
 
 @click.command(cls=ScriptCommand, context_settings={"show_default": True})
