@@ -17,6 +17,7 @@ import numpy as np
 import tfmini as tf
 
 BATCH = 128
+REPORT_STEPS = 1000
 
 
 def spirals(rng: np.random.Generator, count: int) -> tuple[Any, Any]:
@@ -48,7 +49,11 @@ def train(server: tf.train.Server, cluster: tf.train.ClusterSpec, index: int, ar
     ) as session:
         done = session.run(global_step)
         print(f"starting at step {done}")
+        report_at = done + REPORT_STEPS
         while done < args.steps:
+            if done >= report_at:
+                print(f"{done} of {args.steps} steps done")
+                report_at = done + REPORT_STEPS
             _, done = session.run(
                 [step, global_step], dict(zip((points, arms), spirals(rng, BATCH)))
             )

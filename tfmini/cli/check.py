@@ -16,18 +16,22 @@ def check(paths: tuple[str, ...]) -> None:
     anything is listed.
     """
     from tfmini.running.checking import check_file, files_under
+    from tfmini_core.progress import clear_line, with_progress
 
     checked = problems = 0
-    for file in (file for path in paths for file in files_under(path)):
+    found = [file for path in paths for file in files_under(path)]
+    for file in with_progress(found, "Checking", "files"):
         try:
             findings = check_file(file)
         except OpError as error:
             if file in paths:
                 raise
+            clear_line()
             click.echo(f"skipped: {error.message}", err=True)  # such as a label map in a .pbtxt
             continue
         checked, problems = checked + 1, problems + len(findings)
         for finding in findings:
+            clear_line()
             click.echo(finding)
     if not checked:
         raise click.ClickException(f"there is no script or model in {', '.join(paths)}")

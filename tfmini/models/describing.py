@@ -19,6 +19,7 @@ from tfmini_core.formats.bundle import BundleReader, bundle_exists
 from tfmini_core.formats.events import FILE_VERSION, read_events
 from tfmini_core.formats.files import damaged, names_in, open_regular
 from tfmini_core.ir import Ref
+from tfmini_core.progress import with_progress
 from tfmini_core.proto.example_pb2 import Example
 from tfmini_core.proto.graph_pb2 import GraphDef
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, SavedModel
@@ -122,7 +123,8 @@ def _checkpoint(prefix: str) -> Iterator[str]:
         for tensor in tensors
     ]
     yield from _table(rows)
-    reader.verify()
+    for name in with_progress(reader.tensors, "Checking", "tensors"):
+        reader.verify_tensor(name)
     yield "  All checksums match."
 
 
@@ -190,7 +192,7 @@ def _events(path: str) -> Iterator[str]:
     kinds: Counter[str] = Counter()
     steps: dict[str, list[int]] = defaultdict(list)
     latest: dict[str, str] = {}
-    for event in read_events(path, allow_unfinished=True):
+    for event in with_progress(read_events(path, allow_unfinished=True), "Reading", "events"):
         kinds[event.WhichOneof("what") or "empty"] += 1
         for value in event.summary.value:
             steps[value.tag].append(event.step)
@@ -208,7 +210,7 @@ def _events(path: str) -> Iterator[str]:
 def _records(path: str, compression: str) -> Iterator[str]:
     count = size = 0
     first = b""
-    for record in records.read_records(path, compression):
+    for record in with_progress(records.read_records(path, compression), "Checking", "records"):
         count, size, first = count + 1, size + len(record), first or record
     packed = f", compressed with {compression}" if compression else ""
     yield f"TFRecord file {path}: {_count(count, 'record')}, {_count(size, 'byte')}{packed}"
