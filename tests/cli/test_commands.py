@@ -48,6 +48,8 @@ def test_every_command_has_help(name):
         (["worker"], '{"cluster": {"ps": ["127.0.0.1:0"]}, "task": {"type": "ps"}}', "tfmini ps"),
         (["worker"], "{oops", "cannot use TF_CONFIG"),
         (["health", "nowhere"], None, "host:port"),
+        (["cluster", "--workers", "two"], None, "'two' is not a whole number"),
+        (["cluster", "--workers", "0"], None, "x>=1"),
         (["lanch"], None, "Did you mean `tfmini launch`?"),
         (["help", "run"], None, "Did you mean `tfmini run --help`?"),
         (["train.py", "--steps=3"], None, "Did you mean `tfmini run train.py --steps=3`?"),

@@ -50,3 +50,19 @@ def test_an_option_after_the_script_goes_to_it_with_a_note(tmp_path, defines_it)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.stdout == "['--dump=runs']\n"
     assert ("put it before train.py" in done.stderr) != defines_it
+
+
+@pytest.mark.parametrize(
+    ("source", "note"),
+    [
+        ("pass", "each task will run all of it alone"),
+        ("flags = ['job_name']", "you may want --classic-flags"),
+        ("import os; os.environ['TF_CONFIG']", None),
+    ],
+)
+def test_launch_says_when_a_script_will_not_learn_its_place(tmp_path, source, note):
+    (tmp_path / "train.py").write_text(source)
+    command = [sys.executable, "-m", "tfmini", "launch", "--workers=1", "--ps=0", "train.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert note in done.stderr if note else "TF_CONFIG" not in done.stderr

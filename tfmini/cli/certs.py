@@ -19,7 +19,14 @@ from tfmini_core.formats.files import os_errors
     metavar="NAME_OR_IP",
     help="A host that tasks run on; repeat it for each. [default: any host]",
 )
-@click.option("--days", type=click.IntRange(1, 36500), default=365, show_default=True)
+@click.option(
+    "--days",
+    type=click.IntRange(1, 36500),
+    default=365,
+    show_default=True,
+    metavar="N",
+    help="How long they are valid.",
+)
 def certs(folder: Path, hosts: tuple[str, ...], days: int) -> None:
     """Write a set of TLS certificates for one cluster into FOLDER.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tfmini.cli.common import stop_signals
+from tfmini.cli.common import Count, stop_signals
 from tfmini.launcher.local_cluster import LocalCluster
 from tfmini.launcher.signals import describe_exit
 from tfmini_core.devices import task_name
@@ -14,17 +14,20 @@ _WATCH_SECONDS = 0.5
 
 
 @click.command()
-@click.option(
-    "--workers", type=click.IntRange(min=1), default=2, show_default=True, help="How many workers."
-)
+@click.option("--workers", type=Count(1), default=2, show_default=True, help="How many workers.")
 @click.option(
     "--ps",
-    type=click.IntRange(min=0),
+    type=Count(0),
     default=1,
     show_default=True,
     help="How many parameter servers.",
 )
-@click.option("--port", type=click.IntRange(1, 65535), help="The master's. [default: a free one]")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="The master's. [default: a free one]",
+)
 @click.option(
     "--write-spec",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import click
 
@@ -25,6 +26,20 @@ def address_type(parse: Callable[[str], Address]) -> click.ParamType[Address]:
 
 
 ADDRESS = address_type(Address.parse)
+
+
+class Count(click.IntRange):
+    """A whole number from `least` up, which --help calls N."""
+
+    def __init__(self, least: int) -> None:
+        super().__init__(min=least)
+        self.name = "n"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return super().convert(int(value), param, ctx)
+        except ValueError:
+            self.fail(f"{value!r} is not a whole number.", param, ctx)
 
 
 class StopRequest:

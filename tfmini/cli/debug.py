@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from tfmini.cli.common import Count
 from tfmini.cli.scripts import ScriptCommand, check_runnable
 
 _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
@@ -22,7 +23,7 @@ _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
 )
 @click.option(
     "--max-dumps",
-    type=click.IntRange(min=1),
+    type=Count(1),
     help="With --dump: stop watching after this many.  [default: 1 with --only-nan]",
 )
 @click.option(

@@ -17,7 +17,10 @@ from tfmini_core.addresses import Address
     help="How long to wait for the answer.",
 )
 def health(target: Address, timeout: float) -> None:
-    """Exit with 0 if the task at TARGET is serving, or else 1."""
+    """Exit with 0 if the task at TARGET is serving, or else 1.
+
+    TARGET is written HOST:PORT.
+    """
     from tfmini_core.rpc.health import check_health
 
     check_health(target, timeout)

@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from tfmini.cli.common import address_type
-from tfmini.cli.scripts import ScriptCommand, check_runnable, check_syntax
+from tfmini.cli.common import Count, address_type
+from tfmini.cli.scripts import ScriptCommand, check_runnable, check_syntax, mentions
 from tfmini.launcher.job import Job
 from tfmini.launcher.kubernetes import Deployment, manifests
 from tfmini.launcher.local import launch_here
@@ -37,8 +37,8 @@ _METRICS = address_type(Address.parse_on_loopback)
 
 
 @click.command(cls=ScriptCommand, context_settings={"show_default": True})
-@click.option("--workers", type=click.IntRange(min=1), default=2, help="How many workers.")
-@click.option("--ps", type=click.IntRange(min=0), default=1, help="How many parameter servers.")
+@click.option("--workers", type=Count(1), default=2, help="How many workers.")
+@click.option("--ps", type=Count(0), default=1, help="How many parameter servers.")
 @click.option(
     "--classic-flags",
     is_flag=True,
@@ -46,13 +46,14 @@ _METRICS = address_type(Address.parse_on_loopback)
 )
 @click.option(
     "--max-restarts",
-    type=click.IntRange(min=0),
+    type=Count(0),
     default=3,
     help="How often each task may crash and be started again.",
 )
 @click.option(
     "--cpus",
     type=click.FloatRange(min=0.001, max=1e6),
+    metavar="CORES",
     help="Cores for each task. By default they share this machine's, or get one on a cluster.",
 )
 @click.option(
@@ -62,13 +63,21 @@ _METRICS = address_type(Address.parse_on_loopback)
     help="Serve Prometheus metrics, on loopback by default. A machine's tasks count up from PORT.",
 )
 @click.option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Of all output."
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="With json, each line of output is an object.",
 )
 @click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
 @click.option("--slurm", is_flag=True, help="Under srun: be one task for each of its tasks.")
 @click.option("--kubernetes", is_flag=True, help="Run nothing, and print manifests for kubectl.")
 @click.option("--in-pod", is_flag=True, help="In a pod of those manifests or a TFJob: be its task.")
-@click.option("--port", type=click.IntRange(1, 65535), help="Slurm, Kubernetes: the tasks' port.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="Slurm, Kubernetes: the tasks' port.",
+)
 @click.option("--image", help="Kubernetes: an image with tfmini and SCRIPT in it.")
 @click.option("--name", help="Kubernetes: the objects' name. By default, the script's.")
 @click.option("--memory", default="2Gi", help="Kubernetes: memory for each task.")
@@ -120,9 +129,22 @@ def launch(
             job.check()
             check_runnable(script)
             check_syntax(script)
+            if not (classic_flags or job.json_logs):
+                _note_if_unaware(script)
             context.exit(_run(job, site, context))
     except ValueError as error:
         raise click.UsageError(str(error)) from None
+
+
+def _note_if_unaware(script: str) -> None:
+    """A script that never learns its place trains alone in every task, and nothing fails."""
+    if mentions(script, "TF_CONFIG"):
+        return
+    if mentions(script, "--job_name"):
+        advice = "It has a --job_name flag, so you may want --classic-flags"
+    else:
+        advice = "Unless something that it imports does, each task will run all of it alone"
+    click.echo(f"tfmini: {script} does not read TF_CONFIG. {advice}.", err=True)
 
 
 def _choose_site(context: click.Context) -> str:

@@ -17,6 +17,7 @@ _USUAL_PORT = 6007  # the same every time, so that a shared address opens on ano
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
+    metavar="PORT",
     help=f"On 127.0.0.1.  [default: {_USUAL_PORT}, or any that is free]",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")

@@ -35,7 +35,7 @@ class ScriptCommand(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         script = ctx.params["script"]
         for flag in self._misplaced(ctx):
-            if not _mentions(script, flag):
+            if not mentions(script, flag):
                 click.echo(
                     f"tfmini: {flag} comes after {script}, so the script gets it. "
                     f"If it is for `tfmini {self.name}`, put it before {script}.",
@@ -55,11 +55,11 @@ class ScriptCommand(click.Command):
         ]
 
 
-def _mentions(script: str, flag: str) -> bool:
-    """Whether the script seems to define this flag. One that is not here to read is trusted."""
+def mentions(script: str, setting: str) -> bool:
+    """Whether the script has this flag or variable in quotes. One that cannot be read may have."""
     if not (os.path.isfile(script) and os.access(script, os.R_OK)):
         return True
-    name = re.escape(flag.lstrip("-"))
+    name = re.escape(setting.lstrip("-"))
     return bool(re.search(rf"[\"']-*{name}[\"']", Path(script).read_text(errors="replace")))
 
 

@@ -32,7 +32,8 @@ _HEADINGS = ("TASK", "ADDRESS", "STATE", "VARIABLES", "MEMORY", "STEPS", "STEPS/
 def status(target: Address, as_json: bool, variables: bool, timeout: float) -> None:
     """Show what each task holds, and what its steps wait for.
 
-    TARGET is any task of the cluster, and it asks the others. The exit status is 0 if all are up,
+    TARGET is the HOST:PORT of any task of the cluster, and it asks the others. `tfmini launch`
+    prints this command as it starts. The exit status is 0 if all are up,
     3 if some are down, and 1 if TARGET itself cannot be reached.
     """
     from tfmini_core.rpc.status import describe_cluster

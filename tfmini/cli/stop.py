@@ -10,6 +10,9 @@ from tfmini_core.addresses import Address
 @click.command()
 @click.argument("targets", type=ADDRESS, nargs=-1, required=True, metavar="TARGET...")
 def stop(targets: tuple[Address, ...]) -> None:
-    """Stop the task at each TARGET. Its variables are lost."""
+    """Stop the task at each TARGET.
+
+    A TARGET is written HOST:PORT. The task's variables are lost.
+    """
     for target in targets:
         stop_server(target.target)

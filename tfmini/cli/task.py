@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from tfmini.cli.common import ADDRESS, stop_signals
+from tfmini.cli.common import ADDRESS, Count, stop_signals
 from tfmini_core import cluster_config, json_logs
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
@@ -41,7 +41,7 @@ def task_command(role: str, summary: str) -> click.Command:
         "--index",
         "--task-index",
         "--task_index",
-        type=click.IntRange(min=0),
+        type=Count(0),
         help="This task's number in its job. Not needed where the job has one task.",
     )
     @click.option("--listen", type=ADDRESS, help="Listen here, and not at the cluster's address.")
