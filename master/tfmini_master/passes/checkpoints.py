@@ -29,7 +29,8 @@ def guard_checkpoints(graph: Graph) -> Graph:
 def _save_in_place(graph: Graph) -> Graph:
     """A read lends its buffer out for the whole save, so any other step's write would copy it."""
     # A write of this same step waits for the reads that it must follow, and those have to stay.
-    awaited = {name for node in graph for name in node.after}
+    # It has no `after` edge to a read that is already one of its inputs.
+    awaited = {name for node in graph if _may_write(node) for name in node.predecessors}
 
     def rewritten(save: Node) -> Node:
         inputs, skipped = list(save.inputs), [save]
@@ -55,12 +56,11 @@ def _check_before_writing(graph: Graph) -> Graph:
     late: set[str] = set()  # these follow a write, so no write can wait for them
     writes: list[Node] = []
     for node in graph:
-        is_write = node.schema.effect is Effect.WRITES
-        if is_write or node.op == "_While" or not late.isdisjoint(node.predecessors):
+        if _may_write(node) or not late.isdisjoint(node.predecessors):
             late.add(node.name)
         if node.op == "RestoreV2" or any(ref.node in restored for ref in node.inputs):
             restored.add(node.name)
-            writes += [node] * is_write
+            writes += [node] * (node.schema.effect is Effect.WRITES)
     by_device: dict[str, list[str]] = defaultdict(list)
     for name in unique(ref.node for write in writes for ref in write.inputs):
         if name in restored and name not in late:
@@ -98,6 +98,10 @@ def _restore_into_variables(graph: Graph) -> Graph:
             wanted = tuple(shapes.get(ref, ShapeAttr(None)) for ref in results)
             nodes[node.name] = node._replace(op="_Restore").with_attrs(shapes=wanted)
     return graph.with_nodes(nodes.values())
+
+
+def _may_write(node: Node) -> bool:
+    return node.schema.effect is Effect.WRITES or node.op == "_While"
 
 
 def _through_identities(graph: Graph, ref: Ref) -> Iterator[Ref]:
