@@ -60,7 +60,8 @@ def run(program, placement_seed, **path):
         loss = tf.reduce_sum(tf.square(tf.add_n(values)))
         found = tf.gradients(loss, [x, *variables])
         fetches = [*values, *(tf.convert_to_tensor(g) for g in found if g is not None)]
-        with open_session(**path) as session:
+        # Hypothesis goes on after pytest's own timeout, so a deadlock would never end the test.
+        with open_session(operation_timeout_in_ms=60_000, **path) as session:
             session.run(tf.global_variables_initializer())
             feed = np.linspace(-1, 1, 9).reshape(3, 3)
             results = [session.run(fetches, {x: feed, flag: each}) for each in (True, False)]

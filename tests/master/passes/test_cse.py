@@ -38,3 +38,9 @@ def test_s19_random_ops_are_never_merged_or_folded():
     with tf.Session() as session:
         draws = session.run(pair) + session.run(pair)
     assert len({draw.tobytes() for draw in draws}) == 4
+
+
+def test_large_constants_that_differ_only_at_the_end_are_kept():
+    x, first = tf.placeholder(tf.float32), np.zeros(5000, np.float32)
+    second = np.append(first[1:], np.float32(1))
+    assert [each[-1] for each in tf.Session().run([x + first, x + second], {x: 0})] == [0, 1]

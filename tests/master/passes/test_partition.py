@@ -96,3 +96,17 @@ def test_a_failure_on_one_task_ends_the_step_on_all_and_the_next_runs():
         with pytest.raises(tf.errors.InvalidArgumentError, match="'pick'"):
             session.run(doubled + 1, {index: 5})
         assert session.run(doubled + 1, {index: 1}) == 5
+
+
+def test_a_loop_across_tasks_writes_after_an_unordered_read():
+    with tf.device(PS):
+        table = tf.Variable([5])
+    ids = late_ids = tf.placeholder(tf.int32, [1])
+    for task in [OTHER_WORKER, WORKER] * 20:  # a loop that did not wait would be done long before
+        with tf.device(task):
+            late_ids *= 1
+    seen = tf.gather(table, late_ids)
+    loop = tf.while_loop(lambda i: i < 1, lambda i: i + table.assign_add([1])[0], [0])
+    with open_session(on_cluster=True) as session:
+        session.run(table.initializer)
+        assert session.run([seen, loop], {ids: [0]})[0] == [5]

@@ -29,3 +29,8 @@ def test_an_unfed_placeholder_is_named_with_its_line_and_the_fix():
     assert "float32 value of shape [?, 3]" in raised.value.message
     assert "add 'x:0' to feed_dict" in raised.value.message
     assert raised.value.op is x.op
+
+
+def test_two_outputs_of_one_node_are_fed_apart():
+    first, second = tf.unstack(tf.placeholder(tf.float32, [2]))
+    assert tf.Session().run(first - second, {first: 10, second: 3}) == 7

@@ -7,6 +7,7 @@ import pytest
 import tfmini as tf
 from tests.support.graphs import PS, of_type, stages
 from tests.support.runtime import TASKS, open_session, spread_over_tasks
+from tfmini.framework.build import build_op
 from tfmini_worker.variable import Variable
 
 
@@ -154,3 +155,19 @@ def test_a_first_value_must_have_the_declared_shape(jit):
         pytest.raises(tf.errors.InvalidArgumentError, match=r"\[2\] and \[3\]"),
     ):
         session.run(v.assign(value), {value: [1, 2, 3]})
+
+
+def test_a_loop_reads_before_an_unordered_write(run):
+    v = tf.Variable(5)
+    write = v.assign(9)
+    _, total = tf.while_loop(lambda i, _: i < 3, lambda i, total: (i + 1, total + v), [0, 0])
+    assert run([write, total]) == [9, 15]
+
+
+def test_two_nodes_of_one_shared_variable_are_ordered_as_one(run):
+    with tf.device(PS):
+        v = tf.Variable(5, name="v")
+        alias = build_op("VariableV2", shape=[], dtype=tf.int32, shared_name="v")
+    with tf.control_dependencies([v.assign(9)]):
+        one = tf.constant(1)
+    assert run((one + 0) * alias) == 9
