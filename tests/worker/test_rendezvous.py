@@ -56,3 +56,13 @@ def test_cancelling_a_step_closes_it():
     rendezvous.open(1, step)
     step.cancel(errors.CancelledError.of("interrupted"))
     assert not len(rendezvous)
+
+
+def test_the_end_of_a_refused_repeat_leaves_the_running_step_its_values():
+    rendezvous, step, repeat = Rendezvous(), Cancellation(), Cancellation()
+    rendezvous.open(1, step)
+    rendezvous.send(1, "k", [7], step)
+    with pytest.raises(errors.AbortedError):
+        rendezvous.open(1, repeat)
+    rendezvous.close(1, repeat)
+    assert rendezvous.receive(1, "k", step).result(0) == [7]

@@ -6,6 +6,7 @@ import tfmini as tf
 from tests.support.compiled import compare
 from tests.support.differential import ints, rand
 from tests.support.runtime import open_session
+from tfmini_worker.compiler.native.builder import PARALLEL_FOR
 
 PENALTIES = {"l1_regularization_strength": 0.05, "l2_regularization_strength": 0.1}
 OPTIMIZERS = {
@@ -47,3 +48,15 @@ def test_a_bad_rate_is_refused_before_anything_changes():
         with pytest.raises(tf.errors.InvalidArgumentError, match="must be positive"):
             session.run(train, {rate: -1})
         assert session.run(v).tolist() == [1, 2]
+
+
+def test_threads_share_a_large_gather_but_not_a_scatter_whose_rows_may_repeat(monkeypatch, capfd):
+    """Looks at the code, since a busy machine seldom shows the race."""
+
+    def is_shared(use):
+        assert compare(lambda ids: use(tf.Variable(rand(8, 256)), ids), ints(8, 1000))
+        return PARALLEL_FOR in capfd.readouterr().err
+
+    monkeypatch.setenv("TFMINI_DEBUG", "ir")
+    assert is_shared(tf.gather)
+    assert not is_shared(lambda table, ids: tf.scatter_update(table, ids, 1.0).op)
