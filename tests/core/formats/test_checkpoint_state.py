@@ -74,3 +74,9 @@ def test_damaged_state_file_is_named(tmp_path, content):
     (tmp_path / "checkpoint").write_bytes(content)
     with pytest.raises(errors.DataLossError, match="checkpoint' is not a sound"):
         read_state(tmp_path)
+
+
+def test_the_fallback_is_the_newest_of_the_sound_checkpoints(tmp_path):
+    save(tmp_path, "m-10", "m-20", "m-30")
+    (tmp_path / "m-30.index").unlink()
+    assert newest_sound_checkpoint(tmp_path) == str(tmp_path / "m-20")

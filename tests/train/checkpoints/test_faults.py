@@ -291,3 +291,14 @@ def test_s24_a_variable_over_two_gigabytes(start_cluster, tmp_path):
     assert (value[marked] == marks).all()
     value[marked] = 0.5
     assert value.min() == value.max() == 0.5
+
+
+def test_a_failed_save_keeps_an_unlisted_checkpoint_of_the_same_name(session, tmp_path):
+    model = Model(sizes=(4, 4, 1 << 19))
+    model.fill(session, 1)
+    prefix = model.saver.save(session, tmp_path / "best", write_state=False)
+    model.fill(session, 2)
+    with file_size_limit(1 << 20), pytest.raises(tf.errors.ResourceExhaustedError):
+        model.saver.save(session, prefix, write_state=False)
+    model.saver.restore(session, prefix)
+    assert model.steps(session) == {1}

@@ -188,3 +188,14 @@ def test_bad_calls_leave_nothing_behind(tmp_path):
         with pytest.raises(ValueError, match=r"not a valid checkpoint.*latest_checkpoint"):
             saver.restore(session, tmp_path)
     assert os.listdir(tmp_path) == []
+
+
+def test_saving_again_under_another_spelling_does_not_expire_the_new_checkpoint(tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "link").symlink_to("run")
+    tf.Variable(3, name="v")
+    saver = tf.train.Saver(max_to_keep=1)
+    with started() as session:
+        for folder in ("run", "link"):
+            saver.save(session, tmp_path / folder / "m")
+    assert tf.train.load_variable(tmp_path / "run", "v") == 3

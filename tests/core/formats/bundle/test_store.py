@@ -85,3 +85,32 @@ def test_paths_are_literal(tmp_path):
     remove_bundle(folder / "net[a]")
     assert not bundle_exists(folder / "net[a]")
     assert [version_of(folder / name) for name in names[1:]] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("shard_count", [1, 2])
+def test_a_power_cut_cannot_keep_a_name_and_lose_what_it_promises(
+    tmp_path, monkeypatch, shard_count
+):
+    save(tmp_path / "m", 1, shard_count)
+    synced, unsynced_names = set(), []
+    replace = os.replace
+
+    def note_sync(descriptor):
+        status = os.fstat(descriptor)
+        synced.add((status.st_ino, status.st_size))
+        if status.st_ino == tmp_path.stat().st_ino:
+            unsynced_names.clear()
+
+    def check_and_replace(source, target):
+        status = os.stat(source)
+        assert (status.st_ino, status.st_size) in synced, f"{target} is named before it is synced"
+        if os.path.dirname(target) == str(tmp_path):
+            assert not (".index" in target and unsynced_names), f"{target} may overtake its shards"
+            assert not any(".index" in name for name in unsynced_names), "the commit may be lost"
+            unsynced_names.append(target)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", note_sync)
+    monkeypatch.setattr(os, "replace", check_and_replace)
+    save(tmp_path / "m", 2, shard_count)
+    assert not unsynced_names and version_of(tmp_path / "m") == 2
