@@ -1,4 +1,5 @@
 # Each target makes its own environment in $(VENV), and needs only Python 3.11+ and make.
+# Those that install TensorFlow need Linux x86-64 and a Python up to 3.14.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
