@@ -83,3 +83,21 @@ def test_device_count_gives_more_cpus():
     with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2})) as session:
         assert session.run(x) == 1
         assert [device.name[-5:] for device in session.list_devices()] == ["CPU:0", "CPU:1"]
+
+
+def test_soft_placement_never_falls_back_to_another_task():
+    with tf.device("/job:ps/task:1"):
+        v = tf.Variable(1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot place it on /job:ps/task:1"):
+        task(v.assign_add(1), allow_soft_placement=True)
+
+
+def test_a_placed_queue_does_not_follow_a_group_that_it_joins_later():
+    queue = tf.FIFOQueue(1, tf.int32)
+    with open_session(on_cluster=True) as session:
+        session.run(queue.enqueue(3))
+        with tf.device(PS):
+            partner = tf.constant(1)
+        with tf.colocate_with(queue.queue_ref), tf.colocate_with(partner):
+            later = queue.size() * partner
+        assert session.run(later) == 1

@@ -1,5 +1,6 @@
 """What a save and a restore guarantee when files, disks and processes fail."""
 
+import errno
 import os
 import resource
 import shutil
@@ -302,3 +303,20 @@ def test_a_failed_save_keeps_an_unlisted_checkpoint_of_the_same_name(session, tm
         model.saver.save(session, prefix, write_state=False)
     model.saver.restore(session, prefix)
     assert model.steps(session) == {1}
+
+
+def test_an_old_checkpoint_goes_only_once_the_list_names_the_new_one(
+    session, tmp_path, monkeypatch
+):
+    model, replace = Model(max_to_keep=1), os.replace
+    first = model.save(session, tmp_path / "m", 1)
+
+    def replace_all_but_the_list(source, target):
+        if os.path.basename(target) == "checkpoint":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace_all_but_the_list)
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        model.save(session, tmp_path / "m", 2)
+    assert tf.train.latest_checkpoint(tmp_path) == first
