@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -9,6 +10,8 @@ from tests.support.browser import chromium, open_page  # noqa: F401
 from tests.support.cluster import start_cluster, start_servers  # noqa: F401
 from tests.support.hosts import start_hosts  # noqa: F401
 
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("TFMINI_DEBUG", "verify")
 # Kept between runs, which makes the compiled tests quick, but apart from the user's own cache.
 os.environ["TFMINI_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), f"tfmini-tests-{os.getuid()}")

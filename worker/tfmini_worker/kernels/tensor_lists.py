@@ -29,6 +29,7 @@ class TensorList:
 
     element_shape: Shape
     chunks: tuple[tuple[Any, ...], ...] = ()
+    most: int = -1  # items that may be pushed; negative for any number
 
     def __len__(self) -> int:
         return _CHUNK * (len(self.chunks) - 1) + len(self.chunks[-1]) if self.chunks else 0
@@ -92,7 +93,7 @@ def _as_shape(sizes: Array) -> Shape:
 
 @kernel("EmptyTensorList")
 def empty(element_shape: Array, max_num_elements: Array) -> TensorList:
-    return TensorList(_as_shape(element_shape))
+    return TensorList(_as_shape(element_shape), most=max_num_elements.item())
 
 
 @kernel("TensorListReserve")
@@ -125,6 +126,8 @@ def shape_of_items(items: TensorList, *, shape_type: DType) -> Array:
 
 @kernel("TensorListPushBack")
 def push(items: TensorList, item: Any) -> TensorList:
+    if 0 <= items.most <= len(items):
+        raise ValueError(f"the list is full: its max_num_elements is {items.most}")
     return items.spliced(len(items), item)
 
 
