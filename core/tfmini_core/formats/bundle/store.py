@@ -70,6 +70,7 @@ def publish(prefix: str, shards: Sequence[str], index: bytes) -> None:
     with StagedFile(prefix + ".index") as staged, ExitStack() as undo:
         staged.write(index)
         staged.sync()
+        _date_no_later(staged.path, staged.temporary)
         for source, final in zip(shards, finals):
             _move(source, final + _PENDING)
             undo.callback(_move, final + _PENDING, source)
@@ -102,6 +103,14 @@ def _move_into_place(prefix: str) -> None:
     sync_folder_of(prefix)
     _move(index + _PENDING, index)
     sync_folder_of(prefix)
+
+
+def _date_no_later(old: str, new: str) -> None:
+    """An index from a machine whose clock was ahead would otherwise pass for the newer one."""
+    with os_errors("replace", old), suppress(FileNotFoundError):
+        now = os.stat(new).st_mtime_ns
+        if os.stat(old).st_mtime_ns > now:
+            os.utime(old, ns=(now, now))
 
 
 def _is_half_moved(prefix: str) -> bool:

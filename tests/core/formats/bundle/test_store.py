@@ -35,9 +35,11 @@ def version_of(prefix):
 
 
 @pytest.mark.parametrize(("before", "after"), list(itertools.product([1, 2], repeat=2)))
-def test_kill_at_any_rename_leaves_one_whole_version(tmp_path, monkeypatch, before, after):
+@pytest.mark.parametrize("skew", [0, 3600])
+def test_kill_at_any_rename_leaves_one_whole_version(tmp_path, monkeypatch, before, after, skew):
     live = tmp_path / "live"
     save(live / "m", 1, before)
+    os.utime(live / "m.index", (os.path.getmtime(live / "m.index") + skew,) * 2)
     snapshots = []
     replace = os.replace
 
