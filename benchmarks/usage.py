@@ -14,8 +14,10 @@ def status(pids: Iterable[int], field: str) -> list[int]:
 
 
 def usage(pids: list[int]) -> Usage:
+    """Memory leaves out the pages of libraries, which the kernel loads and drops as it likes."""
+    sizes = zip(status(pids, "RssAnon"), status(pids, "RssShmem"))
     return {
-        "MB": [size >> 10 for size in status(pids, "VmRSS")],
+        "MB": [(own + shared) >> 10 for own, shared in sizes],
         "threads": status(pids, "Threads"),
         "descriptors": [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids],
     }
