@@ -17,6 +17,7 @@ from tfmini_core import dtypes, limits, meters
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
+from tfmini_core.rpc import landing
 from tfmini_core.rpc.pipes import Bytes, Pipe
 from tfmini_core.rpc.shared_memory import ALIGNMENT, PeerSegments, Segment, SegmentPool
 
@@ -181,7 +182,7 @@ class FrameReader:
             size -= len(self._next(size))
 
     def _numbers(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        array = np.empty(shape, dtype.numpy)  # takes no memory until bytes arrive to fill it
+        array = (np.empty if self._keeps else landing.empty)(shape, dtype.numpy)
         target = _bytes_of(array)
         while target:
             piece = self._next(len(target))
