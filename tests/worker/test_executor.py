@@ -6,6 +6,7 @@ import tfmini as tf
 from tests.support.differential import rand
 from tests.support.runtime import open_session
 from tfmini.framework.build import build_operation
+from tfmini_worker.variable import Variable
 
 
 def transposed_convolution(x, sizes):
@@ -65,3 +66,52 @@ def test_a_failed_step_ends_only_when_its_other_threads_have():
         finished = list(outlived)
         returned.set()
     assert finished == [False]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_dead_value_stays_dead_after_its_last_reader(jit):
+    taken, count = tf.placeholder(tf.bool, []), tf.Variable(0)
+    _, inside = build_operation("Switch", 1, taken).outputs
+    merged, _ = build_operation("Merge", [inside + 1, inside + 2]).outputs
+    with tf.control_dependencies([merged * 2]):
+        read = build_operation("ControlTrigger")
+    with tf.control_dependencies([merged, read]):
+        bump = count.assign_add(1).op
+    with open_session(jit=jit) as session:
+        session.run(count.initializer)
+        for value in (False, True):
+            session.run(bump, {taken: value})
+            assert session.run(count) == value
+
+
+def test_a_round_goes_on_from_where_its_tensors_have_grown_heavy():
+    count = tf.Variable(0)
+
+    def body(i, x):
+        with tf.control_dependencies([count.assign_add(1)]):
+            longer = tf.concat([x, x, x, x], 0)
+        return i + 1, tf.cond(i % 2 > 0, lambda: longer + 1, lambda: longer * 2)
+
+    shapes = [tf.TensorShape([]), tf.TensorShape([None])]
+    _, grown = tf.while_loop(lambda i, x: i < 10, body, [0, tf.ones([1])], shapes)
+    with open_session(jit=False, inter_op_parallelism_threads=2) as session:
+        session.run(count.initializer)
+        assert session.run([tf.size(grown), tf.reduce_min(grown)]) == [4**10, 63]
+        assert session.run(count) == 10
+
+
+def test_a_round_lets_go_of_a_variable_before_it_updates_it(monkeypatch):
+    v = tf.Variable(tf.ones([3]))
+
+    def body(i):
+        with tf.control_dependencies([i]):
+            doubled = v.read_value() * 2
+        with tf.control_dependencies([v.assign(doubled)]):
+            return i + 1
+
+    loop = tf.while_loop(lambda i: i < 5, body, [0])
+    with open_session(jit=False) as session:
+        session.run(v.initializer)
+        monkeypatch.setattr(Variable, "_move_to", lambda *_: pytest.fail("it was copied"))
+        session.run(loop)
+        assert session.run(v).tolist() == [32] * 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -94,7 +94,10 @@ class Step:
     recorder: Recorder | None = None  # None unless the step is traced
 
     def in_iteration(self, number: int) -> Step:
-        return replace(self, iteration=(*self.iteration, number))
+        iteration = (*self.iteration, number)  # `replace` would take as long as a small op
+        return Step(
+            self.cancellation, self.report, self.mailbox, self.state, iteration, self.recorder
+        )
 
 
 class Dead:

@@ -22,7 +22,8 @@ _SIGNATURE = Signature()
 class Loop:
     def __init__(self, cond: Graph, body: Graph, env: Environment) -> None:
         self._graphs, self._env = (cond, body), env
-        self._cond, self._body = (make_body_runner(graph, env) for graph in self._graphs)
+        self._asked, lean_cond = _without_unused_args(cond)
+        self._cond, self._body = make_body_runner(lean_cond, env), make_body_runner(body, env)
         self._lock = threading.Lock()
         self._heat = Heat(body)
         self._variants: dict[Hashable, Callable[[Sequence[Any], Step], Any]] = {}
@@ -32,7 +33,9 @@ class Loop:
         for number in itertools.count():
             step.cancellation.check()
             iteration = step.in_iteration(number)
-            (predicate,) = self._cond(variables + captured, iteration)
+            args = variables + captured
+            (predicate,) = self._cond([args[index] for index in self._asked], iteration)
+            del args
             if predicate.shape:
                 raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
             if not predicate:
@@ -73,6 +76,16 @@ class Loop:
                 self._variants[key] = rounds
             self._may_compile = rounds is not None and len(self._variants) < _MOST_VARIANTS
             return rounds
+
+
+def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
+    """Also says which are left. A predicate reads few, and each would be looked at every round."""
+    used = {name for node in graph for name in node.predecessors}
+    used.update(graph.targets, (ref.node for ref in graph.results))
+    kept = [node for node in graph.args if node.name in used]
+    renumbered = [node.with_attrs(index=index) for index, node in enumerate(kept)]
+    rest = [node for node in graph if node.op != "_Arg"]
+    return [int(node.attrs["index"]) for node in kept], graph.with_nodes(renumbered + rest)
 
 
 def _own_copies(arrays: Sequence[Any]) -> list[Any]:

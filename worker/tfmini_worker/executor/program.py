@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from tfmini_core.errors import InvalidArgumentError, as_op_error
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_worker.executor.in_order import InOrderRun, Turn, plan_turns
 from tfmini_worker.executor.recorded import RecordedRun
 from tfmini_worker.executor.run import Run
-from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, Unit
+from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, StackUnit, Unit
 from tfmini_worker.executor.watched import WatchedUnit
 
 MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
+
+_SPECIAL_UNITS = {"_Region": RegionUnit, "StackPushV2": StackUnit, "StackPopV2": StackUnit}
 
 
 class Program:
@@ -49,7 +53,11 @@ class Program:
         with np.errstate(all="ignore"):
             if step.recorder is not None:
                 return RecordedRun(self, args, step, step.recorder).finish()
-            return Run(self, args, step).finish()
+            return (InOrderRun if step.iteration else Run)(self, args, step).finish()
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        return plan_turns(self)
 
     def _new_slot(self) -> int:
         self.values.append(None)
@@ -124,7 +132,7 @@ def _kernel_unit(node: Node, env: Environment) -> KernelUnit:
     try:
         if watching.CHANNEL in node.attrs:
             return WatchedUnit(node, env)
-        return (RegionUnit if node.op == "_Region" else KernelUnit)(node, env)
+        return _SPECIAL_UNITS.get(node.op, KernelUnit)(node, env)
     except Exception as error:
         raise as_op_error(error).located(node) from error.__cause__
 

@@ -44,7 +44,7 @@ class Run:
 
     def finish(self) -> list[Any]:
         try:
-            self._run_ready()
+            self._begin()
             while self._away is not None and self._away.pending:
                 self._step.cancellation.check()
                 self._collect(self._away.next_done(block=True))
@@ -54,6 +54,9 @@ class Run:
             self._values.clear()  # a traceback must not keep a variable's buffer lent out
             if self._away is not None:
                 self._away.close()
+
+    def _begin(self) -> None:
+        self._run_ready()
 
     def _run_ready(self) -> None:
         units, values, ready, step = self._program.units, self._values, self._ready, self._step
@@ -96,7 +99,7 @@ class Run:
         values, readers, missing = self._values, self._readers, self._missing
         for slot in unit.inputs:
             readers[slot] -= 1
-            if not readers[slot]:
+            if not readers[slot] and values[slot] is not DEAD:  # which a control edge may ask about
                 values[slot] = None
         for slot, value in zip(unit.outputs, outputs, strict=True):
             if readers[slot] or value is DEAD:

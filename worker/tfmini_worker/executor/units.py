@@ -109,6 +109,13 @@ class KernelUnit(Unit):
         return [each if type(each) is np.ndarray else _as_value(each) for each in result]
 
 
+class StackUnit(KernelUnit):
+    """A push or a pop takes a value of any shape and does no work on it. Gradients have many."""
+
+    def prepare(self, args: list[Any]) -> None:
+        return None
+
+
 class RegionUnit(KernelUnit):
     """A region checks its own arguments, and its code brings its own threads."""
 
