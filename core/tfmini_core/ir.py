@@ -96,6 +96,12 @@ class Graph:
         found = (node for node in self if node.op == "_Arg")
         return tuple(sorted(found, key=lambda node: int(node.attrs["index"])))
 
+    @property
+    def used_args(self) -> list[Node]:
+        used = {name for node in self for name in node.predecessors}
+        used.update(self.targets, (ref.node for ref in self.results))
+        return [node for node in self.args if node.name in used]
+
     def dtype(self, ref: Ref) -> DType:
         return self.nodes[ref.node].dtypes[ref.port]
 

@@ -24,13 +24,16 @@ def spread_over_tasks():
 
 @contextlib.contextmanager
 def open_session(graph=None, optimize=True, jit=False, on_cluster=False, **config):
-    """`on_cluster` gives the TASKS, each with a worker of its own in this process."""
+    """`on_cluster` gives the TASKS, each with a worker of its own in this process.
+
+    With `jit=None`, code is compiled once it is hot, as it is for users.
+    """
     config = tf.ConfigProto(**config)
     if not optimize:
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     masters = {"test://cluster": assembly.in_process_master(TASKS)} if on_cluster else {}
     with (
-        mock.patch.dict(os.environ, TFMINI_JIT=str(int(jit))),
+        mock.patch.dict(os.environ, TFMINI_JIT="" if jit is None else str(int(jit))),
         mock.patch.dict(targets.IN_PROCESS, masters),
         tf.Session(next(iter(masters), ""), graph, config) as session,
     ):

@@ -7,7 +7,7 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.environment import DEAD, Environment, Step
-from tfmini_worker.looping import Loop
+from tfmini_worker.loops import Loop
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
 from tfmini_worker.tiering import Runner
 

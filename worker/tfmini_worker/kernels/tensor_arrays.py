@@ -57,6 +57,12 @@ class TensorArray:
             self._check_use(dtype.numpy)
             return [self._take(index) for index in indices]
 
+    def peek(self, indices: Sequence[int]) -> list[Array] | None:
+        """These elements, which stay in place, or None unless all of them are there."""
+        with self.lock:
+            is_whole = all(index in self.values for index in indices)
+            return [self.values[index] for index in indices] if is_whole else None
+
     def gradient(self, source: str) -> TensorArray:
         """The array in which this one's gradients add up."""
         with self.lock:
