@@ -16,6 +16,7 @@ from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
 from tfmini_master.passes.fold import Evaluate, fold_constants
+from tfmini_master.passes.hoist import hoist_reads
 from tfmini_master.passes.inline import inline_functions
 from tfmini_master.passes.nest import nest_loops
 from tfmini_master.passes.partition import Part, partition
@@ -98,6 +99,7 @@ class Planner:
             ("fold", partial(fold_constants, evaluate=self._evaluate), optimize),
             ("place", self._placer.place, True),
             ("checkpoints", guard_checkpoints, True),
+            ("hoist", hoist_reads, optimize),
             ("rows", deduplicate_rows, optimize),
         ]
         if channel is not None:

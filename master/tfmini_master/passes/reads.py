@@ -30,8 +30,13 @@ def order_variables(graph: Graph) -> Graph:
     return _order_accesses(_insert_reads(graph))
 
 
-def _key(variable: Node) -> VariableKey:
+def variable_key(variable: Node) -> VariableKey:
     return variable.attrs["container"], variable.attrs["shared_name"] or variable.name
+
+
+def written_by(graph: Graph, node: Node) -> frozenset[VariableKey]:
+    access = _access(graph, node)
+    return access.writes if access else frozenset()
 
 
 def _access(graph: Graph, node: Node) -> _Access | None:
@@ -44,7 +49,9 @@ def _access(graph: Graph, node: Node) -> _Access | None:
     if effect is not Effect.READS and effect is not Effect.WRITES:
         return None
     wanted = node.schema.input_dtypes(node.attrs)
-    keys = frozenset(_key(graph.nodes[r.node]) for r, t in zip(node.inputs, wanted) if t.is_ref)
+    keys = frozenset(
+        variable_key(graph.nodes[r.node]) for r, t in zip(node.inputs, wanted) if t.is_ref
+    )
     return _Access(keys, frozenset()) if effect is Effect.READS else _Access(frozenset(), keys)
 
 
@@ -57,7 +64,7 @@ def _insert_reads(graph: Graph) -> Graph:
 
     def read(ref: Ref, use: Node, after_writes: list[str]) -> Ref:
         variable = variables[ref]
-        bit = bits.get(_key(variable), 0)
+        bit = bits.get(variable_key(variable), 0)
         late = (name for name in after_writes if written[name] & bit)
         controls = unique((*use.controls, *late))
         key = ref, frozenset(controls)
