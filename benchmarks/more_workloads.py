@@ -63,6 +63,21 @@ def gru_scan(tf, m):
     return loss, tf.train.AdagradOptimizer(0.05).minimize(loss)
 
 
+def long_scan(tf, m):
+    """A small recurrence over too many steps to unroll."""
+    batch, steps, units = 8, 2500, 32
+    kernel = m.weights(16 + units, units)
+
+    def step(h, x):
+        return 0.9 * h + 0.1 * tf.tanh(tf.matmul(tf.concat([x, h], 1), kernel))
+
+    states = tf.scan(
+        step, tf.transpose(m.floats(batch, steps, 16), [1, 0, 2]), tf.zeros([batch, units])
+    )
+    loss = m.classify(m.dense(tf.reduce_mean(states, axis=0), units, 5), batch, 5)
+    return loss, tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+
+
 def vae(tf, m):
     """Small layers with many elementwise ops between them."""
     x, noise = tf.sigmoid(m.floats(100, 400)), m.floats(100, 20)
@@ -94,7 +109,8 @@ def wide_deep_10m(tf, m):
 
 
 WORKLOADS = workloads.WORKLOADS | {
-    build.__name__: build for build in (attention, resnet, gru_scan, vae, word2vec, wide_deep_10m)
+    build.__name__: build
+    for build in (attention, resnet, gru_scan, long_scan, vae, word2vec, wide_deep_10m)
 }
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ TARGETS = {
     "transfer:ps": 3,
     f"mlp:ps{GRPC_ONLY}": 1,
     f"transfer:ps{GRPC_ONLY}": 1,
-    **dict.fromkeys(["attention", "resnet", "gru_scan", "vae", "word2vec"], 1),
+    **dict.fromkeys(["attention", "resnet", "gru_scan", "long_scan", "vae", "word2vec"], 1),
+    "gru_scan:ps": 1,
 }
 
 
