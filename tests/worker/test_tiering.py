@@ -93,7 +93,9 @@ def test_a_recurrent_body_stays_compiled_as_the_sequence_length_changes(unforced
         session.run(outputs, {x: rand(16, length, 32)})
     with native_calls() as calls:
         session.run(outputs, {x: rand(16, 99, 32)})
-    assert sum(any("MatMul" in name for name in call.nodes) for call in calls) == 99
+    stretches, left_over = divmod(99, 16)
+    products = [call for call in calls if any("MatMul" in name for name in call.nodes)]
+    assert len(products) == stretches + left_over
     assert len(outcomes) < 6
 
 
