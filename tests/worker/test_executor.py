@@ -32,11 +32,16 @@ def test_a_value_that_a_shape_rule_checks_is_checked_in_every_step(build, good, 
 
 
 @pytest.mark.parametrize("jit", [False, True])
-def test_what_waits_for_the_result_of_an_inner_branch_dies_with_it(jit):
+@pytest.mark.parametrize("after_its_last_reader", [False, True])
+def test_what_waits_for_the_result_of_an_inner_branch_dies_with_it(after_its_last_reader, jit):
     taken, count = tf.placeholder(tf.bool, []), tf.Variable(0)
     _, inside = build_operation("Switch", 1, taken).outputs
     merged, _ = build_operation("Merge", [inside + 1, inside + 2]).outputs
-    with tf.control_dependencies([merged]):
+    awaited = [merged]
+    if after_its_last_reader:
+        with tf.control_dependencies([merged * 2]):
+            awaited.append(build_operation("ControlTrigger"))
+    with tf.control_dependencies(awaited):
         bump = count.assign_add(1).op
     with open_session(jit=jit) as session:
         session.run(count.initializer)
@@ -66,22 +71,6 @@ def test_a_failed_step_ends_only_when_its_other_threads_have():
         finished = list(outlived)
         returned.set()
     assert finished == [False]
-
-
-@pytest.mark.parametrize("jit", [False, True])
-def test_a_dead_value_stays_dead_after_its_last_reader(jit):
-    taken, count = tf.placeholder(tf.bool, []), tf.Variable(0)
-    _, inside = build_operation("Switch", 1, taken).outputs
-    merged, _ = build_operation("Merge", [inside + 1, inside + 2]).outputs
-    with tf.control_dependencies([merged * 2]):
-        read = build_operation("ControlTrigger")
-    with tf.control_dependencies([merged, read]):
-        bump = count.assign_add(1).op
-    with open_session(jit=jit) as session:
-        session.run(count.initializer)
-        for value in (False, True):
-            session.run(bump, {taken: value})
-            assert session.run(count) == value
 
 
 def test_a_round_goes_on_from_where_its_tensors_have_grown_heavy():

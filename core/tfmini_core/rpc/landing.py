@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from tfmini_core.dtypes import Array
+from tfmini_core.refcounts import ONLY_IN_A_LIST
 
 LEAST_KEPT_BYTES = 8 << 20
 MOST_KEPT_BYTES = 256 << 20  # by the whole process, however many peers it has
-
-_ONLY_IN_A_LIST = (lambda items: sys.getrefcount(items[0]))([np.empty(0)])
 
 _lock = threading.Lock()
 _blocks: list[Array] = []  # the longest unused comes first
@@ -40,6 +39,6 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def _take(size: int) -> Array:
     for index in range(len(_blocks)):
         # Every view of a block refers to it, so the count shows whether any is left.
-        if len(_blocks[index]) == size and sys.getrefcount(_blocks[index]) == _ONLY_IN_A_LIST:
+        if len(_blocks[index]) == size and sys.getrefcount(_blocks[index]) == ONLY_IN_A_LIST:
             return _blocks.pop(index)
     return np.empty(size, np.uint8)

@@ -15,6 +15,7 @@ from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
 from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
 from tfmini_worker.executor.in_order import InOrderRun, Turn, plan_turns
@@ -171,9 +172,6 @@ def owned(results: list[Any]) -> list[Array]:
         flags = results[index].flags
         private = flags.owndata and flags.writeable
         del flags
-        if not private or sys.getrefcount(results[index]) > _ONLY_IN_A_LIST:
+        if not private or sys.getrefcount(results[index]) > ONLY_IN_A_LIST:
             results[index] = results[index].copy()
     return results
-
-
-_ONLY_IN_A_LIST = (lambda items: sys.getrefcount(items[0]))([np.empty(0)])

@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from tfmini_worker.loops.stretches import Stretch
 
 _MOST_VARIANTS = 8
-_ROUNDS_BEFORE_STRETCHES = (
-    1000  # with the same shapes, whose overhead is about what compiling costs
-)
+# The overhead of so many rounds with the same shapes is about what compiling costs.
+_ROUNDS_BEFORE_STRETCHES = 1000
 _MOST_COUNTED = 1024
 _SIGNATURE = Signature()
 
