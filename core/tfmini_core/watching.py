@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from tfmini_core.ir import Graph, Ref
 from tfmini_core.proto.tensor_pb2 import TensorProto
 from tfmini_core.services import Signature
 
-# The attributes of a watched node: its channel, and what the user calls its inputs and outputs.
-# An input that no op computes is marked as given, and whichever node uses it first records it.
-CHANNEL, INPUTS, GIVEN, OUTPUT = "_watch", "_watch_inputs", "_watch_given", "_watch_output"
+# The attributes of a watched node: its channel, what the user calls its inputs and outputs, and the
+# version of each input. An input that no op computes is given: the first node to use it records it.
+CHANNEL, INPUTS, OUTPUT = "_watch", "_watch_inputs", "_watch_output"
+VERSIONS, GIVEN = "_watch_versions", "_watch_given"
 
 _WATCH, _WATCHED = "_watch:", "_watched"
 
@@ -54,16 +56,27 @@ def is_watched(graph: Graph) -> bool:
     return any(CHANNEL in node.attrs for node in graph.walk())
 
 
+class Source(NamedTuple):
+    """One value of a tensor. A variable has a new version after each of a step's writes to it."""
+
+    name: str
+    version: int = 0
+
+
+NAMELESS = Source("")  # an input that has no value to show: a handle, or a whole table
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """One tensor, as it was when a step computed or used it."""
 
     name: str
+    version: int
     node: str  # the tensor's own, or the one that wrote this value to a variable
     device: str
     iteration: tuple[int, ...]  # of each loop around it, outermost first
     time: float  # by its task's clock
-    inputs: tuple[str, ...]  # the tensors that `node` was given; "" for a handle or a whole table
+    inputs: tuple[Source, ...]  # what `node` was given
     is_computed: bool  # False for a feed, a constant, a variable's value or a loop's argument
     dtype: str
     shape: tuple[int, ...]
@@ -106,7 +119,8 @@ def decode(strings: Sequence[bytes]) -> list[Observation]:
     observations = []
     for text, value in zip(strings[::2], strings[1::2], strict=True):
         facts = json.loads(text)
-        facts |= {name: tuple(facts[name]) for name in ("iteration", "inputs", "shape")}
+        facts |= {name: tuple(facts[name]) for name in ("iteration", "shape")}
+        facts["inputs"] = tuple(Source(*each) for each in facts["inputs"])
         array = codec.decode_tensor(TensorProto.FromString(value)) if value else None
         observations.append(Observation(**facts, value=array))
     return observations

@@ -1,6 +1,7 @@
 """A watched step shows every tensor, in order, and computes what the plain step does."""
 
 import contextlib
+import re
 import threading
 from dataclasses import replace
 
@@ -66,8 +67,36 @@ def test_a_variable_is_seen_before_and_after_its_update(watcher):
     with tf.Session() as session:
         session.run(v.initializer)
         record = watcher.run(session, update)
-    assert values(record, "v/read")[0] == [1, 2]
+    assert values(record, "v/read") == [[1, 2]]
     assert values(record, "update") == [[3, 6]]
+
+
+@pytest.mark.parametrize("skew", [-1e6, 1e6])
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_each_op_is_given_the_value_that_it_read_whichever_task_was_first(
+    watcher, use_resource, skew
+):
+    with tf.device("/job:worker/task:0"):
+        v = tf.Variable(1.0, name="v", use_resource=use_resource)
+    with tf.device("/job:worker/task:1"):
+        before = tf.negative(v, "before")
+        with tf.control_dependencies([v.assign_add(1.0)]):
+            between = tf.negative(v.read_value(), "between")
+            second = v.assign_add(2.0)
+        after = tf.negative(second, "after")
+    with open_session(on_cluster=True) as session:
+        session.run(v.initializer)
+        record = watcher.run(session, [before, between, after])
+    assert watcher.result == [-1, -2, -4]
+    skewed = [replace(t, time=t.time + skew * ("task:1" in t.device)) for t in record.tensors]
+    watcher.record = record = replace(record, tensors=in_execution_order(skewed))
+    for name, expected in {"before": 1, "between": 2, "after": 4}.items():
+        (tensor,) = record.named(name)
+        while tensor.is_computed and record.op(tensor.node) in ("Neg", "Identity"):
+            ((_, tensor),) = record.inputs_of(tensor)
+            assert tensor.value == expected
+    assert all("task:0" in each.device for each in record.named("v"))
+    assert re.search(r"inputs .* float32\[\] +1 \(one of", watcher.say("ni before"))
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

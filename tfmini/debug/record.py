@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tfmini.framework.tensor import Operation, predecessors
 from tfmini_core.devices import task_of
 from tfmini_core.ir import Ref
-from tfmini_core.watching import Observation
+from tfmini_core.watching import Observation, Source
 
 _GRADIENT_SCOPE = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 
@@ -46,15 +46,17 @@ class StepRecord:
         """The name of each input, and the value that it had if that was seen."""
         position = self._positions[tensor]
 
-        def find(name: str) -> Observation | None:
+        def find(source: Source) -> Observation | None:
+            # A version that left the value as it was may be missing: the one before stands for it.
             earlier = [
                 each
-                for each in self._by_key.get((name, tensor.iteration), ())
+                for each in self._by_key.get((source.name, tensor.iteration), ())
                 if self._positions[each] < position and each.node != tensor.node
+                if each.version <= source.version
             ]
             return earlier[-1] if earlier else None
 
-        return [(name, find(name)) for name in tensor.inputs]
+        return [(source.name, find(source)) for source in tensor.inputs]
 
     def consumers(self, node: str) -> list[str]:
         return [
@@ -94,20 +96,21 @@ class StepRecord:
 def in_execution_order(observations: Iterable[Observation]) -> list[Observation]:
     """Merges the tasks' sequences by time. Where their clocks disagree, the data flow decides."""
     tasks: dict[str, deque[Observation]] = defaultdict(deque)
-    makers: dict[tuple[str, tuple[int, ...]], str] = {}
+    makers: dict[tuple[Source, tuple[int, ...]], str] = {}  # of the values that are still to come
     for each in observations:
         tasks[task_of(each.device)].append(each)
-        makers.setdefault((each.name, each.iteration), task_of(each.device))
+        makers.setdefault((Source(each.name, each.version), each.iteration), task_of(each.device))
     ordered: list[Observation] = []
     latest: dict[tuple[str, tuple[int, ...]], Observation] = {}
 
     def rank(task: str) -> tuple[bool, float]:
         head = tasks[task][0]
-        keys = [(name, head.iteration) for name in head.inputs]
-        return any(makers.get(key, task) != task and key not in latest for key in keys), head.time
+        must_wait = any(makers.get((each, head.iteration), task) != task for each in head.inputs)
+        return must_wait, head.time
 
     while waiting := [task for task, rest in tasks.items() if rest]:
         each = tasks[min(waiting, key=rank)].popleft()
+        makers.pop((Source(each.name, each.version), each.iteration), None)
         key = each.name, each.iteration
         if not _repeats(each, latest.get(key)):
             ordered.append(each)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tfmini.debug.record import StepRecord
-from tfmini_core.watching import Observation, count_non_finite
+from tfmini_core.watching import NAMELESS, Observation, count_non_finite
 
 Filter: TypeAlias = Callable[[Observation, Any], Any]
 
@@ -50,7 +50,7 @@ def trace_non_finite(record: StepRecord) -> Trace | None:
 
 
 def _makes_it(record: StepRecord, tensor: Observation) -> bool:
-    if not tensor.is_computed or not tensor.inputs or "" in tensor.inputs:
+    if not tensor.is_computed or not tensor.inputs or NAMELESS in tensor.inputs:
         return False
     return all(each is None or each.is_finite for _, each in record.inputs_of(tensor))
 
@@ -58,6 +58,6 @@ def _makes_it(record: StepRecord, tensor: Observation) -> bool:
 def _only_carries(record: StepRecord, tensor: Observation) -> bool:
     """Whether it came round a loop or out of some state, and so may have been made earlier."""
     if tensor.is_computed:
-        return "" in tensor.inputs
+        return NAMELESS in tensor.inputs
     op = record.op(tensor.node)
     return op in _LOOP_ARGUMENTS or op.startswith("Var")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from types import EllipsisType
 
 import numpy as np
@@ -79,7 +79,8 @@ def node_info(record: StepRecord, name: str) -> str:
     info = record.nodes[name]
     outputs = [each for each in record.tensors if each.node == name]
     device = outputs[0].device if outputs else info.device or "not recorded"
-    inputs = [f"{each}  {_latest(record, each)}" for each in info.inputs]
+    used = {seen for _, seen in record.inputs_of(outputs[-1])} if outputs else set()
+    inputs = [f"{each}  {_latest(record, each, used)}" for each in info.inputs]
     sections = {
         "device": [device],
         "built at": _built_at(record, name),
@@ -157,12 +158,15 @@ def _built_at(record: StepRecord, node: str) -> list[str]:
     return [line(node), *([f"as the gradient of '{forward}', {line(forward)}"] if forward else [])]
 
 
-def _latest(record: StepRecord, name: str) -> str:
+def _latest(record: StepRecord, name: str, used: Container[Observation | None] = ()) -> str:
+    """Prefers a value that was `used`, since a variable may have changed after a node read it."""
     values = record.named(name)
     if not values:
         return "no value in this run"
-    more = f" (the last of {len(values)})" * (len(values) > 1)
-    return f"{_type(values[-1])}  {_values(values[-1])}{more}"
+    shown = next((each for each in values if each in used), values[-1])
+    which = "the last" if shown is values[-1] else "one"
+    more = f" ({which} of {len(values)})" * (len(values) > 1)
+    return f"{_type(shown)}  {_values(shown)}{more}"
 
 
 def _kind(tensor: Observation) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from tfmini_core import watching
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node, Ref
-from tfmini_core.watching import Observation
+from tfmini_core.watching import Observation, Source
 from tfmini_worker.environment import Environment, Step
 
 # Past these sizes a tensor's facts are still recorded, but not its value.
@@ -25,16 +25,16 @@ class WatchLog:
     def __init__(self) -> None:
         self.observations: list[Observation] = []
         self._lock = threading.Lock()
-        self._seen: set[tuple[str, tuple[int, ...]]] = set()
+        self._seen: set[tuple[Source, tuple[int, ...]]] = set()
         self._bytes = 0
 
-    def given(self, node: Node, step: Step, name: str, value: Array) -> None:
+    def given(self, node: Node, step: Step, source: Source, value: Array) -> None:
         """Records a tensor that `node` uses, unless it has been recorded already."""
-        if (name, step.iteration) not in self._seen:
-            self.add(node, step, name, value, None)
+        if (source, step.iteration) not in self._seen:
+            self.add(node, step, source, value, None)
 
     def add(
-        self, node: Node, step: Step, name: str, value: Array, inputs: Sequence[str] | None
+        self, node: Node, step: Step, source: Source, value: Array, inputs: Sequence[Source] | None
     ) -> None:
         """`inputs` is None for a tensor that `node` did not compute."""
         nans, infs = watching.count_non_finite(value)
@@ -42,11 +42,12 @@ class WatchLog:
             # A copy, since feeds and received tensors are only lent, and variables change.
             is_kept = value.nbytes <= min(MOST_TENSOR_BYTES, MOST_STEP_BYTES - self._bytes)
             self._bytes += value.nbytes * is_kept
-            self._seen.add((name, step.iteration))
+            self._seen.add((source, step.iteration))
             self.observations.append(
                 Observation(
-                    name=name,
-                    node=Ref.parse(name).node if inputs is None else node.name,
+                    name=source.name,
+                    version=source.version,
+                    node=Ref.parse(source.name).node if inputs is None else node.name,
                     device=node.device,
                     iteration=step.iteration,
                     time=time.time(),

@@ -5,46 +5,74 @@ Marking adds no node and no edge, so a watched step computes what the plain one 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tfmini_core import dtypes, watching
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_master.passes.making import constant, make
+from tfmini_master.passes.reads import VariableKey, variable_key, written_by
 
 _NOT_RUN = frozenset({"_Arg", "Const", "VariableV2"})
 
 
+class _Name(NamedTuple):
+    name: str
+    version: int = 0
+    is_given: bool = False  # it is there without any watched node's running
+
+
 def mark_watched(graph: Graph, channel: int, built: Mapping[str, Node]) -> Graph:
     """`built` has the nodes as the user made them, whose names the debugger goes by."""
-    names: dict[Ref, str] = {}
-    given: set[str] = set()  # the tensors that are there without any watched node's running
+    names: dict[Ref, _Name] = {}
+    writes: dict[VariableKey, list[Node]] = defaultdict(list)  # so far; the graph has them in order
+
+    def name_of(ref: Ref, user: Node) -> _Name:
+        source = graph.nodes[ref.node]
+        if source.op != "VariableV2":
+            return names[ref]
+        earlier = writes[variable_key(source)]
+        if user.op == "_Read" and earlier and _reads_output_of(user, earlier[-1]):
+            return _Name(f"{earlier[-1].name}:0")
+        return names[ref]._replace(version=len(earlier))
+
     nodes = []
     for node in graph:
-        inputs = tuple(names[ref] for ref in node.inputs)
-        outputs = [str(Ref(node.name, port)) for port in range(len(node.dtypes))]
+        inputs = [name_of(ref, node) for ref in node.inputs]
+        outputs = [_Name(str(Ref(node.name, port))) for port in range(len(node.dtypes))]
         original = built.get(node.name)
+        for key in written_by(graph, node):
+            writes[key].append(node)
         if node.op == "_While":
             bodies = {key: mark_watched(body, channel, built) for key, body in node.bodies.items()}
-            node, outputs = node.with_attrs(**bodies), [""] * len(outputs)
+            node, outputs = node.with_attrs(**bodies), [_Name("")] * len(outputs)
         elif node.op in _NOT_RUN:
-            outputs = [str(Ref.parse(node.name.replace("/_fed_", ":")))]
-            given.update(outputs)
+            outputs = [_Name(str(Ref.parse(node.name.replace("/_fed_", ":"))), is_given=True)]
         elif node.op == "Identity" and (original is None or original.op == "Switch"):
-            outputs = list(inputs)  # a pass put it here, and it only hands its input on
+            outputs = inputs  # a pass put it here, and it only hands its input on
         elif original is None or _types(original) == _types(node):
-            outputs = list(inputs) if node.op == "_Read" else outputs
+            if node.op == "_Read":  # it records the value itself, on the variable's task
+                outputs = [inputs[0]._replace(is_given=False)]
             marks = {
                 watching.CHANNEL: channel,
-                watching.INPUTS: inputs,
-                watching.GIVEN: tuple(i for i, name in enumerate(inputs) if name in given),
-                watching.OUTPUT: Ref.parse(outputs[0]).node if outputs else node.name,
+                watching.INPUTS: tuple(each.name for each in inputs),
+                watching.VERSIONS: tuple(each.version for each in inputs),
+                watching.GIVEN: tuple(i for i, each in enumerate(inputs) if each.is_given),
+                watching.OUTPUT: Ref.parse(outputs[0].name).node if outputs else node.name,
             }
             node = node.with_attrs(**marks)
         names.update((Ref(node.name, port), name) for port, name in enumerate(outputs))
         nodes.append(node)
     return graph.with_nodes(nodes)
+
+
+def _reads_output_of(read: Node, write: Node) -> bool:
+    """An op such as AssignSub gives its variable, and the user knows the new value by its name."""
+    gives_variable = any(dtype.is_ref for dtype in write.dtypes)
+    return gives_variable and write.name in read.controls and write.inputs[0] == read.inputs[0]
 
 
 def _types(node: Node) -> list[dtypes.DType]:

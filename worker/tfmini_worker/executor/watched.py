@@ -11,6 +11,7 @@ import numpy as np
 from tfmini_core import watching
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect
+from tfmini_core.watching import Source
 from tfmini_worker.environment import DEAD, Environment, Step
 from tfmini_worker.executor.units import KernelUnit
 from tfmini_worker.variable import Variable
@@ -21,7 +22,7 @@ class WatchedUnit(KernelUnit):
     def __init__(self, node: Node, env: Environment) -> None:
         super().__init__(node, env)
         self._channels = Channels.of(env)
-        self._names: tuple[str, ...] = node.attrs[watching.INPUTS]
+        self._inputs = list(map(Source, node.attrs[watching.INPUTS], node.attrs[watching.VERSIONS]))
         self._writes = node.schema.effect is Effect.WRITES
 
     def run(self, args: list[Any], step: Step) -> Any:
@@ -36,32 +37,39 @@ class WatchedUnit(KernelUnit):
             self._note_writes(log, step, inputs, args)
         return result
 
-    def _note_input(self, log: WatchLog, step: Step, index: int, arg: Any) -> str:
-        """The input's name, or "" if it has no value to show. A table that is read has none."""
-        name = self._names[index]
+    def _note_input(self, log: WatchLog, step: Step, index: int, arg: Any) -> Source:
+        source = self._inputs[index]
         if isinstance(arg, Variable) and self._writes and arg.shape is not None:
             arg = arg.read()
         if not isinstance(arg, np.ndarray):
-            return name if self._writes and isinstance(arg, Variable) else ""
+            return source if self._writes and isinstance(arg, Variable) else watching.NAMELESS
         if index in self.node.attrs[watching.GIVEN]:
-            log.given(self.node, step, name, arg)
-        return name
+            log.given(self.node, step, source, arg)
+        return source
 
-    def _note_outputs(self, log: WatchLog, step: Step, inputs: list[str], result: Any) -> None:
-        computed_from = None if self.node.op == "_Read" else inputs
+    def _note_outputs(self, log: WatchLog, step: Step, inputs: list[Source], result: Any) -> None:
+        if self.node.op == "_Read":
+            log.add(self.node, step, self._inputs[0], self.unpack(result)[0], None)
+            return
         for port, value in enumerate(self.unpack(result)):
             if isinstance(value, np.ndarray):
                 name = f"{self.node.attrs[watching.OUTPUT]}:{port}"
-                log.add(self.node, step, name, value, computed_from)
+                log.add(self.node, step, Source(name), value, inputs)
 
-    def _note_late(self, log: WatchLog, step: Step, inputs: list[str], done: Future[Any]) -> None:
+    def _note_late(
+        self, log: WatchLog, step: Step, inputs: list[Source], done: Future[Any]
+    ) -> None:
         if not done.cancelled() and done.exception() is None:
             self._note_outputs(log, step, inputs, done.result())
 
-    def _note_writes(self, log: WatchLog, step: Step, inputs: list[str], args: list[Any]) -> None:
+    def _note_writes(
+        self, log: WatchLog, step: Step, inputs: list[Source], args: list[Any]
+    ) -> None:
         """A new value is named as the op's output if it has one, or else as the variable."""
         gives_variable = any(dtype.is_ref for dtype in self.node.dtypes)
         for index, arg in enumerate(args):
             if isinstance(arg, Variable) and arg.shape is not None:
-                name = f"{self.node.name}:0" if gives_variable and not index else self._names[index]
-                log.add(self.node, step, name, arg.read(), inputs)
+                name, version = self._inputs[index]
+                is_output = gives_variable and not index
+                new = Source(f"{self.node.name}:0") if is_output else Source(name, version + 1)
+                log.add(self.node, step, new, arg.read(), inputs)
