@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import compare
+import more_workloads
 import numpy as np
 import workloads
 
@@ -65,7 +66,7 @@ def _vary_batch(name, seconds):
     import tfmini as tf
 
     model, rng = workloads.Model(tf), np.random.default_rng(0)
-    loss, train = workloads.WORKLOADS[name](tf, model)
+    loss, train = more_workloads.WORKLOADS[name](tf, model)
     spent = {}
     for _ in range(2):
         session = tf.Session()
@@ -87,7 +88,7 @@ def _vary_batch(name, seconds):
 
 def shapes(seconds):
     """A batch size drawn anew for every step, with an empty cache, against never compiling."""
-    for name in ("linear", "mlp", "cnn", "wide_deep"):
+    for name in ("linear", "mlp", "cnn", "wide_deep", "gru_scan"):
         with tempfile.TemporaryDirectory() as cache:
             run = in_new_process(_vary_batch, name, seconds / 3, TFMINI_CACHE_DIR=cache)
             print(f"shapes {name}: {result_of(run):.2f}x the speed of TFMINI_JIT=0")

@@ -99,6 +99,17 @@ def test_a_recurrent_body_stays_compiled_as_the_sequence_length_changes(unforced
     assert len(outcomes) < 6
 
 
+def test_a_loop_finds_the_rows_that_change_between_its_runs(unforced):
+    session, _ = unforced
+    x = tf.placeholder(tf.float32, [20, None, 500])
+    states = tf.scan(lambda h, x: tf.tanh(h * 0.5 + x, name="state"), x)
+    for rows in np.random.default_rng(0).permutation(np.arange(1, 50).repeat(4)):
+        session.run(states, {x: np.ones((20, rows, 500), np.float32)})
+    metadata = tf.RunMetadata()
+    session.run(states, {x: np.ones((20, 55, 500), np.float32)}, run_metadata=metadata)
+    assert any(name.endswith("state") for name in metadata.compiled_nodes)
+
+
 def test_a_slice_that_keeps_moving_does_not_keep_the_rest_in_numpy(unforced):
     session, _ = unforced
     data, start = rand(4000, 100), tf.placeholder(tf.int32, [])

@@ -4,8 +4,7 @@ import pytest
 import tfmini as tf
 from tests.support.differential import rand
 from tests.support.runtime import open_session
-from tfmini_worker import tiering
-from tfmini_worker.loops import running
+from tfmini_worker.compiler import heat
 from tfmini_worker.loops.stretches import Stretch
 
 LENGTHS = [37, 16, 3, 0, 20, 1, 33]
@@ -23,8 +22,8 @@ def stretched(monkeypatch):
         return variables
 
     monkeypatch.setattr(Stretch, "run", counted)
-    monkeypatch.setattr(running, "_ROUNDS_BEFORE_STRETCHES", 0)
-    monkeypatch.setattr(tiering.Heat, "note_run", lambda *_: False)
+    monkeypatch.setattr(heat, "_ROUNDS_BEFORE_STRETCHES", 0)
+    monkeypatch.setattr(heat.Heat, "note_run", lambda *_: False)
     return lengths
 
 

@@ -7,6 +7,7 @@ price in NumPy. A graph whose shapes keep changing may spend only a small share 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -25,6 +26,9 @@ _RUNS_BEFORE_CUTTING = 8
 _RESTLESS_KEYS = 16
 _SMALL_CHANGE = 100_000
 _MOST_COUNTED = 1024
+# The overhead of so many rounds with the same shapes is about what compiling costs.
+_ROUNDS_BEFORE_STRETCHES = 1000
+_MOST_PATIENCE = 8
 
 
 class Heat:
@@ -76,7 +80,7 @@ class Heat:
     def _is_estimate_due(self) -> bool:
         """An estimate costs about as much as a small run, so they grow rarer."""
         if self._streak == _LEAST_RUNS:
-            return self._estimates < _FREE_ESTIMATES + self.runs // 100
+            return self._estimates < _FREE_ESTIMATES + self.runs // 400
         is_changing = self._streak < _LEAST_RUNS and self.runs >= _LEAST_RUNS
         return is_changing and self.runs >= 2**self._estimates
 
@@ -88,6 +92,11 @@ class Heat:
         """
         spare = _SPARE_SHARE * self.runs * self._mean_work + self._is_blind * _SMALL_CHANGE
         return self.runs >= _RUNS_BEFORE_CUTTING and spare >= self._cutting_price
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether the latest run had the shapes of the one before."""
+        return self._streak > 1
 
     @property
     def is_varied(self) -> bool:
@@ -106,6 +115,23 @@ class Heat:
         self._credit -= self._price
         self._counts.pop(key, None)
         self._streak, self._runs_waited, self._is_prepaid = 0, 0, False
+
+
+class StretchHeat:
+    """Of a loop, whose cost in Python lies in its rounds and not in their work."""
+
+    def __init__(self) -> None:
+        self._rounds: Counter[Hashable] = Counter()
+
+    def rounds_to_go(self, key: Hashable) -> int:
+        # Where shapes come and go, compiling for each must stay a small share of the time.
+        patience = min(max(len(self._rounds), 1), _MOST_PATIENCE)
+        return max(_ROUNDS_BEFORE_STRETCHES * patience - self._rounds[key], 0)
+
+    def note_rounds(self, key: Hashable, count: int) -> None:
+        if len(self._rounds) >= _MOST_COUNTED:
+            self._rounds.clear()
+        self._rounds[key] += count
 
 
 def _brings_data(node: Node) -> bool:

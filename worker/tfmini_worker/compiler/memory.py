@@ -8,6 +8,7 @@ import sys
 import numpy as np
 
 from tfmini_core.dtypes import Array
+from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_worker.compiler.tensors import NumpyType, Sizes
 from tfmini_worker.variable import allocate
 
@@ -40,18 +41,11 @@ class Recycler:
         if not self.is_large:
             return np.empty(self._shape, self._dtype)
         try:
-            array = self._spare.pop()
+            held = [self._spare.pop()]
         except IndexError:
-            array = np.empty(self._shape, self._dtype)
-        if sys.getrefcount(array) > _UNSHARED:  # a view of it counts too
-            array = np.empty(self._shape, self._dtype)
-        self._spare[:] = [array]
-        return array.view()
-
-
-def _count_unshared() -> int:
-    array = np.empty(0)
-    return sys.getrefcount(array)
-
-
-_UNSHARED = _count_unshared()
+            held = []
+        if not held or sys.getrefcount(held[0]) > ONLY_IN_A_LIST:  # a view of it counts too
+            held = [np.empty(self._shape, self._dtype)]
+        view = held[0].view()
+        self._spare = held
+        return view

@@ -17,7 +17,7 @@ from tfmini_worker.compiler.executable import Executable
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.regions import is_whole
 from tfmini_worker.compiler.signatures import Signature
-from tfmini_worker.compiler.specialize import Doomed, Walk
+from tfmini_worker.compiler.specialize import Doomed, inline_tensors
 from tfmini_worker.compiler.tensors import Home, Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import Environment
@@ -64,8 +64,8 @@ def _trace_round(t: Trace, cond: Graph, body: Graph, args: Sequence[Any]) -> Bou
     for x in storages:
         x.buffer.home = Home.VARIABLE
     before = [t.snapshot(x) for x in storages]
-    after = _results(t, body, before + captured)
-    (predicate,) = _results(t, cond, after + captured)
+    after = inline_tensors(t, body, before + captured)
+    (predicate,) = inline_tensors(t, cond, after + captured)
     for storage, old, new in zip(storages, before, after):
         if (new.shape, new.dtype, new.rows) != (old.shape, old.dtype, None):
             raise Refusal("a loop variable changes its shape")
@@ -75,11 +75,3 @@ def _trace_round(t: Trace, cond: Graph, body: Graph, args: Sequence[Any]) -> Bou
         raise Refusal("the predicate is not a scalar")
     boundary.add_result(t.copied(predicate))
     return boundary
-
-
-def _results(t: Trace, graph: Graph, args: Sequence[Any]) -> list[Tensor]:
-    walk = Walk(t, graph, args)
-    results = walk.run(is_all_or_nothing=True)
-    if walk.obstacles or not all(isinstance(x, Tensor) for x in results):
-        raise Refusal("it cannot be compiled as a whole")
-    return results

@@ -17,6 +17,7 @@ import numpy as np
 from tfmini_worker.environment import DEAD
 from tfmini_worker.executor import Program
 
+MOST_KEYED = 8  # elements of a value that code comes to be specialised on
 _LEAST_CAPACITY = 64
 
 _layout = operator.attrgetter("shape", "dtype")
@@ -53,6 +54,10 @@ class Signature:
                 parts.append(_layout(x))
         return tuple(parts)
 
+    def stand_ins(self, args: Sequence[Any]) -> list[Any]:
+        """As much of the arguments as the compiler reads, in a form that may outlast their step."""
+        return [_stand_in(x, index in self.keyed) for index, x in enumerate(args)]
+
     def varies(self, index: int, x: Any) -> bool:
         return index in self.varying and index not in self.keyed and 0 < _rows(x) <= self.capacity
 
@@ -63,6 +68,14 @@ class Signature:
         longest = max((max(columns[index]) for index in varying), default=0)
         capacity = max(self.capacity, 1 << (longest * 9 // 8).bit_length())
         return replace(self, varying=varying, capacity=capacity)
+
+
+def _stand_in(x: Any, is_keyed: bool) -> Any:
+    if not isinstance(x, np.ndarray):
+        return x
+    if is_keyed or x.size <= MOST_KEYED:
+        return x.copy()
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
 
 
 def count_rows(args: Sequence[Any]) -> list[int]:

@@ -18,6 +18,7 @@ from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.schema import ShapeContext, grouped
 from tfmini_core.shapes import Shape
 from tfmini_worker.compiler.lowering import NATIVE_TYPES, Lowering, all_lowerings, can_lower
+from tfmini_worker.compiler.signatures import MOST_KEYED
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Slot, Trace, Unknown
 from tfmini_worker.environment import DEAD
@@ -25,7 +26,6 @@ from tfmini_worker.executor.sizes import checked_bytes
 from tfmini_worker.registry import bind_kernel
 
 _MOST_FOLDED = 2048  # elements; beyond this a loop is quicker than a constant is to read
-_MOST_KEYED = 8  # elements of a value that code is specialised on
 # Ops that only carry a needed value. Code is specialised on what they were given instead.
 _CARRIERS = {"Identity", "StopGradient", "PlaceholderWithDefault", "LogicalNot", "Pack", "Unpack"}
 _CARRIERS |= {"ConcatV2", "Reshape", "StridedSlice", "Slice", "Squeeze", "ExpandDims"}
@@ -44,6 +44,28 @@ class Obstacles:
 
     def __bool__(self) -> bool:
         return bool(self.refused or self.cuts or self.keyed)
+
+
+class Obstructed(Refusal):
+    def __init__(self, obstacles: Obstacles) -> None:
+        super().__init__(f"its body cannot be compiled as a whole: {obstacles}")
+        self.obstacles = obstacles
+
+
+def inline(t: Trace, body: Graph, args: Sequence[Any]) -> list[Any]:
+    """The results of a loop's body or predicate, all of which must become part of the trace."""
+    walk = Walk(t, body, args)
+    results = walk.run(is_all_or_nothing=True)
+    if walk.obstacles or any(each is DEAD for each in results):
+        raise Obstructed(walk.obstacles)
+    return results
+
+
+def inline_tensors(t: Trace, body: Graph, args: Sequence[Any]) -> list[Tensor]:
+    results = inline(t, body, args)
+    if not all(isinstance(x, Tensor) for x in results):
+        raise Refusal("a result is not a number")
+    return results
 
 
 class Walk:
@@ -143,7 +165,7 @@ class Walk:
 
 
 def _is_small(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.size <= _MOST_KEYED and not value.rows
+    return isinstance(value, Tensor) and value.size <= MOST_KEYED and not value.rows
 
 
 def _sizes(shape: Shape) -> tuple[int, ...] | None:

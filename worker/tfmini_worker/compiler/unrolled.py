@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-import threading
+import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler import pipeline
+from tfmini_worker.compiler.attempts import Attempts, Job
 from tfmini_worker.compiler.boundary import Boundary
 from tfmini_worker.compiler.executable import Executable
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.signatures import Signature
-from tfmini_worker.compiler.specialize import Doomed, Walk
-from tfmini_worker.compiler.tensors import Tensor
+from tfmini_worker.compiler.specialize import Doomed, Obstructed, inline_tensors
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.environment import Environment, Step
-from tfmini_worker.tiering import guarded
 
 Columns: TypeAlias = list[list[Any]]  # each has a value for every round
 
 _MOST_VARIANTS = 8
-
-
-class _Wanted(Exception):
-    """The code must be specialised on the values of these arguments."""
-
-    def __init__(self, positions: set[int]) -> None:
-        self.positions = positions
 
 
 class Unrolled:
@@ -49,7 +41,7 @@ class Unrolled:
         for number, column in enumerate(self._columns):
             start = len(self._given) + number * rounds
             self._places[column + arg_count] = list(range(start, start + rounds))
-        self._lock = threading.Lock()
+        self._attempts = Attempts(env)
         self._signature = Signature()
         self._variants: dict[Hashable, Executable | None] = {}
         self.is_refused = False
@@ -61,7 +53,7 @@ class Unrolled:
         args = [given[index] for index in self._given]
         for index in self._columns:
             args += columns[index]
-        code = self._variants.get(self._signature.key(args)) or self._compile_once(args)
+        code = self._variants.get(self._signature.key(args)) or self._warm_up(args, step)
         results = None if code is None else code(args, step)
         if results is None:
             if code is not None and code.is_stale:
@@ -70,13 +62,19 @@ class Unrolled:
         count, width = len(self._carried), len(self._graph.results) - len(self._carried)
         return results[:count], [results[count + column :: width] for column in range(width)]
 
-    def _compile_once(self, args: Sequence[Any]) -> Executable | None:
-        with self._lock:
-            is_new = self._signature.key(args) not in self._variants
-            if is_new and len(self._variants) < _MOST_VARIANTS and not self.is_refused:
-                code = guarded(self._env, lambda: self._compile(args))
-                self._variants[self._signature.key(args)] = code
-            return self._variants.get(self._signature.key(args))
+    def _warm_up(self, args: Sequence[Any], step: Step) -> Executable | None:
+        self._attempts.consider(lambda: self._decide(args), step)
+        return self._variants.get(self._signature.key(args))
+
+    def _decide(self, args: Sequence[Any]) -> Job | None:
+        is_full = self.is_refused or len(self._variants) >= _MOST_VARIANTS
+        if is_full or self._signature.key(args) in self._variants:
+            return None
+        return functools.partial(self._add_variant, self._signature.stand_ins(args))
+
+    def _add_variant(self, args: Sequence[Any]) -> None:
+        code = self._compile(args)  # which may add to the signature
+        self._variants[self._signature.key(args)] = code
 
     def _compile(self, args: Sequence[Any]) -> Executable | None:
         while True:
@@ -84,14 +82,15 @@ class Unrolled:
             try:
                 boundary = self._trace(t, args)
                 break
-            except _Wanted as wanted:
-                keyed = self._signature.keyed | wanted.positions
-                self._signature = replace(self._signature, keyed=keyed)
             except Doomed:
                 return None
-            except Refusal:
-                self.is_refused = True
-                return None
+            except Refusal as refusal:
+                wanted = refusal.obstacles.keyed if isinstance(refusal, Obstructed) else set()
+                if not wanted or not wanted.isdisjoint(self._carried):
+                    self.is_refused = True
+                    return None
+                places = {place for index in wanted for place in self._places[index]}
+                self._signature = replace(self._signature, keyed=self._signature.keyed | places)
         lowered = pipeline.generate(t, boundary, pipeline.ordered_steps(t)[0])
         pipeline.dump(f"{self._rounds} rounds of {self._graph.name}", lowered)
         executable = Executable(*lowered, None)
@@ -105,7 +104,7 @@ class Unrolled:
             values: list[Any] = [None] * (1 + max(n.attrs["index"] for n in self._graph.args))
             for index, places in self._places.items():
                 values[index] = carried.get(index) or boundary.values[places[number % len(places)]]
-            results = self._walk(t, values)
+            results = inline_tensors(t, self._graph, values)
             carried = dict(zip(self._carried, results))
             others += results[len(carried) :]
             if any(i in self._places and x.shape != values[i].shape for i, x in carried.items()):
@@ -115,13 +114,3 @@ class Unrolled:
         for result in (*carried.values(), *others):
             boundary.add_result(result)
         return boundary
-
-    def _walk(self, t: Trace, values: Sequence[Any]) -> list[Tensor]:
-        walk = Walk(t, self._graph, values)
-        results, obstacles = walk.run(is_all_or_nothing=True), walk.obstacles
-        is_steady = obstacles.keyed.isdisjoint(self._carried)
-        if obstacles.keyed and is_steady:
-            raise _Wanted({place for index in obstacles.keyed for place in self._places[index]})
-        if obstacles or not all(isinstance(x, Tensor) for x in results):
-            raise Refusal("it cannot be compiled as a whole")
-        return results

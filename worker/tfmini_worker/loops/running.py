@@ -6,9 +6,8 @@ goes in stretches.
 
 from __future__ import annotations
 
+import functools
 import itertools
-import threading
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,16 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.ir import Graph
-from tfmini_worker.compiler.heat import Heat
+from tfmini_worker.compiler.attempts import Attempts, Job
+from tfmini_worker.compiler.heat import Heat, StretchHeat
 from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.environment import Environment, Step
-from tfmini_worker.tiering import guarded, make_body_runner
+from tfmini_worker.tiering import make_body_runner
 
 if TYPE_CHECKING:
     from tfmini_worker.loops.stretches import Stretch
 
 _MOST_VARIANTS = 8
-# The overhead of so many rounds with the same shapes is about what compiling costs.
-_ROUNDS_BEFORE_STRETCHES = 1000
-_MOST_COUNTED = 1024
 _SIGNATURE = Signature()
 
 
@@ -36,44 +33,38 @@ class Loop:
         self._graphs, self._env = (cond, body), env
         self._asked, lean_cond = _without_unused_args(cond)
         self._cond, self._body = make_body_runner(lean_cond, env), make_body_runner(body, env)
-        self._lock = threading.Lock()
+        self._attempts = Attempts(env)
         self._heat = Heat(body)
         self._variants: dict[Hashable, Callable[[Sequence[Any], Step], Any]] = {}
-        self._may_compile = env.jit is not False
         has_handles = any(node.dtypes == (dtypes.resource,) for node in body.used_args)
+        self._may_compile = env.jit is not False and not has_handles
         # None until the loop has been looked into.
-        self._stretches: list[Stretch] | None = None if has_handles and self._may_compile else []
-        self._rounds_run: Counter[Hashable] = Counter()
+        self._stretches: list[Stretch] | None = None if has_handles and env.jit is not False else []
+        self._stretch_heat = StretchHeat()
 
     def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
         if self._stretches == []:
             return self._run_rounds(variables, captured, step, itertools.count())[0]
-        if len(self._rounds_run) >= _MOST_COUNTED:
-            self._rounds_run.clear()
         key = _SIGNATURE.key(variables + captured)
-        # Where shapes come and go, compiling for each must stay a small share of the time.
-        due = _ROUNDS_BEFORE_STRETCHES * min(max(len(self._rounds_run), 1), _MOST_VARIANTS)
-        cold = 0 if self._env.jit else max(due - self._rounds_run[key], 0)
+        cold = 0 if self._env.jit else self._stretch_heat.rounds_to_go(key)
         variables, done = self._run_rounds(variables, captured, step, range(cold))
-        self._rounds_run[key] += done
+        self._stretch_heat.note_rounds(key, done)
         if done < cold:
             return variables
-        for stretch in self._find_stretches(len(variables) + len(captured)):
+        for stretch in self._find_stretches(len(variables) + len(captured), step):
             while (after := stretch.run(variables + captured, step)) is not None:
                 variables, done = after, done + stretch.length
                 step.cancellation.check()
         return self._run_rounds(variables, captured, step, itertools.count(done))[0]
 
-    def _find_stretches(self, arg_count: int) -> list[Stretch]:
-        from tfmini_worker.loops.stretches import make_stretches
+    def _find_stretches(self, arg_count: int, step: Step) -> list[Stretch]:
+        def make() -> None:
+            from tfmini_worker.loops.stretches import make_stretches
 
-        with self._lock:
-            if self._stretches is None:
-                made = guarded(
-                    self._env, lambda: make_stretches(*self._graphs, self._env, arg_count)
-                )
-                self._stretches = made or []
-            return self._stretches
+            self._stretches = make_stretches(*self._graphs, self._env, arg_count)
+
+        self._attempts.consider(lambda: make if self._stretches is None else None, step)
+        return self._stretches or []
 
     def _run_rounds(
         self, variables: list[Any], captured: list[Any], step: Step, numbers: Iterable[int]
@@ -106,27 +97,28 @@ class Loop:
             self._may_compile = False
             return variables, False
         key = tuple((x.shape, x.dtype) for x in variables), _SIGNATURE.key(captured)
-        rounds = self._variants.get(key) or self._warm_up(key, variables, captured)
-        if rounds is None:
+        if key not in self._variants:
+            self._attempts.consider(lambda: self._decide(key, variables + captured), step)
+        if (rounds := self._variants.get(key)) is None:
             return variables, False
-        variables = _own_copies(variables)
-        return variables, rounds(variables + captured, step) is not None
+        copies = [x.copy(order="C") for x in variables]  # which the code changes in place
+        return copies, rounds(copies + captured, step) is not None
 
-    def _warm_up(self, key: Hashable, variables: list[Any], captured: list[Any]) -> Any:
-        with self._lock:
-            if key in self._variants or not self._may_compile:
-                return self._variants.get(key)
-            if not (self._env.jit or self._heat.note_run(key, variables + captured, 0)):
-                return None
-            from tfmini_worker.compiler.rounds import compile_rounds
+    def _decide(self, key: Hashable, args: list[Any]) -> Job | None:
+        if key in self._variants or not self._may_compile:
+            return None
+        if not (self._env.jit or self._heat.note_run(key, args, 0)):
+            return None
+        return functools.partial(self._compile_rounds, key, _SIGNATURE.stand_ins(args))
 
-            args = _own_copies(variables) + captured
-            rounds = guarded(self._env, lambda: compile_rounds(*self._graphs, self._env, args))
-            self._heat.note_compiled(key)
-            if rounds is not None:
-                self._variants[key] = rounds
-            self._may_compile = rounds is not None and len(self._variants) < _MOST_VARIANTS
-            return rounds
+    def _compile_rounds(self, key: Hashable, args: list[Any]) -> None:
+        from tfmini_worker.compiler.rounds import compile_rounds
+
+        rounds = compile_rounds(*self._graphs, self._env, args)
+        self._heat.note_compiled(key)
+        if rounds is not None:
+            self._variants[key] = rounds
+        self._may_compile = rounds is not None and len(self._variants) < _MOST_VARIANTS
 
 
 def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
@@ -135,7 +127,3 @@ def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
     renumbered = [node.with_attrs(index=index) for index, node in enumerate(kept)]
     rest = [node for node in graph if node.op != "_Arg"]
     return [int(node.attrs["index"]) for node in kept], graph.with_nodes(renumbered + rest)
-
-
-def _own_copies(arrays: Sequence[Any]) -> list[Any]:
-    return [x.copy(order="C") for x in arrays]

@@ -22,10 +22,9 @@ from tfmini_core.ir import Graph, Node, topological
 from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.compiler.lowering import NATIVE_TYPES, can_lower, lowering
 from tfmini_worker.compiler.lowerings.slicing import joined, pack
-from tfmini_worker.compiler.specialize import Walk
+from tfmini_worker.compiler.specialize import inline
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace, Unknown
-from tfmini_worker.environment import DEAD
 from tfmini_worker.kernels import tensor_arrays as reference
 from tfmini_worker.kernels.tensor_arrays import Stack, TensorArray
 
@@ -47,7 +46,7 @@ def loop(t: Trace, variables: list[Any], captured: list[Any], *, cond: Graph, bo
     if t.memo.get("unrolled", 0) + _likely_cost(inputs, nodes) > _MOST_NODES:
         raise Refusal("it is too long to unroll")
     for _ in range((_MOST_PLAIN_ROUNDS if is_plain else _MOST_ROUNDS) + 1):
-        (predicate,) = _inline(t, cond, variables + captured)
+        (predicate,) = inline(t, cond, variables + captured)
         if not isinstance(predicate, Tensor) or predicate.shape:
             raise Refusal("the predicate is not a scalar")
         if predicate.known is None:
@@ -57,7 +56,7 @@ def loop(t: Trace, variables: list[Any], captured: list[Any], *, cond: Graph, bo
         t.memo["unrolled"] = t.memo.get("unrolled", 0) + nodes
         if t.memo["unrolled"] > _MOST_NODES:
             raise Refusal("it is too long to unroll")
-        variables = _inline(t, body, variables + captured)
+        variables = inline(t, body, variables + captured)
     raise Refusal("it has too many rounds to unroll")
 
 
@@ -72,14 +71,6 @@ def _likely_cost(inputs: Sequence[Any], nodes: int) -> float:
     return (
         math.inf if rounds > _MOST_ROUNDS else rounds * nodes * (2.5 if has_gradient_to_come else 1)
     )
-
-
-def _inline(t: Trace, graph: Graph, args: Sequence[Any]) -> list[Any]:
-    walk = Walk(t, graph, args)
-    results = walk.run(is_all_or_nothing=True)
-    if walk.obstacles or any(each is DEAD for each in results):
-        raise Refusal(f"its body cannot be compiled as a whole: {walk.obstacles}")
-    return results
 
 
 def _why_unknown(cond: Graph, inputs: Sequence[Any], variable_count: int) -> Exception:

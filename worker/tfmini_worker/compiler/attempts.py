@@ -1,0 +1,60 @@
+"""Compiles on another thread, so that a step's wait for it is like any other.
+
+The work goes on if the step is cancelled. Otherwise a timeout shorter than the compilation would
+fail each step that set it off anew.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeAlias, TypeVar
+
+from tfmini_core import threads
+from tfmini_worker.environment import Environment, Step
+
+T = TypeVar("T")
+Job: TypeAlias = Callable[[], None]
+
+_log = logging.getLogger("tfmini")
+
+
+class Attempts:
+    """The compilations of one graph or loop. They take turns, and end with the first fault."""
+
+    def __init__(self, env: Environment) -> None:
+        self._insists = env.jit is True
+        self._lock = threading.Lock()
+        self._latest: Future[None] | None = None
+        self._has_failed = False
+
+    def consider(self, decide: Callable[[], Job | None], step: Step) -> None:
+        """Runs the job that `decide` gives, if any, and waits for it.
+
+        No two decisions or jobs overlap. While a job runs, other steps carry on without it.
+        """
+        is_ours = False
+        while not (is_ours or self._has_failed):
+            with self._lock:
+                running = self._latest
+                if running is None or running.done():
+                    if (job := self._guarded(decide)) is None:
+                        return
+                    running = self._latest = threads.submit(self._guarded, job)
+                    is_ours = True
+                elif not self._insists:
+                    return
+            step.cancellation.wait(running, "the compiler")
+
+    def _guarded(self, attempt: Callable[[], T]) -> T | None:
+        """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""
+        try:
+            return attempt()
+        except Exception:
+            if self._insists:
+                raise
+            self._has_failed = True
+            _log.warning("tfmini could not compile a graph, which runs in NumPy", exc_info=True)
+            return None
