@@ -25,10 +25,19 @@ def _check_graph(graph: Graph) -> None:
     for node in graph:
         if node.op in _NEVER_IN_A_PART:
             raise InvalidArgumentError.at(node, "no task can be given such a node", _FIX)
+        _check_references(graph, node)
         if node.op == "_While":
             _check_loop(node)
         for body in node.bodies.values():
             _check_graph(body)
+
+
+def _check_references(graph: Graph, node: Node) -> None:
+    """In a part, every use of a variable's value goes through a read."""
+    for ref, wanted in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
+        if graph.dtype(ref).is_ref and not wanted.is_ref:
+            cause = f"its input '{ref}' is a variable, where it needs a value"
+            raise InvalidArgumentError.at(node, cause, _FIX)
 
 
 def _check_loop(node: Node) -> None:

@@ -185,12 +185,18 @@ def _loop_that_changes_type():
     return [arg, Node("loop", "_While", (Ref("x"),), attrs)]
 
 
+def _unread_variable():
+    variable = Node("v", "VariableV2", attrs={"dtype": dtypes.float32, "shape": ()})
+    return [variable, Node("negated", "Neg", (Ref("v"),), {"T": dtypes.float32})]
+
+
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
         ([argument("x", 5, dtypes.float32)], "not numbered"),
         ([Node("region", "_Region", attrs={"Tin": (), "Tout": ()})], "no task can be given"),
         (_loop_that_changes_type(), "body does not fit"),
+        (_unread_variable(), "is a variable, where it needs a value"),
     ],
 )
 def test_a_registered_part_is_checked(start_servers, nodes, cause):

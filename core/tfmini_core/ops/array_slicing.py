@@ -208,7 +208,7 @@ define("ConcatV2", "values: N*T, axis: Tidx -> output: T", _concat, {"Tidx": IND
 define(
     "ConcatOffset",
     "concat_dim: int32, shape: N*shape_type -> offset: N*shape_type",
-    lambda c: list(c.inputs[1:]),
+    lambda c: [shapes.with_rank(each, 1, "each shape") for each in c.inputs[1:]],
     {"shape_type": INDEX},
 )
 define("Split", "split_dim: int32, value: T -> output: num_split*T", _split)

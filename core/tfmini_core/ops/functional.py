@@ -1,10 +1,10 @@
 """TensorFlow's ops that call functions, which the master inlines, and the values that they pass."""
 
-from tfmini_core import dtypes
+from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph
-from tfmini_core.schema import Effect, define, scalar_shape, unknown_shape
+from tfmini_core.schema import Effect, ShapeContext, ShapeRule, define, scalar_shape, unknown_shape
 
 _BRANCHES = {
     "then_branch": Graph,
@@ -34,6 +34,14 @@ define("OptionalNone", "-> optional: variant", scalar_shape)
 define("OptionalFromValue", "components: *Toutput_types -> optional: variant", scalar_shape)
 define("OptionalGetValue", "optional: variant -> components: *output_types", unknown_shape)
 
+
+def _indexed_by(position: int) -> ShapeRule:
+    def rule(c: ShapeContext) -> None:
+        shapes.with_rank(c.inputs[position], 1, "indices")
+
+    return rule
+
+
 _LIST, _RESULT = "input_handle: variant", "output_handle: variant"
 _LIST_OPS = {
     "EmptyTensorList": "element_shape: shape_type, max_num_elements: int32 -> handle: variant",
@@ -43,13 +51,19 @@ _LIST_OPS = {
     "TensorListPopBack": f"{_LIST}, element_shape: int32 -> {_RESULT}, tensor: element_dtype",
     "TensorListGetItem": f"{_LIST}, index: int32, element_shape: int32 -> item: element_dtype",
     "TensorListStack": f"{_LIST}, element_shape: int32 -> tensor: element_dtype",
-    "TensorListGather": f"{_LIST}, indices: int32, element_shape: int32 -> values: element_dtype",
-    "TensorListScatterIntoExistingList": (
-        f"{_LIST}, tensor: element_dtype, indices: int32 -> {_RESULT}"
-    ),
 }
 for _name, _signature in _LIST_OPS.items():
     define(_name, _signature, unknown_shape, {"element_dtype": DType})
+define(
+    "TensorListGather",
+    f"{_LIST}, indices: int32, element_shape: int32 -> values: element_dtype",
+    _indexed_by(1),
+)
+define(
+    "TensorListScatterIntoExistingList",
+    f"{_LIST}, tensor: element_dtype, indices: int32 -> {_RESULT}",
+    _indexed_by(2),
+)
 define(
     "TensorListSetItem",
     f"{_LIST}, index: int32, item: element_dtype -> {_RESULT}",

@@ -44,6 +44,11 @@ def test_complex_numbers():
     check_op(build, rand(3, dtype=np.float64), rand(2, 1, dtype=np.float64))
 
 
+def test_no_cast_joins_strings_and_numbers():
+    check_error(lambda tf, x: tf.cast(x, tf.string), np.int32([1]), match="as_string")
+    check_error(lambda tf, x: tf.cast(x, tf.int32), np.array([b"1"], object), match="to_number")
+
+
 def test_casts():
     def build(tf, x):
         casts = [tf.to_float, tf.to_double, tf.to_int32, tf.to_int64]

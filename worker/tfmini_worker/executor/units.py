@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini_core.devices import task_of
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import InternalError
+from tfmini_core.errors import InternalError, InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
 from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
@@ -165,7 +165,9 @@ class _MessageUnit(Unit):
 
     def _mailbox(self, step: Step) -> Mailbox:
         if step.mailbox is None:
-            raise InternalError.of("a part with edges to other tasks was run alone")
+            raise InvalidArgumentError.at(
+                self.node, "its step has no other task", "leave it to the master to add such nodes"
+            )
         return step.mailbox
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 
 SELU_SCALE = 1.0507009873554805
 SELU_SCALE_ALPHA = 1.7580993408473768
@@ -85,6 +85,11 @@ def add_n(inputs: Sequence[Array]) -> Array:
 
 
 def cast(x: Array, *, DstT: DType) -> Array:
+    if x.dtype.hasobject != DstT.numpy.hasobject:
+        raise UnimplementedError.of(
+            "it cannot convert between strings and numbers",
+            "use tf.strings.as_string or tf.strings.to_number",
+        )
     if x.dtype.kind == "c" and not DstT.is_complex:
         x = x.real
     return x.astype(DstT.numpy, copy=False)

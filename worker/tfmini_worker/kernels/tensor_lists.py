@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import shapes
+from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.limits import check_tensor
 from tfmini_core.shapes import Shape
@@ -31,15 +31,17 @@ class TensorList:
     chunks: tuple[tuple[Any, ...], ...] = ()
     most: int = -1  # items that may be pushed; negative for any number
 
-    def __len__(self) -> int:
+    # Not `len` and `[]`, since a missing attribute is what shows a handle of the wrong kind.
+    @property
+    def size(self) -> int:
         return _CHUNK * (len(self.chunks) - 1) + len(self.chunks[-1]) if self.chunks else 0
 
     def __iter__(self) -> Iterator[Any]:
         return itertools.chain.from_iterable(self.chunks)
 
-    def __getitem__(self, index: int) -> Any:
-        if not 0 <= index < len(self):
-            raise ValueError(f"the index {index} is not in [0, {len(self)})")
+    def at(self, index: int) -> Any:
+        if not 0 <= index < self.size:
+            raise ValueError(f"the index {index} is not in [0, {self.size})")
         return self.chunks[index // _CHUNK][index % _CHUNK]
 
     def holding(self, items: Iterable[Any]) -> TensorList:
@@ -62,7 +64,7 @@ class TensorList:
         if size < 0:
             raise ValueError(f"a list cannot have {size} items")
         check_tensor([size])
-        return self.holding(([*self] + [None] * (size - len(self)))[:size])
+        return self.holding(([*self] + [None] * (size - self.size))[:size])
 
     def item_shape(self, hint: Array) -> tuple[int, ...]:
         shape = shapes.merge(self.element_shape, _as_shape(hint))
@@ -74,6 +76,10 @@ class TensorList:
         return shape
 
     def or_zeros(self, item: Any, hint: Array, dtype: DType) -> Any:
+        if item is not None:
+            found = dtypes.as_dtype(item.dtype) if isinstance(item, np.ndarray) else dtypes.variant
+            if found is not dtype and (dtype.is_numpy_compatible or found is not dtypes.variant):
+                raise ValueError(f"the list holds {found.name}, but element_dtype is {dtype.name}")
         if item is not None or not dtype.is_numpy_compatible:
             return item
         check_tensor(self.item_shape(hint), dtype.size)
@@ -113,7 +119,7 @@ def resize(items: TensorList, size: Array) -> TensorList:
 
 @kernel("TensorListLength")
 def length(items: TensorList) -> Array:
-    return np.array(len(items), np.int32)
+    return np.array(items.size, np.int32)
 
 
 @kernel("TensorListElementShape")
@@ -126,29 +132,29 @@ def shape_of_items(items: TensorList, *, shape_type: DType) -> Array:
 
 @kernel("TensorListPushBack")
 def push(items: TensorList, item: Any) -> TensorList:
-    if 0 <= items.most <= len(items):
+    if 0 <= items.most <= items.size:
         raise ValueError(f"the list is full: its max_num_elements is {items.most}")
-    return items.spliced(len(items), item)
+    return items.spliced(items.size, item)
 
 
 @kernel("TensorListPopBack")
 def pop(items: TensorList, hint: Array, *, element_dtype: DType) -> tuple[TensorList, Any]:
-    last = items.or_zeros(items[len(items) - 1], hint, element_dtype)
-    return items.spliced(len(items) - 1), last
+    last = items.or_zeros(items.at(items.size - 1), hint, element_dtype)
+    return items.spliced(items.size - 1), last
 
 
 @kernel("TensorListGetItem")
 def get_item(items: TensorList, index: Array, hint: Array, *, element_dtype: DType) -> Any:
-    return items.or_zeros(items[index.item()], hint, element_dtype)
+    return items.or_zeros(items.at(index.item()), hint, element_dtype)
 
 
 @kernel("TensorListSetItem")
 def set_item(
     items: TensorList, index: Array, item: Any, *, resize_if_index_out_of_bounds: bool
 ) -> TensorList:
-    if resize_if_index_out_of_bounds and index >= len(items):
+    if resize_if_index_out_of_bounds and index >= items.size:
         items = items.resized(index.item() + 1)
-    items[index.item()]  # checks the index
+    items.at(index.item())  # checks the index
     return items.spliced(index.item(), item)
 
 
@@ -157,22 +163,22 @@ def gather(items: TensorList, indices: Array, hint: Array, *, element_dtype: DTy
     if not indices.size:
         return np.empty((0, *items.item_shape(hint)), element_dtype.numpy)
     check_tensor(
-        [indices.size, np.size(items.or_zeros(items[indices.flat[0]], hint, element_dtype))],
+        [indices.size, np.size(items.or_zeros(items.at(indices.flat[0]), hint, element_dtype))],
         element_dtype.size,
     )
-    return stack([[items.or_zeros(items[i], hint, element_dtype)] for i in indices.tolist()])[0]
+    return stack([[items.or_zeros(items.at(i), hint, element_dtype)] for i in indices.tolist()])[0]
 
 
 @kernel("TensorListStack")
 def stack_all(items: TensorList, hint: Array, *, element_dtype: DType) -> Array:
-    return gather(items, np.arange(len(items)), hint, element_dtype=element_dtype)
+    return gather(items, np.arange(items.size), hint, element_dtype=element_dtype)
 
 
 @kernel("TensorListScatterIntoExistingList")
 def scatter(items: TensorList, tensor: Array, indices: Array) -> TensorList:
     if indices.min(initial=0) < 0:
         raise ValueError(f"an index must be 0 or more, but is {indices.min()}")
-    listed = list(items.resized(max(len(items), int(indices.max(initial=-1)) + 1)))
+    listed = list(items.resized(max(items.size, int(indices.max(initial=-1)) + 1)))
     for index, (row,) in zip(indices.tolist(), rows([tensor]), strict=True):
         listed[index] = row
     return items.holding(listed)
