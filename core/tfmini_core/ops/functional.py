@@ -72,7 +72,12 @@ define(
 )
 define("TensorListResize", f"{_LIST}, size: int32 -> {_RESULT}", scalar_shape)
 define("TensorListLength", f"{_LIST} -> length: int32", scalar_shape)
-define("TensorListElementShape", f"{_LIST} -> element_shape: shape_type", unknown_shape)
+define(
+    "TensorListElementShape",
+    f"{_LIST} -> element_shape: shape_type",
+    unknown_shape,
+    {"shape_type": dtypes.INDICES},
+)
 
 # What ZerosLike and AddN become when they are applied to lists and optionals.
 define("_ZerosLikeVariant", "x: variant -> y: variant", scalar_shape)

@@ -165,6 +165,8 @@ class _Loop(_Scope):
             return _argument(node)
         if node.op == "Enter":
             return self._capture(node)
+        if node.op == "_Arg":  # whose index would pass for one of the loop's own
+            raise _malformed(node, "it is fed, and a loop uses it without an Enter")
         if node.op in ("LoopCond", "NextIteration") or frames.is_switch(node):
             plain = identity(node.name, node.inputs[0], node.dtypes[0], node)
             node = plain._replace(controls=node.controls)

@@ -36,6 +36,8 @@ class Iterator:
         self._stream: Stream | None = None
 
     def start(self, dataset: Dataset) -> None:
+        if not callable(dataset):
+            raise InvalidArgumentError.of(f"expected a dataset, but got a {type(dataset).__name__}")
         self._puller.programs = {}
         self._stream = dataset(self._puller)
 
