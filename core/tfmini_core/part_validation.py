@@ -11,6 +11,7 @@ from tfmini_core.validation import expanded_size
 _FIX = "register a part as a master makes it"
 # The compiler makes the first, and the master rewrites the others.
 _NEVER_IN_A_PART = frozenset({"_Region", "_Retval", "Enter", "Exit", "NextIteration"})
+_SAVE_REQUEST_INPUTS = 3  # the prefix, the names and the slices
 
 
 def check_part(graph: Graph) -> None:
@@ -33,8 +34,9 @@ def _check_graph(graph: Graph) -> None:
 
 
 def _check_references(graph: Graph, node: Node) -> None:
-    """In a part, every use of a variable's value goes through a read."""
-    for ref, wanted in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
+    """In a part, a variable's value comes through a read, but for what a save reads in chunks."""
+    inputs = node.inputs[:_SAVE_REQUEST_INPUTS] if node.op == "_Save" else node.inputs
+    for ref, wanted in zip(inputs, node.schema.input_dtypes(node.attrs)):
         if graph.dtype(ref).is_ref and not wanted.is_ref:
             cause = f"its input '{ref}' is a variable, where it needs a value"
             raise InvalidArgumentError.at(node, cause, _FIX)
