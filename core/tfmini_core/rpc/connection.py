@@ -116,8 +116,8 @@ class Connection:
         try:
             return cancellation.wait(reply, f"{link.peer} to {doing}")
         except BaseException:
-            if not reply.done():
-                link.cancel(reply.number)
+            if not reply.done() and cancellation.error is None:
+                link.abandon(reply)
             raise
 
     def tell(self, method: str, payload: Payload) -> Future[Payload]:

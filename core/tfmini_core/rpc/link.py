@@ -7,6 +7,7 @@ that we made fail, and those that we serve are cancelled.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ from tfmini_core.rpc.frames import FrameReader, Value, write_frame
 from tfmini_core.rpc.pipes import Pipe, SocketPipe
 from tfmini_core.rpc.shared_memory import SegmentPool
 
+STOP_SECONDS = 0.5
 _ALWAYS_SERVED = frozenset({"CloseSession", "DeleteWorkerSession", "DeregisterGraph", "Shutdown"})
 
 
@@ -118,12 +120,27 @@ class Link:
         try:
             self._send(header, payload.values)
             key = cancellation.listen(lambda _: self.cancel(number))
-        except BaseException:
+            reply.add_done_callback(lambda _: cancellation.forget(key))
+        except Exception:
             self._made.pop(number, None)
             self.cancel(number)
             raise
-        reply.add_done_callback(lambda _: cancellation.forget(key))
+        except BaseException:
+            self.abandon(reply)
+            raise
         return reply
+
+    def abandon(self, reply: Reply) -> None:
+        """Cancels a call that was interrupted, and gives the peer a moment to stop.
+
+        The caller's next step could otherwise overtake it, and feed a dequeue that nobody awaits.
+        """
+        try:
+            self.cancel(reply.number)
+            with contextlib.suppress(TimeoutError):
+                reply.exception(STOP_SECONDS)
+        finally:
+            self._made.pop(reply.number, None)
 
     def cancel(self, number: int) -> None:
         self._send(FrameHeader(kind=FrameHeader.CANCEL, call=number))

@@ -1,0 +1,52 @@
+"""The caller's next step must not overtake the end of the one that Ctrl-C stopped."""
+
+import pytest
+
+from tfmini_core.cancellation import Cancellation
+from tfmini_core.proto.link_pb2 import FrameHeader
+from tfmini_core.rpc import link
+from tfmini_core.rpc.link import Payload
+
+
+def interrupt_once_blocked(echo):
+    assert echo.blocked.wait(60)
+    raise KeyboardInterrupt
+
+
+def invoke_until_interrupted(echo):
+    with pytest.raises(KeyboardInterrupt):
+        echo.connection.invoke("CleanupAll", Payload(), Cancellation(), "block")
+
+
+@pytest.fixture
+def opened(echo, transport):
+    return echo.connection.peer(Cancellation()).link
+
+
+def test_ctrl_c_in_the_wait_is_raised_once_the_peer_has_stopped(echo, opened, monkeypatch):
+    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(Cancellation, "wait", lambda *_: interrupt_once_blocked(echo))
+    invoke_until_interrupted(echo)
+    assert echo.cancelled.is_set()
+
+
+def test_ctrl_c_in_the_sending_is_raised_once_the_peer_has_stopped(echo, opened, monkeypatch):
+    send = opened._send
+
+    def send_and_interrupt(header, values=()):
+        send(header, values)
+        if header.kind == FrameHeader.REQUEST:
+            interrupt_once_blocked(echo)
+
+    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(opened, "_send", send_and_interrupt)
+    invoke_until_interrupted(echo)
+    assert echo.cancelled.is_set()
+
+
+def test_ctrl_c_gets_through_though_the_peer_does_not_stop(echo, opened, monkeypatch):
+    monkeypatch.setattr(opened, "cancel", lambda _: None)
+    monkeypatch.setattr(Cancellation, "wait", lambda *_: interrupt_once_blocked(echo))
+    invoke_until_interrupted(echo)
+    assert not echo.cancelled.is_set()
+    assert not opened._made
