@@ -14,6 +14,17 @@ def counting(tf):
     return tf.assign_add(tf.train.get_or_create_global_step(), 1)
 
 
+def counting_after_the_hooks_read(api):
+    """Only tfmini reads before it writes. TensorFlow's hooks would race the increment."""
+    if api is tf:
+        return counting(api)
+    from tensorflow.python.training.training_util import _get_or_create_global_step_read
+
+    api.train.get_or_create_global_step()
+    with api.control_dependencies([_get_or_create_global_step_read()]):
+        return counting(api)
+
+
 def run_all(tf, step, **arguments):
     with tf.train.MonitoredTrainingSession(**arguments) as session:
         results = []
@@ -55,7 +66,7 @@ def test_a_job_calls_and_writes_what_it_does_in_tensorflow(tmp_path):
 
         for stop in ({"last_step": 7}, {"num_steps": 3}):
             with tf.Graph().as_default():
-                step, global_step = counting(tf), tf.train.get_global_step()
+                step, global_step = counting_after_the_hooks_read(tf), tf.train.get_global_step()
                 fed = tf.placeholder(tf.int32, [])
                 twice = fed * 2
                 tf.summary.scalar("one", 1.0)
