@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.client import targets
-from tfmini_core import json_logs, limits, moves, settings
+from tfmini_core import interruptible, json_logs, limits, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.credentials import Credentials
@@ -117,7 +117,7 @@ class Task:
         self._pid = os.getpid()
         self._started = False
         self._stopping = False
-        self._stopped = threading.Event()
+        self._stopped = interruptible.Event()
 
     def tasks(self) -> Sequence[str]:
         return self.resolver.tasks()

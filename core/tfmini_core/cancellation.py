@@ -11,13 +11,16 @@ from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from tfmini_core import timers
+from tfmini_core import interruptible, timers
 from tfmini_core.errors import DeadlineExceededError, OpError
 
 T = TypeVar("T")
 
 FIRST_NOTICE_SECONDS = 5.0
 NOTICE_SECONDS = 25.0
+# How long a cancelled call is given to stop, so that nothing of it happens after the caller has the
+# error. A frozen task never answers, and must not hold up a timeout or a Ctrl-C.
+STOP_SECONDS = 0.5
 
 _log = logging.getLogger("tfmini")
 
@@ -98,20 +101,24 @@ class Cancellation:
         key = self.listen(woken.put)
         self.waits[key] = what
         try:
-            start, patience = time.monotonic(), FIRST_NOTICE_SECONDS
-            while True:
-                try:
-                    woken.get(timeout=None if quiet else patience)
-                    break
-                except Empty:
-                    log_wait(what, start)
-                    patience = NOTICE_SECONDS
+            take_patiently(woken, what, quiet)
         finally:
             del self.waits[key]
             self.forget(key)
         if not future.done() or future.cancelled():
             self.check()
         return future.result()
+
+
+def take_patiently(queue: SimpleQueue[T], what: str, quiet: bool) -> T:
+    """The queue's next item, however late. Unless `quiet`, a long wait for `what` is logged."""
+    start, patience = time.monotonic(), FIRST_NOTICE_SECONDS
+    while True:
+        try:
+            return interruptible.take(queue, None if quiet else patience)
+        except Empty:
+            log_wait(what, start)
+            patience = NOTICE_SECONDS
 
 
 def log_wait(what: str, since: float) -> None:

@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import NamedTuple
 
+from tfmini_core.cancellation import STOP_SECONDS
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import as_op_error
 from tfmini_core.services import Call, WorkerService
 from tfmini_master.passes.partition import Part
-
-# How long a failed step waits for its parts to stop, so that nothing of it happens after the
-# client has the error. A frozen task never answers, and must not hold up a timeout or a Ctrl-C.
-STOP_SECONDS = 0.5
 
 _step_ids = random.SystemRandom()  # a user's random.seed must not make two masters' ids collide
 

@@ -1,6 +1,9 @@
 import sys
+from queue import Empty, SimpleQueue
 
-from tfmini_core.interruptible import Promise
+import pytest
+
+from tfmini_core.interruptible import Event, Promise, take
 
 
 def test_a_promise_takes_its_lock_without_running_code_that_a_signal_could_interrupt():
@@ -13,3 +16,15 @@ def test_a_promise_takes_its_lock_without_running_code_that_a_signal_could_inter
         sys.setprofile(None)
     assert "set_result" in called
     assert called.isdisjoint({"__enter__", "__exit__"})
+
+
+@pytest.mark.parametrize("timeout", [-1, 0, 0.01, 0.3])
+def test_a_wait_ends_at_its_timeout_and_sees_what_is_there_already(timeout):
+    event, queue = Event(), SimpleQueue()
+    assert not event.wait(timeout)
+    with pytest.raises(Empty):
+        take(queue, timeout)
+    event.set()
+    queue.put(7)
+    assert event.wait(timeout)
+    assert take(queue, timeout) == 7

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from tfmini_core import interruptible
 from tfmini_core.addresses import Address
 
 
@@ -53,7 +54,7 @@ class StopRequest:
 
     def wait(self, timeout: float | None = None) -> bool:
         try:
-            self._requests.put(self._requests.get(timeout=timeout))
+            self._requests.put(interruptible.take(self._requests, timeout))
         except Empty:
             return False
         return True

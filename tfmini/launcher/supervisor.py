@@ -13,6 +13,7 @@ from tfmini.launcher.job import Job, TaskId
 from tfmini.launcher.output import Output
 from tfmini.launcher.policy import Ended, Policy, shell_status
 from tfmini.launcher.signals import describe_exit
+from tfmini_core import interruptible
 
 # How long a task has after SIGTERM or Ctrl-C, to save a checkpoint, say.
 GRACE_SECONDS = 20.0
@@ -130,7 +131,7 @@ class Supervisor:
         """None where the deadline or a signal came first."""
         try:
             timeout = None if deadline is None else max(deadline - time.monotonic(), 0)
-            event = self._site.events.get(timeout=timeout)
+            event = interruptible.take(self._site.events, timeout)
         except Empty:
             return None
         if isinstance(event, signal.Signals):

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tfmini_core import limits, settings
-from tfmini_core.cancellation import Cancellation
+from tfmini_core.cancellation import STOP_SECONDS, Cancellation
 from tfmini_core.errors import (
     CancelledError,
     OpError,
@@ -29,7 +29,6 @@ from tfmini_core.rpc.frames import FrameReader, Value, write_frame
 from tfmini_core.rpc.pipes import Pipe, SocketPipe
 from tfmini_core.rpc.shared_memory import SegmentPool
 
-STOP_SECONDS = 0.5
 _ALWAYS_SERVED = frozenset({"CloseSession", "DeleteWorkerSession", "DeregisterGraph", "Shutdown"})
 
 
@@ -121,16 +120,13 @@ class Link:
             self._send(header, payload.values)
             key = cancellation.listen(lambda _: self.cancel(number))
             reply.add_done_callback(lambda _: cancellation.forget(key))
-        except Exception:
-            self._made.pop(number, None)
-            self.cancel(number)
-            raise
-        except BaseException:
-            self.abandon(reply)
+        except BaseException as error:
+            # A request that could not be written has no answer to wait for.
+            self.abandon(reply, wait=not isinstance(error, Exception))
             raise
         return reply
 
-    def abandon(self, reply: Reply) -> None:
+    def abandon(self, reply: Reply, wait: bool = True) -> None:
         """Cancels a call that was interrupted, and gives the peer a moment to stop.
 
         The caller's next step could otherwise overtake it, and feed a dequeue that nobody awaits.
@@ -138,7 +134,7 @@ class Link:
         try:
             self.cancel(reply.number)
             with contextlib.suppress(TimeoutError):
-                reply.exception(STOP_SECONDS)
+                reply.exception(STOP_SECONDS if wait else 0)
         finally:
             self._made.pop(reply.number, None)
 

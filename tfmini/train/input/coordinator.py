@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tfmini_core import interruptible
 from tfmini_core.errors import OutOfRangeError
 
 __all__ = ["Coordinator", "LooperThread"]
@@ -24,7 +25,7 @@ class Coordinator:
         clean = clean_stop_exception_types
         self._clean = (OutOfRangeError,) if clean is None else tuple(clean)
         self._lock = threading.Lock()
-        self._stop = threading.Event()
+        self._stop = interruptible.Event()
         self._error: BaseException | None = None
         self._threads: set[threading.Thread] = set()
         self.joined = False

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import heapq
 import queue
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -184,16 +183,9 @@ class _Away:
         awaited = [unit for unit in self.pending if unit.waits]
         waits[self] = what = ", ".join(map(self._describe, awaited)) or "a running op"
         # A full queue is what a producer should find, so its wait is no news.
-        newsworthy = any("Enqueue" not in unit.node.op for unit in awaited)
-        start, patience = time.monotonic(), cancellation.FIRST_NOTICE_SECONDS
+        quiet = all("Enqueue" in unit.node.op for unit in awaited)
         try:
-            while True:
-                try:
-                    return self._done.get(timeout=patience)
-                except queue.Empty:
-                    patience = cancellation.NOTICE_SECONDS
-                    if newsworthy:
-                        cancellation.log_wait(what, start)
+            return cancellation.take_patiently(self._done, what, quiet)
         finally:
             del waits[self]
 
