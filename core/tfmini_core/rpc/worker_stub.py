@@ -105,12 +105,16 @@ class RemoteWorker:
             call.cancellation,
             on_note=lambda payload: deliver_note(deliver, call, payload),
         )
-        number = reply.number
-        reply.add_done_callback(lambda done: _settle(results, done, call, asked))
-        if call.routes is not None:
-            call.routes[self._task] = lambda key, values: link.note(
-                number, values_payload(step_id, key, values)
-            )
+        try:
+            number = reply.number
+            reply.add_done_callback(lambda done: _settle(results, done, call, asked))
+            if call.routes is not None:
+                call.routes[self._task] = lambda key, values: link.note(
+                    number, values_payload(step_id, key, values)
+                )
+        except BaseException:  # Ctrl-C: the part is running, and the caller cannot know of it
+            link.abandon(reply)
+            raise
         return results
 
     def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Message]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+import tfmini as tf
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.proto.link_pb2 import FrameHeader
 from tfmini_core.rpc import link
@@ -50,3 +51,27 @@ def test_ctrl_c_gets_through_though_the_peer_does_not_stop(echo, opened, monkeyp
     invoke_until_interrupted(echo)
     assert not echo.cancelled.is_set()
     assert not opened._made
+
+
+def test_ctrl_c_as_a_part_starts_is_raised_once_that_part_has_stopped(start_servers, monkeypatch):
+    call, replies = link.Link.call, []
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    def call_and_interrupt_the_caller(self, method, *args, **kwargs):
+        reply = call(self, method, *args, **kwargs)
+        if method == "RunGraph":
+            reply.add_done_callback = interrupt
+            replies.append(reply)
+        return reply
+
+    with tf.device("/job:ps"):
+        element = tf.FIFOQueue(1, tf.int32).dequeue()
+    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(link.Link, "call", call_and_interrupt_the_caller)
+    target = start_servers(worker=1, ps=1).target()
+    with tf.Session(target) as session:
+        with pytest.raises(KeyboardInterrupt):
+            session.run(element)
+        assert [type(reply.exception(0)) for reply in replies] == [tf.errors.CancelledError]
