@@ -111,12 +111,12 @@ class Link:
         cancellation.check()
         number = next(self._numbers)
         reply = Reply(number, on_note)
-        with self._lock:
-            self.broken.check()
-            self._made[number] = reply
         header = FrameHeader(kind=FrameHeader.REQUEST, call=number, method=method)
         header.body, header.timeout_seconds = payload.body, timeout or 0
         try:
+            with self._lock:
+                self.broken.check()
+                self._made[number] = reply
             self._send(header, payload.values)
             key = cancellation.listen(lambda _: self.cancel(number))
             reply.add_done_callback(lambda _: cancellation.forget(key))
