@@ -130,7 +130,7 @@ class Supervisor:
     def _next(self, deadline: float | None) -> Ended | None:
         """None where the deadline or a signal came first."""
         try:
-            timeout = None if deadline is None else max(deadline - time.monotonic(), 0)
+            timeout = None if deadline is None else deadline - time.monotonic()
             event = interruptible.take(self._site.events, timeout)
         except Empty:
             return None

@@ -3,6 +3,7 @@
 import pytest
 
 import tfmini as tf
+from tests.support.cluster import PATIENCE_SECONDS
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.proto.link_pb2 import FrameHeader
 from tfmini_core.rpc import link
@@ -10,7 +11,7 @@ from tfmini_core.rpc.link import Payload
 
 
 def interrupt_once_blocked(echo):
-    assert echo.blocked.wait(60)
+    assert echo.blocked.wait(PATIENCE_SECONDS)
     raise KeyboardInterrupt
 
 
@@ -25,7 +26,7 @@ def opened(echo, transport):
 
 
 def test_ctrl_c_in_the_wait_is_raised_once_the_peer_has_stopped(echo, opened, monkeypatch):
-    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(link, "STOP_SECONDS", PATIENCE_SECONDS)
     monkeypatch.setattr(Cancellation, "wait", lambda *_: interrupt_once_blocked(echo))
     invoke_until_interrupted(echo)
     assert echo.cancelled.is_set()
@@ -39,7 +40,7 @@ def test_ctrl_c_in_the_sending_is_raised_once_the_peer_has_stopped(echo, opened,
         if header.kind == FrameHeader.REQUEST:
             interrupt_once_blocked(echo)
 
-    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(link, "STOP_SECONDS", PATIENCE_SECONDS)
     monkeypatch.setattr(opened, "_send", send_and_interrupt)
     invoke_until_interrupted(echo)
     assert echo.cancelled.is_set()
@@ -68,7 +69,7 @@ def test_ctrl_c_as_a_part_starts_is_raised_once_that_part_has_stopped(start_serv
 
     with tf.device("/job:ps"):
         element = tf.FIFOQueue(1, tf.int32).dequeue()
-    monkeypatch.setattr(link, "STOP_SECONDS", 60)
+    monkeypatch.setattr(link, "STOP_SECONDS", PATIENCE_SECONDS)
     monkeypatch.setattr(link.Link, "call", call_and_interrupt_the_caller)
     target = start_servers(worker=1, ps=1).target()
     with tf.Session(target) as session:
