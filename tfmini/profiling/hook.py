@@ -44,13 +44,12 @@ class ProfilerHook(GlobalStepHook):
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         from tfmini.client.timeline import Timeline
 
+        step, metadata = int(run_values.results), run_values.run_metadata
         if self._next_step is None:
-            self._timer.update_last_triggered_step(int(run_values.results))
-        self._next_step = int(run_values.results) + 2  # what it fetched is from before this step
+            self._timer.update_last_triggered_step(step - 1)  # the count starts where the step did
+        self._next_step = step + 1
         if self._is_due:
-            step, metadata = self._read_step(run_context.session), run_values.run_metadata
             self._timer.update_last_triggered_step(step)
-            self._next_step = step + 1
             if step not in self._saved:  # a recovery takes the global step back
                 FileWriterCache.get(self._folder).add_run_metadata(metadata, f"step_{step}")
             self._saved.add(step)

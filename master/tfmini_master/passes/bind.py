@@ -26,7 +26,7 @@ def bind_variables(graph: Graph) -> Graph:
     binder = _Binder()
     for node in graph:
         binder.visit(node)
-    results = tuple(binder.as_node(ref) for ref in graph.results)
+    results = tuple(map(binder.as_result, graph.results))
     return graph.with_nodes(binder.nodes.values(), results=results)
 
 
@@ -53,7 +53,7 @@ class _Binder:
 
     def _use(self, node: Node, first: _Alias) -> None:
         conditions = unique((*first.conditions, *node.controls))
-        if node.op == "RefIdentity" or node.name == f"{first.variable.name}/read":
+        if node.op == "RefIdentity" or node.name.removeprefix(first.variable.name) in _SNAPSHOTS:
             self._aliases[Ref(node.name)] = _Alias(first.variable, conditions)
         elif node.schema.effect is Effect.WRITES and node.dtypes and node.dtypes[0].is_ref:
             self._aliases[Ref(node.name)] = _Alias(first.variable, (node.name,))
@@ -87,7 +87,7 @@ class _Binder:
         if aliases.keys().isdisjoint(node.inputs):
             return node
         if node.op == "Merge":  # each input has conditions of its own
-            return node._replace(inputs=tuple(map(self.as_node, node.inputs)))
+            return node._replace(inputs=tuple(map(self._as_node, node.inputs)))
         for ref, dtype in zip(node.inputs, node.schema.input_dtypes(node.attrs)):
             if dtype.is_ref and ref not in aliases and not _takes_handle(node):
                 raise _not_a_variable(node, ref)
@@ -99,7 +99,12 @@ class _Binder:
             controls=unique((*node.controls, *conditions)),
         )
 
-    def as_node(self, ref: Ref) -> Ref:
+    def as_result(self, ref: Ref) -> Ref:
+        """A fetch of the variable itself is left for `reads`, which puts it after the writes."""
+        alias = self._aliases.get(ref)
+        return Ref(alias.variable.name) if alias and not alias.conditions else self._as_node(ref)
+
+    def _as_node(self, ref: Ref) -> Ref:
         """`ref`, or if it is an alias, a node that uses it."""
         if ref not in self._aliases:
             return ref
@@ -113,6 +118,8 @@ class _Binder:
         self.nodes[node.name] = node
 
 
+# What TensorFlow calls the node that stands for a reference variable, and for a resource variable.
+_SNAPSHOTS = ("/read", "/Read/ReadVariableOp")
 _PLAIN_FORMS = {"RefIdentity": "Identity", "RefEnter": "Enter"}
 
 

@@ -1,7 +1,8 @@
 """Makes each read of a variable a node, and orders a step's reads and writes.
 
 A use reads its variable after its control inputs, and after any write that its data comes from.
-Where the graph gives no order, it reads before the step's writes.
+Where the graph gives no order, it reads before the step's writes. A fetch of the variable itself is
+no such use: it gives what the step has left there.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from tfmini_core.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import make
+from tfmini_master.passes.waves import may_wait
 
 # A variable is known by its container and name, since two nodes may share one.
 VariableKey = tuple[str, str]
@@ -27,7 +29,7 @@ def order_variables(graph: Graph) -> Graph:
     graph = graph.with_bodies(order_variables)
     if not any(node.op in ("VariableV2", "_While") for node in graph):
         return graph
-    return _order_accesses(_insert_reads(graph))
+    return _read_fetched(_order_accesses(_insert_reads(graph)))
 
 
 def variable_key(variable: Node) -> VariableKey:
@@ -132,6 +134,39 @@ def _order_accesses(graph: Graph) -> Graph:
             node = node._replace(after=unique(name for name in earlier if name not in implied))
         nodes.append(node)
     return graph.with_nodes(nodes)
+
+
+def _read_fetched(graph: Graph) -> Graph:
+    """Reads each fetched variable after its last write, in a graph whose writes are in order.
+
+    If the step has none, it may wait for another to write, as a synchronous replica waits for the
+    chief. So the read then follows the step's waits.
+    """
+    sources = (graph.nodes[ref.node] for ref in graph.results)
+    fetched = {node.name: node for node in sources if node.op == "VariableV2"}
+    if not fetched:
+        return graph
+    last_write = {key: (node.name,) for node in graph for key in written_by(graph, node)}
+    waits = _last_waits(graph)
+    reads = {}
+    for name, variable in fetched.items():
+        read = make(f"{name}/_fetch", "_Read", (Ref(name),), variable, T=variable.attrs["dtype"])
+        reads[name] = read._replace(after=last_write.get(variable_key(variable), waits))
+    results = tuple(Ref(reads[r.node].name) if r.node in reads else r for r in graph.results)
+    return graph.with_nodes([*graph, *reads.values()], results=results)
+
+
+def _last_waits(graph: Graph) -> tuple[str, ...]:
+    """The waiting nodes that no other follows. Each edge from another task costs a message."""
+    followed: set[str] = set()
+    last = []
+    for node in reversed(list(graph)):
+        if node.name not in followed:
+            if not may_wait(node):
+                continue
+            last.append(node.name)
+        followed.update(node.predecessors)
+    return tuple(last)
 
 
 def _reads_first(graph: Graph, accesses: dict[str, _Access]) -> list[Node]:

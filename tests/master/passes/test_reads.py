@@ -40,7 +40,52 @@ def test_s16_a_read_then_an_update_wherever_they_are_placed():
 
 def test_an_unordered_use_reads_before_the_write(run):
     v = tf.Variable(5)
-    assert run([v.assign(9), v * 2, v]) == [9, 10, 5]
+    assert run([v.assign(9), v * 2, tf.identity(v)]) == [9, 10, 5]
+
+
+def test_a_fetched_variable_has_the_value_that_the_step_left(run):
+    step, w = tf.Variable(0, trainable=False), tf.Variable(5.0, name="w")
+    loss = w * w
+    train = tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
+    assert run([step, w, "w:0", w.value(), loss, train]) == [1, 4, 4, 4, 25, None]
+
+
+def test_a_fetched_variable_follows_every_kind_of_write(run):
+    twice, sparse, looped, skipped = (tf.Variable([0, 0]) for _ in range(4))
+
+    def body(i):
+        with tf.control_dependencies([looped.assign_add([1, 2])]):
+            return i + 1
+
+    writes = [
+        twice.assign_add([1, 1]),
+        twice.assign_add([2, 2]),
+        tf.scatter_add(sparse, [1], [7]),
+        tf.while_loop(lambda i: i < 3, body, [0]),
+        tf.cond(skipped[0] > 0, lambda: skipped.assign([9, 9]), lambda: tf.constant([1, 1])),
+    ]
+    fetched, _ = run([[twice, sparse, looped, skipped], writes])
+    assert np.array(fetched).tolist() == [[3, 3], [0, 7], [3, 6], [0, 0]]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_fetched_variable_is_the_callers_own_array(jit):
+    v = tf.Variable([0, 0])
+    add = v.assign_add([1, 1]).op
+    with open_session(jit=jit) as session:
+        session.run(v.initializer)
+        first = session.run([v, add])[0]
+        first[0] = 100
+        assert session.run([v, add])[0].tolist() == [2, 2]
+        assert first.tolist() == [100, 1]
+
+
+def test_a_fetched_variable_follows_the_last_wait_of_a_step_that_does_not_write_it():
+    v, queue = tf.Variable(0), tf.FIFOQueue(2, tf.int32)
+    with tf.control_dependencies([queue.dequeue()]):
+        token = queue.dequeue(name="token")
+    (read,) = of_type(stages([v, token])["reads"], "_Read")
+    assert read.after == ("token",)
 
 
 def test_a_use_reads_after_its_control_inputs(run):

@@ -34,11 +34,7 @@ _log = logging.getLogger("tfmini")
 
 
 class GlobalStepHook(SessionRunHook):
-    """The base of hooks that follow the global step.
-
-    They fetch it with each step, which costs nothing but gives its value from before the step. Only
-    when something may be due do they spend a step on reading it afresh.
-    """
+    """The base of hooks that fetch the global step with each step, and so get its new value."""
 
     def begin(self) -> None:
         self._global_step = get_global_step()
@@ -53,12 +49,6 @@ class GlobalStepHook(SessionRunHook):
 
     def _read_step(self, session: Any) -> int:
         return int(session.run(self._global_step))
-
-    def _step_if_due(self, timer: SecondOrStepTimer, session: Any, before: int) -> int | None:
-        if not timer.should_trigger_for_step(before + 1):
-            return None
-        step = self._read_step(session)
-        return step if timer.should_trigger_for_step(step) else None
 
 
 class StopAtStepHook(GlobalStepHook):
@@ -76,6 +66,7 @@ class StopAtStepHook(GlobalStepHook):
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         last = self._last_step or 0
+        # Close to the end it looks again, since an earlier hook may be what advances the step.
         if run_values.results + 1 >= last and self._read_step(run_context.session) >= last:
             run_context.request_stop()
 

@@ -84,9 +84,8 @@ class CheckpointSaverHook(GlobalStepHook):
             self._save(session)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        session = run_context.session
-        is_due = self._step_if_due(self._timer, session, run_values.results) is not None
-        if is_due and self._save(session):
+        is_due = self._timer.should_trigger_for_step(run_values.results)
+        if is_due and self._save(run_context.session):
             run_context.request_stop()
 
     def end(self, session: Any) -> None:
@@ -154,8 +153,8 @@ class StepCounterHook(_WritingHook):
         super().__init__(SecondOrStepTimer(every_n_secs, every_n_steps), output_dir, summary_writer)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        step = self._step_if_due(self._timer, run_context.session, run_values.results)
-        if step is not None:
+        step = int(run_values.results)
+        if self._timer.should_trigger_for_step(step):
             seconds, steps = self._timer.update_last_triggered_step(step)
             if seconds and steps is not None:
                 record_rate(self._writer, self._global_step, steps / seconds, step)
@@ -196,8 +195,8 @@ class SummarySaverHook(_WritingHook):
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         results = run_values.results
-        before, *summaries = results if isinstance(results, list) else [results]
-        step = self._read_step(run_context.session) if self._is_due else int(before) + 1
+        fetched, *summaries = results if isinstance(results, list) else [results]
+        step = int(fetched)
         if self._is_due and self._writer is not None:
             if self._next_step is None:
                 record_start(self._writer, step)
