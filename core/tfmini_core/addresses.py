@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from typing import NamedTuple
+import socket
+from typing import Any, NamedTuple
 
 SCHEME = "grpc://"
 
@@ -16,12 +17,34 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"[{self.host}]:{self.port}" if self.is_ipv6 else f"{self.host}:{self.port}"
+
+    @property
+    def is_ipv6(self) -> bool:
+        return ":" in self.host
+
+    @property
+    def is_loopback(self) -> bool:
+        """For an address that `resolve` gave."""
+        return ipaddress.ip_address(self.host).is_loopback
 
     @property
     def target(self) -> str:
         """What `tf.Session` takes."""
         return f"{SCHEME}{self}"
+
+    def resolve(self) -> list[Address]:
+        """The numeric addresses of this one, from the system's resolver. Raises OSError.
+
+        gRPC's own resolver reads only /etc/hosts and DNS, and so misses what else NSS knows.
+        """
+        if self.host.lower() == "localhost":  # gRPC's clients try both, whatever /etc/hosts says
+            return [self._replace(host=host) for host in ("127.0.0.1", "::1")]
+        # As bytes, the name is spared Python's IDNA codec, whose refusals are not OSErrors.
+        name = self.host.encode()
+        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+        hosts = dict.fromkeys(_numeric_host(where) for *_, where in found)
+        return [self._replace(host=host) for host in hosts]
 
     @classmethod
     def parse(cls, text: str) -> Address:
@@ -40,6 +63,12 @@ class Address(NamedTuple):
     def parse_on_loopback(cls, text: str) -> Address:
         """`parse`, where a port alone will do too."""
         return cls.parse(f"127.0.0.1:{text}" if text.strip().isdecimal() else text)
+
+
+def _numeric_host(where: Any) -> str:
+    """With its scope if it is link-local, and as IPv4 if it is that in IPv6's form."""
+    ip = ipaddress.ip_address(socket.getnameinfo(where, socket.NI_NUMERICHOST)[0])
+    return str(getattr(ip, "ipv4_mapped", None) or ip)
 
 
 def _what_is_wrong(text: str) -> str:

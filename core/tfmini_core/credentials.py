@@ -6,9 +6,11 @@ appears on a command line.
 
 from __future__ import annotations
 
+import base64
 import codecs
 import os
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +22,16 @@ ANY_TASK = "task.tfmini.internal"  # a certificate's name for tasks whose hosts 
 SECRET_FILES = ("TFMINI_TOKEN_FILE", "TFMINI_TLS_KEY")  # the settings that name one
 
 _TOKEN = re.compile(r"[ -~]{1,1024}")  # what gRPC carries in a header
+_PERSONAL = "tfmini-personal-"
+
+# gRPC's TLS signs with no other kind of key. A certificate names its key's kind by one of these
+# object identifiers, in DER, which it has nowhere else.
+_USABLE_KEYS = (
+    bytes.fromhex("06092a864886f70d010101"),  # rsaEncryption
+    bytes.fromhex("06082a8648ce3d030107"),  # P-256
+    bytes.fromhex("06052b81040022"),  # P-384
+)
+_CERTIFICATE = re.compile(rb"BEGIN [A-Z0-9 ]*CERTIFICATE-----(.*?)-----END", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,9 +53,23 @@ class Credentials:
         """Whether a task that has these admits only callers who have them too."""
         return bool(self.token) or (self.tls is not None and self.tls.is_mutual)
 
+    @property
+    def are_personal(self) -> bool:
+        return self.token.startswith(_PERSONAL)
+
     @classmethod
     def from_environment(cls, env: Mapping[str, str] = os.environ) -> Credentials:
         return cls(_token(env), _tls(env))
+
+
+def new_personal_token() -> str:
+    """A token for one user's own tasks, which is never shown to another user's port on loopback."""
+    return _PERSONAL + secrets.token_urlsafe(32)
+
+
+def compose_token_file(home: Path, port: int) -> Path:
+    """Where Compose leaves the token of the master that it publishes at 127.0.0.1:`port`."""
+    return home / ".tfmini" / f"compose-{port}.token"
 
 
 def _token(env: Mapping[str, str]) -> str:
@@ -83,6 +109,8 @@ def _tls(env: Mapping[str, str]) -> Tls | None:
             "set them as `tfmini certs` prints them",
         )
     _check_usable(env)
+    if certificate is not None:
+        _check_key_kind(certificate, env["TFMINI_TLS_CERT"])
     return Tls(authority, certificate, key, name, mutual is not False)
 
 
@@ -100,6 +128,17 @@ def _check_usable(env: Mapping[str, str]) -> None:
             f"the files of TFMINI_TLS_CA, TFMINI_TLS_CERT and TFMINI_TLS_KEY are unusable: {error}",
             "give undamaged certificates, and the certificate's own key without a password",
         ) from None
+
+
+def _check_key_kind(chain: bytes, path: str) -> None:
+    """gRPC would take an Ed25519 or P-521 key, and then drop every handshake without a word."""
+    certificate = base64.b64decode(_CERTIFICATE.findall(chain)[0])
+    if not any(kind in certificate for kind in _USABLE_KEYS):
+        raise InvalidArgumentError.of(
+            f"the certificate '{path}', which TFMINI_TLS_CERT names, is for a kind of key that "
+            "gRPC cannot use, such as Ed25519, Ed448 or P-521",
+            "have one made for an RSA, P-256 or P-384 key, or use `tfmini certs`",
+        )
 
 
 def _read_pem(env: Mapping[str, str], setting: str, kind: bytes) -> bytes | None:

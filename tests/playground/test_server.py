@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.users import STRANGER, run_as
 from tfmini.playground.settings import Settings
 from tfmini.playground.studio import MOST_PAGES
 
@@ -94,3 +95,23 @@ def test_the_command_serves_until_ctrl_c(server):
     assert process.returncode == 0
     taken = subprocess.run([*command, str(server.server_port)], capture_output=True, text=True)
     assert taken.returncode == 1 and "choose another with --port" in taken.stderr
+
+
+ASK = """
+import http.client, sys
+for method, path in [("GET", "/"), ("GET", "/plan"), ("POST", "/pages/a/reset")]:
+    connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+    connection.request(method, path)
+    print(connection.getresponse().status)
+"""
+
+
+@pytest.mark.root
+def test_another_user_is_refused(server):
+    assert run_as(STRANGER, ASK, server.server_port) == ["403"] * 3
+
+
+@pytest.mark.root
+def test_another_user_is_answered_if_that_was_asked_for(monkeypatch, request):
+    monkeypatch.setenv("TFMINI_INSECURE", "1")
+    assert run_as(STRANGER, ASK, request.getfixturevalue("server").server_port) == ["200"] * 3

@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 from click.testing import CliRunner
 
 import tfmini as tf
+from tests.support.hosts import require_program
 from tfmini.cli import main
 
 
@@ -86,3 +89,57 @@ def test_certs_keeps_keys_private_and_overwrites_nothing(make_certs, tmp_path):
         result = CliRunner().invoke(main, ["certs", str(tmp_path / "set"), *flags])
         assert result.exit_code and cause in result.output
     assert before == {path: path.read_bytes() for path in before}
+
+
+KEYS = {
+    "RSA": "rsa:2048",
+    "P-256": "ec -pkeyopt ec_paramgen_curve:P-256",
+    "P-384": "ec -pkeyopt ec_paramgen_curve:P-384",
+    "P-521": "ec -pkeyopt ec_paramgen_curve:P-521",
+    "secp256k1": "ec -pkeyopt ec_paramgen_curve:secp256k1",
+    "RSA-PSS": "rsa-pss",
+    "Ed25519": "ed25519",
+    "Ed448": "ed448",
+}
+
+
+def own_set(folder, authority, key):
+    """The settings for a certificate from the user's own authority, with keys of these kinds."""
+    require_program("openssl")
+    signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:task"
+    for name, kind, flags in [("ca", authority, ""), ("task", key, signed)]:
+        files = f"-keyout {name}.key -out {name}.pem"
+        command = f"openssl req -x509 -nodes -newkey {KEYS[kind]} -subj /CN={name} {files} {flags}"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    chain = folder / "chain.pem"
+    chain.write_text((folder / "task.pem").read_text() + (folder / "ca.pem").read_text())
+    return {
+        "TFMINI_TLS_CA": folder / "ca.pem",
+        "TFMINI_TLS_CERT": chain,
+        "TFMINI_TLS_KEY": folder / "task.key",
+        "TFMINI_TLS_NAME": "task",
+    }
+
+
+@pytest.mark.parametrize(
+    ("authority", "key"), [("P-521", "RSA"), ("Ed25519", "P-256"), ("RSA", "P-384")]
+)
+def test_the_keys_that_grpc_can_use_work(start_servers, using, tmp_path, authority, key):
+    using(**own_set(tmp_path, authority, key))
+    assert add_one(start_servers(worker=1, ps=1)) == 1
+
+
+@pytest.mark.parametrize("key", ["Ed25519", "Ed448", "P-521", "secp256k1", "RSA-PSS"])
+def test_any_other_key_is_refused_before_a_handshake(start_servers, using, tmp_path, key):
+    servers = start_servers(worker=1, ps=1)
+    using(**own_set(tmp_path, "P-256", key))
+    for use in (tf.train.Server.create_local_server, lambda: add_one(servers)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"kind of key.*RSA, P-256"):
+            use()
+
+
+@pytest.mark.parametrize("authority", ["Ed448", "secp256k1", "RSA-PSS"])
+def test_an_authority_that_grpc_cannot_check_is_named(start_servers, using, tmp_path, authority):
+    using(**own_set(tmp_path, authority, "P-256"))
+    with pytest.raises(tf.errors.UnauthenticatedError, match="signed with a kind of key"):
+        add_one(start_servers(worker=1, ps=1))

@@ -86,7 +86,8 @@ def test_an_open_master_lends_its_token_but_not_its_trust(start_servers, using):
 
 def test_beyond_loopback_a_task_needs_credentials_or_an_opt_out(using):
     def check(ips, credentials=None):
-        access.check_may_listen(Address("host", 1), ips, credentials or Credentials())
+        found = [each for ip in ips for each in Address(ip, 1).resolve()]
+        access.check_may_listen(Address("host", 1), found, credentials or Credentials())
 
     check(["127.0.0.1", "127.8.0.1", "::1", "::ffff:127.0.0.1"])
     check(["0.0.0.0"], Credentials(SECRET))

@@ -37,7 +37,7 @@ def cluster(workers: int, ps: int, port: int | None, write_spec: Path | None) ->
     """Run a master, workers and parameter servers on this machine.
 
     Once all are serving, it prints the target to give to tf.Session. That is the only line on
-    standard output. The tasks listen on loopback, and Ctrl-C stops them all.
+    standard output. The tasks listen on loopback and admit only you. Ctrl-C stops them all.
     """
     jobs = {"master": 1, "worker": workers, "ps": ps}
     with stop_signals() as stop_requested, LocalCluster(jobs, port or 0) as local:

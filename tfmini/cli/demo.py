@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -11,6 +14,7 @@ import tfmini as tf
 from tfmini.cli.regression import Regression, distance
 from tfmini.launcher.local_cluster import LocalCluster
 from tfmini.launcher.signals import terminate_as_interrupt
+from tfmini_core.credentials import Credentials, new_personal_token
 from tfmini_core.devices import task_name, task_of
 from tfmini_core.proto.graph_pb2 import GraphDef
 
@@ -34,7 +38,8 @@ def demo() -> None:
     Starts a master, two workers and a parameter server on this machine, fits a line to 17 points
     through them, and compares each step with a published TensorFlow run.
     """
-    with terminate_as_interrupt(), LocalCluster({"master": 1, "worker": 2, "ps": 1}) as cluster:
+    jobs = {"master": 1, "worker": 2, "ps": 1}
+    with terminate_as_interrupt(), _with_credentials(), LocalCluster(jobs) as cluster:
         _heading("Starting four processes")
         cluster.start()
         for (job, index), process in cluster.processes.items():
@@ -57,6 +62,19 @@ def demo() -> None:
             _show_part(part, set(metadata.compiled_nodes))
     if not matches:
         raise click.ClickException("the run differs from the published one")
+
+
+@contextmanager
+def _with_credentials() -> Iterator[None]:
+    """So that the demo also runs where tasks cannot tell which user calls, as on macOS."""
+    if Credentials.from_environment().are_required:
+        yield
+        return
+    os.environ["TFMINI_TOKEN"] = new_personal_token()
+    try:
+        yield
+    finally:
+        del os.environ["TFMINI_TOKEN"]
 
 
 def _train(model: Regression, session: tf.Session) -> bool:

@@ -83,7 +83,7 @@ def task_command(role: str, summary: str) -> click.Command:
             task.stop()
 
     if role == "master":
-        text = "Ask callers for no token or TLS, which TensorFlow's own client cannot give."
+        text = "Admit every user, with no token or TLS, which TensorFlow's own client cannot give."
         command.params.append(click.Option(["--open", "is_open"], is_flag=True, help=text))
     return command
 

@@ -1,8 +1,9 @@
-"""The playground's HTTP server. It listens on loopback, and answers only its own page."""
+"""The playground's HTTP server. It listens on loopback, and answers only its user's own page."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -14,7 +15,10 @@ from tfmini.playground.export import script
 from tfmini.playground.page import playground_page
 from tfmini.playground.settings import Settings
 from tfmini.playground.studio import Studio
+from tfmini_core import settings
+from tfmini_core.addresses import Address
 from tfmini_core.errors import OpError
+from tfmini_core.rpc.socket_owners import connection_owner
 
 # Any port, for a tunnel. Any other name could be a site that has pointed its DNS at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
@@ -29,6 +33,7 @@ class _Reply(NamedTuple):
 
 class PlaygroundServer(ThreadingHTTPServer):
     def __init__(self, port: int = 0) -> None:
+        self.is_open = bool(settings.switch("TFMINI_INSECURE"))
         self.studio = Studio()
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
@@ -75,12 +80,25 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, route: Callable[[str, str], _Reply | None]) -> None:
         path, _, query = self.path.partition("?")
         try:
-            reply = self._refusal(path) or route(path, query)
+            reply = self._refusal_of_user() or self._refusal(path) or route(path, query)
         except ValueError as error:
             reply = _Reply(str(error), status=HTTPStatus.BAD_REQUEST)
         except OpError as error:
             reply = _Reply(error.message, status=HTTPStatus.SERVICE_UNAVAILABLE)
         self._send(reply or _Reply("there is no such page", status=HTTPStatus.NOT_FOUND))
+
+    def _refusal_of_user(self) -> _Reply | None:
+        if self.server.is_open:
+            return None
+        refusal = "the playground answers only the user who started it"
+        ends = Address(*self.client_address), Address(*self.connection.getsockname())
+        try:
+            if connection_owner(*ends) == os.geteuid():
+                return None
+        except OSError as error:
+            refusal += f", and cannot tell who calls: {error}"
+        fix = "To answer every user of this machine, start it with TFMINI_INSECURE=1."
+        return _Reply(f"{refusal}. {fix}", status=HTTPStatus.FORBIDDEN)
 
     def _refusal(self, path: str) -> _Reply | None:
         host = self.headers.get("Host", "")

@@ -1,34 +1,45 @@
-"""Who gets in: the token on each call, and where a task may listen without one."""
+"""Who gets in, where a task may listen, and whom a process on this machine will talk to.
+
+A task with credentials asks its callers for them. One without listens on loopback, and deals only
+with its own user, unless it was told to be open.
+"""
 
 from __future__ import annotations
 
 import hmac
-import ipaddress
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 
 from tfmini_core import settings
 from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials
-from tfmini_core.errors import FailedPreconditionError
+from tfmini_core.credentials import Credentials, compose_token_file
+from tfmini_core.errors import FailedPreconditionError, UnauthenticatedError, UnavailableError
+from tfmini_core.rpc.socket_owners import connection_owner, listener_owner
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 _HEADER = "authorization"
 _FIX = "To fix this, set TFMINI_TOKEN or TFMINI_TOKEN_FILE to the cluster's token."
+_TO_SHARE = (
+    "give every task and client the same TFMINI_TOKEN, or start the tasks with TFMINI_INSECURE=1 "
+    "if you trust every user of the machine"
+)
 
 
-def token_metadata(credentials: Credentials) -> tuple[tuple[str, str], ...]:
-    return ((_HEADER, f"Bearer {credentials.token}"),) if credentials.token else ()
+def token_metadata(token: str) -> tuple[tuple[str, str], ...]:
+    return ((_HEADER, f"Bearer {token}"),) if token else ()
 
 
 class TokenGate(grpc.ServerInterceptor):
     """Turns a call away on its headers alone, so a stranger's message is never read."""
 
-    def __init__(self, credentials: Credentials) -> None:
-        self._expected = token_metadata(credentials)[0][1].encode()
+    def __init__(self, token: str) -> None:
+        self._expected = token_metadata(token)[0][1].encode()
 
     def intercept_service(
         self, continuation: Callable[[Any], Any], handler_call_details: grpc.HandlerCallDetails
@@ -45,11 +56,14 @@ class TokenGate(grpc.ServerInterceptor):
         return grpc.stream_stream_rpc_method_handler(refuse)
 
 
-def check_may_listen(address: Address, ips: Iterable[str], credentials: Credentials) -> None:
+def is_private(credentials: Credentials) -> bool:
+    """Whether a task that has these deals only with its own user."""
+    return not credentials.are_required and not settings.switch("TFMINI_INSECURE")
+
+
+def check_may_listen(address: Address, ips: Sequence[Address], credentials: Credentials) -> None:
     """`ips` are all that the address resolves to."""
-    if credentials.are_required or all(map(_is_loopback, ips)):
-        return
-    if not settings.switch("TFMINI_INSECURE"):
+    if is_private(credentials) and not all(ip.is_loopback for ip in ips):
         raise FailedPreconditionError.of(
             f"will not listen on {address} without credentials, since anyone who reaches it could "
             "run graphs on this machine",
@@ -58,6 +72,64 @@ def check_may_listen(address: Address, ips: Iterable[str], credentials: Credenti
         )
 
 
-def _is_loopback(text: str) -> bool:
-    ip = ipaddress.ip_address(text)
-    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+def check_own_user(peer: str, ips: Sequence[Address]) -> None:
+    """Raises unless `peer`, as gRPC names a caller of the server at `ips`, runs as our user.
+
+    The answer cannot be kept: another user may take the caller's port as soon as it is free.
+    """
+    host, _, port = unquote(peer).partition(":")[2].rpartition(":")
+    caller = Address(host.strip("[]"), int(port))
+    try:
+        # gRPC does not say which of the server's addresses was dialled.
+        owners = {connection_owner(caller, ip) for ip in ips if ip.is_ipv6 == caller.is_ipv6}
+    except OSError as error:
+        raise UnauthenticatedError.of(
+            f"this task admits only its own user, and cannot tell who calls: {error}", _TO_SHARE
+        ) from None
+    if owners - {None} != {os.geteuid()}:
+        raise UnauthenticatedError.of(
+            f"this task admits only its own user (uid {os.geteuid()})", _TO_SHARE
+        )
+
+
+def own_listeners(ips: Sequence[Address]) -> list[Address]:
+    """`ips`, less those on loopback at which our user does not listen. Raises if none is left.
+
+    Anyone may take the port of a task that is down, and would be sent its variables or its token.
+    """
+    try:
+        owners = {ip: listener_owner(ip) for ip in ips if ip.is_loopback}
+    except OSError:  # where nobody can tell, a task admits only callers with credentials
+        return list(ips)
+    if kept := [ip for ip in ips if ip not in owners or _is_trusted(owners[ip])]:
+        return kept
+    if strangers := set(owners.values()) - {None}:
+        raise UnauthenticatedError.of(
+            f"another user (uid {strangers.pop()}) listens there",
+            "use another port; to work with that user's task, share a TFMINI_TOKEN of your own",
+        )
+    raise UnavailableError.of("Connection refused")
+
+
+def compose_token(ips: Sequence[Address]) -> str:
+    """The token that Compose has left for the master at `ips`, if it has."""
+    published = Address("127.0.0.1", ips[0].port)
+    if published not in ips or _has_stranger(published):  # the file outlasts the containers
+        return ""
+    try:
+        return compose_token_file(Path.home(), published.port).read_text("ascii").strip()
+    except (OSError, RuntimeError, UnicodeError):  # no file, no home, or not a token
+        return ""
+
+
+def _has_stranger(ip: Address) -> bool:
+    try:
+        owner = listener_owner(ip)
+    except OSError:
+        return False
+    return owner is not None and not _is_trusted(owner)
+
+
+def _is_trusted(listener: int | None) -> bool:
+    """Root can read all that is ours anyway, and is who publishes Docker's ports."""
+    return listener in (os.geteuid(), 0)

@@ -153,11 +153,17 @@ class Connection:
 
     def _open(self) -> Peer:
         stream, name = GrpcPipe(), self.name
+        # A channel for each try: it starts with no back-off, and looks the name up afresh.
+        channel = Channel(self._address(), self._credentials, is_between_tasks=bool(self._task))
+        try:
+            if not self._closed:
+                channel.open()  # not under the lock, since a look-up may take long
+        except OpError as error:
+            raise _failure_to_reach(name, error) from None
         with self._lock:
             if self._closed:
+                channel.close()
                 raise CancelledError.of(f"the connection to {name} is closed")
-            # A channel for each try: it starts with no back-off, and looks the name up afresh.
-            channel = Channel(self._address(), self._credentials)
             call = channel.stream(self._path, stream.outgoing())
             stream.attach(call, call.cancel)
             self._stream = stream

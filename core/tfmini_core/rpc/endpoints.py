@@ -6,9 +6,11 @@ import errno
 import os
 import re
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, cast
+from urllib.parse import quote
 
 # gRPC's core reads this as it loads. Without it, each lost peer prints a page of its own.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -17,6 +19,7 @@ import grpc
 
 from tfmini_core import limits, threads
 from tfmini_core.addresses import Address
+from tfmini_core.cancellation import Cancellation
 from tfmini_core.credentials import Credentials, Tls
 from tfmini_core.errors import (
     FailedPreconditionError,
@@ -55,28 +58,42 @@ _SERVER = {
 
 
 class Channel:
-    """A way to one address. Its calls carry the credentials, by default this process's."""
+    """A way to one address. Its calls carry the credentials, by default this process's.
 
-    def __init__(self, address: Address, credentials: Credentials | None = None) -> None:
+    One that `is_between_tasks` is as particular about who answers as the task is about who calls.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        credentials: Credentials | None = None,
+        is_between_tasks: bool = False,
+    ) -> None:
         self._address = address
-        self._credentials = credentials or Credentials.from_environment()
-        self._metadata = access.token_metadata(self._credentials)
-        # With the scheme spelled out, a host called `unix` is still only a host.
-        target = f"dns:///{address}"
-        options: list[tuple[str, int | str]] = [*(_COMMON | _CHANNEL).items()]
-        if (tls := self._credentials.tls) is None:
-            self._channel = grpc.insecure_channel(target, options)
-            return
-        if tls.peer_name:
-            options.append(("grpc.ssl_target_name_override", tls.peer_name))
-        secured = grpc.ssl_channel_credentials(tls.authority, tls.key, tls.certificate)
-        self._channel = grpc.secure_channel(target, secured, options)
+        self._credentials = own = credentials or Credentials.from_environment()
+        self._may_find_token = credentials is None and own == Credentials()
+        self._is_private = own.tls is None and (
+            own.are_personal or (is_between_tasks and access.is_private(own))
+        )
+        self._metadata = access.token_metadata(own.token)
+        self._channel: grpc.Channel | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def open(self, timeout: float | None = None) -> grpc.Channel:
+        """Looks the host up, which the first call otherwise does. A failure is an OpError."""
+        if self._channel is None:
+            ips = _look_up(self._address, timeout)
+            if self._is_private:
+                ips = access.own_listeners(ips)
+            if self._may_find_token and (token := access.compose_token(ips)):
+                ips, self._metadata = ips[:1], access.token_metadata(token)
+            self._channel = _new_channel(self._address, ips, self._credentials.tls)
+        return self._channel
 
     def call(self, path: str, request: bytes, timeout: float | None = None) -> bytes:
         """One unary call, whose failure is an OpError."""
@@ -86,11 +103,13 @@ class Channel:
             raise self.explain(error) from None
 
     def start(self, path: str, request: bytes, timeout: float | None = None) -> Any:
-        method: Any = self._channel.unary_unary(path)
-        return method.future(request, timeout=timeout, metadata=self._metadata)
+        began = time.monotonic()
+        method: Any = self.open(timeout).unary_unary(path)
+        left = None if timeout is None else timeout - (time.monotonic() - began)
+        return method.future(request, timeout=left, metadata=self._metadata)
 
     def stream(self, path: str, requests: Iterator[bytes]) -> Any:
-        method: Any = self._channel.stream_stream(path)
+        method: Any = self.open().stream_stream(path)
         return method(requests, metadata=self._metadata)
 
     def explain(self, error: grpc.RpcError) -> OpError:
@@ -101,31 +120,56 @@ class Channel:
         return error_from_grpc(error)
 
     def close(self) -> None:
-        self._channel.close()
+        if self._channel is not None:
+            self._channel.close()
 
 
-def bind_server(address: Address, credentials: Credentials) -> tuple[grpc.Server, Address]:
-    """A server that has its port but is not started, and its address with port 0 filled in."""
-    _check_bindable(address, credentials)
+def _look_up(address: Address, timeout: float | None) -> list[Address]:
+    """On another thread, since nothing interrupts the system's resolver."""
+    with Cancellation().child(timeout) as cancellation:
+        try:
+            return cancellation.wait(threads.submit(address.resolve), f"the address of {address}")
+        except OSError as error:
+            raise UnavailableError.of(f"cannot look up {address.host}: {error.strerror}") from None
+
+
+def _new_channel(address: Address, ips: Sequence[Address], tls: Tls | None) -> grpc.Channel:
+    # A target lists addresses of one family, and gRPC takes this form for IPv4 even without IPv6.
+    listed = (ip if ip.is_ipv6 else ip._replace(host=f"::ffff:{ip.host}") for ip in ips)
+    target = "ipv6:" + ",".join(quote(str(ip), safe="[:]") for ip in listed)
+    name = tls.peer_name if tls and tls.peer_name else str(address)  # for a certificate to bear
+    options = [*(_COMMON | _CHANNEL).items(), ("grpc.default_authority", name)]
+    if tls is None:
+        return grpc.insecure_channel(target, options)
+    secured = grpc.ssl_channel_credentials(tls.authority, tls.key, tls.certificate)
+    return grpc.secure_channel(target, secured, options)
+
+
+def bind_server(address: Address, credentials: Credentials) -> tuple[grpc.Server, list[Address]]:
+    """A server that has its port but is not started, and the numeric addresses that it has."""
+    ips = _bindable(address, credentials)
     secured = None if credentials.tls is None else _server_tls(credentials.tls)
     # A blocked handler keeps its thread, so a pool with a limit could starve the call that would
     # unblock it.
     pool = cast(ThreadPoolExecutor, threads.ElasticExecutor())
     gates: list[grpc.ServerInterceptor] = (
-        [access.TokenGate(credentials)] if credentials.token else []
+        [access.TokenGate(credentials.token)] if credentials.token else []
     )
     # A link's packets must fit, however low the limit is.
     largest = min(max(limits.MESSAGE_BYTES.value, 2 << 20), 2**31 - 1)
     options = _COMMON | _SERVER | {"grpc.max_receive_message_length": largest}
     server = grpc.server(pool, interceptors=gates, options=[*options.items()])
+    port = address.port
     try:
-        if secured is None:
-            port = server.add_insecure_port(str(address))
-        else:
-            port = server.add_secure_port(str(address), secured)
+        for ip in ips:
+            where = str(ip._replace(port=port))  # the first fills in a port of 0 for the others
+            if secured is None:
+                port = server.add_insecure_port(where)
+            else:
+                port = server.add_secure_port(where, secured)
     except RuntimeError as error:
         raise UnknownError.of(f"cannot listen on {address}: {error}") from None
-    return server, address._replace(port=port)
+    return server, [ip._replace(port=port) for ip in ips]
 
 
 def _server_tls(tls: Tls) -> grpc.ServerCredentials:
@@ -138,26 +182,27 @@ def _server_tls(tls: Tls) -> grpc.ServerCredentials:
     return grpc.ssl_server_credentials([(tls.key, tls.certificate)], authority, tls.is_mutual)
 
 
-def _check_bindable(address: Address, credentials: Credentials) -> None:
-    """Says why binding will fail, which gRPC does not.
+def _bindable(address: Address, credentials: Credentials) -> list[Address]:
+    """The numeric addresses of `address` that this machine has. Says why binding will fail.
 
-    gRPC is also content with any one of a name's addresses, and so would share `localhost:2222`
-    with another server by taking its IPv6 half.
+    A port that is taken at any one of them will not do, or the task would share `localhost:2222`
+    with another server.
     """
     try:
-        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        found = address.resolve()
     except OSError as error:
         raise _cannot_listen(address, error) from None
-    access.check_may_listen(address, [str(where[0]) for *_, where in found], credentials)
-    failures = []
-    for family, _, _, _, where in found:
+    access.check_may_listen(address, found, credentials)
+    ips = []
+    for ip in found:
         try:
+            family, *_, where = socket.getaddrinfo(*ip, type=socket.SOCK_STREAM)[0]
             socket.create_server(where, family=family).close()
+            ips.append(ip)
         except OSError as error:
-            failures.append(error)
-    for failure in failures:
-        if failure.errno == errno.EADDRINUSE or len(failures) == len(found):
-            raise _cannot_listen(address, failure)
+            if error.errno == errno.EADDRINUSE or (not ips and ip == found[-1]):
+                raise _cannot_listen(address, error) from None
+    return ips
 
 
 def _cannot_listen(address: Address, error: OSError) -> OpError:

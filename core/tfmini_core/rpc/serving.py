@@ -29,7 +29,7 @@ from tfmini_core.errors import (
     as_op_error,
 )
 from tfmini_core.proto.link_pb2 import Welcome
-from tfmini_core.rpc import handshake
+from tfmini_core.rpc import access, handshake
 from tfmini_core.rpc.admission import Admission
 from tfmini_core.rpc.endpoints import bind_server, status_code
 from tfmini_core.rpc.frames import Value
@@ -85,15 +85,17 @@ class Service(NamedTuple):
 class RpcServer:
     """One task's port. It is bound at once, and answers from `start` on."""
 
-    def __init__(self, address: Address, task: str, credentials: Credentials | None = None) -> None:
-        """Callers must match `credentials`, by default this process's."""
-        credentials = credentials or Credentials.from_environment()
+    def __init__(self, address: Address, task: str, is_open: bool = False) -> None:
+        """Unless it `is_open`, callers must have this process's credentials, or be its user."""
+        credentials = Credentials() if is_open else Credentials.from_environment()
+        self._is_private = not is_open and access.is_private(credentials)
         self.task = task
         self._trust = Trust.AUTHENTICATED if credentials.are_required else Trust.ANONYMOUS
         self.leases = Leases()
         self._unary_calls = Admission(limits.CONCURRENT_STEPS, "this caller would be running")
         self._streams = Admission(limits.CONNECTIONS, f"{task} would have")
-        self._server, self.address = bind_server(address, credentials)
+        self._server, self._ips = bind_server(address, credentials)
+        self.address = address._replace(port=self._ips[0].port)
         self._health = health.HealthServicer()
         self._incarnation = 0
         self._lock = threading.Lock()
@@ -126,8 +128,9 @@ class RpcServer:
 
     def _handlers(self, service: Service) -> grpc.GenericRpcHandler:
         def unary(method: str) -> grpc.RpcMethodHandler[bytes, bytes]:
-            return grpc.unary_unary_rpc_method_handler(
-                lambda body, context: self._serve_unary(service, method, body, context)
+            # The same on the wire, but gRPC reads the message only once we ask for it.
+            return grpc.stream_unary_rpc_method_handler(
+                lambda bodies, context: self._serve_unary(service, method, bodies, context)
             )
 
         handlers = {method: unary(method) for method in service.handlers}
@@ -136,11 +139,24 @@ class RpcServer:
         )
         return grpc.method_handlers_generic_handler(service_path(service.descriptor), handlers)
 
+    def _admit(self, context: grpc.ServicerContext) -> str:
+        """Ends the call of another user, if this task is private. Returns the caller's address."""
+        caller = context.peer()
+        if self._is_private:
+            try:
+                access.check_own_user(caller, self._ips)
+            except OpError as error:
+                context.abort(status_code(error), error.message)
+        return caller
+
     def _serve_unary(
-        self, service: Service, method: str, body: bytes, context: grpc.ServicerContext
+        self, service: Service, method: str, bodies: Iterator[bytes], context: grpc.ServicerContext
     ) -> bytes:
+        caller = self._admit(context)
+        if (body := next(bodies, None)) is None:
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the call of {method} has no request")
         if settings.debugging("rpc"):
-            settings.dump(f"rpc from {context.peer()}", f"UNARY {method}")
+            settings.dump(f"rpc from {caller}", f"UNARY {method}")
         call = Call()
         gone = CancelledError.of("the caller cancelled the call, or its deadline passed")
         if not context.add_callback(lambda: call.cancellation.cancel(gone)):
@@ -149,7 +165,7 @@ class RpcServer:
         try:
             request = _parse(service, method, body)
             self._refuse_repeat(getattr(request, "request_id", 0))
-            self._unary_calls.enter(caller := context.peer())
+            self._unary_calls.enter(caller)
             try:
                 return self._answer_unary(
                     service.handlers[method], request, call
@@ -190,11 +206,12 @@ class RpcServer:
     def _serve_stream(
         self, service: Service, packets: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[bytes]:
+        origin = self._admit(context)
         try:
             self._streams.enter()
         except OpError as error:
             context.abort(status_code(error), error.message)
-        stream, ended, origin = GrpcPipe(), Cancellation(), context.peer()
+        stream, ended = GrpcPipe(), Cancellation()
         stream.attach(packets, lambda: None)  # the stream ends when `outgoing` does
 
         def end() -> None:

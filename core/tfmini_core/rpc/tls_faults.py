@@ -17,6 +17,10 @@ _PROBE_SECONDS = 2.0
 
 _ONE_SET = "give every process files from one run of `tfmini certs`"
 _OUR_VERDICTS = {
+    "PUBLIC_KEY_DECODE_ERROR": (
+        "its certificate is signed with a kind of key that gRPC cannot use, such as Ed448",
+        "use an authority with an RSA, P-256 or P-384 key, or `tfmini certs`",
+    ),
     "CERTIFICATE_VERIFY_FAILED": (
         "its certificate has expired, or is not signed by TFMINI_TLS_CA",
         _ONE_SET,

@@ -201,7 +201,7 @@ class _PullMailbox(NamedTuple):
 
     def _pull(self, address: Address, edge: _Edge) -> list[Any]:
         request = pb.RecvTensorRequest(step_id=self.step_id, rendezvous_key=str(edge))
-        with Channel(address) as channel:
+        with Channel(address, is_between_tasks=True) as channel:
             asked = channel.start(
                 f"/{service_path(SERVICE)}/RecvTensor", request.SerializeToString()
             )
