@@ -121,6 +121,7 @@ class Resolver:
 
     def __init__(self, cluster: ClusterSpec) -> None:
         self._addresses: dict[str, Address] = {}
+        self._unlisted: dict[str, Address] = {}
         owners: dict[Address, str] = {}
         for job in sorted(cluster.jobs):
             if not _JOB_NAME.fullmatch(job):
@@ -145,11 +146,15 @@ class Resolver:
         return list(self._addresses)
 
     def address(self, task: str) -> Address:
-        if task not in self._addresses:
-            raise InvalidArgumentError.of(
-                f"this task's cluster spec has no {task}", "give every task the same cluster spec"
-            )
-        return self._addresses[task]
+        if address := self._addresses.get(task) or self._unlisted.get(task):
+            return address
+        raise InvalidArgumentError.of(
+            f"this task's cluster spec has no {task}", "give every task the same cluster spec"
+        )
+
+    def introduce(self, task: str, address: Address) -> None:
+        """For whoever started this task: where to find another that its sparse spec leaves out."""
+        self._unlisted[task] = address
 
     def move(self, task: str, address: Address) -> None:
         """For whoever started the task, and never for a request. Later connections go there."""

@@ -1,6 +1,8 @@
 """Reads cluster files and `TF_CONFIG` as people type them, or says what is wrong with them.
 
 Both are JSON: either `{"cluster": JOBS, "task": {"type": ..., "index": ...}}`, or JOBS alone.
+A TFJob with dynamic workers gives each task only some of the others, and up to Kubeflow's operator
+1.5 under the key "sparseCluster".
 """
 
 from __future__ import annotations
@@ -48,7 +50,13 @@ def parse(text: str, source: str) -> ClusterConfig:
             raise ValueError('it must be an object, like {"worker": ["localhost:2222"]}')
         if "cluster" not in document and "task" not in document:
             return ClusterConfig(_cluster(document))
-        return ClusterConfig(_cluster(document.get("cluster")), *_task(document.get("task", {})))
+        job, index = _task(document.get("task", {}))
+        jobs = document.get("cluster", document.get("sparseCluster"))
+        if isinstance(jobs, dict) and isinstance(jobs.get("worker"), dict):
+            jobs = _from_dynamic_tfjob(jobs, job, index)
+            if not jobs and job == "evaluator":  # which serves nothing
+                return ClusterConfig(ClusterSpec({}), job, index)
+        return ClusterConfig(_cluster(jobs), job, index)
     except (ValueError, TypeError) as error:
         raise ValueError(f"cannot use {source}: {error}") from None
 
@@ -96,6 +104,15 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
             raise ValueError(f"it gives {name!r} twice")
         found[name] = value
     return found
+
+
+def _from_dynamic_tfjob(jobs: dict[str, Any], job: str | None, index: int | None) -> dict[str, Any]:
+    """It lists jobs that have no task, and tells a ps of itself alone, as if it were task 0."""
+    jobs = {name: tasks for name, tasks in jobs.items() if tasks}
+    match jobs:
+        case {"ps": [address], **others} if job == "ps" and index and not others:
+            return {"ps": {index: address}}
+    return jobs
 
 
 def _cluster(jobs: object) -> ClusterSpec:

@@ -1,4 +1,4 @@
-"""How a launcher tells a running task that another has come back at a new address.
+"""How a launcher tells a running task that another has a new address, or one that it lacks.
 
 The launcher keeps the cluster's addresses in a file on the task's own machine, and names it in
 `TFMINI_ADDRESS_FILE`. Nothing that arrives over the task's port can change where it dials.
@@ -37,10 +37,11 @@ def follow(resolver: Resolver, stopped: threading.Event) -> None:
 
 def _watch(path: Path, resolver: Resolver, stopped: threading.Event) -> None:
     seen = None
-    while not stopped.wait(POLL_SECONDS):
+    while not stopped.wait(0 if seen is None else POLL_SECONDS):
         try:
             text = path.read_text()
         except OSError:  # the launcher is tidying up, and about to stop this task
+            seen = ""
             continue
         if text != seen:
             seen = text
@@ -51,7 +52,11 @@ def _watch(path: Path, resolver: Resolver, stopped: threading.Event) -> None:
 
 
 def _apply(announced: Resolver, resolver: Resolver) -> None:
-    for task in set(resolver.tasks()).intersection(announced.tasks()):
-        if (address := announced.address(task)) != resolver.address(task):
+    listed = set(resolver.tasks())
+    for task in announced.tasks():
+        address = announced.address(task)
+        if task not in listed:
+            resolver.introduce(task, address)
+        elif address != resolver.address(task):
             _log.warning("%s has moved to %s", task, address)
             resolver.move(task, address)

@@ -77,3 +77,22 @@ def test_comment_lines_and_whole_floats_are_read_and_a_stray_line_is_shown():
     assert (config.cluster.num_tasks("worker"), config.task_index) == (1, 0)
     with pytest.raises(ValueError, match="line 1, column 1, which has '```json'"):
         cluster_config.parse(f"```json\n{text}\n```", "it")
+
+
+@pytest.mark.parametrize("key", ["cluster", "sparseCluster"])
+@pytest.mark.parametrize(
+    ("given", "job", "jobs"),
+    [
+        (
+            '{"worker": {"1": "w:1"}, "ps": ["p:1"]}',
+            "worker",
+            {"worker": {1: "w:1"}, "ps": ["p:1"]},
+        ),
+        ('{"worker": {"1": "w:1"}, "ps": null}', "worker", {"worker": {1: "w:1"}}),
+        ('{"worker": {}, "ps": ["p:1"]}', "ps", {"ps": {1: "p:1"}}),
+        ('{"worker": {}, "ps": []}', "evaluator", {}),
+    ],
+)
+def test_what_a_tfjob_with_dynamic_workers_sends(key, given, job, jobs):
+    text = f'{{"{key}": {given}, "task": {{"type": "{job}", "index": 1}}}}'
+    assert cluster_config.parse(text, "TF_CONFIG") == (ClusterSpec(jobs), job, 1)
