@@ -15,7 +15,7 @@ from importlib.machinery import SourceFileLoader
 from traceback import walk_tb
 from types import ModuleType, TracebackType
 
-from tfmini.running import alias, python2
+from tfmini.running import alias, lifeline, python2, sigterm
 
 _RUNNER_MODULES = (__name__, "runpy")
 _OUR_PACKAGES = ("tfmini", "tfmini_core", "tfmini_master", "tfmini_worker", "tfmini_ps")
@@ -29,6 +29,8 @@ def run_script(script: str, args: Sequence[str] = (), *, is_module: bool = False
     """
     is_archive = os.path.isdir(script) or zipfile.is_zipfile(script)
     alias.install()
+    if lifeline.connect():
+        sigterm.Gate(is_ps=bool(os.environ.pop(sigterm.PS_VARIABLE, ""))).install()
     sys.argv = [script, *args]
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(script))

@@ -72,6 +72,7 @@ class TaskDescription(_message.Message):
     UPTIME_SECONDS_FIELD_NUMBER: _builtins.int
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
+    GLOBAL_STEP_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     FAILED_STEPS_FIELD_NUMBER: _builtins.int
     STEPS_PER_SECOND_FIELD_NUMBER: _builtins.int
@@ -88,6 +89,8 @@ class TaskDescription(_message.Message):
     uptime_seconds: _builtins.float
     memory_bytes: _builtins.int
     """the process's resident memory"""
+    global_step: _builtins.int
+    """0 unless this task holds it"""
     steps: _builtins.int
     """Steps that this task's master drove, and parts that it ran of other masters' steps."""
     failed_steps: _builtins.int
@@ -111,6 +114,7 @@ class TaskDescription(_message.Message):
         uptime_seconds: _builtins.float = ...,
         memory_bytes: _builtins.int = ...,
         variables: _abc.Iterable[Global___HeldVariable] | None = ...,
+        global_step: _builtins.int = ...,
         steps: _builtins.int = ...,
         failed_steps: _builtins.int = ...,
         steps_per_second: _builtins.float = ...,
@@ -122,7 +126,7 @@ class TaskDescription(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bytes_received", b"bytes_received", "bytes_sent", b"bytes_sent", "error", b"error", "failed_steps", b"failed_steps", "memory_bytes", b"memory_bytes", "messages_received", b"messages_received", "messages_sent", b"messages_sent", "pid", b"pid", "running", b"running", "steps", b"steps", "steps_per_second", b"steps_per_second", "task", b"task", "uptime_seconds", b"uptime_seconds", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bytes_received", b"bytes_received", "bytes_sent", b"bytes_sent", "error", b"error", "failed_steps", b"failed_steps", "global_step", b"global_step", "memory_bytes", b"memory_bytes", "messages_received", b"messages_received", "messages_sent", b"messages_sent", "pid", b"pid", "running", b"running", "steps", b"steps", "steps_per_second", b"steps_per_second", "task", b"task", "uptime_seconds", b"uptime_seconds", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 import os
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import Message
 
 from tfmini_core import meters, threads
 from tfmini_core.cluster import Resolver
-from tfmini_core.errors import OpError
+from tfmini_core.errors import FailedPreconditionError, OpError
 from tfmini_core.host import resident_bytes
 from tfmini_core.proto import status_pb2 as pb
+from tfmini_core.rpc.leases import Lease
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.status import SERVICE, describe_task
 from tfmini_worker.service import Worker
@@ -28,6 +30,7 @@ class StatusServicer:
         self.meter = meter
         self._worker = worker
         self._resolver = resolver
+        self._masters: dict[str, Lease] = {}  # that have run parts here, by task
 
     def service(self) -> Service:
         return Service(SERVICE, {"Describe": self.describe})
@@ -39,6 +42,8 @@ class StatusServicer:
         def metered(request: Message, exchange: Exchange) -> Message | Future[Any]:
             cancellation = exchange.call.cancellation
             driver = exchange.caller or "a client"
+            if exchange.lease is not None:
+                self._masters[driver] = exchange.lease
             return self.meter.run(driver, cancellation, run_graph, request, exchange)
 
         return worker_service._replace(handlers={**worker_service.handlers, "RunGraph": metered})
@@ -53,13 +58,15 @@ class StatusServicer:
 
     def description(self) -> pb.TaskDescription:
         """Takes no lock that a step holds for long, so a stuck task still answers."""
+        variables = self._variables()
         return pb.TaskDescription(
             task=self.task,
             address=str(self._resolver.address(self.task)),
             pid=os.getpid(),
             uptime_seconds=self.meter.uptime,
             memory_bytes=resident_bytes(),
-            variables=self._variables(),
+            variables=sorted(filter(None, map(_describe, variables)), key=lambda each: each.name),
+            global_step=_global_step(variables),
             steps=self.meter.finished,
             failed_steps=self.meter.failed,
             steps_per_second=self.meter.rate(),
@@ -70,21 +77,17 @@ class StatusServicer:
             bytes_received=meters.RECEIVED.bytes,
         )
 
-    def _variables(self) -> list[pb.HeldVariable]:
+    def vitals(self) -> tuple[int, bool, bool]:
+        """The global step, whether the task holds variables, and whether a master is connected."""
+        variables = self._variables()
+        has_master = any(lease.users for lease in list(self._masters.values()))
+        return _global_step(variables), bool(variables), has_master
+
+    def _variables(self) -> list[Variable]:
         owners = {self._worker.shared}  # and each session that keeps its state apart
         owners.update(session.shared for session in list(self._worker.sessions.values()))
-        held = [
-            pb.HeldVariable(
-                name=variable.name,
-                dtype=variable.dtype.name,
-                shape=shape,
-                bytes=math.prod(shape) * variable.dtype.size,
-            )
-            for owner in owners
-            for variable in owner.of_kind(Variable)
-            if (shape := variable.shape) is not None
-        ]
-        return sorted(held, key=lambda variable: variable.name)
+        held = (variable for owner in owners for variable in owner.of_kind(Variable))
+        return [variable for variable in held if variable.shape is not None]
 
     def _ask(self, task: str, timeout: float) -> pb.TaskDescription:
         if task == self.task:
@@ -99,3 +102,21 @@ class StatusServicer:
                 return found
             cause = f"the process there is {found.task}"
         return pb.TaskDescription(task=task, address=str(address), error=cause)
+
+
+def _describe(variable: Variable) -> pb.HeldVariable | None:
+    if (shape := variable.shape) is None:  # it has just been cleared
+        return None
+    size = math.prod(shape) * variable.dtype.size
+    return pb.HeldVariable(name=variable.name, dtype=variable.dtype.name, shape=shape, bytes=size)
+
+
+def _global_step(variables: list[Variable]) -> int:
+    """Read without the lock, which a compiled loop may hold for as long as it runs."""
+    step = 0
+    for variable in variables:
+        if variable.name.rpartition("/")[2] == "global_step" and variable.shape == ():
+            # It may have just been cleared, or hold what is no count, such as NaN.
+            with suppress(FailedPreconditionError, TypeError, ValueError, OverflowError):
+                step = max(step, int(variable.peek().item()))
+    return min(step, 2**63 - 1)
