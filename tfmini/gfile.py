@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import glob as _glob
 import os
 import shutil
 import stat as _stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, Self, TypeAlias
 
-from tfmini_core.errors import AlreadyExistsError, PermissionDeniedError, UnimplementedError
+from tfmini_core.errors import AlreadyExistsError, PermissionDeniedError
 from tfmini_core.formats.files import os_errors
+from tfmini_core.formats.lines import read_lines
+from tfmini_core.formats.paths import local_path, locate
+from tfmini_core.formats.patterns import matching_paths
 
 __all__ = [
     "Copy", "DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory",
@@ -22,36 +24,31 @@ __all__ = [
 Path: TypeAlias = str | bytes | os.PathLike[str]
 
 
-def _local(path: Path) -> str:
-    text = os.fsdecode(path).removeprefix("file://")
-    scheme, is_remote, _ = text.partition("://")
-    if is_remote and scheme.isalnum():
-        raise UnimplementedError.of(
-            f"'{text}' is not a local path", f"copy it here, or mount its {scheme}:// store"
-        )
-    return text
-
-
 class GFile:
     """A file that is opened at its first use. Text is UTF-8, and either mode writes both kinds."""
 
     def __init__(self, name: Path, mode: str = "r") -> None:
         if mode.replace("b", "").replace("t", "") not in ("r", "w", "a", "r+", "w+", "a+"):
             raise ValueError(f"mode must be r, w or a, with or without + and b, but is {mode!r}")
-        self.name, self.mode = _local(name), mode
+        self.name, self.mode = os.fsdecode(name), mode
+        self._path = local_path(name)
         self._file: IO[bytes] | None = None
+        self._is_unused = True
+        self._at_start = True
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
             with os_errors("open", self.name):
                 mode = self.mode.replace("b", "").replace("t", "") + "b"
-                self._file = open(self.name, mode)  # noqa: SIM115
+                self._file = open(self._path, mode)  # noqa: SIM115
+            self._is_unused, self._at_start = False, True
         return self._file
 
     def _as_read(self, read: Callable[[IO[bytes]], bytes]) -> Any:
         if not self._opened().readable():
             raise PermissionDeniedError.of(f"'{self.name}' is not open for reading")
         content = read(self._opened())
+        self._at_start &= not content
         return content if "b" in self.mode else content.decode()
 
     def read(self, n: int = -1) -> Any:
@@ -59,7 +56,8 @@ class GFile:
         return self._as_read(lambda file: file.read(n))
 
     def readline(self) -> Any:
-        return self._as_read(lambda file: file.readline())
+        """The next line, without carriage returns or the file's byte order mark."""
+        return self._as_read(lambda file: next(read_lines(file, self._at_start), b""))
 
     def readlines(self) -> list[Any]:
         return list(self)
@@ -72,7 +70,9 @@ class GFile:
             self._opened().write(content)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self._opened().seek(offset, whence)
+        position = self._opened().seek(offset, whence)
+        self._at_start = position == 0
+        return position
 
     def seekable(self) -> bool:
         return True
@@ -90,6 +90,8 @@ class GFile:
                 self._file.flush()
 
     def close(self) -> None:
+        if self._is_unused and "r" not in self.mode:
+            self._opened()  # which creates the file
         file, self._file = self._file, None
         if file is not None:
             with os_errors("write", self.name):
@@ -117,16 +119,16 @@ class FileStatistics(NamedTuple):
 
 
 def _on_path(action: str, function: Callable[[str], Any], path: Path) -> Any:
-    with os_errors(action, _local(path)):
-        return function(_local(path))
+    with os_errors(action, local_path(path)):
+        return function(local_path(path))
 
 
 def Exists(filename: Path) -> bool:
-    return os.path.exists(_local(filename))
+    return os.path.exists(local_path(filename))
 
 
 def IsDirectory(dirname: Path) -> bool:
-    return os.path.isdir(_local(dirname))
+    return os.path.isdir(local_path(dirname))
 
 
 def Stat(filename: Path) -> FileStatistics:
@@ -137,7 +139,7 @@ def Stat(filename: Path) -> FileStatistics:
 def Glob(filename: Path | Iterable[Path]) -> list[str]:
     """The paths that match a pattern, or any of several."""
     patterns = [filename] if isinstance(filename, str | bytes | os.PathLike) else filename
-    return [path for pattern in patterns for path in sorted(_glob.glob(_local(pattern)))]
+    return [path for pattern in patterns for path in matching_paths(pattern)]
 
 
 def ListDirectory(dirname: Path) -> list[str]:
@@ -145,7 +147,9 @@ def ListDirectory(dirname: Path) -> list[str]:
 
 
 def Walk(top: Path, in_order: bool = True) -> Iterator[tuple[str, list[str], list[str]]]:
-    return os.walk(_local(top), topdown=in_order)
+    origin, path = locate(top)
+    walk = os.walk(path, topdown=in_order, followlinks=True)
+    return ((origin + folder, folders, files) for folder, folders, files in walk)
 
 
 def MkDir(dirname: Path) -> None:
@@ -162,18 +166,27 @@ def Remove(filename: Path) -> None:
 
 
 def DeleteRecursively(dirname: Path) -> None:
-    is_tree = IsDirectory(dirname) and not os.path.islink(_local(dirname))
+    is_tree = IsDirectory(dirname) and not os.path.islink(local_path(dirname))
     _on_path("remove", shutil.rmtree if is_tree else os.remove, dirname)
 
 
 def _free(path: Path, overwrite: bool) -> str:
     if Exists(path) and not overwrite:
-        raise AlreadyExistsError.of(f"'{_local(path)}' exists", "pass overwrite=True to replace it")
-    return _local(path)
+        raise AlreadyExistsError.of(
+            f"'{local_path(path)}' exists", "pass overwrite=True to replace it"
+        )
+    return local_path(path)
 
 
 def Copy(oldpath: Path, newpath: Path, overwrite: bool = False) -> None:
-    _on_path("copy", lambda path: shutil.copyfile(path, _free(newpath, overwrite)), oldpath)
+    """A new file gets the mode of the original, and one that is overwritten keeps its own."""
+    source, target = local_path(oldpath), _free(newpath, overwrite)
+    with os_errors("copy", source), open(source, "rb") as original:
+        if Exists(target) and os.path.samefile(source, target):
+            return
+        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC, os.stat(source).st_mode & 0o777
+        with os_errors("write", target), open(os.open(target, flags, mode), "wb") as duplicate:
+            shutil.copyfileobj(original, duplicate)
 
 
 def Rename(oldname: Path, newname: Path, overwrite: bool = False) -> None:

@@ -62,6 +62,20 @@ def test_no_op_leaves_the_roots(start_servers, root, use):
                 session.run(op)
 
 
+@pytest.mark.parametrize("use", USES)
+def test_a_file_url_is_confined_as_its_path_is(start_servers, root, use):
+    session = tf.Session(start_servers(worker=1).remote_target())
+    with session, pytest.raises(tf.errors.PermissionDeniedError, match="TFMINI_FILE_ROOTS"):
+        session.run(USES[use](f"file://{root}/to-file"))
+
+
+def test_a_root_may_be_a_file_url(start_servers, root, using):
+    using(TFMINI_FILE_ROOTS=f"/nowhere:file://{root}")
+    with tf.Session(start_servers(worker=1).remote_target()) as session:
+        found = session.run(tf.matching_files(f"file://{root}/*file"))
+    assert found.tolist() == [f"file://{root}/file".encode()]
+
+
 def test_inside_the_roots_files_work_and_patterns_show_nothing_else(start_servers, root):
     with tf.Session(start_servers(worker=1).remote_target()) as session:
         session.run(tf.write_file(f"{root}/to-folder/new/../../root/made/new", "text"))

@@ -4,11 +4,12 @@ import sys
 
 import click
 
+from tfmini.cli.common import LocalPath
 from tfmini_core.errors import OpError
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=LocalPath(exists=True))
 def check(paths: tuple[str, ...]) -> None:
     """List the names and ops that tfmini lacks, running nothing.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tfmini.cli.common import Count, stop_signals
+from tfmini.cli.common import Count, LocalPath, stop_signals
 from tfmini.launcher.local_cluster import LocalCluster
 from tfmini.launcher.signals import describe_exit
 from tfmini_core.devices import task_name
@@ -30,7 +30,7 @@ _WATCH_SECONDS = 0.5
 )
 @click.option(
     "--write-spec",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=LocalPath(dir_okay=False, writable=True, path_type=Path),
     help="Write the cluster's addresses to this JSON file.",
 )
 def cluster(workers: int, ps: int, port: int | None, write_spec: Path | None) -> None:

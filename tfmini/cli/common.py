@@ -1,4 +1,4 @@
-"""What several commands need: addresses as arguments, and stopping on a signal."""
+"""What several commands need: addresses and paths as arguments, and stopping on a signal."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import click
 
 from tfmini_core import interruptible
 from tfmini_core.addresses import Address
+from tfmini_core.formats.paths import local_path
 
 
 def address_type(parse: Callable[[str], Address]) -> click.ParamType[Address]:
@@ -41,6 +42,13 @@ class Count(click.IntRange):
             return super().convert(int(value), param, ctx)
         except ValueError:
             self.fail(f"{value!r} is not a whole number.", param, ctx)
+
+
+class LocalPath(click.Path):
+    """A path, or a `file://` URL. Any other URL is refused."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(local_path(value), param, ctx)
 
 
 class StopRequest:

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from tfmini.cli.common import Count
+from tfmini.cli.common import Count, LocalPath
 from tfmini.cli.scripts import ScriptCommand, check_runnable
 
 _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
@@ -15,7 +15,7 @@ _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
 @click.option(
     "--dump",
     "folder",
-    type=click.Path(file_okay=False),
+    type=LocalPath(file_okay=False),
     help="Write each run to this folder, with no prompt.",
 )
 @click.option(
@@ -29,7 +29,7 @@ _DUMPS_WITH_A_NAN = 1  # once a NaN is in a variable, every later run has it too
 @click.option(
     "--open",
     "dump",
-    type=click.Path(exists=True),
+    type=LocalPath(exists=True),
     help="Open a dump, or a folder of them, in place of a script.",
 )
 @click.argument("script", required=False)

@@ -2,11 +2,12 @@
 
 import click
 
+from tfmini.cli.common import LocalPath
 from tfmini.models.describing import describe
 
 
 @click.command()
-@click.argument("path")
+@click.argument("path", type=LocalPath(readable=False))
 def inspect(path: str) -> None:
     """Describe a checkpoint, model, TFRecord or event file.
 

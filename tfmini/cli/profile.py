@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from tfmini.cli.common import LocalPath
 from tfmini.cli.scripts import ScriptCommand, check_runnable
 from tfmini.launcher.signals import terminate_as_interrupt
 
@@ -14,7 +15,7 @@ from tfmini.launcher.signals import terminate_as_interrupt
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, writable=True, resolve_path=True, path_type=Path),
+    type=LocalPath(dir_okay=False, writable=True, resolve_path=True, path_type=Path),
     default="profile.html",
     show_default=True,
     help="Where to write the report.",

@@ -15,6 +15,7 @@ from click.core import ParameterSource
 
 from tfmini.running import python2
 from tfmini.running.notebooks import NOTEBOOK_ADVICE, is_notebook
+from tfmini_core.formats.paths import local_path
 
 
 class ScriptCommand(click.Command):
@@ -33,7 +34,8 @@ class ScriptCommand(click.Command):
             raise click.UsageError(f"No such option '{error.option_name}'. {advice}", ctx) from None
 
     def invoke(self, ctx: click.Context) -> Any:
-        script = ctx.params["script"]
+        if script := ctx.params["script"]:
+            script = ctx.params["script"] = local_path(script)
         for flag in self._misplaced(ctx):
             if not mentions(script, flag):
                 click.echo(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from tfmini.cli.common import ADDRESS, Count, stop_signals
+from tfmini.cli.common import ADDRESS, Count, LocalPath, stop_signals
 from tfmini_core import cluster_config, json_logs
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
@@ -31,7 +31,7 @@ def task_command(role: str, summary: str) -> click.Command:
     @click.option(
         "--cluster",
         "cluster_file",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=LocalPath(dir_okay=False, path_type=Path),
         help='A JSON file such as {"ps": ["a:2222"], "worker": ["b:2222"]}.',
     )
     @click.option("--ps-hosts", "--ps_hosts", metavar="HOST:PORT,...", help="The ps tasks.")

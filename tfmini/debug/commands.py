@@ -13,6 +13,7 @@ import numpy as np
 from tfmini.debug import dumps, views
 from tfmini.debug.record import StepRecord
 from tfmini.debug.tracing import Filter, passing
+from tfmini_core.formats.paths import local_path
 from tfmini_core.ir import Ref
 from tfmini_core.watching import Observation
 
@@ -165,7 +166,7 @@ class Commands:
         text = views.tensor_value(tensor, subscript, args.all)
         if args.write_path and tensor.value is not None:
             value = np.asarray(tensor.value[views.parse_subscript(subscript or "...")])
-            with open(args.write_path, "wb") as file:
+            with open(local_path(args.write_path), "wb") as file:
                 np.save(file, value.astype(bytes) if value.dtype.hasobject else value)
             text += f"\nSaved as {args.write_path}."
         if args.number is None and len(values) > 1:

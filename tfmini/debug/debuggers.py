@@ -14,7 +14,7 @@ from tfmini.debug.record import StepRecord
 from tfmini.debug.steps import PendingStep
 from tfmini.debug.tracing import Filter, has_inf_or_nan, passing
 from tfmini_core.errors import OpError, OutOfRangeError
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath, local_path
 
 _FOR_EVER = Resume(None, watching=False)
 
@@ -104,7 +104,7 @@ class Dumping:
         if most is not None and most < 1:
             raise ValueError(f"max_dumps must be at least 1, but is {most}")
         self.written: list[str] = []
-        self._folder, self._test, self._most = os.path.abspath(folder), test, most
+        self._folder, self._test, self._most = os.path.abspath(local_path(folder)), test, most
         self._numbers = itertools.count(1)
         os.makedirs(self._folder, exist_ok=True)
         # Tasks and restarted jobs may share the folder, and the names sort by age.

@@ -13,7 +13,7 @@ from tfmini_core import watching
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import DataLossError, NotFoundError, ResourceExhaustedError
 from tfmini_core.formats.atomic import StagedFile, make_folder_for
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.formats.records import frame, read_records
 from tfmini_core.watching import Observation
 
@@ -52,12 +52,13 @@ def read_dump(path: StrPath) -> StepRecord:
 
 def find_dumps(path: StrPath) -> list[str]:
     """The dump at `path`, or those in that folder, oldest first."""
+    path = local_path(path)
     if not os.path.isdir(path):
-        return [os.fspath(path)]
+        return [path]
     names = sorted(name for name in os.listdir(path) if name.endswith(SUFFIX))
     if not names:
         raise NotFoundError.of(
-            f"there is no {SUFFIX} file in '{os.fspath(path)}'",
+            f"there is no {SUFFIX} file in '{path}'",
             "write some with `tfmini debug --dump FOLDER SCRIPT`",
         )
     return [os.path.join(path, name) for name in names]

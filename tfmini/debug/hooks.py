@@ -10,7 +10,7 @@ from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.tensor import Operation
 from tfmini.ops.basic import no_op
 from tfmini.train.monitored.hook import SessionRunArgs, SessionRunContext, SessionRunHook
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath
 
 
 class _DebugHook(SessionRunHook):

@@ -12,7 +12,7 @@ from tfmini.debug import steps
 from tfmini.debug.debuggers import Dumping, Interactive
 from tfmini.debug.tracing import Filter
 from tfmini.framework import defaults
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath
 
 
 def check_ui_type(ui_type: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfmini_core.formats.records import RecordWriter, read_records
+from tfmini_core.formats.records import RecordReader, RecordWriter
 
 __all__ = ["TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter", "tf_record_iterator"]
 
@@ -43,5 +43,5 @@ class TFRecordWriter(RecordWriter):
 
 
 def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
-    """The records of a TFRecord file."""
-    return read_records(path, TFRecordOptions.get_compression_type_string(options))
+    """The records of a TFRecord file. Once it has ended, iterating again gives any new ones."""
+    return RecordReader(path, TFRecordOptions.get_compression_type_string(options))

@@ -12,6 +12,7 @@ from tfmini.framework.tensor import COLOCATION_ATTR
 from tfmini_core.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tfmini_core.formats.files import damaged
 from tfmini_core.formats.messages import read_message
+from tfmini_core.formats.paths import local_path
 from tfmini_core.graph_codec import decode_nodes
 from tfmini_core.ir import Graph, Node, forward_predecessors, topological
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
@@ -64,7 +65,7 @@ def as_message(source: Any, message_type: type[M]) -> M:
 
 def path_in(source: object) -> str | None:
     """The file that `as_message` reads, if it reads one."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    return local_path(source) if isinstance(source, str | os.PathLike) else None
 
 
 @contextmanager

@@ -192,7 +192,7 @@ def _events(path: str) -> Iterator[str]:
     kinds: Counter[str] = Counter()
     steps: dict[str, list[int]] = defaultdict(list)
     latest: dict[str, str] = {}
-    for event in with_progress(read_events(path, allow_unfinished=True), "Reading", "events"):
+    for event in with_progress(read_events(path), "Reading", "events"):
         kinds[event.WhichOneof("what") or "empty"] += 1
         for value in event.summary.value:
             steps[value.tag].append(event.step)

@@ -14,8 +14,8 @@ from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX
 from tfmini_core.attrs import REQUIRED
-from tfmini_core.formats.files import StrPath
 from tfmini_core.formats.messages import write_message
+from tfmini_core.formats.paths import StrPath
 from tfmini_core.graph_codec import encode_node
 from tfmini_core.ir import Node
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef

@@ -16,6 +16,7 @@ from tfmini.plans.shapes import ShapeFinder
 from tfmini_core import shapes
 from tfmini_core.devices import LOCAL_TASK, task_of
 from tfmini_core.dtypes import DType
+from tfmini_core.formats.paths import local_path
 from tfmini_core.ir import Graph, Ref
 from tfmini_core.services import Signature, Stage
 from tfmini_core.shapes import Shape
@@ -112,7 +113,7 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes `html` to a file."""
-        Path(path).write_text(self.html(), "utf-8")
+        Path(local_path(path)).write_text(self.html(), "utf-8")
 
     def __repr__(self) -> str:
         return self.text()

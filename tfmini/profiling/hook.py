@@ -9,6 +9,7 @@ from tfmini.summary.writer import FileWriterCache
 from tfmini.train.monitored.basic_hooks import GlobalStepHook
 from tfmini.train.monitored.hook import SessionRunArgs, SessionRunContext, SessionRunValues
 from tfmini.train.monitored.timer import SecondOrStepTimer
+from tfmini_core.formats.paths import local_path
 from tfmini_core.proto.config_pb2 import RunOptions
 
 __all__ = ["ProfilerHook"]
@@ -29,7 +30,7 @@ class ProfilerHook(GlobalStepHook):
         show_memory: bool = False,
     ) -> None:
         self._timer = SecondOrStepTimer(save_secs, save_steps)
-        self._folder = Path(output_dir)
+        self._folder = Path(local_path(output_dir))
         self._shown = show_dataflow, show_memory
         self._next_step: int | None = None
         self._is_due = False

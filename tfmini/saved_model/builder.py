@@ -17,8 +17,9 @@ from tfmini.saved_model.signature_def_utils import predict_signature_def
 from tfmini.saved_model.tag_constants import SERVING
 from tfmini.train.checkpoints.saver import Saver
 from tfmini_core.formats.atomic import StagedFile, make_folder_for
-from tfmini_core.formats.files import StrPath, names_in, open_regular, os_errors
+from tfmini_core.formats.files import names_in, open_regular, os_errors
 from tfmini_core.formats.messages import write_message
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.meta_graph_pb2 import AssetFileDef, SavedModel, SignatureDef, TensorInfo
 
 if TYPE_CHECKING:
@@ -137,9 +138,9 @@ class SavedModelBuilder:
         value = asset.op.attrs["value"] if asset.op.type == "Const" else None
         if value is None or value.size != 1 or not isinstance(value.item(), bytes):
             raise TypeError(f"an asset must be a constant that holds one path, not {asset!r}")
-        source = os.fsdecode(value.item())
+        source = local_path(value.item())
         folder, stem = (
-            os.path.join(self._folder, constants.ASSETS_DIRECTORY),
+            os.path.join(local_path(self._folder), constants.ASSETS_DIRECTORY),
             os.path.basename(source),
         )
         with open_regular(source) as file, os_errors("read", source):
@@ -147,7 +148,7 @@ class SavedModelBuilder:
             paths = (os.path.join(folder, name) for name in numbered)
             path = next(p for p in paths if not os.path.exists(p) or filecmp.cmp(source, p, False))
             make_folder_for(path)
-            with StagedFile(path) as staged:
+            with StagedFile(path, os.stat(source).st_mode & 0o777) as staged:
                 shutil.copyfileobj(file, staged)
                 staged.commit()
         return os.path.basename(path)

@@ -12,7 +12,7 @@ from tfmini.saved_model import constants
 from tfmini.saved_model.builder import variables_prefix
 from tfmini.variables.slices import with_scope
 from tfmini_core.formats.bundle import BundleReader
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.meta_graph_pb2 import AssetFileDef, CollectionDef, MetaGraphDef, SavedModel
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _INIT_SIGNATURE = "__saved_model_init_op"  # where later versions of TensorFlow 
 def graph_file(export_dir: StrPath) -> str | None:
     """The file with the graphs of the SavedModel in this folder, if there is one."""
     names = (constants.SAVED_MODEL_FILENAME_PB, constants.SAVED_MODEL_FILENAME_PBTXT)
-    paths = (os.path.join(os.fsdecode(export_dir), name) for name in names)
+    paths = (os.path.join(local_path(export_dir), name) for name in names)
     return next(filter(os.path.exists, paths), None)
 
 
@@ -48,7 +48,7 @@ def load(
     input_map: Mapping[str, Any] | None = None,
 ) -> MetaGraphDef:
     """Adds the graph with exactly these tags to the session's, and restores its variables."""
-    folder = os.fsdecode(export_dir)
+    folder = local_path(export_dir)
     path = graph_file(folder)
     if path is None:
         raise FileNotFoundError(

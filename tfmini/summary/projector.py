@@ -7,6 +7,7 @@ import numpy as np
 
 from tfmini.summary.writer import FileWriter
 from tfmini_core.errors import NotFoundError
+from tfmini_core.formats.paths import local_path
 from tfmini_core.proto.projector_pb2 import EmbeddingInfo, ProjectorConfig, SpriteMetadata
 
 __all__ = [
@@ -32,7 +33,7 @@ def visualize_embeddings(
     logdir = summary_writer
     if isinstance(logdir, FileWriter):
         logdir = logdir.get_logdir()
-    write_atomically(Path(logdir, _CONFIG_FILE), text_format.MessageToBytes(config))
+    write_atomically(Path(local_path(logdir), _CONFIG_FILE), text_format.MessageToBytes(config))
 
 
 def export_embeddings(logdir: str | os.PathLike[str]) -> None:
@@ -46,10 +47,11 @@ def export_embeddings(logdir: str | os.PathLike[str]) -> None:
     from tfmini_core.formats.bundle import BundleReader
     from tfmini_core.formats.checkpoint_state import newest_sound_checkpoint
 
+    logdir = local_path(logdir)
     path = Path(logdir, _CONFIG_FILE)
     if not path.exists():
         raise NotFoundError.of(f"there is no '{path}'", "call visualize_embeddings first")
-    config = text_format.Parse(path.read_text(), ProjectorConfig())
+    config = text_format.Parse(path.read_text("utf-8-sig"), ProjectorConfig())
     folder = config.model_checkpoint_dir or logdir
     prefix = config.model_checkpoint_path or newest_sound_checkpoint(folder)
     if prefix is None:

@@ -9,7 +9,7 @@ __all__ = ["summary_iterator"]
 
 
 def summary_iterator(path: str | os.PathLike[str]) -> Iterator[Event]:
-    """The events of one file. A last record that is still being written is left out."""
+    """The events of one file. Once it has ended, iterating again gives those written since."""
     from tfmini_core.formats.events import read_events
 
-    return read_events(path, allow_unfinished=True)
+    return read_events(path)

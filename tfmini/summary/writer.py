@@ -13,11 +13,11 @@ from google.protobuf.message import DecodeError, Message
 
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.summary_pb2 import Event, SessionLog, Summary, TaggedRunMetadata
 
 if TYPE_CHECKING:
     from tfmini_core.formats.events import EventWriter
-    from tfmini_core.formats.files import StrPath
 
 __all__ = ["FileWriter", "FileWriterCache"]
 
@@ -156,7 +156,7 @@ class FileWriterCache:
     @classmethod
     def get(cls, logdir: StrPath) -> FileWriter:
         """The folder's writer. A new one starts by writing the default graph."""
-        key = os.path.abspath(logdir)
+        key = os.path.abspath(local_path(logdir))
         with cls._lock:
             if key not in cls._writers:
                 cls._writers[key] = FileWriter(logdir, get_default_graph())

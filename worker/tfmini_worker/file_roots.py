@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,6 +11,8 @@ from pathlib import PurePath
 from tfmini_core.credentials import SECRET_FILES
 from tfmini_core.errors import InvalidArgumentError, PermissionDeniedError
 from tfmini_core.formats.bundle.store import bundle_files
+from tfmini_core.formats.paths import local_path
+from tfmini_core.formats.patterns import matching_paths
 from tfmini_core.services import Trust
 
 SETTING = "TFMINI_FILE_ROOTS"
@@ -37,7 +39,7 @@ class FileRoots:
 
     def path(self, name: bytes | str) -> str:
         """The path to open. It is the very one that was checked, with no link or `..` left."""
-        path = os.fsdecode(name)
+        path = local_path(name)
         if self.folders is None:
             return path
         real = _resolved(path)
@@ -47,7 +49,7 @@ class FileRoots:
 
     def checkpoint(self, name: bytes) -> str:
         """`path` for a checkpoint's prefix, whose files may each be a link."""
-        prefix = os.fsdecode(name)
+        prefix = local_path(name)
         if self.folders is None:
             return prefix
         folder, stem = os.path.split(prefix)
@@ -57,13 +59,13 @@ class FileRoots:
             self.path(file)
         return prefix
 
-    def matching(self, name: bytes) -> list[str]:
+    def matching(self, pattern: bytes) -> list[str]:
         """The matches of a pattern, less those that lead out of the folders."""
-        pattern = os.fsdecode(name)
         if self.folders is None:
-            return glob.glob(pattern)
+            return matching_paths(pattern)
         self.path(pattern)  # so that no wildcard lists a folder above the roots
-        return [path for path in glob.glob(pattern) if self._allows(_resolved(path))]
+        found = matching_paths(pattern)
+        return [path for path in found if self._allows(_resolved(local_path(path)))]
 
     def _allows(self, real: str) -> bool:
         above = set(map(str, PurePath(real).parents))
@@ -87,8 +89,8 @@ class FileRoots:
 
 
 def _listed_folders() -> list[str]:
-    entries = filter(None, map(str.strip, os.environ.get(SETTING, "").split(os.pathsep)))
-    return list(map(os.path.expanduser, entries))
+    entries = re.split(":(?!//)", os.environ.get(SETTING, ""))  # a URL's colon divides nothing
+    return [os.path.expanduser(local_path(entry)) for entry in map(str.strip, entries) if entry]
 
 
 def _default_folders() -> list[str]:

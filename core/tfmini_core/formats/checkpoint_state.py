@@ -14,7 +14,8 @@ from google.protobuf import text_format
 from tfmini_core import errors
 from tfmini_core.formats.atomic import write_atomically
 from tfmini_core.formats.bundle import BundleReader, bundle_exists, bundle_files
-from tfmini_core.formats.files import Malformed, StrPath, open_regular, parsing, size_of
+from tfmini_core.formats.files import Malformed, open_regular, parsing, size_of
+from tfmini_core.formats.paths import StrPath, is_url, local_path
 from tfmini_core.proto.saver_pb2 import CheckpointState
 
 STATE_FILE = "checkpoint"
@@ -27,7 +28,7 @@ _log = logging.getLogger("tfmini")
 
 def write_state(folder: StrPath, state: CheckpointState, filename: str = STATE_FILE) -> None:
     """Replaces the folder's state file, atomically and durably."""
-    folder = os.fspath(folder)
+    folder = local_path(folder)
     stored = _with_paths(state, [_stored_path(folder, path) for path in _paths(state)])
     text = text_format.MessageToString(stored, as_utf8=False)
     if os.path.isabs(stored.model_checkpoint_path):
@@ -37,9 +38,9 @@ def write_state(folder: StrPath, state: CheckpointState, filename: str = STATE_F
 
 def read_state(folder: StrPath, filename: str = STATE_FILE) -> CheckpointState | None:
     """Returns the folder's state, or None if it has no state file."""
-    folder = os.fspath(folder)
+    folder = os.fsdecode(folder)
     path = os.path.join(folder, filename)
-    if not os.path.isdir(folder or "."):
+    if not os.path.isdir(local_path(folder) or "."):
         return None
     try:
         file = open_regular(path)
@@ -53,7 +54,7 @@ def read_state(folder: StrPath, filename: str = STATE_FILE) -> CheckpointState |
     paths = _paths(stored)
     if _ELSEWHERE.encode() not in content:
         paths = _follow_move(folder, paths)
-    return _with_paths(stored, [os.path.join(folder, path) for path in paths])
+    return _with_paths(stored, [p if is_url(p) else os.path.join(folder, p) for p in paths])
 
 
 def newest_sound_checkpoint(folder: StrPath, filename: str = STATE_FILE) -> str | None:
@@ -107,7 +108,7 @@ def _fingerprint(prefix: str) -> object:
 
 def _parse(content: bytes) -> CheckpointState:
     try:
-        state = text_format.Parse(content.decode(), CheckpointState())
+        state = text_format.Parse(content.decode("utf-8-sig"), CheckpointState())
     except UnicodeDecodeError:
         raise Malformed("it is not text") from None
     except text_format.ParseError as error:
@@ -120,7 +121,7 @@ def _parse(content: bytes) -> CheckpointState:
 def _follow_move(folder: str, paths: list[str]) -> list[str]:
     """TensorFlow stores absolute paths, which still point at the old place after a move or copy."""
     old_folder = os.path.dirname(paths[0])
-    if not os.path.isabs(old_folder):
+    if not (os.path.isabs(old_folder) or is_url(old_folder)):
         return paths
     names = {path: os.path.basename(path) for path in paths if os.path.dirname(path) == old_folder}
     if not any(bundle_exists(os.path.join(folder, name)) for name in names.values()):
@@ -130,7 +131,7 @@ def _follow_move(folder: str, paths: list[str]) -> list[str]:
 
 def _stored_path(folder: str, path: str) -> str:
     # Links in the folders are resolved: two spellings of one folder must not look like two.
-    parent, name = os.path.split(path)
+    parent, name = os.path.split(local_path(path))
     relative = os.path.relpath(os.path.realpath(parent or "."), os.path.realpath(folder or "."))
     if relative.split(os.sep)[0] == os.pardir:
         return os.path.join(os.path.abspath(parent), name)

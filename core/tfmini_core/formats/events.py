@@ -1,10 +1,11 @@
 """Event files, which TensorBoard reads: TFRecord files of `Event` messages."""
 
+import itertools
 import os
 import threading
 import time
-from collections.abc import Generator
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from io import FileIO
 from typing import Self
 
@@ -12,8 +13,9 @@ from google.protobuf.message import DecodeError
 
 from tfmini_core import errors
 from tfmini_core.formats.atomic import make_folder_for
-from tfmini_core.formats.files import StrPath, damaged, os_errors
-from tfmini_core.formats.records import frame, read_records
+from tfmini_core.formats.files import damaged, os_errors
+from tfmini_core.formats.paths import StrPath, local_path
+from tfmini_core.formats.records import RecordReader, frame
 from tfmini_core.proto.summary_pb2 import Event
 
 FILE_VERSION = "brain.Event:2"
@@ -26,7 +28,7 @@ class EventWriter:
     """
 
     def __init__(self, folder: StrPath, suffix: str = "") -> None:
-        self.path, self._file = _create(os.fspath(folder), suffix)
+        self.path, self._file = _create(local_path(folder), suffix)
         self._lock = threading.Lock()
         self._size = 0
         try:
@@ -74,18 +76,23 @@ class EventWriter:
         self.close()
 
 
-def read_events(path: StrPath, *, allow_unfinished: bool = False) -> Generator[Event, None, None]:
-    """Yields the events of one file. `allow_unfinished` is as in `read_records`."""
-    with closing(read_records(path, allow_unfinished=allow_unfinished)) as records:
-        for index, record in enumerate(records):
-            try:
-                event = Event.FromString(record)
-            except DecodeError:
-                event = Event()
-            # Protobuf keeps fields that it does not know, so other messages parse as empty events.
-            if record and not event.ListFields():
-                raise damaged(path, "event file", f"record {index} is not an event")
-            yield event
+def read_events(path: StrPath) -> Iterator[Event]:
+    """The whole events of one file. It stops at the end, and goes on if the file has grown."""
+    records = RecordReader(path, allow_unfinished=True)
+    numbers = itertools.count()
+
+    def parse(record: bytes) -> Event:
+        number = next(numbers)
+        try:
+            event = Event.FromString(record)
+        except DecodeError:
+            event = Event()
+        # Protobuf keeps fields that it does not know, so other messages parse as empty events.
+        if record and not event.ListFields():
+            raise damaged(path, "event file", f"record {number} is not an event")
+        return event
+
+    return map(parse, records)  # unlike a generator, a map can go on after it has stopped
 
 
 def _create(folder: str, suffix: str) -> tuple[str, FileIO]:

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from tfmini_core import errors
-
-StrPath = str | os.PathLike[str]
+from tfmini_core.formats.paths import StrPath, local_path
 
 _FREE_SPACE = "free some space, or write to another volume"
 _CHECK_PATH = "check the path"
@@ -80,6 +79,7 @@ def parsing(path: StrPath, kind: str) -> Iterator[None]:
 
 def open_regular(path: StrPath) -> BinaryIO:
     """Opens a file for reading. Refuses a pipe or a device, which might never answer or end."""
+    path = local_path(path)
     with os_errors("read", path):
         if not stat.S_ISREG(os.stat(path).st_mode):
             what = "a folder" if os.path.isdir(path) else "a pipe or a device"
@@ -98,6 +98,6 @@ def names_in(folder: str) -> list[str]:
     """Returns the names in `folder` (the current one if empty), or none if it does not exist."""
     with os_errors("list", folder):
         try:
-            return sorted(os.listdir(folder or "."))
+            return sorted(os.listdir(local_path(folder) or "."))
         except (FileNotFoundError, NotADirectoryError):
             return []

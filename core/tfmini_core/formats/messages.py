@@ -7,7 +7,8 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError, EncodeError, Message
 
 from tfmini_core.formats.atomic import make_folder_for, write_atomically
-from tfmini_core.formats.files import Malformed, StrPath, open_regular, parsing, size_of
+from tfmini_core.formats.files import Malformed, open_regular, parsing, size_of
+from tfmini_core.formats.paths import StrPath
 
 M = TypeVar("M", bound=Message)
 
@@ -63,7 +64,9 @@ def parse_message(content: bytes, message_type: type[M]) -> M:
             raise Malformed("it is cut short, damaged or another kind of file") from None
     try:
         # TensorFlow's messages have fields that tfmini has no use for.
-        return text_format.Parse(content.decode(), message_type(), allow_unknown_field=True)
+        return text_format.Parse(
+            content.decode("utf-8-sig"), message_type(), allow_unknown_field=True
+        )
     except text_format.ParseError as error:
         raise Malformed(f"its text does not parse at line {error.GetLine()}") from None
     except (UnicodeDecodeError, RecursionError, ValueError):

@@ -5,26 +5,22 @@ any, applies to the whole stream.
 """
 
 import io
-import os
 import struct
 import zlib
-from collections.abc import Generator
-from typing import BinaryIO, Self
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Self
 
 from tfmini_core import errors
+from tfmini_core.formats.compression import WINDOW_BITS, check_compression, decompressed, read_up_to
 from tfmini_core.formats.crc import masked_crc
-from tfmini_core.formats.files import Malformed, StrPath, damaged, os_errors, parsing
+from tfmini_core.formats.files import Malformed, damaged, from_os_error, os_errors
+from tfmini_core.formats.paths import StrPath, local_path
 
 _KIND = "TFRecord file"
 _HEADER = struct.Struct("<QI")
 _CRC = struct.Struct("<I")
-_WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _BUFFER_BYTES = 1 << 18
-_PIECE_BYTES = 1 << 24
-
-
-class _CutShort(Malformed):
-    """The file ends inside a record."""
 
 
 def frame(payload: bytes) -> bytes:
@@ -39,13 +35,13 @@ class RecordWriter:
     """Writes a new TFRecord file. `compression` is "", "GZIP" or "ZLIB"; `level` is zlib's."""
 
     def __init__(self, path: StrPath, compression: str = "", level: int = -1) -> None:
-        _check_compression(compression)
-        self.path = os.fspath(path)
+        check_compression(compression)
+        self.path = local_path(path)
         self._deflater = (
-            zlib.compressobj(level, wbits=_WINDOW_BITS[compression]) if compression else None
+            zlib.compressobj(level, wbits=WINDOW_BITS[compression]) if compression else None
         )
-        with os_errors("write", path):
-            self._file = open(path, "wb", buffering=_BUFFER_BYTES)  # noqa: SIM115
+        with os_errors("write", self.path):
+            self._file = open(self.path, "wb", buffering=_BUFFER_BYTES)  # noqa: SIM115
 
     def write(self, payload: bytes) -> None:
         """Appends one record."""
@@ -88,93 +84,82 @@ class RecordWriter:
             self.close()
 
 
-def read_records(
-    path: StrPath, compression: str = "", *, allow_unfinished: bool = False
-) -> Generator[bytes, None, None]:
-    """Yields each record's payload, and raises DataLossError on reaching any damage.
+class RecordReader(Iterator[bytes]):
+    """The payloads of a TFRecord file. It stops at the end, and goes on if the file has grown.
 
-    With `allow_unfinished`, a last record that is only partly there ends the file quietly, as
-    suits a file whose writer is still at work or was killed.
+    Damage raises DataLossError. So does a last record that is only partly there, except with
+    `allow_unfinished`, which suits a file whose writer is still at work or was killed.
     """
-    _check_compression(compression)
-    with parsing(path, _KIND), io.BufferedReader(io.FileIO(path), _BUFFER_BYTES) as file:
-        found = _compression_of(file.peek(_HEADER.size)[: _HEADER.size])
+
+    def __init__(
+        self, path: StrPath, compression: str = "", *, allow_unfinished: bool = False
+    ) -> None:
+        self.path = local_path(path)
+        with os_errors("read", self.path):
+            self._file = io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES)
+            found = _compression_of(self._file.peek(_HEADER.size)[: _HEADER.size])
+        # TensorFlow's flush leaves no mark in the stream, so only the records can show a cut.
+        self._stream = decompressed(self._file, compression, check_end=False)
         if found not in (None, compression):
             cause = f"it is {_describe(found)}, but was opened as {_describe(compression)}"
-            raise damaged(path, _KIND, cause, fix=f"pass compression_type={found!r}")
-        stream = io.BufferedReader(_Inflater(file, compression)) if compression else file
+            raise damaged(self.path, _KIND, cause, fix=f"pass compression_type={found!r}")
+        self._allow_unfinished = allow_unfinished
+        self._offset = 0
+        self._header = self._payload = self._footer = b""  # what there is of the next record
+
+    def __next__(self) -> bytes:
         try:
-            yield from _payloads(stream)
-        except _CutShort:
-            if not allow_unfinished:
-                raise
+            if self._read_record():
+                return self._take_record()
+            if self._header and not self._allow_unfinished:
+                raise Malformed(f"it is cut short in the record at byte {self._offset}")
+        except Malformed as cause:
+            raise damaged(self.path, _KIND, cause) from None
+        except OSError as error:
+            raise from_os_error(error, "read", self.path) from error
+        raise StopIteration
+
+    def _read_record(self) -> bool:
+        """Reads what is missing of the next record, and says whether all of it is there."""
+        self._header += self._stream.read(_HEADER.size - len(self._header))
+        if len(self._header) < _HEADER.size:
+            return False
+        length, length_crc = _HEADER.unpack(self._header)
+        if masked_crc(self._header[:8]) != length_crc:
+            raise Malformed(f"the length of the record at byte {self._offset} fails its checksum")
+        self._payload += read_up_to(self._stream, length - len(self._payload))
+        if len(self._payload) < length:
+            return False
+        self._footer += self._stream.read(_CRC.size - len(self._footer))
+        return len(self._footer) == _CRC.size
+
+    def _take_record(self) -> bytes:
+        payload = self._payload
+        if _CRC.pack(masked_crc(payload)) != self._footer:
+            raise Malformed(f"the record at byte {self._offset} fails its checksum")
+        self._offset += _HEADER.size + len(payload) + _CRC.size
+        self._header = self._payload = self._footer = b""
+        return payload
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __del__(self) -> None:
+        # Programs use it as a plain iterator, which nobody closes.
+        if hasattr(self, "_file"):
+            self.close()
+
+
+def read_records(path: StrPath, compression: str = "") -> Generator[bytes, None, None]:
+    """Yields each record's payload, and closes the file after the last or at an error."""
+    with closing(RecordReader(path, compression)) as reader:
+        yield from reader
 
 
 def detect_compression(path: StrPath) -> str | None:
     """Returns the compression that the file's first bytes suggest, or None if they fit none."""
-    with os_errors("read", path), open(path, "rb") as file:
+    with os_errors("read", path), open(local_path(path), "rb") as file:
         return _compression_of(file.read(_HEADER.size))
-
-
-def _payloads(stream: BinaryIO) -> Generator[bytes, None, None]:
-    offset = 0
-    while header := stream.read(_HEADER.size):
-        if len(header) < _HEADER.size:
-            raise _CutShort(f"it is cut short in the record at byte {offset}")
-        length, length_crc = _HEADER.unpack(header)
-        if masked_crc(header[:8]) != length_crc:
-            raise Malformed(f"the length of the record at byte {offset} fails its checksum")
-        payload = _read_up_to(stream, length)
-        footer = stream.read(_CRC.size)
-        if len(payload) < length or len(footer) < _CRC.size:
-            raise _CutShort(f"it is cut short in the record at byte {offset}")
-        if _CRC.pack(masked_crc(payload)) != footer:
-            raise Malformed(f"the record at byte {offset} fails its checksum")
-        yield payload
-        offset += _HEADER.size + length + _CRC.size
-
-
-def _read_up_to(stream: BinaryIO, length: int) -> bytes:
-    """Reads in pieces, so that memory follows the bytes that exist and not the length claimed."""
-    pieces = []
-    while length and (piece := stream.read(min(length, _PIECE_BYTES))):
-        pieces.append(piece)
-        length -= len(piece)
-    return b"".join(pieces)
-
-
-class _Inflater(io.RawIOBase):
-    """The decompressed bytes of a file, which may be several compressed streams end to end."""
-
-    def __init__(self, file: BinaryIO, compression: str) -> None:
-        self._file = file
-        self._compression = compression
-        self._stream = zlib.decompressobj(_WINDOW_BITS[compression])
-        self._begun = False
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        while True:
-            left_over = (
-                self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
-            )
-            packed = left_over or self._file.read(_BUFFER_BYTES)
-            if not packed and (self._stream.eof or not self._begun):
-                return 0
-            if self._stream.eof:
-                self._stream = zlib.decompressobj(_WINDOW_BITS[self._compression])
-            self._begun = True
-            try:
-                data = self._stream.decompress(packed, len(buffer))
-            except zlib.error as error:
-                raise Malformed(f"its {self._compression} stream is damaged ({error})") from None
-            if data:
-                buffer[: len(data)] = data
-                return len(data)
-            if not packed and not self._stream.eof:
-                raise _CutShort(f"its {self._compression} stream is cut short")
 
 
 def _compression_of(start: bytes) -> str | None:
@@ -192,10 +177,3 @@ def _compression_of(start: bytes) -> str | None:
 
 def _describe(compression: str) -> str:
     return f"{compression}-compressed" if compression else "uncompressed"
-
-
-def _check_compression(compression: str) -> None:
-    if compression and compression not in _WINDOW_BITS:
-        raise errors.InvalidArgumentError.of(
-            f"unknown compression type {compression!r}", fix="use '', 'GZIP' or 'ZLIB'"
-        )

@@ -20,8 +20,8 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-def steps(path, **options):
-    return [event.step for event in read_events(path, **options)]
+def steps(path):
+    return [event.step for event in read_events(path)]
 
 
 def test_committed_sample(samples):
@@ -54,7 +54,7 @@ def test_killed_writer_loses_nothing(tmp_path):
     (path,) = tmp_path.iterdir()
     assert steps(path) == [0, 1, 2, 3]
     path.write_bytes(path.read_bytes()[:-1])
-    assert steps(path, allow_unfinished=True) == [0, 1, 2]
+    assert steps(path) == [0, 1, 2]
 
 
 def test_full_volume_costs_only_the_refused_event(tmp_path, file_size_limit):

@@ -5,7 +5,13 @@ import pytest
 
 from tfmini_core import errors
 from tfmini_core.formats.crc import masked_crc
-from tfmini_core.formats.records import RecordWriter, detect_compression, frame, read_records
+from tfmini_core.formats.records import (
+    RecordReader,
+    RecordWriter,
+    detect_compression,
+    frame,
+    read_records,
+)
 
 SAMPLE = [b"first", b"", bytes(range(256))]
 RECORDS = [*SAMPLE, random.Random(0).randbytes(600_000), bytes(2_000_000), b"last"]
@@ -49,19 +55,41 @@ def test_flushed_records_are_readable_before_the_close(tmp_path, compression):
     with RecordWriter(tmp_path / "file", compression) as writer:
         writer.write(b"early")
         writer.flush()
-        assert list(read_records(writer.path, compression, allow_unfinished=True)) == [b"early"]
+        assert list(read_records(writer.path, compression)) == [b"early"]
     with pytest.raises(errors.FailedPreconditionError, match="closed"):
         writer.write(b"late")
 
 
 @each_compression
-def test_every_cut_is_noticed(tmp_path, compression):
-    path = write(tmp_path / "file", [b"one record"], compression)
+def test_a_file_that_tensorflow_flushed_and_left_open(tensorflow, tmp_path, compression):
+    with tensorflow.io.TFRecordWriter(str(tmp_path / "file"), compression) as writer:
+        for record in RECORDS:
+            writer.write(record)
+        writer.flush()
+        assert list(read_records(tmp_path / "file", compression)) == RECORDS
+
+
+@each_compression
+def test_every_cut_inside_a_record_is_noticed(tmp_path, compression):
+    record = random.Random(0).randbytes(100)
+    path = write(tmp_path / "file", [record], compression)
     whole = path.read_bytes()
-    for size in range(1, len(whole)):
+    # A compressed stream has a header and a trailer, which hold no part of a record.
+    for size in range(20, len(whole) - 12) if compression else range(1, len(whole)):
         path.write_bytes(whole[:size])
         with pytest.raises(errors.DataLossError, match="cut short"):
             list(read_records(path, compression))
+
+
+@each_compression
+def test_a_reader_goes_on_wherever_the_file_ended(tmp_path, compression):
+    whole = write(tmp_path / "whole", SAMPLE, compression).read_bytes()
+    with open(tmp_path / "growing", "wb", buffering=0) as file:
+        reader, got = RecordReader(file.name, compression, allow_unfinished=True), []
+        for byte in whole:
+            file.write(bytes([byte]))
+            got.extend(reader)
+    assert got == SAMPLE
 
 
 @pytest.mark.parametrize(("written", "opened"), [("GZIP", ""), ("", "GZIP"), ("ZLIB", "GZIP")])

@@ -16,7 +16,7 @@ from tfmini.variables.updates import assign
 from tfmini.variables.variable import Variable
 from tfmini_core.dtypes import DType
 from tfmini_core.formats.bundle import BundleReader, TensorSlice
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath, local_path
 
 __all__ = [
     "CheckpointReader",
@@ -76,7 +76,7 @@ def load_variable(ckpt_dir_or_file: StrPath, name: str) -> Any:
 
 
 def _prefix_of(ckpt_dir_or_file: StrPath) -> str:
-    path = os.fsdecode(ckpt_dir_or_file)
+    path = local_path(ckpt_dir_or_file)
     if checkpoint_exists(path) or not os.path.isdir(path):
         return path
     prefix = latest_checkpoint(path)

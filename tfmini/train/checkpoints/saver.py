@@ -24,8 +24,8 @@ from tfmini.variables.slices import with_scope, without_scope
 from tfmini_core import errors
 from tfmini_core.formats.atomic import StagedFile, make_folder_for
 from tfmini_core.formats.checkpoint_state import STATE_FILE, read_state
-from tfmini_core.formats.files import StrPath
 from tfmini_core.formats.messages import TooLarge, serialized
+from tfmini_core.formats.paths import StrPath, local_path, locate
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef
 from tfmini_core.proto.saver_pb2 import SaverDef
 
@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 __all__ = ["Saver", "SaverDef"]
 
 _NODE_FIELDS = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+# A graph's collection of those who are told when a folder's list of checkpoints has been written.
+SAVE_LISTENERS = ("save_listeners",)  # not a string, so that no meta graph has it
+
 _log = logging.getLogger("tfmini")
 
 
@@ -176,7 +179,7 @@ class Saver:
         _check_session(sess)
         if save_debug_info:
             raise NotImplementedError("tfmini writes no debug file; leave out save_debug_info")
-        stem = os.fsdecode(save_path)
+        origin, stem = locate(save_path)
         prefix = stem + self._step_suffix(sess, global_step)
         _check_names(prefix, latest_filename or STATE_FILE)
         if self._is_empty:
@@ -193,14 +196,16 @@ class Saver:
                     with _written_after(f"{prefix}.{meta_graph_suffix}", graph):
                         sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
                     if write_state:
-                        self._record(prefix, list_name, meta_graph_suffix)
+                        self._record(origin + prefix, list_name, meta_graph_suffix)
                 except errors.OpError:
                     leftovers.clear_staging(prefix)
                     with suppress(errors.OpError):  # the first cause matters
                         if is_new and not _is_listed(prefix, list_name or STATE_FILE):
                             state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
                     raise
-        return prefix
+            for listener in sess.graph.get_collection(SAVE_LISTENERS) if write_state else ():
+                listener.after_save(os.path.dirname(prefix))
+        return origin + prefix
 
     def _step_suffix(self, sess: Session, global_step: Any) -> str:
         if global_step is None:
@@ -219,21 +224,22 @@ class Saver:
 
     def _take_over(self, orphans: list[str], list_name: str, meta_graph_suffix: str) -> None:
         """A whole checkpoint that a killed save left unlisted becomes the first to expire."""
+        kept = list(map(local_path, self.last_checkpoints))
         for prefix in orphans:
             if not state.checkpoint_exists(prefix):
                 _remove(prefix, meta_graph_suffix)
-            elif prefix not in self.last_checkpoints and not _is_listed(prefix, list_name):
+            elif prefix not in kept and not _is_listed(prefix, list_name):
                 self._kept.insert(0, (prefix, 0.0))
 
     def _record(self, prefix: str, list_name: str, meta_graph_suffix: str) -> None:
         """Names `prefix` as the latest, and then removes the checkpoints that this pushes out."""
-        same = os.path.realpath(prefix)
-        kept = [each for each in self._kept if os.path.realpath(each[0]) != same]
+        same = _real(prefix)
+        kept = [each for each in self._kept if _real(each[0]) != same]
         kept.append((prefix, time.time()))
         limit = self.as_saver_def().max_to_keep
         surplus = max(0, len(kept) - limit) if limit > 0 else 0
-        expired = [old for old, saved in kept[:surplus] if not self._preserves(saved)]
-        paths = [os.path.abspath(path) for path, _ in kept[surplus:]]
+        expired = [local_path(old) for old, saved in kept[:surplus] if not self._preserves(saved)]
+        paths = [os.path.abspath(local_path(path)) for path, _ in kept[surplus:]]
         with ExitStack() as marks:
             for old in expired:
                 marks.enter_context(leftovers.marked(old, list_name))
@@ -260,7 +266,7 @@ class Saver:
                 "Can't load save_path when it is None, which is what tf.train.latest_checkpoint "
                 "gives for a folder with no checkpoint"
             )
-        prefix = os.fsdecode(save_path)
+        prefix = local_path(save_path)
         try:
             sess.run(saver_def.restore_op_name, _feed(saver_def, prefix))
         except errors.NotFoundError as error:
@@ -313,7 +319,11 @@ def _is_listed(prefix: str, list_name: str) -> bool:
     except errors.DataLossError:  # the next save replaces such a list
         return False
     paths = () if listed is None else listed.all_model_checkpoint_paths
-    return os.path.realpath(prefix) in map(os.path.realpath, paths)
+    return _real(prefix) in map(_real, paths)
+
+
+def _real(prefix: str) -> str:
+    return os.path.realpath(local_path(prefix))
 
 
 def _remove(prefix: str, meta_graph_suffix: str) -> None:

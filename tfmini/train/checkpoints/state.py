@@ -11,7 +11,8 @@ from tfmini_core.formats import bundle, checkpoint_state
 from tfmini_core.formats.atomic import make_folder_for
 from tfmini_core.formats.bundle.store import index_path
 from tfmini_core.formats.checkpoint_state import STATE_FILE
-from tfmini_core.formats.files import StrPath, os_errors
+from tfmini_core.formats.files import os_errors
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.saver_pb2 import CheckpointState, SaverDef
 
 __all__ = [
@@ -69,7 +70,8 @@ def generate_checkpoint_state_proto(
             "timestamps; give one for each, or none"
         )
     if not os.path.isabs(save_dir):
-        paths = [p if os.path.isabs(p) else os.path.relpath(p, save_dir or ".") for p in paths]
+        folder = local_path(save_dir) or "."
+        paths = [p if os.path.isabs(p) else os.path.relpath(local_path(p), folder) for p in paths]
     return CheckpointState(
         model_checkpoint_path=paths[-1],
         all_model_checkpoint_paths=paths,
@@ -87,10 +89,12 @@ def update_checkpoint_state(
     last_preserved_timestamp: float | None = None,
 ) -> None:
     """Replaces the folder's list of checkpoints, atomically and durably."""
+    save_dir = local_path(save_dir)
 
     def located(path: StrPath) -> str:
         # As in TensorFlow, a relative path is within the folder if that is absolute.
-        return os.path.abspath(os.path.join(save_dir if os.path.isabs(save_dir) else "", path))
+        within = save_dir if os.path.isabs(save_dir) else ""
+        return os.path.abspath(os.path.join(within, local_path(path)))
 
     state = generate_checkpoint_state_proto(
         os.path.abspath(save_dir),
@@ -113,7 +117,7 @@ def get_checkpoint_mtimes(checkpoint_prefixes: Sequence[StrPath]) -> list[float]
     times = []
     for prefix in checkpoint_prefixes:
         with suppress(FileNotFoundError):
-            times.append(os.path.getmtime(index_path(os.fspath(prefix))))
+            times.append(os.path.getmtime(index_path(local_path(prefix))))
     return times
 
 
@@ -125,7 +129,7 @@ def remove_checkpoint(
     """Removes a checkpoint's files and its meta graph."""
     check_version("checkpoint_format_version", checkpoint_format_version)
     bundle.remove_bundle(checkpoint_prefix)
-    meta_graph = f"{os.fspath(checkpoint_prefix)}.{meta_graph_suffix}"
+    meta_graph = f"{local_path(checkpoint_prefix)}.{meta_graph_suffix}"
     with os_errors("remove", meta_graph), suppress(FileNotFoundError):
         os.unlink(meta_graph)
 

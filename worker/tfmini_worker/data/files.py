@@ -1,69 +1,66 @@
 """The records of a file, in each of the layouts that readers and datasets know."""
 
-import gzip
-import io
-import itertools
-import zlib
-from collections.abc import Iterator
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import BinaryIO
 
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.formats import files
-from tfmini_core.formats.records import read_records
+from tfmini_core.formats.compression import decompressed, read_up_to
+from tfmini_core.formats.lines import read_lines
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
-
-def whole_file(path: str, compression: str = "") -> Iterator[bytes]:
-    with _opened(path, compression) as file:
-        yield file.read()
+def whole_file(path: str) -> bytes:
+    with _opened(path, "") as file:
+        return file.read()
 
 
 def text_lines(path: str, compression: str = "") -> Iterator[bytes]:
     with _opened(path, compression) as file:
-        for number, line in enumerate(file):
-            line = line.removeprefix(_BYTE_ORDER_MARK) if number == 0 else line
-            yield line.removesuffix(b"\n").removesuffix(b"\r")
-
-
-def tf_records(path: str, compression: str = "") -> Iterator[bytes]:
-    return read_records(path, compression)
+        for number, line in enumerate(read_lines(file)):
+            if number == 0 and line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+                raise InvalidArgumentError.of(
+                    f"'{path}' is UTF-16, whose lines cannot be read as bytes", "save it as UTF-8"
+                )
+            yield line.removesuffix(b"\n")
 
 
 def fixed_records(
     path: str, compression: str, header: int, size: int, footer: int, hop: int = 0
-) -> Iterator[bytes]:
+) -> Generator[bytes, None, bool]:
+    """Records of `size` bytes that start `hop` apart. Returns whether no bytes are left over."""
     if size <= 0 or min(header, footer, hop) < 0:
         raise InvalidArgumentError.of(
             f"a record must have 1 byte or more, and a header, footer or hop 0 or more; "
             f"they have {size}, {header}, {footer} and {hop}"
         )
+    hop = hop or size
     with _opened(path, compression) as file:
-        length = file.seek(0, io.SEEK_END) - header - footer
-        if not hop and (length < 0 or length % size):
-            raise InvalidArgumentError.of(
-                f"'{path}' has {length} bytes between its header and footer, "
-                f"which is not a whole number of {size}-byte records"
-            )
-        for start in itertools.count(0, hop or size):
-            if start + size > length:
-                return
-            file.seek(header + start)
-            yield file.read(size)
+        has_header = len(read_up_to(file, header)) == header
+        window = read_up_to(file, size + footer)  # a record counts only if a footer can follow it
+        while len(window) == size + footer:
+            yield window[:size]
+            window = (window + read_up_to(file, hop))[hop:]
+        return has_header and len(window) == footer
+
+
+def exact_records(
+    path: str, compression: str, header: int, size: int, footer: int
+) -> Iterator[bytes]:
+    """As `fixed_records`, for a dataset. Unlike a reader, it refuses a file with a short tail."""
+    cause = f"the bytes between its header and footer are not a whole number of {size}-byte records"
+    fix = "check record_bytes, header_bytes and footer_bytes"
+    if not compression and size > 0:  # its length is known before any record is given
+        with _opened(path, "") as file:
+            length = files.size_of(file) - header - footer
+        if length < 0 or length % size:
+            raise InvalidArgumentError.of(f"in '{path}', {cause}", fix)
+    if not (yield from fixed_records(path, compression, header, size, footer)):
+        raise files.damaged(path, "file of records", cause, fix)
 
 
 @contextmanager
-def _opened(path: str, compression: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    if compression not in ("", "GZIP", "ZLIB"):
-        raise InvalidArgumentError.of(
-            f"the compression must be '', 'GZIP' or 'ZLIB', not {compression!r}"
-        )
-    with files.open_regular(path) as file, files.os_errors("read", path):
-        try:
-            if compression == "ZLIB":
-                yield io.BytesIO(zlib.decompress(file.read()))
-            else:
-                yield gzip.GzipFile(fileobj=file) if compression else file
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise files.damaged(path, f"{compression} file", error) from None
+def _opened(path: str, compression: str) -> Iterator[BinaryIO]:
+    with files.open_regular(path) as file, files.parsing(path, f"{compression} file"):
+        yield decompressed(file, compression)

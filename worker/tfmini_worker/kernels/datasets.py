@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, OpError, OutOfRangeError, UnimplementedError
+from tfmini_core.formats.records import read_records
 from tfmini_core.host import usable_cores
 from tfmini_core.ir import Node
 from tfmini_worker.data import batching, files, streams
@@ -76,7 +77,7 @@ def _lazily(
 def of_records(
     names: Array, compression: Array, buffer_size: Array, *, node: Node, env: Environment
 ) -> Dataset:
-    read = files.text_lines if node.op == "TextLineDataset" else files.tf_records
+    read = files.text_lines if node.op == "TextLineDataset" else read_records
     return _of_files(names, functools.partial(read, compression=compression.item().decode()), env)
 
 
@@ -92,7 +93,7 @@ def of_fixed_records(
     env: Environment,
 ) -> Dataset:
     layout = compression.item().decode(), header.item(), size.item(), footer.item()
-    return _of_files(names, lambda path: files.fixed_records(path, *layout), env)
+    return _of_files(names, lambda path: files.exact_records(path, *layout), env)
 
 
 @kernel_factory("GeneratorDataset")

@@ -46,7 +46,7 @@ def decode_csv(
     columns = [np.empty(records.size, dtype.numpy) for dtype in OUT_TYPE]
     for row, record in enumerate(records.flat):
         try:
-            fields = _fields(record, delimiter, use_quote_delim)
+            fields = _fields(record, delimiter, use_quote_delim, select_cols)
             if select_cols:
                 fields = [fields[index] for index in select_cols if index < len(fields)]
             if len(fields) != len(columns):
@@ -65,17 +65,26 @@ def decode_csv(
     return [column.reshape(records.shape) for column in columns]
 
 
-def _fields(record: bytes, delimiter: bytes, quotes: bool) -> list[bytes]:
+def _fields(
+    record: bytes, delimiter: bytes, quotes: bool, selected: tuple[int, ...]
+) -> list[bytes]:
+    """The fields, at least as far as the last that is selected."""
     record = record.rstrip(b"\r\n")
     if not quotes or b'"' not in record:
         return record.split(delimiter) if record else []
     fields: list[bytes] = []
     position = 0
-    while position <= len(record):
-        quoted = _QUOTED.match(record, position)
-        end = quoted.end() if quoted else (record + delimiter).index(delimiter, position)
-        field = quoted[1].replace(b'""', b'"') if quoted else record[position:end]
-        if record[end : end + 1] not in (b"", delimiter) or (not quoted and b'"' in field):
+    while position <= len(record) and not (selected and len(fields) > selected[-1]):
+        if quoted := _QUOTED.match(record, position):
+            field, end = quoted[1].replace(b'""', b'"'), quoted.end()
+            is_sound = record[end : end + 1] in (b"", delimiter)
+        else:
+            end = (record + delimiter).index(delimiter, position)
+            field = record[position:end]
+            # A quote that opens a field leaves it in doubt where the later fields start.
+            is_ignored = selected and len(fields) not in selected and field.lstrip()[:1] != b'"'
+            is_sound = bool(is_ignored) or b'"' not in field
+        if not is_sound:
             raise ValueError(f"field {len(fields)} has a quote that is not closed or not doubled")
         fields.append(field)
         position = end + 1

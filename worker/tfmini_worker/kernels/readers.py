@@ -15,8 +15,8 @@ from tfmini_core import dtypes, threads
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import CancelledError, InvalidArgumentError
-from tfmini_core.formats.atomic import write_atomically
-from tfmini_core.formats.files import os_errors
+from tfmini_core.formats import atomic
+from tfmini_core.formats.records import read_records
 from tfmini_core.ir import Node
 from tfmini_worker.data import files
 from tfmini_worker.environment import Environment
@@ -57,14 +57,14 @@ class Reader:
         attrs, path = self._node.attrs, self._roots.path(name)
         match self._node.op:
             case "WholeFileReaderV2":
-                yield from ((name, value) for value in files.whole_file(path))
+                yield name, files.whole_file(path)
             case "TextLineReaderV2":
                 lines = enumerate(files.text_lines(path), 1)
                 for number, line in itertools.islice(lines, attrs["skip_header_lines"], None):
                     yield b"%s:%d" % (name, number), line
             case "TFRecordReaderV2":
                 offset = 0
-                for value in files.tf_records(path, attrs["compression_type"]):
+                for value in read_records(path, attrs["compression_type"]):
                     yield b"%s:%d" % (name, offset), value
                     offset += len(value) + 16  # its length, and two checksums
             case _:
@@ -124,16 +124,14 @@ def records_produced(handle: Any) -> Array:
 
 @kernel("ReadFile")
 def read_file(name: Array, *, env: Environment) -> bytes:
-    (contents,) = files.whole_file(env.files.path(name.item()))
-    return contents
+    return files.whole_file(env.files.path(name.item()))
 
 
 @kernel("WriteFile")
 def write_file(name: Array, contents: Array, *, env: Environment) -> None:
     path = env.files.path(name.item())
-    with os_errors("write", path):
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    write_atomically(path, contents.item())
+    atomic.make_folder_for(path)
+    atomic.write_file(path, contents.item())
 
 
 @kernel("MatchingFiles")

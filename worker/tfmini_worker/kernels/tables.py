@@ -10,8 +10,8 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
-from tfmini_core.formats.files import open_regular
 from tfmini_core.ir import Node
+from tfmini_worker.data.files import text_lines
 from tfmini_worker.environment import Environment
 from tfmini_worker.registry import kernel
 
@@ -71,9 +71,7 @@ def fill_from_file(
     handle: Any, filename: Array, *, node: Node, env: Environment, vocab_size: int
 ) -> None:
     table, path = _as_table(handle), env.files.path(filename.item())
-    with open_regular(path) as file:
-        wanted = itertools.islice(file, None if vocab_size < 0 else vocab_size)
-        lines = [line.rstrip(b"\r\n") for line in wanted]
+    lines = list(itertools.islice(text_lines(path), None if vocab_size < 0 else vocab_size))
     if len(lines) < vocab_size:
         raise ValueError(f"'{path}' has {len(lines)} lines, but vocab_size is {vocab_size}")
     if b"" in lines:

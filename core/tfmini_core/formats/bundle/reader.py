@@ -5,7 +5,6 @@ of threads. It opens only the shards that a request touches: each ps may hold ju
 """
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,8 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.formats import crc
 from tfmini_core.formats.bundle import index, store, strings
 from tfmini_core.formats.bundle.slices import Shape, TensorSlice
-from tfmini_core.formats.files import Malformed, StrPath, damaged, open_regular, parsing, size_of
+from tfmini_core.formats.files import Malformed, damaged, open_regular, parsing, size_of
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.saver_pb2 import BundleEntryProto
 from tfmini_core.proto.tensor_pb2 import DT_STRING, DT_VARIANT, DataType
 
@@ -70,7 +70,7 @@ class BundleReader:
     """The bundle at `prefix`. `tensors` describes its content, by name and in name order."""
 
     def __init__(self, prefix: StrPath) -> None:
-        self.prefix = os.fspath(prefix)
+        self.prefix = local_path(prefix)
         self._index = index.Index.read(self.prefix)
         self.shard_count = self._index.shard_count
         self.tensors: dict[str, SavedTensor] = {}

@@ -7,11 +7,13 @@ to its final name. Whenever the writer dies, readers find all of the old bundle 
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 
-from tfmini_core.formats.atomic import StagedFile, sync_folder_of
-from tfmini_core.formats.files import StrPath, names_in, os_errors
+from tfmini_core.formats.atomic import StagedFile, copy_access, sync_folder_of
+from tfmini_core.formats.files import names_in, open_regular, os_errors
+from tfmini_core.formats.paths import StrPath, local_path
 
 _PENDING = ".pending"
 _SUFFIX = re.compile(r"\.(index|data-\d{5,}-of-\d{5,})(\.pending)?")
@@ -41,12 +43,12 @@ def existing_shards(prefix: str, shard_count: int) -> Iterator[str]:
 
 def bundle_exists(prefix: StrPath) -> bool:
     """Says whether a bundle with this prefix was committed. It may still be damaged."""
-    return os.path.isfile(index_path(os.fspath(prefix)))
+    return os.path.isfile(index_path(local_path(prefix)))
 
 
 def bundle_files(prefix: StrPath) -> list[str]:
     """Returns the index and shard files that exist under this prefix."""
-    folder, stem = os.path.split(os.fspath(prefix))
+    folder, stem = os.path.split(local_path(prefix))
     return [
         os.path.join(folder, name)
         for name in names_in(folder)
@@ -67,11 +69,12 @@ def publish(prefix: str, shards: Sequence[str], index: bytes) -> None:
     """
     _settle(prefix)
     finals = [_final_shard_path(prefix, shard, len(shards)) for shard in range(len(shards))]
-    with StagedFile(prefix + ".index") as staged, ExitStack() as undo:
+    with StagedFile(prefix + ".index", follow_link=False) as staged, ExitStack() as undo:
         staged.write(index)
         staged.sync()
         _date_no_later(staged.path, staged.temporary)
         for source, final in zip(shards, finals):
+            copy_access(final if os.path.exists(final) else staged.path, source)
             _move(source, final + _PENDING)
             undo.callback(_move, final + _PENDING, source)
         sync_folder_of(prefix)
@@ -99,10 +102,22 @@ def _move_into_place(prefix: str) -> None:
     index = prefix + ".index"
     for path in bundle_files(prefix):
         if path.endswith(_PENDING) and not path.endswith(".index" + _PENDING):
-            _move(path, path.removesuffix(_PENDING))
+            _replace(path.removesuffix(_PENDING))
     sync_folder_of(prefix)
-    _move(index + _PENDING, index)
+    _replace(index)
     sync_folder_of(prefix)
+
+
+def _replace(path: str) -> None:
+    """Gives a file its pending content. A link stays, and may lead to another volume."""
+    pending = path + _PENDING
+    if not os.path.islink(path):
+        _move(pending, path)
+        return
+    with open_regular(pending) as file, os_errors("read", pending), StagedFile(path) as staged:
+        shutil.copyfileobj(file, staged)
+        staged.commit()
+    _remove(pending)
 
 
 def _date_no_later(old: str, new: str) -> None:

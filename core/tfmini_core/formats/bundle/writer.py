@@ -15,7 +15,7 @@ from tfmini_core.formats.atomic import StagedFile, make_folder_for, remove_aband
 from tfmini_core.formats.bundle import store, strings
 from tfmini_core.formats.bundle.index import Index, is_slice_key
 from tfmini_core.formats.bundle.slices import Shape, TensorSlice
-from tfmini_core.formats.files import StrPath
+from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.saver_pb2 import BundleEntryProto
 from tfmini_core.proto.tensor_pb2 import DataType
 
@@ -30,10 +30,10 @@ class BundleWriter:
     """
 
     def __init__(self, prefix: StrPath) -> None:
-        self.prefix = os.fspath(prefix)
+        self.prefix = local_path(prefix)
         make_folder_for(self.prefix)
         remove_abandoned(os.path.dirname(self.prefix))
-        self._data = StagedFile(self.prefix + ".data-00000-of-00001")
+        self._data = StagedFile(self.prefix + ".data-00000-of-00001", follow_link=False)
         self._size = 0
         self._index = Index(shard_count=1)
         self._unfinished: list[str] = []
@@ -120,8 +120,8 @@ def merge_bundles(
     If they clash or the volume is full, they and any earlier bundle at `merged` are unchanged.
     With `remove_folders`, the folders that this leaves empty are removed.
     """
-    sources = [os.fspath(prefix) for prefix in prefixes]
-    merged = os.fspath(merged)
+    sources = [local_path(prefix) for prefix in prefixes]
+    merged = local_path(merged)
     if not sources or len({os.path.realpath(p) for p in [*sources, merged]}) <= len(sources):
         raise errors.InvalidArgumentError.of(
             f"cannot merge {sources} into '{merged}'",
