@@ -13,7 +13,6 @@ from tfmini.client import targets
 from tfmini_core import interruptible, json_logs, limits, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
-from tfmini_core.credentials import Credentials
 from tfmini_core.devices import LOCAL_TASK, task_name
 from tfmini_core.errors import FailedPreconditionError
 from tfmini_core.ir import Graph
@@ -110,7 +109,7 @@ class Task:
         )
         self._status = StatusServicer(self.local, meter, self.resolver)
         listed = self.resolver.address(self.name)
-        self.rpc = RpcServer(listen or listed, self.name, Credentials() if is_open else None)
+        self.rpc = RpcServer(listen or listed, self.name, is_open)
         self.address = listed._replace(port=listed.port or self.rpc.address.port)
         self._remote: dict[str, RemoteWorker] = {}
         self._lock = threading.RLock()

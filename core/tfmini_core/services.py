@@ -57,7 +57,7 @@ class SessionOptions:
 class Signature:
     """What a step is given and asked for. Every step looks one up, so it keeps its hash."""
 
-    __slots__ = ("_hash", "feeds", "fetches", "finished", "targets")
+    __slots__ = ("_hash", "feeds", "fetches", "finished", "resumed", "targets")
 
     def __init__(
         self,
@@ -65,9 +65,14 @@ class Signature:
         fetches: Sequence[Ref],
         targets: Sequence[str],
         finished: Iterable[str] = (),
+        resumed: Iterable[str] = (),
     ) -> None:
-        """In a partial run, `finished` names the nodes that have run and need not be waited for."""
+        """In a partial run, `finished` names the nodes that have run and need not be waited for.
+
+        In a recovery, `resumed` names the initializers that must not reset what has survived.
+        """
         self.finished = frozenset(finished)
+        self.resumed = frozenset(resumed)
         self.feeds = tuple(feeds)
         self.fetches = tuple(fetches)
         self.targets = tuple(targets)
@@ -79,8 +84,8 @@ class Signature:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Signature):
             return NotImplemented
-        mine = (self.feeds, self.fetches, self.targets, self.finished)
-        return mine == (other.feeds, other.fetches, other.targets, other.finished)
+        mine = (self.feeds, self.fetches, self.targets, self.finished, self.resumed)
+        return mine == (other.feeds, other.fetches, other.targets, other.finished, other.resumed)
 
 
 @dataclass
@@ -137,6 +142,12 @@ class MasterService(Protocol):
 
     def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
         """What `run_step` would make of the graph. It runs nothing, and changes nothing."""
+
+    def rejoin_tasks(self, session: str, call: Call) -> None:
+        """Has the session's next steps join their tasks afresh, and keeps its state on them.
+
+        So it waits again for a task that is down, and is no longer evicted from any.
+        """
 
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """The tasks that the session may use, the master's own first."""

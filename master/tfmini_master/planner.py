@@ -24,6 +24,7 @@ from tfmini_master.passes.place import Placer
 from tfmini_master.passes.prune import prune
 from tfmini_master.passes.reads import order_variables
 from tfmini_master.passes.resources import rewrite_resources
+from tfmini_master.passes.resume import resume_state
 from tfmini_master.passes.rows import deduplicate_rows
 from tfmini_master.passes.watch import collect_watched, mark_watched
 
@@ -67,7 +68,7 @@ class Planner:
         signature, channel = watching.split_watched(signature)
         graph = prune(self.nodes, signature)
         show("prune", graph)
-        for name, rewrite in self._passes(channel):
+        for name, rewrite in self._passes(channel, signature.resumed):
             graph = rewrite(graph)
             show(name, graph)
         if self._options.log_device_placement:
@@ -86,7 +87,9 @@ class Planner:
         copy.deepcopy(self, shared).plan(signature, lambda *stage: stages.append(Stage(*stage)))
         return stages
 
-    def _passes(self, channel: int | None) -> list[tuple[str, Callable[[Graph], Graph]]]:
+    def _passes(
+        self, channel: int | None, resumed: frozenset[str]
+    ) -> list[tuple[str, Callable[[Graph], Graph]]]:
         # A debugger must see the tensors that would have been merged or folded away.
         optimize = self._options.optimize and channel is None
         passes: list[tuple[str, Callable[[Graph], Graph], bool]] = [
@@ -101,6 +104,7 @@ class Planner:
             ("checkpoints", guard_checkpoints, True),
             ("hoist", hoist_reads, optimize),
             ("rows", deduplicate_rows, optimize),
+            ("resume", partial(resume_state, initializers=resumed), bool(resumed)),
         ]
         if channel is not None:
             passes.append(("watch", partial(mark_watched, channel=channel, built=self.nodes), True))

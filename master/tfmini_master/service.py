@@ -68,6 +68,9 @@ class Master:
     def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
         return self.find(session).preview(signature)
 
+    def rejoin_tasks(self, session: str, call: Call) -> None:
+        self.find(session).rejoin()
+
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         """Without a session, those that a new one would have."""
         state = self.find(session) if session else self._new_session(SessionOptions())

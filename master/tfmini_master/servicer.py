@@ -35,6 +35,7 @@ class MasterServicer:
                 "RunCallable": self.run_callable,
                 "ReleaseCallable": self.release_callable,
                 "PlanStep": self.plan_step,
+                "RejoinTasks": self.rejoin_tasks,
                 "CloseSession": self.close_session,
                 "ListDevices": self.list_devices,
                 "Reset": self.reset,
@@ -65,7 +66,9 @@ class MasterServicer:
             call.report = config.new_report(request.options)
         fed, fetched = list(request.feed), tuple(request.fetch)
         names = tuple([each.name for each in fed])
-        signature = _signature(names, fetched, tuple(request.target), tuple(request.finished))
+        signature = _signature(
+            names, fetched, tuple(request.target), tuple(request.finished), tuple(request.resumed)
+        )
         feeds = [tensors.decode(each.tensor) for each in fed]
         self._master.check_feeds(session, signature, feeds)
         response = pb.RunStepResponse()
@@ -126,6 +129,12 @@ class MasterServicer:
         stages = self._master.plan_step(request.session_handle, signature, exchange.call)
         return pb.PlanStepResponse(stage=map(stage_codec.encode_stage, stages))
 
+    def rejoin_tasks(
+        self, request: pb.RejoinTasksRequest, exchange: Exchange
+    ) -> pb.RejoinTasksResponse:
+        self._master.rejoin_tasks(request.session_handle, exchange.call)
+        return pb.RejoinTasksResponse()
+
     def close_session(
         self, request: pb.CloseSessionRequest, exchange: Exchange
     ) -> pb.CloseSessionResponse:
@@ -152,5 +161,7 @@ def _signature(
     fetches: tuple[str, ...],
     targets: tuple[str, ...],
     finished: tuple[str, ...] = (),
+    resumed: tuple[str, ...] = (),
 ) -> Signature:
-    return Signature([*map(Ref.parse, feeds)], [*map(Ref.parse, fetches)], targets, finished)
+    fed, fetched = [*map(Ref.parse, feeds)], [*map(Ref.parse, fetches)]
+    return Signature(fed, fetched, targets, finished, resumed)

@@ -80,6 +80,12 @@ class MasterSession:
         with self._lock:
             return self.planner.preview(signature)
 
+    def rejoin(self) -> None:
+        with self._lock:
+            self._joined.clear()
+            while self._plans:
+                self._retire(self._plans.popitem()[1])
+
     def close(self, cause: OpError) -> None:
         self._closed = cause
         self._plans.clear()
@@ -125,8 +131,12 @@ class MasterSession:
             if plan.used_lately:
                 plan.used_lately = False
                 self._plans[signature] = plan
-            else:  # not at once, since a step may be running it
-                weakref.finalize(plan, _deregister, self.handle, plan.parts).atexit = False
+            else:
+                self._retire(plan)
+
+    def _retire(self, plan: Plan) -> None:
+        """Frees its parts, but not at once, since a step may be running it."""
+        weakref.finalize(plan, _deregister, self.handle, plan.parts).atexit = False
 
     def _join(self, task: str, call: Call) -> TaskStatus:
         """A task that we have never seen may still be starting. One that we have seen has died."""

@@ -7,14 +7,19 @@ question changes nothing, so one that is abandoned, or asked again after a failu
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tfmini_core.errors import OutOfRangeError
 
 
 class Barrier:
-    def __init__(self, needed: int, replicas: int) -> None:
+    def __init__(self, needed: int, replicas: int, expected: Iterable[str] = ()) -> None:
+        """`expected` has the replicas' names, if they are known before any has reported."""
         self.needed = needed
         self.replicas = replicas
         self.share = -(-needed // replicas)  # above 1 only where a round needs more than one each
+        self._expected = frozenset(expected)
+        self._known: set[str] = set()
         self.reset(0)
 
     def reset(self, step: int) -> None:
@@ -31,6 +36,7 @@ class Barrier:
         return sum(map(len, self._reports.values()))
 
     def report(self, replica: str, step: int) -> None:
+        self._known.add(replica)
         self._departed.discard(replica)
         if step >= self.step and len(self._reports.get(replica, ())) < self.share:
             self._reports.setdefault(replica, []).append(step)
@@ -67,9 +73,12 @@ class Barrier:
         self._check_can_complete()
         return self.count >= self.needed
 
-    def _check_can_complete(self) -> None:
+    def check_has_not_ended(self) -> None:
         if self._ended:
             raise OutOfRangeError.of(f"the chief has ended training, at step {self.step}")
+
+    def _check_can_complete(self) -> None:
+        self.check_has_not_ended()
         remaining = self.replicas - len(self._departed)
         left_behind = sum(len(self._reports.get(replica, ())) for replica in self._departed)
         if remaining * self.share + left_behind < self.needed:
@@ -80,10 +89,27 @@ class Barrier:
             )
 
     def describe(self) -> str:
-        givers = f" (from {', '.join(sorted(self._reports))})" if self._reports else ""
-        progress = (
-            f"the round of step {self.step} has {self.count} of {self.needed} gradients{givers}"
-        )
+        """What is being waited for."""
+        if self.count >= self.needed:
+            wanted = (
+                f"the chief to apply the round of step {self.step}, which has all its gradients"
+            )
+        else:
+            wanted = (
+                f"{self._missing()}: "
+                f"the round of step {self.step} has {self.count} of {self.needed} gradients"
+            )
         if self.chief_has_asked:
-            return progress
-        return f"{progress}, and no chief runs the hook from make_session_run_hook(is_chief=True)"
+            return wanted
+        return f"{wanted}, and no chief runs the hook from make_session_run_hook(is_chief=True)"
+
+    def _missing(self) -> str:
+        roster = self._expected if self._known <= self._expected else self._known
+        owing = sorted(
+            replica
+            for replica in roster - self._departed
+            if len(self._reports.get(replica, ())) < self.share
+        )
+        if (strangers := self.replicas - len(roster)) > 0:
+            owing.append(f"{strangers} replica{'s' * (strangers > 1)} not yet heard from")
+        return ", ".join(owing)

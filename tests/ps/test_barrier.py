@@ -81,4 +81,15 @@ def test_it_says_what_it_waits_for():
     barrier = reported(Barrier(2, 2), "a")
     assert "make_session_run_hook" in barrier.describe()
     barrier.has_quorum()
-    assert barrier.describe() == "the round of step 0 has 1 of 2 gradients (from a)"
+    assert barrier.describe() == (
+        "1 replica not yet heard from: the round of step 0 has 1 of 2 gradients"
+    )
+    assert reported(barrier, "b").describe().startswith("the chief to apply the round of step 0")
+
+
+def test_it_names_the_missing_replicas_that_it_expects_or_has_heard_from():
+    assert reported(Barrier(3, 3, "abc"), "b").describe().startswith("a, c: ")
+    barrier = reported(reported(Barrier(2, 2, "xy"), "a"), "b")
+    barrier.finish_round(1)
+    barrier.report("b", 1)
+    assert barrier.describe().startswith("a: the round of step 1")

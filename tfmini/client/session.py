@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-import weakref
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from tfmini.client import targets
 from tfmini.client.feeds import Feeds
 from tfmini.client.fetches import Fetches, structure_key
+from tfmini.client.registration import Registration
 from tfmini.framework import defaults
 from tfmini.framework.graph import Graph
 from tfmini_core import config as wire_config
@@ -62,15 +62,16 @@ class Session:
             raise TypeError(f"graph must be a tf.Graph, but is a {type(graph).__name__}")
         self.sess_str = target.decode() if isinstance(target, bytes) else target
         self.graph = graph or defaults.get_default_graph()
-        self._options = _options(config)
+        self._registration = Registration(self.graph, _options(config))
         self._master: MasterService | None = targets.connect(self.sess_str)
-        self._handle = ""
-        self._sent = self._version = 0
+        self._open()
+
+    def _open(self) -> None:
+        self._registration.hold(self)
         self._call = Call()
-        self._lock = threading.Lock()
         self._requests: dict[Hashable, _Request] = {}
         self._blocks: list[ExitStack] = []
-        self._release: Callable[[], object] = lambda: None
+        self._resumed: frozenset[str] = frozenset()  # for each step's Signature
 
     def run(
         self,
@@ -123,7 +124,7 @@ class Session:
             results = handle.advance(
                 request.signature,
                 request.feeds.arrays(feed_dict.values()),
-                partial(master.run_step, self._handle, call=self._call),
+                partial(master.run_step, self._registration.handle, call=self._call),
             )
         except OpError as error:
             raise self._explained(error) from error.__cause__
@@ -139,11 +140,13 @@ class Session:
         master, call = self._master or self._open_master(), self._call
         if options is not None or metadata is not None:
             call = self._call_with(options, metadata)
+        registration, step = self._registration, request.signature
+        if self._resumed:
+            step = Signature(step.feeds, step.fetches, step.targets, resumed=self._resumed)
         try:
-            if request.version > self._sent:
+            if request.version > registration.sent:
                 self._send_graph(call)
-            feeds = request.feeds.arrays(values)
-            results = master.run_step(self._handle, request.signature, feeds, call)
+            results = master.run_step(registration.handle, step, request.feeds.arrays(values), call)
         except OpError as error:
             # Raised anew, so that the traceback shows the user's call and not the back end.
             raise self._explained(error) from error.__cause__
@@ -180,7 +183,7 @@ class Session:
     def _plan(self, signature: Signature) -> list[Stage]:
         try:
             self._send_graph(self._call)
-            return self._open_master().plan_step(self._handle, signature, self._call)
+            return self._open_master().plan_step(self._registration.handle, signature, self._call)
         except OpError as error:
             raise self._explained(error) from error.__cause__
 
@@ -190,15 +193,7 @@ class Session:
         return Call(self._call.cancellation, wire_config.seconds(options.timeout_in_ms), report)
 
     def _send_graph(self, call: Call) -> None:
-        """Sends the nodes that the master has not seen."""
-        with self._lock:
-            master, nodes = self._open_master(), self.graph.nodes_since(self._sent)
-            if not self._handle:
-                self._handle = master.create_session(nodes, self._options, call)
-                self._release = weakref.finalize(self, master.close_session, self._handle)
-            elif nodes:
-                self._version = master.extend_session(self._handle, nodes, self._version, call)
-            self._sent += len(nodes)
+        self._registration.update(self._open_master(), call)
 
     def _open_master(self) -> MasterService:
         if self._master is None:
@@ -218,7 +213,7 @@ class Session:
         self._send_graph(self._call)
         return [
             DeviceAttributes(name, parse_device(name).device_type or "", 0, task.incarnation)
-            for task in self._open_master().list_devices(self._handle, self._call)
+            for task in self._open_master().list_devices(self._registration.handle, self._call)
             for name in task.devices
         ]
 
@@ -233,11 +228,27 @@ class Session:
 
     def close(self) -> None:
         """Cancels the steps that are running, and frees what the session holds."""
-        self._call.cancellation.cancel(CancelledError.of("the session has been closed"))
-        with self._lock:
-            self._master = None
-        self._release()
+        self._abort(CancelledError.of("the session has been closed"))
+        self._master = None
+        self._registration.let_go(self)
         self._requests.clear()
+
+    def _abort(self, error: OpError) -> None:
+        """Ends the steps that are running, and any later one that would wait."""
+        self._call.cancellation.cancel(error)
+
+    def _sibling(self) -> Session:
+        """Another Session with the same state, which lasts until both have been closed."""
+        self._open_master()
+        sibling = copy.copy(self)
+        sibling._open()
+        return sibling
+
+    def _rejoin_tasks(self, options: RunOptions | None = None) -> None:
+        """Raises AbortedError if the master no longer has this session."""
+        call = self._call_with(options, None)
+        self._send_graph(call)
+        self._open_master().rejoin_tasks(self._registration.handle, call)
 
     @property
     def graph_def(self) -> GraphDef:

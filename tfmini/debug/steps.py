@@ -86,7 +86,7 @@ class PendingStep:
         call = Call(session._call.cancellation, timeout)
         try:
             (strings,) = session._master.run_step(
-                session._handle, watching.collecting(channel), [], call
+                session._registration.handle, watching.collecting(channel), [], call
             )
         except OpError as error:
             # The step itself is over, and its outcome is what the program must get.

@@ -61,6 +61,7 @@ class Environment:
     shared: Resources = field(default_factory=Resources)  # the task's: variables, shared queues
     private: Resources = field(default_factory=Resources)  # the session's: counters, iterators
     jit: bool | None = None  # TFMINI_JIT, as it was when the session began
+    cluster: tuple[str, ...] = ()  # every task's name
 
     @cached_property
     def files(self) -> FileRoots:

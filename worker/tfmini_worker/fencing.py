@@ -2,7 +2,7 @@
 
 A worker that is slow, or frozen and later thawed, may hold gradients of weights that a restore has
 since rolled back. So the session that is about to restore first evicts the other training sessions
-from each task. Their steps there end before its own begin, and they must open new sessions.
+from each task. Their steps there end before its own begin, and they must join the task again.
 """
 
 from __future__ import annotations
@@ -26,6 +26,10 @@ class Tenancy:
         self._running: list[Cancellation] = []
         self._evicted: OpError | None = None
         self._vacated: Future[None] = Future()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._evicted is not None
 
     def guard(self, run: Runner) -> Runner:
         def guarded(args: Sequence[Any], step: Step) -> list[Any]:

@@ -53,15 +53,20 @@ class Worker:
         return self._status
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
-        limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
+        """A session that joins again keeps its state. Its earlier parts stay evicted."""
+        if session not in self.sessions:
+            limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
         shared = Resources() if options.isolate_session_state else self.shared
-        env = Environment(self.task, options, shared, jit=settings.switch("TFMINI_JIT"))
+        jit, tasks = settings.switch("TFMINI_JIT"), tuple(self._cluster.tasks())
+        env = Environment(self.task, options, shared, jit=jit, cluster=tasks)
         if options.evicts and not options.isolate_session_state:
             for other, tenancy in list(self._tenancies.items()):
                 if other != session:
                     tenancy.evict(self.task, call.cancellation)
         if options.evictable and not options.isolate_session_state:
-            self._tenancies.setdefault(session, Tenancy())
+            tenancy = self._tenancies.setdefault(session, Tenancy())
+            if tenancy.has_ended:
+                self._tenancies[session] = Tenancy()
         self.sessions.setdefault(session, env)
 
     def delete_worker_session(self, session: str) -> None:

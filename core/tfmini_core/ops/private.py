@@ -17,6 +17,10 @@ def _gather(c: ShapeContext) -> Shape | list[Shape]:
     return find_schema("GatherV2").shape_rule(c)
 
 
+def _assign(c: ShapeContext) -> Shape | list[Shape]:
+    return find_schema("Assign").shape_rule(c)
+
+
 define("_Arg", "-> output: T", unknown_shape, {"index": int}, Effect.STATEFUL)
 define("_Retval", "input: T ->", unknown_shape, {"index": int}, Effect.STATEFUL)
 
@@ -28,6 +32,21 @@ define(
     _gather,
     {"Tindices": dtypes.INTEGERS, "Taxis": dtypes.INDICES, "batch_dims": 0},
     Effect.READS,
+)
+
+# Assign and MakeIterator, which do nothing to a variable that has a value or an iterator in use.
+define(
+    "_ResumeVariable",
+    "ref: ref T, value: T -> output_ref: ref T",
+    _assign,
+    {"validate_shape": True, "use_locking": True},
+    Effect.WRITES,
+)
+define(
+    "_ResumeIterator",
+    "dataset: variant, iterator: resource ->",
+    unknown_shape,
+    effect=Effect.STATEFUL,
 )
 
 # The two ends of an edge between tasks. Those with the same `message` travel together, in the

@@ -28,7 +28,7 @@ from tfmini_core.proto import link_pb2 as tfmini_dot_link__pb2
 from tfmini_core.proto import tensor_pb2 as tfmini_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13tfmini/master.proto\x12\x06tfmini\x1a\x13tfmini/config.proto\x1a\x12tfmini/graph.proto\x1a\x11tfmini/link.proto\x1a\x13tfmini/tensor.proto\"E\n\x10NamedTensorProto\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06tensor\x18\x02 \x01(\x0b\x32\x13.tfmini.TensorProto\"p\n\x14\x43reateSessionRequest\x12#\n\tgraph_def\x18\x01 \x01(\x0b\x32\x10.tfmini.GraphDef\x12#\n\x06\x63onfig\x18\x02 \x01(\x0b\x32\x13.tfmini.ConfigProto\x12\x0e\n\x06target\x18\x03 \x01(\t\"F\n\x15\x43reateSessionResponse\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x15\n\rgraph_version\x18\x02 \x01(\x03\"r\n\x14\x45xtendSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12#\n\tgraph_def\x18\x02 \x01(\x0b\x32\x10.tfmini.GraphDef\x12\x1d\n\x15\x63urrent_graph_version\x18\x03 \x01(\x03\"2\n\x15\x45xtendSessionResponse\x12\x19\n\x11new_graph_version\x18\x04 \x01(\x03\"\xfe\x01\n\x0eRunStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12&\n\x04\x66\x65\x65\x64\x18\x02 \x03(\x0b\x32\x18.tfmini.NamedTensorProto\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12#\n\x07options\x18\x05 \x01(\x0b\x32\x12.tfmini.RunOptions\x12\x1a\n\x12partial_run_handle\x18\x06 \x01(\t\x12%\n\x1dstore_errors_in_response_body\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\x03\x12\x11\n\x08\x66inished\x18\xe8\x07 \x03(\t\"\x95\x01\n\x0fRunStepResponse\x12(\n\x06tensor\x18\x01 \x03(\x0b\x32\x18.tfmini.NamedTensorProto\x12%\n\x08metadata\x18\x02 \x01(\x0b\x32\x13.tfmini.RunMetadata\x12\x13\n\x0bstatus_code\x18\x03 \x01(\x05\x12\x1c\n\x14status_error_message\x18\x04 \x01(\t\"q\n\x16PartialRunSetupRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\x03\"5\n\x17PartialRunSetupResponse\x12\x1a\n\x12partial_run_handle\x18\x01 \x01(\t\"k\n\x13MakeCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12(\n\x07options\x18\x02 \x01(\x0b\x32\x17.tfmini.CallableOptions\x12\x12\n\nrequest_id\x18\x03 \x01(\x03\"&\n\x14MakeCallableResponse\x12\x0e\n\x06handle\x18\x01 \x01(\x03\"s\n\x12RunCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0e\n\x06handle\x18\x02 \x01(\x03\x12!\n\x04\x66\x65\x65\x64\x18\x03 \x03(\x0b\x32\x13.tfmini.TensorProto\x12\x12\n\nrequest_id\x18\x04 \x01(\x03\"`\n\x13RunCallableResponse\x12\"\n\x05\x66\x65tch\x18\x01 \x03(\x0b\x32\x13.tfmini.TensorProto\x12%\n\x08metadata\x18\x02 \x01(\x0b\x32\x13.tfmini.RunMetadata\"@\n\x16ReleaseCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0e\n\x06handle\x18\x02 \x01(\x03\"\x19\n\x17ReleaseCallableResponse\"V\n\x0fPlanStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\"4\n\x10PlanStepResponse\x12 \n\x05stage\x18\x01 \x03(\x0b\x32\x11.tfmini.PlanStage\":\n\tPlanStage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05graph\x18\x02 \x01(\x0b\x32\x10.tfmini.GraphDef\"-\n\x13\x43loseSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse\",\n\x12ListDevicesRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"v\n\x13ListDevicesResponse\x12.\n\x0clocal_device\x18\x01 \x03(\x0b\x32\x18.tfmini.DeviceAttributes\x12/\n\rremote_device\x18\x02 \x03(\x0b\x32\x18.tfmini.DeviceAttributes\"9\n\x0cResetRequest\x12\x11\n\tcontainer\x18\x01 \x03(\t\x12\x16\n\x0e\x64\x65vice_filters\x18\x02 \x03(\t\"\x0f\n\rResetResponse2\xd6\x06\n\rMasterService\x12L\n\rCreateSession\x12\x1c.tfmini.CreateSessionRequest\x1a\x1d.tfmini.CreateSessionResponse\x12L\n\rExtendSession\x12\x1c.tfmini.ExtendSessionRequest\x1a\x1d.tfmini.ExtendSessionResponse\x12:\n\x07RunStep\x12\x16.tfmini.RunStepRequest\x1a\x17.tfmini.RunStepResponse\x12R\n\x0fPartialRunSetup\x12\x1e.tfmini.PartialRunSetupRequest\x1a\x1f.tfmini.PartialRunSetupResponse\x12I\n\x0cMakeCallable\x12\x1b.tfmini.MakeCallableRequest\x1a\x1c.tfmini.MakeCallableResponse\x12\x46\n\x0bRunCallable\x12\x1a.tfmini.RunCallableRequest\x1a\x1b.tfmini.RunCallableResponse\x12R\n\x0fReleaseCallable\x12\x1e.tfmini.ReleaseCallableRequest\x1a\x1f.tfmini.ReleaseCallableResponse\x12I\n\x0c\x43loseSession\x12\x1b.tfmini.CloseSessionRequest\x1a\x1c.tfmini.CloseSessionResponse\x12\x46\n\x0bListDevices\x12\x1a.tfmini.ListDevicesRequest\x1a\x1b.tfmini.ListDevicesResponse\x12\x34\n\x05Reset\x12\x14.tfmini.ResetRequest\x1a\x15.tfmini.ResetResponse\x12=\n\x08PlanStep\x12\x17.tfmini.PlanStepRequest\x1a\x18.tfmini.PlanStepResponse\x12*\n\x04Link\x12\x0e.tfmini.Packet\x1a\x0e.tfmini.Packet(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13tfmini/master.proto\x12\x06tfmini\x1a\x13tfmini/config.proto\x1a\x12tfmini/graph.proto\x1a\x11tfmini/link.proto\x1a\x13tfmini/tensor.proto\"E\n\x10NamedTensorProto\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06tensor\x18\x02 \x01(\x0b\x32\x13.tfmini.TensorProto\"p\n\x14\x43reateSessionRequest\x12#\n\tgraph_def\x18\x01 \x01(\x0b\x32\x10.tfmini.GraphDef\x12#\n\x06\x63onfig\x18\x02 \x01(\x0b\x32\x13.tfmini.ConfigProto\x12\x0e\n\x06target\x18\x03 \x01(\t\"F\n\x15\x43reateSessionResponse\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x15\n\rgraph_version\x18\x02 \x01(\x03\"r\n\x14\x45xtendSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12#\n\tgraph_def\x18\x02 \x01(\x0b\x32\x10.tfmini.GraphDef\x12\x1d\n\x15\x63urrent_graph_version\x18\x03 \x01(\x03\"2\n\x15\x45xtendSessionResponse\x12\x19\n\x11new_graph_version\x18\x04 \x01(\x03\"\x90\x02\n\x0eRunStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12&\n\x04\x66\x65\x65\x64\x18\x02 \x03(\x0b\x32\x18.tfmini.NamedTensorProto\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12#\n\x07options\x18\x05 \x01(\x0b\x32\x12.tfmini.RunOptions\x12\x1a\n\x12partial_run_handle\x18\x06 \x01(\t\x12%\n\x1dstore_errors_in_response_body\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\x03\x12\x11\n\x08\x66inished\x18\xe8\x07 \x03(\t\x12\x10\n\x07resumed\x18\xe9\x07 \x03(\t\"\x95\x01\n\x0fRunStepResponse\x12(\n\x06tensor\x18\x01 \x03(\x0b\x32\x18.tfmini.NamedTensorProto\x12%\n\x08metadata\x18\x02 \x01(\x0b\x32\x13.tfmini.RunMetadata\x12\x13\n\x0bstatus_code\x18\x03 \x01(\x05\x12\x1c\n\x14status_error_message\x18\x04 \x01(\t\"q\n\x16PartialRunSetupRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\x03\"5\n\x17PartialRunSetupResponse\x12\x1a\n\x12partial_run_handle\x18\x01 \x01(\t\"k\n\x13MakeCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12(\n\x07options\x18\x02 \x01(\x0b\x32\x17.tfmini.CallableOptions\x12\x12\n\nrequest_id\x18\x03 \x01(\x03\"&\n\x14MakeCallableResponse\x12\x0e\n\x06handle\x18\x01 \x01(\x03\"s\n\x12RunCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0e\n\x06handle\x18\x02 \x01(\x03\x12!\n\x04\x66\x65\x65\x64\x18\x03 \x03(\x0b\x32\x13.tfmini.TensorProto\x12\x12\n\nrequest_id\x18\x04 \x01(\x03\"`\n\x13RunCallableResponse\x12\"\n\x05\x66\x65tch\x18\x01 \x03(\x0b\x32\x13.tfmini.TensorProto\x12%\n\x08metadata\x18\x02 \x01(\x0b\x32\x13.tfmini.RunMetadata\"@\n\x16ReleaseCallableRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0e\n\x06handle\x18\x02 \x01(\x03\"\x19\n\x17ReleaseCallableResponse\"V\n\x0fPlanStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\"4\n\x10PlanStepResponse\x12 \n\x05stage\x18\x01 \x03(\x0b\x32\x11.tfmini.PlanStage\":\n\tPlanStage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05graph\x18\x02 \x01(\x0b\x32\x10.tfmini.GraphDef\",\n\x12RejoinTasksRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"\x15\n\x13RejoinTasksResponse\"-\n\x13\x43loseSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse\",\n\x12ListDevicesRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"v\n\x13ListDevicesResponse\x12.\n\x0clocal_device\x18\x01 \x03(\x0b\x32\x18.tfmini.DeviceAttributes\x12/\n\rremote_device\x18\x02 \x03(\x0b\x32\x18.tfmini.DeviceAttributes\"9\n\x0cResetRequest\x12\x11\n\tcontainer\x18\x01 \x03(\t\x12\x16\n\x0e\x64\x65vice_filters\x18\x02 \x03(\t\"\x0f\n\rResetResponse2\x9e\x07\n\rMasterService\x12L\n\rCreateSession\x12\x1c.tfmini.CreateSessionRequest\x1a\x1d.tfmini.CreateSessionResponse\x12L\n\rExtendSession\x12\x1c.tfmini.ExtendSessionRequest\x1a\x1d.tfmini.ExtendSessionResponse\x12:\n\x07RunStep\x12\x16.tfmini.RunStepRequest\x1a\x17.tfmini.RunStepResponse\x12R\n\x0fPartialRunSetup\x12\x1e.tfmini.PartialRunSetupRequest\x1a\x1f.tfmini.PartialRunSetupResponse\x12I\n\x0cMakeCallable\x12\x1b.tfmini.MakeCallableRequest\x1a\x1c.tfmini.MakeCallableResponse\x12\x46\n\x0bRunCallable\x12\x1a.tfmini.RunCallableRequest\x1a\x1b.tfmini.RunCallableResponse\x12R\n\x0fReleaseCallable\x12\x1e.tfmini.ReleaseCallableRequest\x1a\x1f.tfmini.ReleaseCallableResponse\x12I\n\x0c\x43loseSession\x12\x1b.tfmini.CloseSessionRequest\x1a\x1c.tfmini.CloseSessionResponse\x12\x46\n\x0bListDevices\x12\x1a.tfmini.ListDevicesRequest\x1a\x1b.tfmini.ListDevicesResponse\x12\x34\n\x05Reset\x12\x14.tfmini.ResetRequest\x1a\x15.tfmini.ResetResponse\x12=\n\x08PlanStep\x12\x17.tfmini.PlanStepRequest\x1a\x18.tfmini.PlanStepResponse\x12\x46\n\x0bRejoinTasks\x12\x1a.tfmini.RejoinTasksRequest\x1a\x1b.tfmini.RejoinTasksResponse\x12*\n\x04Link\x12\x0e.tfmini.Packet\x1a\x0e.tfmini.Packet(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,43 +46,47 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXTENDSESSIONRESPONSE']._serialized_start=485
   _globals['_EXTENDSESSIONRESPONSE']._serialized_end=535
   _globals['_RUNSTEPREQUEST']._serialized_start=538
-  _globals['_RUNSTEPREQUEST']._serialized_end=792
-  _globals['_RUNSTEPRESPONSE']._serialized_start=795
-  _globals['_RUNSTEPRESPONSE']._serialized_end=944
-  _globals['_PARTIALRUNSETUPREQUEST']._serialized_start=946
-  _globals['_PARTIALRUNSETUPREQUEST']._serialized_end=1059
-  _globals['_PARTIALRUNSETUPRESPONSE']._serialized_start=1061
-  _globals['_PARTIALRUNSETUPRESPONSE']._serialized_end=1114
-  _globals['_MAKECALLABLEREQUEST']._serialized_start=1116
-  _globals['_MAKECALLABLEREQUEST']._serialized_end=1223
-  _globals['_MAKECALLABLERESPONSE']._serialized_start=1225
-  _globals['_MAKECALLABLERESPONSE']._serialized_end=1263
-  _globals['_RUNCALLABLEREQUEST']._serialized_start=1265
-  _globals['_RUNCALLABLEREQUEST']._serialized_end=1380
-  _globals['_RUNCALLABLERESPONSE']._serialized_start=1382
-  _globals['_RUNCALLABLERESPONSE']._serialized_end=1478
-  _globals['_RELEASECALLABLEREQUEST']._serialized_start=1480
-  _globals['_RELEASECALLABLEREQUEST']._serialized_end=1544
-  _globals['_RELEASECALLABLERESPONSE']._serialized_start=1546
-  _globals['_RELEASECALLABLERESPONSE']._serialized_end=1571
-  _globals['_PLANSTEPREQUEST']._serialized_start=1573
-  _globals['_PLANSTEPREQUEST']._serialized_end=1659
-  _globals['_PLANSTEPRESPONSE']._serialized_start=1661
-  _globals['_PLANSTEPRESPONSE']._serialized_end=1713
-  _globals['_PLANSTAGE']._serialized_start=1715
-  _globals['_PLANSTAGE']._serialized_end=1773
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=1775
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=1820
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1822
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1844
-  _globals['_LISTDEVICESREQUEST']._serialized_start=1846
-  _globals['_LISTDEVICESREQUEST']._serialized_end=1890
-  _globals['_LISTDEVICESRESPONSE']._serialized_start=1892
-  _globals['_LISTDEVICESRESPONSE']._serialized_end=2010
-  _globals['_RESETREQUEST']._serialized_start=2012
-  _globals['_RESETREQUEST']._serialized_end=2069
-  _globals['_RESETRESPONSE']._serialized_start=2071
-  _globals['_RESETRESPONSE']._serialized_end=2086
-  _globals['_MASTERSERVICE']._serialized_start=2089
-  _globals['_MASTERSERVICE']._serialized_end=2943
+  _globals['_RUNSTEPREQUEST']._serialized_end=810
+  _globals['_RUNSTEPRESPONSE']._serialized_start=813
+  _globals['_RUNSTEPRESPONSE']._serialized_end=962
+  _globals['_PARTIALRUNSETUPREQUEST']._serialized_start=964
+  _globals['_PARTIALRUNSETUPREQUEST']._serialized_end=1077
+  _globals['_PARTIALRUNSETUPRESPONSE']._serialized_start=1079
+  _globals['_PARTIALRUNSETUPRESPONSE']._serialized_end=1132
+  _globals['_MAKECALLABLEREQUEST']._serialized_start=1134
+  _globals['_MAKECALLABLEREQUEST']._serialized_end=1241
+  _globals['_MAKECALLABLERESPONSE']._serialized_start=1243
+  _globals['_MAKECALLABLERESPONSE']._serialized_end=1281
+  _globals['_RUNCALLABLEREQUEST']._serialized_start=1283
+  _globals['_RUNCALLABLEREQUEST']._serialized_end=1398
+  _globals['_RUNCALLABLERESPONSE']._serialized_start=1400
+  _globals['_RUNCALLABLERESPONSE']._serialized_end=1496
+  _globals['_RELEASECALLABLEREQUEST']._serialized_start=1498
+  _globals['_RELEASECALLABLEREQUEST']._serialized_end=1562
+  _globals['_RELEASECALLABLERESPONSE']._serialized_start=1564
+  _globals['_RELEASECALLABLERESPONSE']._serialized_end=1589
+  _globals['_PLANSTEPREQUEST']._serialized_start=1591
+  _globals['_PLANSTEPREQUEST']._serialized_end=1677
+  _globals['_PLANSTEPRESPONSE']._serialized_start=1679
+  _globals['_PLANSTEPRESPONSE']._serialized_end=1731
+  _globals['_PLANSTAGE']._serialized_start=1733
+  _globals['_PLANSTAGE']._serialized_end=1791
+  _globals['_REJOINTASKSREQUEST']._serialized_start=1793
+  _globals['_REJOINTASKSREQUEST']._serialized_end=1837
+  _globals['_REJOINTASKSRESPONSE']._serialized_start=1839
+  _globals['_REJOINTASKSRESPONSE']._serialized_end=1860
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=1862
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=1907
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1909
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1931
+  _globals['_LISTDEVICESREQUEST']._serialized_start=1933
+  _globals['_LISTDEVICESREQUEST']._serialized_end=1977
+  _globals['_LISTDEVICESRESPONSE']._serialized_start=1979
+  _globals['_LISTDEVICESRESPONSE']._serialized_end=2097
+  _globals['_RESETREQUEST']._serialized_start=2099
+  _globals['_RESETREQUEST']._serialized_end=2156
+  _globals['_RESETRESPONSE']._serialized_start=2158
+  _globals['_RESETRESPONSE']._serialized_end=2173
+  _globals['_MASTERSERVICE']._serialized_start=2176
+  _globals['_MASTERSERVICE']._serialized_end=3102
 # @@protoc_insertion_point(module_scope)

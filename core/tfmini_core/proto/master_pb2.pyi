@@ -155,6 +155,7 @@ class RunStepRequest(_message.Message):
     STORE_ERRORS_IN_RESPONSE_BODY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
+    RESUMED_FIELD_NUMBER: _builtins.int
     session_handle: _builtins.str
     partial_run_handle: _builtins.str
     store_errors_in_response_body: _builtins.bool
@@ -172,6 +173,10 @@ class RunStepRequest(_message.Message):
     def finished(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """nodes that an earlier part of a partial run has run"""
 
+    @_builtins.property
+    def resumed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """initializers that take effect only where their state is lost"""
+
     def __init__(
         self,
         *,
@@ -184,10 +189,11 @@ class RunStepRequest(_message.Message):
         store_errors_in_response_body: _builtins.bool = ...,
         request_id: _builtins.int = ...,
         finished: _abc.Iterable[_builtins.str] | None = ...,
+        resumed: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "finished", b"finished", "options", b"options", "partial_run_handle", b"partial_run_handle", "request_id", b"request_id", "session_handle", b"session_handle", "store_errors_in_response_body", b"store_errors_in_response_body", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "fetch", b"fetch", "finished", b"finished", "options", b"options", "partial_run_handle", b"partial_run_handle", "request_id", b"request_id", "resumed", b"resumed", "session_handle", b"session_handle", "store_errors_in_response_body", b"store_errors_in_response_body", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -489,6 +495,40 @@ class PlanStage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlanStage: _TypeAlias = PlanStage  # noqa: Y015
+
+@_typing.final
+class RejoinTasksRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_HANDLE_FIELD_NUMBER: _builtins.int
+    session_handle: _builtins.str
+    def __init__(
+        self,
+        *,
+        session_handle: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_handle", b"session_handle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejoinTasksRequest: _TypeAlias = RejoinTasksRequest  # noqa: Y015
+
+@_typing.final
+class RejoinTasksResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejoinTasksResponse: _TypeAlias = RejoinTasksResponse  # noqa: Y015
 
 @_typing.final
 class CloseSessionRequest(_message.Message):

@@ -98,6 +98,11 @@ class RemoteMaster:
         reply = self._invoke("PlanStep", Payload(request.SerializeToString()), call, "plan a step")
         return list(map(stage_codec.decode_stage, pb.PlanStepResponse.FromString(reply.body).stage))
 
+    def rejoin_tasks(self, session: str, call: Call) -> None:
+        payload = Payload(pb.RejoinTasksRequest(session_handle=session).SerializeToString())
+        self._wait_for_master(call)
+        self._invoke("RejoinTasks", payload, call, "take the session back")
+
     def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
         payload = Payload(pb.ListDevicesRequest(session_handle=session).SerializeToString())
         reply = self._invoke("ListDevices", payload, call, "hear from every task")
@@ -161,6 +166,7 @@ def _step_request(session: str, signature: Signature, call: Call) -> bytes:
         session_handle=session, fetch=map(str, signature.fetches), target=signature.targets
     )
     request.finished.extend(sorted(signature.finished))
+    request.resumed.extend(sorted(signature.resumed))
     for number, ref in enumerate(signature.feeds, 1):
         request.feed.add(name=str(ref)).tensor.attachment = number
     if call.report is not None:

@@ -6,11 +6,13 @@ can run the graph too. Each node's `_role` says what it means to the barrier.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
+from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
@@ -18,6 +20,8 @@ from tfmini_ps.barrier import Barrier
 from tfmini_ps.monitor import Monitor
 from tfmini_worker.environment import Environment
 from tfmini_worker.registry import role_kernel
+
+_TRAINING_JOBS = ("chief", "worker")
 
 
 class SharedBarrier(Monitor[Barrier]):
@@ -34,6 +38,13 @@ def _replica(node: Node) -> str:
     return str(node.attrs.get("_replica", ""))
 
 
+def _replicas_in(cluster: Sequence[str], count: int) -> list[str]:
+    """The tasks that train, if there is one for each replica."""
+    tasks = [parse_device(task) for task in cluster]
+    names = [str(each._replace(replica=None)) for each in tasks if each.job in _TRAINING_JOBS]
+    return names if len(names) == count else []
+
+
 def _done() -> Future[None]:
     future: Future[None] = Future()
     future.set_result(None)
@@ -46,9 +57,11 @@ def find_barrier(*, node: Node, env: Environment) -> SharedBarrier:
     sizes = int(node.attrs.get("_needed", 0)), int(node.attrs.get("_replicas", 0))
     if min(sizes) < 1:
         raise ValueError(f"a round needs at least one gradient and one replica, not {sizes}")
-    found = env.shared.get(
-        name, SharedBarrier, lambda: SharedBarrier(name, Barrier(*sizes)), node.attrs["container"]
-    )
+
+    def create() -> SharedBarrier:
+        return SharedBarrier(name, Barrier(*sizes, _replicas_in(env.cluster, sizes[1])))
+
+    found = env.shared.get(name, SharedBarrier, create, node.attrs["container"])
     if (held := (found.state.needed, found.state.replicas)) != sizes:
         raise InvalidArgumentError.of(
             f"another worker has (replicas_to_aggregate, total_num_replicas) = {held}, not {sizes}",
@@ -122,14 +135,22 @@ def reset(handle: Any, step: list[Array]) -> Future[None]:
 @role_kernel("QueueSizeV2", "count")
 def count(handle: Any) -> Array:
     with _checked(handle).changing() as barrier:
+        barrier.check_has_not_ended()
         return np.array(barrier.count, np.int32)
+
+
+@role_kernel("QueueDequeueV2", "describe")
+def describe(handle: Any) -> Future[list[Array]]:
+    shared = _checked(handle)
+    text = shared.state.describe
+    return shared.when(lambda: True, lambda: [np.array(text().encode(), object)], text)
 
 
 @role_kernel("QueueSizeV2", "depart")
 def depart(handle: Any, *, node: Node) -> Array:
     with _checked(handle).changing() as barrier:
         barrier.depart(_replica(node))
-    return count(handle)
+        return np.array(barrier.count, np.int32)
 
 
 @role_kernel("QueueCloseV2", "end")

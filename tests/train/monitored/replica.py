@@ -1,4 +1,4 @@
-"""A worker for `test_scenarios.py`, which prints the global step that each of its steps read."""
+"""A worker for `test_scenarios.py`, which prints the global step after each of its steps."""
 
 import json
 import sys

@@ -1,6 +1,7 @@
 """What a monitored session makes of each kind of fault, with two ps tasks that must agree."""
 
 import itertools
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -123,14 +124,15 @@ def test_a_step_that_a_restore_undid_during_its_hooks_runs_again(servers, tmp_pa
         assert chief.step(3) == [1, 1]
 
 
-def test_a_new_chief_restores_and_the_workers_follow(servers, tmp_path, caplog):
-    old = Replica(servers, 0, checkpoint_dir=tmp_path)
+def test_the_chief_of_another_run_restores_and_the_workers_follow(servers, tmp_path, caplog):
+    old = Replica(servers, 0, checkpoint_dir=tmp_path / "old")
     worker = Replica(servers, 1)
     with old.session:
         old.step(2)
     with worker.session:
         assert worker.step(3) == [5, 5]
-        with Replica(servers, 0, checkpoint_dir=tmp_path).session:
+        shutil.copytree(tmp_path / "old", tmp_path / "copy")
+        with Replica(servers, 0, checkpoint_dir=tmp_path / "copy").session:
             assert worker.step() == [3, 3]
     assert "Training goes on from" in caplog.text
     assert "the chief is restoring" in caplog.text
@@ -142,9 +144,10 @@ def test_a_chief_that_fails_in_mid_restore_lets_nobody_train(servers, tmp_path):
             raise KeyboardInterrupt
 
     Replica(servers, 0, checkpoint_dir=tmp_path).session.close()
+    servers.restart("ps", 0)
     with pytest.raises(KeyboardInterrupt):
         Replica(servers, 0, FailingSaver, checkpoint_dir=tmp_path)
-    with pytest.raises(tf.errors.DeadlineExceededError, match="has not finished"):
+    with pytest.raises(tf.errors.DeadlineExceededError, match="no value in global_step"):
         Replica(servers, 1, **ONE_LOOK)
     with tf.device("/job:ps/task:1"):  # nor a worker that uses only some of the tasks
         tf.Variable(0, name="second")

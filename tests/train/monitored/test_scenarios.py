@@ -57,7 +57,7 @@ def test_synchronous_tasks_start_in_any_order_with_or_without_the_hook(
             cluster.wait_until_serving("worker", task)
     for worker in workers:
         worker.assert_exits_cleanly()
-        assert worker.steps() == [0, 1, 2, 3, 4]
+        assert worker.steps() == [1, 2, 3, 4, 5]
     assert saved(tmp_path) == [5, 5]
 
 
@@ -67,7 +67,7 @@ def test_every_worker_exits_when_the_chief_leaves_one_in_mid_step(start_cluster,
     options = {"aggregate": 2, "last_step": 50}
     chief, held = (
         Worker(cluster, 0, tmp_path, **options),
-        Worker(cluster, 2, tmp_path, held=True, **options),
+        Worker(cluster, 2, tmp_path, held=True, aggregate=2),
     )
     wait_until(held.lines)
     other = Worker(cluster, 1, tmp_path, **options)
@@ -99,7 +99,8 @@ def test_training_goes_on_from_the_newest_checkpoint_when_a_killed_ps_is_back(
     cluster.restart("ps")
     wait_until(lambda: all(len(each.steps()) > count + 3 for each, count in zip(workers, before)))
     assert f"Training goes on from {newest}" in chief.log()
-    assert min(each.steps()[count] for each, count in zip(workers, before)) == step > 0
+    resumed = min(each.steps()[count] for each, count in zip(workers, before))
+    assert 0 < step < resumed <= step + (1 if aggregate else 2)  # both may step at once
 
     # Without its partner a synchronous chief is blocked in a round, which Ctrl-C must end too.
     for worker in (other, chief):
@@ -107,3 +108,20 @@ def test_training_goes_on_from_the_newest_checkpoint_when_a_killed_ps_is_back(
         assert worker.process.wait(PATIENCE_SECONDS) == -signal.SIGINT
     step, weight = saved(tmp_path)
     assert weight == step or not aggregate
+
+
+def test_a_synchronous_job_outlasts_the_preemption_of_each_replica(start_cluster, tmp_path):
+    cluster = start_cluster(started=False, ps=1, worker=2)
+    cluster.restart("ps")
+    workers = [Worker(cluster, index, tmp_path, aggregate=2) for index in (0, 1)]
+    for index in (1, 0):
+        wait_until(lambda: all(len(each.steps()) > 2 for each in workers))
+        workers[index].process.terminate()
+        assert workers[index].process.wait(PATIENCE_SECONDS) == 143
+        reached = workers[index].steps()[-1]
+        if index == 0:
+            step, weight = saved(tmp_path)
+            assert reached <= step == weight
+        workers[index] = Worker(cluster, index, tmp_path, aggregate=2)
+        assert wait_until(workers[index].steps)[0] > reached
+    assert [each.process.poll() for each in workers] == [None, None]

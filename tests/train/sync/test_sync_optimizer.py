@@ -71,8 +71,10 @@ def test_workers_of_any_speed_get_the_weights_of_one_worker_on_the_joined_batch(
         with monitored(index, target, optimizer) as session:
             for step in range(STEPS):
                 time.sleep(0.03 * index)  # the others could otherwise not get ahead of this one
-                assert session.run(train, {ids: IDS[step, index]}) == step + 1
-            return session.run(variables)
+                fetches = [train, "global_step:0", variables]
+                *steps, weights = session.run(fetches, {ids: IDS[step, index]})
+                assert steps == [step + 1, step + 1]
+            return weights
 
     for weights in run_replicas(start_servers(worker=3, ps=2), 3, work):
         assert_close(weights, one_worker(IDS))
@@ -127,14 +129,15 @@ def test_an_evaluator_that_builds_the_same_graph_and_leaves_does_not_end_trainin
     assert run_replicas(start_servers(worker=3, ps=1), 2, work, replicas=2) == [1, None, 1]
 
 
-def test_a_long_round_says_what_it_lacks(start_servers, caplog, monkeypatch):
+def test_a_long_round_names_the_replica_that_it_lacks(start_servers, caplog, monkeypatch):
     monkeypatch.setattr("tfmini_core.cancellation.FIRST_NOTICE_SECONDS", 0.2)
     monkeypatch.setattr("tfmini_core.cancellation.NOTICE_SECONDS", 0.2)
+    lacking = "the round of step 0 has 1 of 2 gradients"
 
     def work(index, target, ids, optimizer, train, variables):
         with monitored(index, target, optimizer) as session:
             if index == 1:
-                wait_until(lambda: "of which it has 1 and needs 2" in caplog.text)
+                wait_until(lambda: f"waiting for /job:worker/task:1: {lacking}" in caplog.text)
             return session.run(train, {ids: [0]})
 
     assert run_replicas(start_servers(worker=2, ps=1), 2, work) == [1, 1]
@@ -146,12 +149,54 @@ def test_a_waiting_chief_notices_the_loss_of_a_ps_that_the_barrier_is_not_on(sta
     def work(index, target, ids, optimizer, train, variables):
         with monitored(index, target, optimizer) as session:
             if index == 1:
-                wait_until(lambda: session.run(optimizer._rounds.count) == 1)
+                wait_until(lambda: session.run(optimizer._rounds._count) == 1)
                 servers.restart("ps", 1 - int(tf.train.get_global_step().device[-1]))
             session.run(train, {ids: IDS[0, index]})
             return session.run(variables)
 
     assert_close(run_replicas(servers, 2, work)[0], one_worker(IDS[:1, :2]))
+
+
+@pytest.mark.parametrize(("is_half_applied", "step"), [(False, 2), (True, 1)])
+def test_a_new_chief_applies_a_round_that_was_waiting_and_undoes_one_that_had_begun(
+    start_servers, tmp_path, is_half_applied, step
+):
+    servers = start_servers(worker=1, ps=2)
+
+    def die(index, target, ids, optimizer, train, variables):
+        optimizer.get_chief_queue_runner()  # which nobody starts, so this test applies the rounds
+        rounds, head_start = optimizer._rounds, optimizer.get_init_tokens_op(2)
+        take = optimizer._accumulators[1].take_grad(1)
+        with (
+            pytest.raises(ZeroDivisionError),
+            tf.train.MonitoredTrainingSession(target, checkpoint_dir=tmp_path) as session,
+        ):
+            session.run(head_start)
+            session.run(train, {ids: IDS[0, 0]})
+            session.run(rounds._update)
+            session.run(optimizer.local_step_init_op)
+            session.run(train, {ids: IDS[1, 0]})
+            session.run(take if is_half_applied else [])
+            raise ZeroDivisionError
+
+    def come_back(index, target, ids, optimizer, train, variables):
+        with tf.train.MonitoredTrainingSession(target, checkpoint_dir=tmp_path) as session:
+            if is_half_applied:
+                session.run(train, {ids: IDS[0, 0]})
+            wait_until(lambda: session.run("global_step:0") >= step)
+            return session.run(variables)
+
+    run_replicas(servers, 1, die)
+    assert_close(run_replicas(servers, 1, come_back)[0], one_worker(IDS[:step, :1]))
+
+
+def test_a_second_job_on_the_same_ps_trains_although_the_first_has_ended(start_servers, tmp_path):
+    def work(index, target, ids, optimizer, train, variables):
+        with tf.train.MonitoredTrainingSession(target, checkpoint_dir=tmp_path) as session:
+            return session.run(train, {ids: [0]})
+
+    servers = start_servers(worker=1, ps=1)
+    assert [run_replicas(servers, 1, work) for _ in range(2)] == [[1], [2]]
 
 
 def test_with_a_supervisor_and_the_chiefs_queue_runner(start_servers):
@@ -193,7 +238,7 @@ def test_initial_tokens_let_a_step_return_early_but_never_count_twice():
     hook = optimizer.make_session_run_hook(True, num_tokens=2)
     train = optimizer.minimize(value, tf.train.get_or_create_global_step())
     with tf.train.MonitoredTrainingSession(hooks=[hook]) as session:
-        assert [session.run(train), session.run(train), session.run(optimizer._rounds.count)] == [
+        assert [session.run(train), session.run(train), session.run(optimizer._rounds._count)] == [
             0,
             0,
             1,

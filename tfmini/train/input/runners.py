@@ -90,7 +90,7 @@ class QueueRunner:
     ) -> list[threading.Thread]:
         """The threads for this session, or none if it has some running already."""
         with self._lock:
-            if self._running.get(sess):
+            if self._is_running(sess):
                 return []
             self._running[sess] = len(self.enqueue_ops)
         jobs: list[tuple[Any, ...]] = [(self._fill, sess, op, coord) for op in self.enqueue_ops]
@@ -106,6 +106,9 @@ class QueueRunner:
             if start:
                 thread.start()
         return threads
+
+    def _is_running(self, sess: Any) -> bool:
+        return bool(self._running.get(sess))
 
     def _fill(self, sess: Any, enqueue: Any, coord: Coordinator | None) -> None:
         try:

@@ -17,6 +17,7 @@ from tfmini.train.monitored.hook import (
     SessionRunValues,
 )
 from tfmini.train.monitored.patience import Patience
+from tfmini.train.monitored.runs import Run
 from tfmini.train.monitored.timer import SecondOrStepTimer
 from tfmini.train.step_counter import get_global_step
 
@@ -109,6 +110,8 @@ class NanTensorHook(SessionRunHook):
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if np.isnan(run_values.results).any():
+            for run in Run.of(run_context.session.graph):
+                run.diverge()
             if self._fail_on_nan_loss:
                 raise NanLossDuringTrainingError
             _log.warning("The loss is NaN, so training stops")

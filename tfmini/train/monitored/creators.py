@@ -7,7 +7,10 @@ import os
 from typing import Any
 
 from tfmini.client.session import Session
-from tfmini.train.monitored.manager import SessionManager
+from tfmini.framework.collections import GraphKeys
+from tfmini.framework.graph import Graph
+from tfmini.train.monitored.manager import Predecessor, SessionManager
+from tfmini.train.monitored.runs import Run
 from tfmini.train.monitored.scaffold import Scaffold
 from tfmini_core.proto.config_pb2 import ConfigProto
 
@@ -39,7 +42,7 @@ class _ScaffoldCreator(SessionCreator):
 
 
 class ChiefSessionCreator(_ScaffoldCreator):
-    """Restores the variables from a checkpoint, or initializes them if there is none."""
+    """Goes on from the tasks' variables, or else restores them, or else initializes them."""
 
     def __init__(
         self,
@@ -84,10 +87,44 @@ class WorkerSessionCreator(_ScaffoldCreator):
         return self._manager().wait_for_session(self._master, self._config, self._max_wait_secs)
 
 
-def replace_session(creator: SessionCreator) -> tuple[Any, bool]:
-    """A session after a fault, and whether getting it may have set the variables back."""
-    if type(creator) is ChiefSessionCreator:  # a subclass may add to `create_session`
-        resumed = creator._manager()._resume_session(creator._master, creator._config)
-        if resumed is not None:
-            return resumed, False
-    return creator.create_session(), not isinstance(creator, WorkerSessionCreator)
+def replace_session(creator: SessionCreator, failed: Session | None) -> tuple[Any, bool]:
+    """A session after a fault, and whether getting it may have set the variables back.
+
+    It has the state of the `failed` one, unless the creator is wholly the user's own.
+    """
+    if not isinstance(creator, _ScaffoldCreator):
+        return creator.create_session(), True
+    manager = creator._manager()
+    if failed is not None:
+        manager._predecessor = Predecessor(failed, _input_initializers(failed.graph))
+    try:
+        # A subclass may add to `create_session`, so that must be called.
+        if type(creator) is ChiefSessionCreator and (
+            session := manager._go_on(creator._master, creator._config)
+        ):
+            return session, False
+        return creator.create_session(), not isinstance(creator, WorkerSessionCreator)
+    finally:
+        manager._predecessor = None
+
+
+def run_of(creator: SessionCreator) -> Run | None:
+    """The run of a chief on a cluster."""
+    manager = creator._session_manager if isinstance(creator, ChiefSessionCreator) else None
+    return None if manager is None else manager._run
+
+
+def _input_initializers(graph: Graph) -> frozenset[str]:
+    """Those of the iterators, and of the local variables, such as counts of epochs and metrics.
+
+    A local variable that starts from the model's values is left out, as it must follow a restore.
+    """
+    from_model = {each.op for each in graph.get_collection(GraphKeys.GLOBAL_VARIABLES)}
+    iterators = []
+    for op in graph.get_operations():
+        if any(tensor.op in from_model for tensor in op.inputs):
+            from_model.add(op)
+        if op.type == "MakeIterator":
+            iterators.append(op)
+    variables = {each.initializer for each in graph.get_collection(GraphKeys.LOCAL_VARIABLES)}
+    return frozenset(op.name for op in (*iterators, *(variables - from_model)))

@@ -12,12 +12,14 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmini.client.session import Session
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
+from tfmini.train.checkpoints.saver import SAVE_LISTENERS
 from tfmini.train.monitored.patience import Patience
+from tfmini.train.monitored.runs import Run
 from tfmini.train.monitored.seals import Seal, Seals
 from tfmini.train.sync.rounds import rounds_of
 from tfmini_core.errors import (
@@ -27,6 +29,7 @@ from tfmini_core.errors import (
     UnavailableError,
 )
 from tfmini_core.formats.checkpoint_state import newest_sound_checkpoint, read_state
+from tfmini_core.formats.paths import local_path
 from tfmini_core.proto.config_pb2 import ConfigProto, RunOptions
 
 __all__ = ["SessionManager"]
@@ -37,6 +40,13 @@ RECOVERABLE = (AbortedError, UnavailableError)
 _NAMES_SHOWN = 5
 
 _log = logging.getLogger("tfmini")
+
+
+class Predecessor(NamedTuple):
+    """What a new session takes over from one that has failed."""
+
+    session: Session
+    initializers: frozenset[str]  # those that must not reset what has survived
 
 
 class SessionManager:
@@ -65,6 +75,8 @@ class SessionManager:
         self._local_init_run_options = local_init_run_options
         self._local_init_feed_dict = local_init_feed_dict
         self._has_prepared = False
+        self._run: Run | None = None
+        self._predecessor: Predecessor | None = None  # set while a monitored session recovers
 
     def prepare_session(
         self,
@@ -79,7 +91,16 @@ class SessionManager:
         init_feed_dict: Mapping[Any, Any] | None = None,
         init_fn: Callable[[Session], object] | None = None,
     ) -> Session:
-        """For the chief: restores the newest sound checkpoint, or else runs the initializers."""
+        """For the chief: goes on from the tasks' variables, if they are those of its own run.
+
+        Otherwise it restores the newest sound checkpoint, or if there is none it initializes.
+        """
+        run = self._follow_run(master, config, checkpoint_dir, checkpoint_filename_with_path)
+        if run is not None and run.is_intact() and (going_on := self._go_on(master, config)):
+            _log.warning("Training goes on from the variables that the tasks still hold")
+            _take_over_checkpoints(saver, checkpoint_dir)
+            self._has_prepared = True
+            return going_on
         patience = max_wait_secs if wait_for_checkpoint else 0
         path = self._find_checkpoint(saver, checkpoint_dir, checkpoint_filename_with_path, patience)
         if path is None and init_op is None and init_fn is None and self._local_init_op is None:
@@ -137,7 +158,7 @@ class SessionManager:
         while True:
             try:
                 with (
-                    self._opening(master, config) as session,
+                    self._opening(master, config, _deadline(patience, config)) as session,
                     Seals(self._graph, master, config) as seals,
                 ):
                     while lacking := self._initialize_locals(
@@ -148,46 +169,64 @@ class SessionManager:
             except RECOVERABLE as error:
                 patience.pause(f"the cluster: {error}")
 
-    def _resume_session(self, master: str, config: ConfigProto | None) -> Session | None:
-        """For a chief that has lost its session: a new one, if the variables need no restore."""
-        if any(rounds.is_torn for rounds in rounds_of(self._graph)):
+    def _follow_run(
+        self, master: str, config: ConfigProto | None, folder: Any, path: str | None
+    ) -> Run | None:
+        """None for a local session, whose variables end with it."""
+        if not master:
             return None
+        real_folder = os.path.realpath(local_path(folder)) if folder else None
+        run = Run(self._graph, master, config, real_folder, path)
+        self._run = self._run if self._run == run else run
+        self._graph.get_collection_ref(SAVE_LISTENERS)[:] = [self._run]
+        return self._run
+
+    def _go_on(self, master: str, config: ConfigProto | None) -> Session | None:
+        """For a chief: a new session, if the variables need no restore."""
         with self._opening(master, config) as session, Seals(self._graph, master, config) as seals:
-            if seals.read() is Seal.WHOLE and not self._initialize_locals(session, seals):
+            if (
+                seals.read() is Seal.WHOLE
+                and all(rounds.can_go_on(session) for rounds in rounds_of(self._graph))
+                and not self._initialize_locals(session, seals)
+            ):
                 return session
         session.close()
         return None
 
     @contextmanager
     def _opening(
-        self, master: str, config: ConfigProto | None, evicts: bool = False
+        self, master: str, config: ConfigProto | None, options: RunOptions | None = None
     ) -> Iterator[Session]:
         """A session that stays open unless the block fails."""
-        if not isinstance(config, ConfigProto | None):
-            raise TypeError(f"config must be a tf.ConfigProto, but is a {type(config).__name__}")
-        fenced = ConfigProto(evictable=bool(master), evicts=evicts)
-        if config is not None:
-            fenced.MergeFrom(config)
-        session = Session(master, self._graph, fenced)
+        session = self._inherit(options) or Session(master, self._graph, _evictable(master, config))
         try:
             yield session
         except BaseException:
             session.close()
             raise
 
+    def _inherit(self, options: RunOptions | None) -> Session | None:
+        if self._predecessor is None:
+            return None
+        try:
+            self._predecessor.session._rejoin_tasks(options)
+        except AbortedError:  # its master has restarted, and its state is gone
+            return None
+        session = self._predecessor.session._sibling()
+        session._resumed = self._predecessor.initializers
+        return session
+
     @contextmanager
     def _taking_over(
         self, master: str, config: ConfigProto | None
     ) -> Iterator[tuple[Session, bool]]:
         """A session that has the variables to itself, and whether training had begun on them."""
-        with (
-            self._opening(master, config, evicts=True) as session,
-            Seals(self._graph, master, config) as seals,
-        ):
+        with Seals(self._graph, master, config) as seals:
             held_a_model = self._has_prepared or seals.read() is Seal.WHOLE
             seals.break_all()
-            yield session, held_a_model
-            seals.mend_all()
+            with self._opening(master, config) as session:
+                yield session, held_a_model
+                seals.mend_all()
 
     def _find_checkpoint(
         self, saver: Any, folder: Any, path: str | None, seconds: float
@@ -210,8 +249,7 @@ class SessionManager:
     ) -> None:
         _log.log(logging.WARNING if rolls_back else logging.INFO, "Training goes on from %s", path)
         saver.restore(session, path)
-        if folder and (state := read_state(folder)) is not None:
-            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+        _take_over_checkpoints(saver, folder)
 
     def _restart_rounds(self, session: Session) -> None:
         for rounds in rounds_of(self._graph):
@@ -236,6 +274,19 @@ class SessionManager:
                 self._local_init_op, self._local_init_feed_dict, self._local_init_run_options
             )
         return lacks(self._ready_op)
+
+
+def _evictable(master: str, config: ConfigProto | None) -> ConfigProto:
+    if not isinstance(config, ConfigProto | None):
+        raise TypeError(f"config must be a tf.ConfigProto, but is a {type(config).__name__}")
+    fenced = ConfigProto(evictable=bool(master))
+    fenced.MergeFrom(config or ConfigProto())
+    return fenced
+
+
+def _take_over_checkpoints(saver: Any, folder: Any) -> None:
+    if saver is not None and folder and (state := read_state(folder)) is not None:
+        saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
 
 
 def _not_ready(session: Session, report: Any, options: RunOptions | None) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,6 +71,7 @@ class CheckpointSaverHook(GlobalStepHook):
     def begin(self) -> None:
         super().begin()
         self._timer.reset()
+        self._saving = threading.RLock()
         self._writer = FileWriterCache.get(self._folder)
         for listener in self._listeners:
             listener.begin()
@@ -89,23 +91,27 @@ class CheckpointSaverHook(GlobalStepHook):
             run_context.request_stop()
 
     def end(self, session: Any) -> None:
+        step = self._save_if_changed(session)
+        for listener in self._listeners:
+            listener.end(session, step)
+
+    def _save_if_changed(self, session: Any) -> int:
         step = self._read_step(session)
         if step != self._timer.last_triggered_step():
             self._save(session)
-        for listener in self._listeners:
-            listener.end(session, step)
+        return step
 
     def _save(self, session: Any) -> bool:
         """Returns whether a listener asked to stop."""
         for listener in self._listeners:
             listener.before_save(session, self._read_step(session))
-        with between_rounds(self._global_step.graph):
+        with self._saving, between_rounds(self._global_step.graph):
             step = self._read_step(session)
             _log.info("Saving the checkpoint of step %d as %s", step, self._save_path)
             self._find_saver().save(
                 session, self._save_path, global_step=step, write_meta_graph=self._save_graph_def
             )
-        self._timer.update_last_triggered_step(step)
+            self._timer.update_last_triggered_step(step)
         record_checkpoint(self._writer, self._save_path, step)
         answers = [listener.after_save(session, step) for listener in self._listeners]
         return any(answers)

@@ -7,20 +7,21 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack
 from functools import partial
 from types import TracebackType
 from typing import Any, NoReturn, Self, TypeVar
 
+from tfmini.client.session import Session
 from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
-from tfmini.train.input.coordinator import Coordinator
-from tfmini.train.input.runners import start_queue_runners
+from tfmini.train.monitored import preemption
 from tfmini.train.monitored.creators import (
     ChiefSessionCreator,
     SessionCreator,
     WorkerSessionCreator,
     replace_session,
+    run_of,
 )
 from tfmini.train.monitored.hook import (
     SessionRunArgs,
@@ -30,7 +31,9 @@ from tfmini.train.monitored.hook import (
 )
 from tfmini.train.monitored.manager import RECOVERABLE
 from tfmini.train.monitored.patience import Patience
+from tfmini.train.monitored.saving_hooks import CheckpointSaverHook
 from tfmini.train.monitored.scaffold import Scaffold
+from tfmini.train.monitored.stint import InputPipeline, Stint
 from tfmini.train.sync.rounds import rounds_of
 from tfmini.train.sync.runners import missing_hooks
 from tfmini_core.errors import OutOfRangeError
@@ -40,46 +43,9 @@ __all__ = ["MonitoredSession", "SingularMonitoredSession"]
 
 T = TypeVar("T")
 
+_ROUND_SECONDS = 1.0  # for a round that is being applied, and for a cancelled step to end
+
 _log = logging.getLogger("tfmini")
-
-
-class _Stint:
-    """One session and the threads that use it, from its creation until a fault or the end."""
-
-    def __init__(self, session: Any, grace_seconds: float) -> None:
-        self.session = session
-        self.coord = Coordinator(clean_stop_exception_types=[])
-        self._grace_seconds = grace_seconds
-
-    def do(self, action: Callable[[_Stint], T]) -> T:
-        try:
-            return action(self)
-        except Exception as error:
-            if not isinstance(error, RECOVERABLE):
-                self.raise_thread_error()  # which is the cause, if a thread has closed a queue
-            raise
-
-    def raise_thread_error(self) -> None:
-        try:
-            self.coord.raise_requested_exception()
-        except Exception as error:
-            raise error from None
-
-    def finish(self) -> None:
-        try:
-            self.coord.request_stop()
-            with suppress(*RECOVERABLE):  # nothing is left to recover for
-                self.coord.join(
-                    stop_grace_period_secs=self._grace_seconds, ignore_live_threads=True
-                )
-        finally:
-            self.session.close()
-
-    def abandon(self) -> None:
-        """Closes the session first, so that its threads end at once and close no shared queue."""
-        self.session.close()
-        with suppress(Exception):  # what they report now is only that it was closed
-            self.finish()
 
 
 class _MonitoredSession:
@@ -106,7 +72,8 @@ class _MonitoredSession:
         self._hooks = list(hooks or ())
         self._stop_requested = False
         self._closed = False
-        self._stint: _Stint | None = None
+        self._stint: Stint | None = None
+        self._pipeline: InputPipeline | None = None
         self._replacing = threading.RLock()
         self._has_begun = False
         self._restores = 0
@@ -118,10 +85,11 @@ class _MonitoredSession:
             ):
                 hook.begin()
                 self._hooks.append(hook)
+        preemption.protect(self)
         try:
             self._persist(lambda stint: None)
-        except BaseException:
-            self._close(cleanly=False)
+        except BaseException as error:
+            self._close(error)
             raise
 
     @property
@@ -141,7 +109,7 @@ class _MonitoredSession:
         def keep(result: Any) -> None:
             finished[self._restores] = result
 
-        def run_once(stint: _Stint) -> Any:
+        def run_once(stint: Stint) -> Any:
             # A fault in a hook's `after_run` must not repeat a step that no restore has undone.
             if self._restores in finished:
                 return finished[self._restores]
@@ -154,7 +122,7 @@ class _MonitoredSession:
         if list(inspect.signature(step_fn).parameters) != ["step_context"]:
             raise ValueError("step_fn must take one argument, which is named step_context")
 
-        def call(stint: _Stint) -> T:
+        def call(stint: Stint) -> T:
             run_with_hooks = partial(self._run, stint, lambda result: None)
             return step_fn(self.StepContext(stint.session, run_with_hooks))
 
@@ -164,19 +132,13 @@ class _MonitoredSession:
         """Whether a hook or a thread has asked to stop. Raises a failed thread's error."""
         if self._closed or self._stop_requested:
             return True
-
-        def threads_have_stopped(stint: _Stint) -> bool:
-            stopped = stint.coord.should_stop()
-            stint.raise_thread_error()
-            return stopped
-
-        return self._persist(threads_have_stopped)
+        return self._persist(Stint.should_stop)
 
     def close(self) -> None:
         """Ends the hooks, stops the threads and closes the session."""
         if self._closed:
             raise RuntimeError("this session is already closed")
-        self._close(cleanly=True)
+        self._close(None)
 
     def __enter__(self) -> Self:
         return self
@@ -190,12 +152,12 @@ class _MonitoredSession:
         if isinstance(error, OutOfRangeError) and error.node_name in waits:
             _log.warning("%s", error)
         if not self._closed:
-            self._close(cleanly)
+            self._close(None if cleanly else error)
         return cleanly
 
     def _run(
         self,
-        stint: _Stint,
+        stint: Stint,
         on_result: Callable[[Any], object],
         fetches: Any,
         feed_dict: Mapping[Any, Any] | None = None,
@@ -214,35 +176,29 @@ class _MonitoredSession:
         self._stop_requested |= context.stop_requested
         return result
 
-    def _persist(self, action: Callable[[_Stint], T]) -> T:
+    def _persist(self, action: Callable[[Stint], T]) -> T:
         """Does `action`, with as many new sessions as it takes."""
         patience = None
         while True:
             stint = None
             try:
                 stint = self._stint or self._begin_stint()
-                return stint.do(action)
+                with preemption.steps:
+                    return stint.do(action)
             except self._recovers_from as error:
-                _log.warning(
-                    "Recovering with a new session, because %s", str(error).partition(". To fix")[0]
-                )
+                _log.warning("Recovering, because %s", str(error).partition(". To fix")[0])
                 self._drop(stint)
                 patience = patience or Patience()
                 patience.pause("a session that lasts")
 
-    def _begin_stint(self) -> _Stint:
+    def _begin_stint(self) -> Stint:
         with self._replacing, self._graph.as_default():
             if self._closed:
                 raise RuntimeError("this session has been closed")
             if self._stint is not None:  # another thread has seen to it
                 return self._stint
-            if self._has_begun:
-                session, has_restored = replace_session(self._creator)
-                self._restores += has_restored
-            else:
-                session = self._creator.create_session()
-            self._has_begun = True
-            stint = _Stint(session, self._grace_seconds)
+            session = self._next_session()
+            stint = Stint(session, self._pipeline, self._grace_seconds)
             try:
                 stint.do(self._start_threads_and_hooks)
             except BaseException:
@@ -251,30 +207,76 @@ class _MonitoredSession:
             self._stint = stint
             return stint
 
-    def _start_threads_and_hooks(self, stint: _Stint) -> None:
-        start_queue_runners(stint.session, stint.coord)
+    def _next_session(self) -> Any:
+        kept = None if self._pipeline is None else self._pipeline.session
+        if self._has_begun:
+            session, has_restored = replace_session(self._creator, kept)
+            self._restores += has_restored
+        else:
+            session = self._creator.create_session()
+        self._has_begun = True
+        is_plain = type(session) is Session  # a user's creator may wrap it
+        if not (is_plain and kept and kept._registration is session._registration):
+            self._close_pipeline()
+            self._pipeline = InputPipeline(session) if is_plain else None
+        return session
+
+    def _start_threads_and_hooks(self, stint: Stint) -> None:
+        if (run := run_of(self._creator)) is not None:
+            run.begin()
+        stint.start_runners()
         for hook in self._hooks:
             hook.after_create_session(stint.session, stint.coord)
+        if self._pipeline is not None:
+            stint.session._resumed = frozenset()  # from here on, an initializer starts over
 
-    def _drop(self, stint: _Stint | None) -> None:
+    def _drop(self, stint: Stint | None) -> None:
         with self._replacing:
             if stint is not None and stint is self._stint:
                 self._stint = None
                 stint.abandon()
 
-    def _close(self, cleanly: bool) -> None:
-        try:
-            if cleanly and self._stint is not None:
-                self._stint.do(self._end_hooks)
-                self._stint.finish()
-        finally:
-            self._closed = True
-            if self._stint is not None:
-                self._stint.abandon()
-            self._stint = None
-            self._graph.finalized = self._was_finalized
+    def _close(self, error: BaseException | None) -> None:
+        with preemption.steps:
+            try:
+                if error is None and self._stint is not None:
+                    self._stint.do(self._end_hooks)
+                    self._stint.finish()
+            finally:
+                self._closed = True
+                if self._stint is not None:
+                    self._stint.abandon()
+                self._stint = None
+                self._close_pipeline()
+                self._graph.finalized = self._was_finalized
+                preemption.release(self)
+                if (run := run_of(self._creator)) is not None:
+                    run.end(on_purpose=error is None or isinstance(error, KeyboardInterrupt))
 
-    def _end_hooks(self, stint: _Stint) -> None:
+    def _close_pipeline(self) -> None:
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline is not None:
+            pipeline.close(self._grace_seconds)
+
+    def _save_before_exit(self) -> None:
+        stint, pipeline = self._stint, self._pipeline
+        savers = [hook for hook in self._hooks if isinstance(hook, CheckpointSaverHook)]
+        if stint is None or not savers:
+            return
+        with ExitStack() as held:
+            for saver in savers:
+                held.enter_context(saver._saving)  # one that has begun would only start over
+            for rounds in rounds_of(self._graph):
+                rounds.updating.acquire(timeout=_ROUND_SECONDS)  # for good: no other round begins
+            session = stint.session
+            if pipeline is not None:
+                session = pipeline.session._sibling()
+                stint.cut_off()
+                preemption.steps.wait(_ROUND_SECONDS)
+            for saver in savers:
+                saver._save_if_changed(session)
+
+    def _end_hooks(self, stint: Stint) -> None:
         for hook in self._hooks:
             hook.end(stint.session)
 

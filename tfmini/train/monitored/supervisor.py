@@ -15,7 +15,7 @@ from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
 from tfmini.train.checkpoints import Saver
 from tfmini.train.input.coordinator import Coordinator, LooperThread
-from tfmini.train.monitored import records
+from tfmini.train.monitored import preemption, records
 from tfmini.train.monitored.manager import SessionManager
 from tfmini.train.monitored.scaffold import Scaffold
 from tfmini.train.monitored.timer import SecondOrStepTimer
@@ -91,6 +91,7 @@ class Supervisor:
             local_init_run_options,
         )
         self._init_fn = init_fn
+        self._saved_session: Session | None = None
         self._stop_grace_secs = stop_grace_secs
         self._logdir = os.fspath(logdir) if logdir and is_chief else None
         self.save_path = self._logdir and os.path.join(self._logdir, checkpoint_basename)
@@ -187,6 +188,8 @@ class Supervisor:
                 )
         if self.save_model_secs and self.saver is not None:
             threads.append(self.loop(self.save_model_secs, self._save_model, [sess]))
+            self._saved_session = sess
+            preemption.protect(self)
         return threads
 
     def _read_step(self, session: Session) -> int | None:
@@ -202,10 +205,14 @@ class Supervisor:
             records.record_rate(self.summary_writer, self.global_step, steps / seconds, step)
 
     def _save_model(self, session: Session) -> None:
-        with between_rounds(self._graph):
+        with preemption.steps, between_rounds(self._graph):
             step = self._read_step(session)
             self.saver.save(session, self.save_path, global_step=step)
         records.record_checkpoint(self.summary_writer, self.save_path or "", step)
+
+    def _save_before_exit(self) -> None:
+        if self._saved_session is not None:
+            self._save_model(self._saved_session)
 
     def start_queue_runners(
         self, sess: Session, queue_runners: Iterable[Any] | None = None
@@ -243,6 +250,8 @@ class Supervisor:
         ignore_live_threads: bool = False,
     ) -> None:
         """Stops the threads, and raises the first error that was reported. Leaves sessions open."""
+        preemption.release(self)
+        self._saved_session = None
         self.coord.request_stop()
         try:
             self.coord.join(threads, self._stop_grace_secs, ignore_live_threads)

@@ -171,7 +171,13 @@ class SyncReplicasOptimizer(Optimizer):
                 *(each.set_global_step(self._step) for each in self._accumulators),
             )
             self._rounds = Rounds(
-                barrier, wait, update, resets, self.local_step_init_op, self.ready_for_local_init_op
+                barrier,
+                wait,
+                update,
+                resets,
+                self.local_step_init_op,
+                self.ready_for_local_init_op,
+                [each.num_accumulated() for each in self._accumulators],
             )
 
     def _built(self, method: str) -> Rounds:
@@ -216,7 +222,9 @@ class SyncReplicasOptimizer(Optimizer):
 def _replica_name(here: Operation) -> str:
     """The worker's task if the graph names it, so that a restarted worker is the same replica."""
     device = parse_device(here.device)
-    return f"replica {secrets.token_hex(4)}" if device.task is None else here.device
+    if device.task is None:
+        return f"replica {secrets.token_hex(4)}"
+    return str(device._replace(replica=device.replica or None))
 
 
 def _marked(op: Operation, **attrs: Any) -> Operation:

@@ -70,6 +70,11 @@ class BarrierOps:
         """The roles are "count" and "depart". Each gives the number of gradients in this round."""
         return self._op("QueueSizeV2", role, self._reports).outputs[0]
 
+    def describe(self) -> Tensor:
+        """A string that says what this round is waiting for."""
+        attrs = {"component_types": [dtypes.string]}
+        return self._op("QueueDequeueV2", "describe", self._reports, **attrs).outputs[0]
+
     def next_step(self) -> Tensor:
         attrs = {"component_types": [dtypes.int64], "name": "wait_for_other_replicas"}
         step = self._op("QueueDequeueV2", "next_step", self.tokens, **attrs).outputs[0]
@@ -95,22 +100,38 @@ class Rounds:
         resets: Sequence[Operation],
         read_global_step: Tensor,
         probe: Tensor,
+        accumulated: Sequence[Tensor],
     ) -> None:
-        self.needed = barrier.needed
         self.wait = wait  # where a replica waits for the round to end
         self.resets = resets  # these start the rounds afresh from the global step
         self.read_global_step = read_global_step  # assigns it to the local step
         self.local_step = read_global_step.op.inputs[0]
-        self.count = barrier.ask("count")
+        self.description = barrier.describe()
         self.depart = barrier.ask("depart")
         self.end = barrier.end()
         self.is_torn = False  # an update failed, and may have changed only some of the variables
         self.has_runner = False  # the user has taken on the chief's loop
         self.updating = threading.RLock()
+        self._needed = barrier.needed
+        self._count = barrier.ask("count")
+        self._accumulated = list(accumulated)
         self._quorum = barrier.quorum()
         self._update = update
         self._probe = probe  # which uses every task that holds a variable
         update.graph.add_to_collection(_COLLECTION, self)
+
+    def can_go_on(self, session: Any) -> bool:
+        """Whether training has not ended, and no chief has left a round half applied.
+
+        A replica reports only when every accumulator has its gradient. So if the reports are all
+        there and some gradients are not, an update has taken them and has not finished.
+        """
+        try:
+            has_quorum = session.run(self._count) >= self._needed
+        except OutOfRangeError:
+            return False
+        is_taken = has_quorum and min(session.run(self._accumulated)) < self._needed
+        return not (self.is_torn or is_taken)
 
     def drive(self, session: Any, coord: Coordinator | None) -> None:
         """The chief's loop, which applies each round until training ends or the session fails."""

@@ -67,16 +67,7 @@ class RoundsHook(SessionRunHook):
             if said_at < since or now > said_at + cancellation.NOTICE_SECONDS:
                 said_at = now
                 with contextlib.suppress(OpError, RuntimeError):  # the step itself reports these
-                    cancellation.log_wait(self._missing(session.run(self.rounds.count)), since)
-
-    def _missing(self, count: int) -> str:
-        needed = self.rounds.needed
-        if count >= needed:
-            return "the chief to apply this round, which has all its gradients"
-        return (
-            f"this round's gradients, of which it has {count} and needs {needed}: "
-            "too few replicas are running, or some are slow"
-        )
+                    cancellation.log_wait(session.run(self.rounds.description).decode(), since)
 
 
 class _AddedHook(RoundsHook):

@@ -34,12 +34,17 @@ class Iterator:
         self._lock = threading.Lock()
         self._puller = Puller.detached()
         self._stream: Stream | None = None
+        self._has_ended = False
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._stream is not None and not self._has_ended
 
     def start(self, dataset: Dataset) -> None:
         if not callable(dataset):
             raise InvalidArgumentError.of(f"expected a dataset, but got a {type(dataset).__name__}")
         self._puller.programs = {}
-        self._stream = dataset(self._puller)
+        self._stream, self._has_ended = dataset(self._puller), False
 
     def advance(self, step: Step) -> Element:
         while not self._lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):
@@ -53,6 +58,7 @@ class Iterator:
         finally:
             self._lock.release()
         if item is None:
+            self._has_ended = True
             raise OutOfRangeError.of("End of sequence")
         if isinstance(item, OpError):
             raise item.copy() from item.__cause__
@@ -92,6 +98,12 @@ def find_iterator(*, node: Node, env: Environment) -> Iterator:
 @kernel("MakeIterator")
 def make_iterator(dataset: Dataset, handle: Any) -> None:
     _as_iterator(handle).start(dataset)
+
+
+@kernel("_ResumeIterator")
+def make_iterator_unless_in_use(dataset: Dataset, handle: Any) -> None:
+    if not _as_iterator(handle).is_in_use:
+        make_iterator(dataset, handle)
 
 
 @kernel("IteratorGetNext")

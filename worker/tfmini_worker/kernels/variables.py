@@ -47,6 +47,13 @@ def assign(variable: Variable, value: Array) -> None:
     variable.assign(value)
 
 
+@kernel("_ResumeVariable")
+def assign_if_uninitialized(variable: Variable, value: Array) -> None:
+    with variable.lock:
+        if variable.shape is None:
+            variable.assign(value)
+
+
 @kernel("AssignAdd")
 def assign_add(variable: Variable, value: Array) -> None:
     with variable.lock:

@@ -1,0 +1,13 @@
+"""Lets a session that has recovered run its initializers again, and keep what has survived."""
+
+from tfmini_core.ir import Graph
+
+_RESUMING = {"Assign": "_ResumeVariable", "MakeIterator": "_ResumeIterator"}
+
+
+def resume_state(graph: Graph, initializers: frozenset[str]) -> Graph:
+    """Each of these takes effect only where its state is missing, which only its task can tell."""
+    return graph.with_nodes(
+        node._replace(op=_RESUMING.get(node.op, node.op)) if node.name in initializers else node
+        for node in graph
+    )
