@@ -97,13 +97,11 @@ def replace_session(creator: SessionCreator, failed: Session | None) -> tuple[An
     manager = creator._manager()
     if failed is not None:
         manager._predecessor = Predecessor(failed, _input_initializers(failed.graph))
+    takeovers, session = manager._takeovers, None
     try:
-        # A subclass may add to `create_session`, so that must be called.
-        if type(creator) is ChiefSessionCreator and (
-            session := manager._go_on(creator._master, creator._config)
-        ):
-            return session, False
-        return creator.create_session(), not isinstance(creator, WorkerSessionCreator)
+        if type(creator) is ChiefSessionCreator:  # a subclass may add to `create_session`
+            session = manager._go_on(creator._master, creator._config)
+        return session or creator.create_session(), manager._takeovers > takeovers
     finally:
         manager._predecessor = None
 

@@ -75,6 +75,7 @@ class SessionManager:
         self._local_init_run_options = local_init_run_options
         self._local_init_feed_dict = local_init_feed_dict
         self._has_prepared = False
+        self._takeovers = 0  # how often it has restored or initialized
         self._run: Run | None = None
         self._predecessor: Predecessor | None = None  # set while a monitored session recovers
 
@@ -223,6 +224,7 @@ class SessionManager:
         """A session that has the variables to itself, and whether training had begun on them."""
         with Seals(self._graph, master, config) as seals:
             held_a_model = self._has_prepared or seals.read() is Seal.WHOLE
+            self._takeovers += 1
             seals.break_all()
             with self._opening(master, config) as session:
                 yield session, held_a_model
