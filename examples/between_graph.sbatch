@@ -10,10 +10,6 @@
 #SBATCH --cpus-per-task=1
 #SBATCH --time=00:10:00
 
-# srun hands this to each task in its environment.
-TFMINI_TOKEN=$(head -c 32 /dev/urandom | base64)
-export TFMINI_TOKEN
-
 # Some releases of srun do not take --cpus-per-task over from sbatch.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     tfmini launch --slurm --ps 1 examples/between_graph.py --checkpoints checkpoints "$@"

@@ -45,9 +45,7 @@ def from_file(path: str | os.PathLike[str]) -> ClusterConfig:
 def parse(text: str, source: str) -> ClusterConfig:
     """`source` says where the text came from, for errors."""
     try:
-        document = _load(text.removeprefix("\ufeff").strip())
-        if not isinstance(document, dict):
-            raise ValueError('it must be an object, like {"worker": ["localhost:2222"]}')
+        document = load(text)
         if "cluster" not in document and "task" not in document:
             return ClusterConfig(_cluster(document))
         job, index = _task(document.get("task", {}))
@@ -59,6 +57,14 @@ def parse(text: str, source: str) -> ClusterConfig:
         return ClusterConfig(_cluster(jobs), job, index)
     except (ValueError, TypeError) as error:
         raise ValueError(f"cannot use {source}: {error}") from None
+
+
+def load(text: str) -> dict[str, Any]:
+    """The document, with nothing in it checked."""
+    document = _load(text.removeprefix("\ufeff").strip())
+    if not isinstance(document, dict):
+        raise ValueError('it must be an object, like {"worker": ["localhost:2222"]}')
+    return document
 
 
 def split_addresses(text: str) -> list[str]:

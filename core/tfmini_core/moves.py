@@ -31,24 +31,28 @@ def announce(path: Path, cluster: ClusterSpec) -> None:
 def follow(resolver: Resolver, stopped: threading.Event) -> None:
     """The task's side: keeps `resolver` up to date until `stopped` is set."""
     if name := os.environ.get(VARIABLE):
-        arguments = (Path(name), resolver, stopped)
+        path = Path(name)
+        arguments = (path, resolver, stopped, _refresh(path, resolver, None))
         threading.Thread(target=_watch, args=arguments, name="tfmini-moves", daemon=True).start()
 
 
-def _watch(path: Path, resolver: Resolver, stopped: threading.Event) -> None:
-    seen = None
-    while not stopped.wait(0 if seen is None else POLL_SECONDS):
+def _watch(path: Path, resolver: Resolver, stopped: threading.Event, seen: str | None) -> None:
+    while not stopped.wait(POLL_SECONDS):
+        seen = _refresh(path, resolver, seen)
+
+
+def _refresh(path: Path, resolver: Resolver, seen: str | None) -> str | None:
+    """Returns the file's text."""
+    try:
+        text = path.read_text()
+    except OSError:  # the launcher is tidying up, and about to stop this task
+        return seen
+    if text != seen:
         try:
-            text = path.read_text()
-        except OSError:  # the launcher is tidying up, and about to stop this task
-            seen = ""
-            continue
-        if text != seen:
-            seen = text
-            try:
-                _apply(Resolver(cluster_config.parse(text, str(path)).cluster), resolver)
-            except ValueError as error:
-                _log.warning("The tasks' addresses stay as they were: %s", error)
+            _apply(Resolver(cluster_config.parse(text, str(path)).cluster), resolver)
+        except ValueError as error:
+            _log.warning("The tasks' addresses stay as they were: %s", error)
+    return text
 
 
 def _apply(announced: Resolver, resolver: Resolver) -> None:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -14,13 +15,18 @@ from click.testing import CliRunner
 import tfmini as tf
 from tests.support.cluster import is_gone, wait_until
 from tests.support.launching import (
+    COUNTER,
     EXAMPLE,
     TFMINI,
     Launch,
     accuracies,
+    assert_no_step_was_lost,
+    hurried,
     wait_for_a_trained_checkpoint,
 )
 from tfmini.cli import main
+from tfmini.launcher.events import Ended
+from tfmini.launcher.job import CHIEF
 from tfmini.launcher.process import TaskProcess
 
 PRELUDE = """
@@ -87,7 +93,7 @@ def test_each_task_is_told_its_place_and_the_ps_stops_after_the_workers(script):
     assert token == ps["env"]["TFMINI_TOKEN"]
     assert token not in done.stdout + done.stderr
     assert is_gone(ps["pid"])
-    assert not list(Path().glob("tfmini-token-*"))
+    assert not list(Path().glob("tfmini-job-*"))
 
 
 def test_the_status_is_that_of_the_first_crash_of_the_task_that_gave_up(script):
@@ -128,6 +134,93 @@ def test_no_process_outlives_the_launcher(script, number):
             job.process.send_signal(number)
         assert job.finish() == {signal.SIGKILL: -9, signal.SIGINT: 130}[number]
     wait_until(lambda: all(map(is_gone, pids)))
+
+
+@pytest.mark.parametrize("flags", [[], ["--own-handler"]], ids=["plain", "own handler"])
+def test_the_chief_saves_when_every_process_gets_sigterm_twice(script, flags):
+    with launch("--workers=1", COUNTER, *flags) as job:
+        job.expect("reached 20")
+        pids = [job.pid("ps 0"), job.pid("worker 0"), job.process.pid]
+        for pid in pids:
+            os.kill(pid, signal.SIGTERM)
+        job.expect("saving", 2)
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        assert job.finish() == 143
+    assert_no_step_was_lost(job.text, "checkpoints")
+    assert job.text.count("saving") == 2  # at the start, and once at the end
+    assert "is killed" not in job.text
+
+
+def test_the_chief_saves_when_the_terminal_is_closed(script):
+    with launch("--workers=1", COUNTER) as job:
+        job.expect("reached 20")
+        job.process.send_signal(signal.SIGHUP)
+        assert job.finish() == 128 + signal.SIGHUP
+    assert_no_step_was_lost(job.text, "checkpoints")
+
+
+@pytest.mark.parametrize("task", ["ps 0", "worker 0"])
+def test_sigterm_to_one_task_loses_no_step_and_does_not_finish_it(script, task):
+    with launch("--workers=1", COUNTER, "--own-handler") as job:
+        job.expect("reached 20")
+        os.kill(job.pid(task), signal.SIGTERM)
+        resumed_at = int(job.expect(r"starting at (\d+)", 2))
+    before = job.text.rpartition("starting at")[0]
+    assert resumed_at >= max(map(int, re.findall(r"reached (\d+)", before)))
+    assert f"{task} was killed by SIGTERM; restart 1 of 3" in job.text
+
+
+def test_the_children_of_a_ps_still_die_of_sigterm(script):
+    path = script("""
+        import multiprocessing
+        if job == "ps":
+            forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600])
+            forked.start()
+            spawned = subprocess.Popen(["sleep", "600"])
+            while forked.is_alive():
+                forked.terminate()
+                forked.join(0.1)
+            spawned.terminate()
+            print("statuses", forked.exitcode, spawned.wait())
+            open("done", "w").close()
+        after("done")
+    """)
+    with launch("--workers=1", path) as job:
+        assert job.finish() == 0
+    assert "statuses -15 -15" in job.text
+
+
+def test_crashes_with_progress_between_them_do_not_end_the_job(script):
+    arguments = ["--steps=150", "--crash-every=50"]
+    with launch("--workers=1", "--max-restarts=1", COUNTER, *arguments) as job:
+        assert job.finish() == 0
+    assert job.text.count("worker 0 exited with status 7; restart 1 of 1") == 2
+
+
+def test_a_frozen_task_is_restarted_but_not_one_whose_server_is_not_up(script):
+    path = script("""
+        import tfmini as tf
+        server = tf.train.Server(config["cluster"], job, index, start=index > 0)
+        if index == 1:
+            server.stop()
+            time.sleep(0.1)
+        if index < 2:
+            open(f"{index} is ready", "w").close()
+            after("thawed")
+        elif os.path.exists("frozen"):
+            open("thawed", "w").close()
+        else:
+            after("0 is ready", "1 is ready")
+            open("frozen", "w").close()
+            os.kill(os.getpid(), signal.SIGSTOP)
+    """)
+    command = hurried("policy", SILENCE_SECONDS=4)
+    with Launch([*command, "launch", "--workers=3", "--ps=0", path]) as job:
+        assert job.finish() == 0
+    assert re.findall(r"(worker \d) has been silent", job.text) == ["worker 2"]
+    assert "worker 2 was killed by SIGKILL; restart 1 of 3" in job.text
 
 
 def test_a_reader_that_goes_away_does_not_end_the_job(script):
@@ -173,7 +266,8 @@ def test_the_example_trains_on_through_a_killed_ps_and_status_shows_it(tmp_path)
         ("--metrics=65535 train.py", "3 ports in a row"),
         ("--metrics=everywhere train.py", "host:port"),
         ("--slurm train.py", "start this with srun"),
-        ("--in-pod train.py", "needs TF_CONFIG"),
+        ("--trusted-network train.py", "no meaning for a launch on this machine"),
+        ("--kubernetes --image=a --tls-secret=b --trusted-network train.py", "not both"),
         ("--kubernetes train.py", "needs --image"),
         ("--kubernetes --image=a 9.py", "give a --name"),
         ("--kubernetes --image=a --memory=4GB train.py", "like 4Gi"),
@@ -193,10 +287,11 @@ def test_ctrl_c_reaches_a_task_whose_parent_blocks_it_as_a_ray_actor_does():
     news = SimpleQueue()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        task = TaskProcess([sys.executable, "-uc", script], {}, lambda _, x: news.put(x), news.put)
+        command = [sys.executable, "-uc", script]
+        task = TaskProcess(CHIEF, command, {}, lambda _, line: news.put(line), news.put)
         assert signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     assert news.get() == "ready"
     task.send_signal(signal.SIGINT)
-    assert next(each for each in iter(news.get, None) if isinstance(each, int)) == -signal.SIGINT
+    assert news.get() == Ended(CHIEF, -signal.SIGINT)

@@ -12,6 +12,8 @@ from tests.support.launching import (
     TFMINI,
     Launch,
     accuracies,
+    assert_all_is_encrypted,
+    status_command,
     wait_for_a_trained_checkpoint,
 )
 from tests.support.oracle import require
@@ -52,12 +54,16 @@ def test_a_ps_whose_node_is_lost_comes_back_on_another(start_hosts, tmp_path, mo
         start_node(host, head, 0 if host is head else 1)
     nodes = {node.ip: node for node in nodes}
 
+    monkeypatch.setenv("TFMINI_TOKEN", token := secrets.token_hex(32))
+    for node in nodes.values():
+        node.record_traffic(tmp_path / "traffic")
     flags = [f"--ray={head.ip}:{PORT}", "--workers=1"]
     arguments = ["--checkpoints", tmp_path, "--steps=2500", "--save-steps=300"]
     with Launch(head.command(*TFMINI, "launch", *flags, EXAMPLE, *arguments)) as job:
         ps, worker = (job.expect(rf"{task} 0 has ([\d.]+):") for task in ("ps", "worker"))
         [spare] = nodes.keys() - {ps, worker}
         job.expect("starting at step 0")
+        assert head.run(*status_command(job.text)).count(" up ") == 2
         wait_for_a_trained_checkpoint(tmp_path)
         assert runs_the_example(nodes[ps])
         nodes[ps].power_off()
@@ -67,3 +73,5 @@ def test_a_ps_whose_node_is_lost_comes_back_on_another(start_hosts, tmp_path, mo
     assert job.text.count("starting at step") == 1  # the worker was never restarted
     assert accuracies(job.text)[0] > 0.95
     assert not runs_the_example(nodes[spare])
+    assert_all_is_encrypted(tmp_path / "traffic", token)
+    assert EXAMPLE.encode() in (tmp_path / "traffic").read_bytes()  # Ray's own calls are in clear

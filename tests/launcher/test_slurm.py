@@ -1,4 +1,7 @@
 import os
+import re
+import shlex
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,11 +10,22 @@ import pytest
 from click.testing import CliRunner
 
 import tfmini as tf
-from tests.support.cluster import wait_until
+from tests.support.cluster import is_gone, wait_until
 from tests.support.hosts import require_program
-from tests.support.launching import ROOT, TFMINI, Launch, accuracies
+from tests.support.launching import (
+    COUNTER,
+    PATIENCE_SECONDS,
+    ROOT,
+    TFMINI,
+    Launch,
+    accuracies,
+    assert_all_is_encrypted,
+    assert_no_step_was_lost,
+    hurried,
+    status_command,
+)
 from tfmini.cli import main
-from tfmini.launcher.slurm import Step, expand_counts, expand_hosts
+from tfmini.launcher.slurm_step import Step, expand_counts, expand_hosts
 
 
 def srun_environment(hosts, counts, node=0, place=0):
@@ -22,7 +36,6 @@ def srun_environment(hosts, counts, node=0, place=0):
         "SLURM_STEP_TASKS_PER_NODE": counts,
         "SLURM_NODEID": str(node),
         "SLURM_LOCALID": str(place),
-        "TFMINI_TOKEN": "a secret for this test alone",
     }
 
 
@@ -51,29 +64,61 @@ def test_tasks_are_dealt_across_the_nodes():
         (["--ps=2"], {}, "srun has started 2 tasks, but --ps and --workers need 3"),
         (["--workers=4"], {}, "need 5"),
         ([], {"SLURM_NODEID": "1"}, "disagree"),
-        ([], {"TFMINI_TOKEN": None}, "export TFMINI_TOKEN"),
+        ([], {"SLURM_JOB_ID": "40"}, "is open to other users"),
     ],
 )
-def test_a_step_that_does_not_fit_is_refused(flags, changes, cause):
+def test_a_step_that_does_not_fit_is_refused(flags, changes, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir(".tfmini-40.0.0")
+    os.chmod(".tfmini-40.0.0", 0o777)
     env = srun_environment("127.0.0.1", "2") | changes
     result = CliRunner().invoke(main, ["launch", "--slurm", *flags, __file__], env=env)
     assert result.exit_code == 2
     assert cause in result.output
 
 
-def test_one_tasks_failure_ends_the_others_with_its_status(tmp_path):
+@pytest.fixture
+def srun(tmp_path):
+    """Does srun's part on two loopback addresses, and returns the ps's launcher and the chief's."""
+    with ExitStack() as running:
+
+        def start(*words, tfmini=TFMINI):
+            command = [*tfmini, "launch", "--slurm", *words]
+            environments = [srun_environment("127.0.0.[1-2]", "1(x2)", n) for n in (0, 1)]
+            launches = (Launch(command, cwd=tmp_path, env=os.environ | e) for e in environments)
+            return [*map(running.enter_context, launches)]
+
+        yield start
+
+
+def test_one_tasks_failure_ends_the_others_with_its_status(srun, tmp_path):
     (tmp_path / "train.py").write_text(
         "import os, signal, sys\n"
+        "print('TLS is', os.environ.get('TFMINI_TLS_CA'), len(os.environ['TFMINI_TOKEN']))\n"
         "sys.exit(5) if '--job_name=worker' in sys.argv else signal.pause()\n"
     )
-    command = [*TFMINI, "launch", "--slurm", "--classic-flags", "--max-restarts=0", "train.py"]
-    with ExitStack() as running:
-        environments = [os.environ | srun_environment("127.0.0.[1-2]", "1(x2)", n) for n in (0, 1)]
-        tasks = [running.enter_context(Launch(command, cwd=tmp_path, env=e)) for e in environments]
-        assert [task.finish() for task in tasks] == [5, 5]
-    assert "ps 0 has 127.0.0.1:" in tasks[0].text
-    assert "worker 0 has 127.0.0.2:" in tasks[1].text
+    ps, chief = srun("--classic-flags", "--max-restarts=0", "--trusted-network", "train.py")
+    assert (ps.finish(), chief.finish()) == (5, 5)
+    assert "ps 0 has 127.0.0.1:" in ps.text
+    assert "worker 0 has 127.0.0.2:" in chief.text
+    assert "TLS is None 43" in chief.text
     assert os.listdir(tmp_path) == ["train.py"]
+
+
+def test_a_killed_launcher_ends_the_others(srun, tmp_path):
+    ps, chief = srun(COUNTER, tfmini=hurried("peers", LOST_SECONDS=3))
+    chief.expect("reached 1")
+    chief.process.kill()
+    assert ps.finish() == 128 + signal.SIGKILL
+    assert "the launcher of worker 0 has gone" in ps.text
+    assert is_gone(ps.pid("ps 0"))
+    assert os.listdir(tmp_path) == ["checkpoints"]
+
+
+def test_a_workers_budget_is_refilled_by_the_step_on_another_node(srun):
+    ps, chief = srun("--max-restarts=1", COUNTER, "--steps=3", "--crash-every=1")
+    assert (ps.finish(), chief.finish()) == (0, 0)
+    assert chief.text.count("restart 1 of 1") == 2
 
 
 SLURM_CONF = """
@@ -92,14 +137,14 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MailProg=/bin/true
-NodeName=node[1-2] CPUs=2
+NodeName=alias[1-2] NodeHostname=node[1-2] NodeAddr=10.77.0.1,10.77.0.2 CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
 
 
-@pytest.mark.scheduler
-@pytest.mark.timeout(600)
-def test_the_sample_batch_script_trains_under_real_slurm(start_hosts, tmp_path, monkeypatch):
+@pytest.fixture
+def slurm(start_hosts, tmp_path, monkeypatch):
+    """Real Slurm on two hosts, whose NodeNames do not resolve. Gives one, and a working folder."""
     require_program("slurmctld")
     state, work = tmp_path / "state", tmp_path / "work"
     state.mkdir()
@@ -118,20 +163,45 @@ def test_the_sample_batch_script_trains_under_real_slurm(start_hosts, tmp_path, 
     first.start("slurmctld", "-D")
     for node in (first, second):
         node.start("slurmd", "-D")
+    return first, work
 
+
+@pytest.mark.scheduler
+@pytest.mark.timeout(600)
+def test_the_sample_batch_script_trains_under_real_slurm(slurm, tmp_path):
+    first, work = slurm
+    first.record_traffic(tmp_path / "traffic")
     sbatch = ["sbatch", "--wait", "--output=log", "examples/between_graph.sbatch", "--steps=600"]
     with Launch(first.command(*sbatch, cwd=work)) as job:
         status = job.finish()
     log = (work / "log").read_text()
     assert status == 0, log
     for task in (
-        "ps 0 has node1",
-        "worker 0 has node2",
-        "worker 1 has node1",
-        "worker 2 has node2",
+        "ps 0 has 10.77.0.1:",
+        "worker 0 has 10.77.0.2:",
+        "worker 1 has 10.77.0.1:",
+        "worker 2 has 10.77.0.2:",
     ):
         assert task in log
     assert len(accuracies(log)) == 3
     assert min(accuracies(log)) > 0.9
     assert tf.train.load_variable(str(work / "checkpoints"), "global_step") >= 600
     assert not list(work.glob(".tfmini-*"))
+    assert_all_is_encrypted(tmp_path / "traffic", "Bearer ")
+
+
+@pytest.mark.scheduler
+def test_the_chief_saves_when_slurm_signals_every_process(slurm):
+    """`scancel` ends a job as its time limit does, which cannot be set below a minute."""
+    first, work = slurm
+    launch = shlex.join(["srun", "--kill-on-bad-exit", "tfmini", "launch", "--slurm", COUNTER])
+    size = ["--nodes=2", "--ntasks=3", "--output=log"]
+    job = first.run("sbatch", "--parsable", *size, f"--wrap={launch}", cwd=work).strip()
+    log = work / "log"
+    wait_until(lambda: log.exists() and log.read_text().count("reached") > 20, PATIENCE_SECONDS)
+    assert first.run(*status_command(log.read_text())).count(" up ") == 3
+    first.run("scancel", job)
+    wait_until(lambda: not first.run("squeue", "--noheader"))
+    chiefs_lines = re.findall(r"\[worker 0\].*", log.read_text())
+    assert_no_step_was_lost("\n".join(chiefs_lines), work / "checkpoints")
+    assert not list(work.glob(".tfmini-*"))  # so every launcher left by itself

@@ -25,6 +25,15 @@ signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 print(flush=True)
 sys.stdin.read()
 """
+# Copies each packet of the host's own interface to standard output.
+_RECORD = """
+import os, socket
+ETH_P_ALL = 3
+wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+wire.bind(("eth0", ETH_P_ALL))
+while True:
+    os.write(1, wire.recv(1 << 17))
+"""
 _UNSHARE = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
@@ -59,6 +68,11 @@ class Host:
     def start(self, *words, cwd=None, **options):
         self._started.append(subprocess.Popen(self.command(*words, cwd=cwd), **options))
         return self._started[-1]
+
+    def record_traffic(self, path):
+        """From now on, all that this host sends and receives is added to the file."""
+        with open(path, "ab") as file:
+            self.start(sys.executable, "-S", "-c", _RECORD, stdout=file)
 
     def unplug(self):
         self.run("ip", "link", "set", "eth0", "down")

@@ -1,6 +1,7 @@
 """Runs `tfmini launch` as a user does, and reads what it prints."""
 
 import re
+import shlex
 import subprocess
 import sys
 import threading
@@ -11,8 +12,15 @@ from tests.support.cluster import wait_until
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = str(ROOT / "examples/between_graph.py")
+COUNTER = str(ROOT / "tests/fixtures/launcher/counter.py")
 TFMINI = [sys.executable, "-m", "tfmini"]
 PATIENCE_SECONDS = 180
+
+
+def hurried(module, **constants):
+    """`TFMINI`, with some of the launcher's waits made shorter."""
+    code = f"from tfmini import cli; from tfmini.launcher import {module} as m"
+    return [sys.executable, "-c", f"{code}; vars(m).update({constants}); cli.main()"]
 
 
 class Launch:
@@ -63,6 +71,26 @@ def wait_for_a_trained_checkpoint(directory):
         return int((tf.train.latest_checkpoint(directory) or "0").rpartition("-")[2])
 
     wait_until(lambda: step() >= 300, PATIENCE_SECONDS)
+
+
+def assert_no_step_was_lost(text, directory):
+    """For the output of `COUNTER`."""
+    reached = max(map(int, re.findall(r"reached (\d+)", text)))
+    assert tf.train.load_variable(str(directory), "global_step") >= reached > 0
+
+
+def assert_all_is_encrypted(traffic, *secrets):
+    """For what a host of a job has sent and received."""
+    recorded = traffic.read_bytes()
+    assert b"task.tfmini.internal" in recorded  # which opens a TLS handshake
+    for secret in ("global_step", "PRIVATE KEY", *secrets):
+        assert secret.encode() not in recorded
+
+
+def status_command(text):
+    """The one that the launcher has printed."""
+    settings, address = re.search(r"to watch the job.*?: (.*)tfmini status (\S+)", text).groups()
+    return ["env", *shlex.split(settings), *TFMINI, "status", address]
 
 
 def accuracies(text):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tfmini_core.credentials import ANY_TASK
+from tfmini.launcher import credentials
 from tfmini_core.formats.files import os_errors
 
 
@@ -33,12 +33,8 @@ def certs(folder: Path, hosts: tuple[str, ...], days: int) -> None:
     It prints the settings for tasks, so `eval "$(tfmini certs FOLDER)"` turns mutual TLS on for all
     that this shell starts. A client on its own needs only ca.pem, client.pem and client.key.
     """
-    try:
-        from tfmini.cli import certificates
-    except ModuleNotFoundError as error:
-        raise click.ClickException(
-            f'this needs {error.name}; in a clone of tfmini, run `pip install ".[tls]"`'
-        ) from None
+    from tfmini.launcher import certificates  # whose library is slow to import
+
     try:
         files = certificates.make_set(hosts, days)
     except ValueError as error:
@@ -50,15 +46,8 @@ def certs(folder: Path, hosts: tuple[str, ...], days: int) -> None:
             )
     with os_errors("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            mode = 0o600 if name.endswith(".key") else 0o644
-            with open(
-                os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb"
-            ) as f:
-                f.write(data)
+        credentials.write(files, folder)
     click.echo(f"Wrote {', '.join(files)} to {folder}, good for {days} days.", err=True)
-    paths = {"CA": "ca.pem", "CERT": "task.pem", "KEY": "task.key"}
-    for setting, name in paths.items():
-        click.echo(f"export TFMINI_TLS_{setting}={shlex.quote(str(folder.resolve() / name))}")
-    if not hosts:
-        click.echo(f"export TFMINI_TLS_NAME={ANY_TASK}")
+    for setting, value in credentials.tls_settings(folder.resolve()).items():
+        if not (hosts and setting == "TFMINI_TLS_NAME"):
+            click.echo(f"export {setting}={shlex.quote(value)}")

@@ -25,7 +25,8 @@ _SITES = ("ray", "slurm", "kubernetes", "in_pod")
 _HONOURED_BY = {
     "workers": (_HERE, "ray", "slurm", "kubernetes"),
     "ps": (_HERE, "ray", "slurm", "kubernetes"),
-    "max_restarts": (_HERE, "ray", "slurm", "kubernetes"),
+    "trusted_network": _SITES,
+    "noticeboard": ("in_pod",),
     "port": ("slurm", "kubernetes"),
     "name": ("kubernetes",),
     "image": ("kubernetes",),
@@ -48,7 +49,14 @@ _METRICS = address_type(Address.parse_on_loopback)
     "--max-restarts",
     type=Count(0),
     default=3,
-    help="How often each task may crash and be started again.",
+    help="How often each task may be started again before the global step reaches a new high.",
+)
+@click.option(
+    "--grace",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=Job.grace,
+    metavar="SECONDS",
+    help="How long a task has to stop in, and so the chief to save, before it is killed.",
 )
 @click.option(
     "--cpus",
@@ -73,6 +81,16 @@ _METRICS = address_type(Address.parse_on_loopback)
 @click.option("--kubernetes", is_flag=True, help="Run nothing, and print manifests for kubectl.")
 @click.option("--in-pod", is_flag=True, help="In a pod of those manifests or a TFJob: be its task.")
 @click.option(
+    "--trusted-network",
+    is_flag=True,
+    help="On a cluster: send the token and the tensors in clear, in place of mutual TLS.",
+)
+@click.option(
+    "--noticeboard",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With --in-pod: a directory for this job alone, on a volume that all its pods share.",
+)
+@click.option(
     "--port",
     type=click.IntRange(1, 65535),
     metavar="PORT",
@@ -82,7 +100,7 @@ _METRICS = address_type(Address.parse_on_loopback)
 @click.option("--name", help="Kubernetes: the objects' name. By default, the script's.")
 @click.option("--memory", default="2Gi", help="Kubernetes: memory for each task.")
 @click.option("--storage", default="10Gi", help="Kubernetes: the size of /checkpoints.")
-@click.option("--tls-secret", metavar="NAME", help="Kubernetes: a Secret made from `tfmini certs`.")
+@click.option("--tls-secret", metavar="NAME", help="Kubernetes: a Secret with your certificates.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context
@@ -98,13 +116,15 @@ def launch(
     cpus: float | None,
     metrics: Address | None,
     log_format: str,
+    grace: float,
+    trusted_network: bool,
     **_: object,
 ) -> None:
     """Run a training script as every task of a cluster.
 
-    Each copy of SCRIPT finds the cluster and its own place in TF_CONFIG. A task that crashes is
-    started again, and the ps are stopped when the workers have finished. The exit status is that
-    of the failure which ended the job, if one did. All that follows SCRIPT is passed to it.
+    Each copy of SCRIPT finds the cluster and its own place in TF_CONFIG. A task that crashes or
+    freezes is started again, and the ps are stopped when the workers have finished. The exit status
+    is that of the failure which ended the job, if one did. All that follows SCRIPT is passed to it.
 
     \b
     Example:
@@ -121,6 +141,8 @@ def launch(
         cpus,
         metrics,
         log_format == "json",
+        grace,
+        trusted_network,
     )
     try:
         if site == "kubernetes":
@@ -175,7 +197,9 @@ def _run(job: Job, site: str, context: click.Context) -> int:
     if site == "slurm":
         workers = job.workers if _is_given(context, "workers") else None
         return launch_under_srun(job, workers, context.params["port"])
-    return launch_in_pod(job) if site == "in_pod" else launch_here(job)
+    if site == "in_pod":
+        return launch_in_pod(job, context.params["noticeboard"])
+    return launch_here(job)
 
 
 def _print_manifests(job: Job, context: click.Context) -> None:

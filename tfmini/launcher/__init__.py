@@ -1,6 +1,7 @@
 """What is behind `tfmini launch`: one script, run as every task of a cluster.
 
-`job` says what a task runs, `policy` what follows when one ends, and `supervisor` carries that
-out. `local`, `slurm`, `ray_cluster` and `kubernetes` are the places where tasks can run.
+`job` says what a task runs, `policy` turns `events` into actions, and `supervisor` carries those
+out. `local`, `slurm`, `ray_cluster` and `kubernetes` with `pod` are the places where tasks can run.
+Where each task has a launcher of its own, `peers` joins them.
 `local_cluster` starts bare tasks with no script, for `tfmini cluster`, the demo and the playground.
 """

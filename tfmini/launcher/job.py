@@ -7,10 +7,11 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tfmini.running import sigterm
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.devices import task_name
@@ -49,6 +50,8 @@ class Job:
     cpus: float | None = None  # for each task
     metrics: Address | None = None  # the first task's on a machine; the others count up from it
     json_logs: bool = False
+    grace: float = 20.0  # the seconds that a task has to stop in, and so the chief to save
+    trusted_network: bool = False
 
     @property
     def tasks(self) -> list[TaskId]:
@@ -82,9 +85,20 @@ class Job:
                 settings[name] = str(math.ceil(self.cpus or cores))
         if self.metrics is not None:
             settings["TFMINI_METRICS"] = str(self.metrics._replace(port=self.metrics.port + place))
+        if task.is_ps:
+            settings[sigterm.PS_VARIABLE] = "1"
         if self.json_logs:
             settings["TFMINI_LOG_FORMAT"] = "json"
         return settings
+
+
+def chief_of(tasks: Sequence[TaskId]) -> TaskId | None:
+    """A TFJob may have a job for it."""
+    return next((t for t in (TaskId("chief", 0), TaskId("master", 0), CHIEF) if t in tasks), None)
+
+
+def tasks_of(cluster: ClusterSpec) -> list[TaskId]:
+    return [TaskId(job, number) for job in cluster.jobs for number in cluster.task_indices(job)]
 
 
 def cluster_of(addresses: Mapping[TaskId, Address]) -> ClusterSpec:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
 
+from tfmini.launcher import credentials
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
-from tfmini.launcher.policy import Ended
 from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import TaskProcess
 from tfmini.launcher.supervisor import Events, Supervisor
-from tfmini.launcher.tokens import job_token
 from tfmini_core.cluster import ClusterSpec
+from tfmini_core.credentials import Credentials, new_personal_token
 from tfmini_core.host import usable_cores
 
 
@@ -41,14 +40,16 @@ class ThisMachine:
         return list(self._settings)
 
     def start(self, task: TaskId) -> None:
-        began = time.monotonic()
         process = self._processes[task] = TaskProcess(
+            task,
             self._job.command(task, self._cluster),
             self._settings[task],
             partial(self._output.relay, task),
-            lambda status: self.events.put(Ended(task, status, time.monotonic() - began)),
+            self.events.put,
         )
-        self._output.say(f"{task} has {self._cluster.task_address(*task)}, pid {process.pid}")
+        is_listed = task.job in self._cluster.jobs  # which a TFJob's evaluator need not be
+        address = self._cluster.task_address(*task) if is_listed else "no address"
+        self._output.say(f"{task} has {address}, pid {process.pid}")
 
     def send_signal(self, task: TaskId, number: int) -> None:
         self._processes[task].send_signal(number)
@@ -62,14 +63,17 @@ def share_cores(cores: int, tasks: Sequence[TaskId]) -> dict[TaskId, int]:
 
 
 def launch_here(job: Job) -> int:
+    has_token = Credentials.from_environment().token
+    made = {} if has_token else {credentials.TOKEN: new_personal_token().encode()}
     # The ports stay reserved throughout, so that a crashed task finds its own still free.
-    with closing(Ports()) as ports, job_token() as token:
+    with closing(Ports()) as ports, credentials.stored(made) as folder:
         addresses = {task: ports.reserve() for task in job.tasks}
         cluster, cores = cluster_of(addresses), share_cores(usable_cores(), job.tasks)
+        token = credentials.token_settings(folder)
         settings = {
-            task: job.environment(task, cluster, cores[task], place) | token.settings
+            task: job.environment(task, cluster, cores[task], place) | token
             for place, task in enumerate(job.tasks)
         }
         output = Output(job)
-        output.say(f"to watch the job: {token.status_command(addresses[CHIEF])}")
+        output.say(f"to watch the job: {credentials.status_command(folder, addresses[CHIEF])}")
         return Supervisor(job, ThisMachine(job, cluster, settings, output), output).run()

@@ -1,4 +1,4 @@
-"""Starts the script inside a pod, of our own manifests or of Kubeflow's TFJob.
+"""Runs the one task of a pod, of our own manifests or of Kubeflow's TFJob.
 
 This stays as the container's first process. The kernel shields that one from SIGTERM unless it has
 a handler, so a bare script there would ignore Kubernetes until it was killed.
@@ -6,60 +6,68 @@ a handler, so a bare script there would ignore Kubernetes until it was killed.
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import signal
-import socket
-import time
-from queue import SimpleQueue
+from dataclasses import replace
+from pathlib import Path
 
-from tfmini.launcher.job import Job, TaskId
+from tfmini.launcher import credentials
+from tfmini.launcher.interfaces import own_ips
+from tfmini.launcher.job import Job, TaskId, tasks_of
+from tfmini.launcher.local import ThisMachine, launch_here
+from tfmini.launcher.noticeboard import Noticeboard
 from tfmini.launcher.output import Output
-from tfmini.launcher.policy import shell_status
-from tfmini.launcher.process import TaskProcess
-from tfmini.launcher.signals import terminate_as_interrupt
-from tfmini_core import cluster_config, json_logs
+from tfmini.launcher.peers import Peers
+from tfmini.launcher.signals import exit_on_signal, handling_stop_signals, shell_status
+from tfmini.launcher.supervisor import Supervisor
+from tfmini.launcher.waiting import wait_for
+from tfmini_core import cluster_config, moves
 from tfmini_core.addresses import Address
-from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, log_wait
+from tfmini_core.cluster import ClusterSpec
 from tfmini_core.cluster_config import ClusterConfig
 from tfmini_core.host import usable_cores
 
-_POLL_SECONDS = 0.25
+# Our manifests replace a pod that ends with one of these: its launcher was killed, or told to stop.
+REPLACED_STATUSES = [shell_status(-signal.SIGKILL), shell_status(-signal.SIGTERM)]
+VOLUME_SECONDS = 600.0
+MOST_DYNAMIC_PS = 1000
 
 
-def launch_in_pod(job: Job) -> int:
-    """Runs this pod's task once. Restarts are Kubernetes' own."""
+def launch_in_pod(job: Job, noticeboard: Path | None) -> int:
     config = cluster_config.from_environment()
-    if config is None:
-        raise ValueError("--in-pod needs TF_CONFIG, which our manifests and TFJob both set")
-    cluster, task = config.cluster, _own_task(config)
-    if job.json_logs:
-        json_logs.start(task.name)
-    if task.job in cluster.jobs:  # TFJob's evaluator is not, and serves nothing
-        with terminate_as_interrupt():
-            wait_for_own_name(Address.parse(cluster.task_address(*task)))
-    output, statuses = Output(job), SimpleQueue[int]()
-    settings = job.environment(task, cluster, usable_cores())
-    # TFJob's has more in it than the cluster and the task, and the script may want that.
-    if config.job is not None:
-        del settings["TF_CONFIG"]
-    process = TaskProcess(
-        job.command(task, cluster),
-        settings,
-        lambda stream, text: output.relay(task, stream, text),
-        statuses.put,
-    )
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: process.send_signal(number))
-    return shell_status(statuses.get())
+    if config is None:  # TFJob sets none for a job of one task
+        return launch_here(replace(job, workers=1, ps=0))
+    cluster, own, output = config.cluster, _own_task(config), Output(job)
+    if job.classic_flags and any(isinstance(tasks, dict) for tasks in cluster.as_dict().values()):
+        raise ValueError("--classic-flags cannot list a cluster of dynamic workers; read TF_CONFIG")
+    with handling_stop_signals(exit_on_signal), credentials.stored(_certificates(job)) as folder:
+        settings = job.environment(own, cluster, usable_cores()) | credentials.task_settings(folder)
+        if config.job is not None:
+            settings["TF_CONFIG"] = _tf_config_of_tfjob(cluster)
+        if own.is_ps and cluster.jobs == ["ps"]:
+            settings |= _introduce_the_other_ps(cluster, own, folder)
+        if own.job in cluster.jobs:  # TFJob's evaluator need not be, and serves nothing
+            address = Address.parse(cluster.task_address(*own))
+            _wait_for_own_name(address.host, output)
+            output.say(
+                f"to watch the job, from here: {credentials.status_command(folder, address)}"
+            )
+        board = Noticeboard(_make_directory(noticeboard, output), own) if noticeboard else None
+        site = ThisMachine(job, cluster, {own: settings}, output)
+        with Peers(own, cluster, settings, board, site.events, output, are_replaced=True) as peers:
+            supervisor = Supervisor(job, site, output, peers)
+            status = supervisor.run()
+    has_failed_for_good = board is not None and supervisor.policy.failure is not None
+    return 1 if has_failed_for_good and status in REPLACED_STATUSES else status
 
 
 def _own_task(config: ClusterConfig) -> TaskId:
     """From TFJob's `TF_CONFIG`, or from ours, which leaves the task to the pod's index."""
-    cluster = config.cluster
     if config.job is not None:
         return TaskId(config.job, config.task_index or 0)
-    tasks = [TaskId(job, n) for job in cluster.jobs for n in cluster.task_indices(job)]
-    index = os.environ.get("JOB_COMPLETION_INDEX", "")
+    tasks, index = tasks_of(config.cluster), os.environ.get("JOB_COMPLETION_INDEX", "")
     if not index.isdecimal() or int(index) >= len(tasks):
         raise ValueError(
             f"TF_CONFIG names no task, so JOB_COMPLETION_INDEX must be below {len(tasks)}, "
@@ -68,22 +76,52 @@ def _own_task(config: ClusterConfig) -> TaskId:
     return tasks[int(index)]
 
 
-def wait_for_own_name(address: Address) -> None:
+def _certificates(job: Job) -> credentials.Bundle:
+    """A TFJob's pods have only their token in common, so each makes its certificates from that."""
+    given = credentials.own_credentials(job)
+    return credentials.new_certificates(job, given.token) if given.token and not given.tls else {}
+
+
+def _tf_config_of_tfjob(cluster: ClusterSpec) -> str:
+    """With the cluster where scripts look for it, and all else as TFJob has it."""
+    config = cluster_config.load(os.environ["TF_CONFIG"])
+    jobs = config.pop("sparseCluster", None) or config["cluster"]
+    return json.dumps(config | {"cluster": {job: [] for job in jobs} | cluster.as_dict()})
+
+
+def _introduce_the_other_ps(cluster: ClusterSpec, own: TaskId, folder: Path) -> dict[str, str]:
+    """With dynamic workers a ps is told of no other, yet may need their values, as Adam's does.
+
+    TFJob calls them all NAME-ps-INDEX, and only one that a step names is ever dialled.
+    """
+    parts = re.fullmatch(rf"([\w-]+-ps-){own.number}([.:].*)", cluster.task_address(*own))
+    if parts is None:
+        return {}
+    path = folder / "cluster.json"
+    addresses = [f"{parts[1]}{number}{parts[2]}" for number in range(MOST_DYNAMIC_PS)]
+    moves.announce(path, ClusterSpec({"ps": addresses}))
+    return {moves.VARIABLE: str(path)}
+
+
+def _wait_for_own_name(name: str, output: Output) -> None:
     """A new pod's name is at first unknown to DNS, or still that of the pod which it replaces."""
-    began = time.monotonic()
-    notice_at = began + FIRST_NOTICE_SECONDS
-    while not _is_local(address.host):
-        if time.monotonic() > notice_at:
-            log_wait(f"the name {address.host} to lead to this pod", began)
-            notice_at += NOTICE_SECONDS
-        time.sleep(_POLL_SECONDS)
+    wait_for(lambda: None if own_ips(name) else f"the name {name} to lead to this pod", output)
 
 
-def _is_local(host: str) -> bool:
-    try:
-        family, kind, _, _, where = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.bind(where)
-    except OSError:
-        return False
-    return True
+def _make_directory(directory: Path, output: Output) -> Path:
+    """A new volume is often root's, until the manifests' other Job has run."""
+
+    def missing() -> str | None:
+        try:
+            directory.mkdir(exist_ok=True)
+        except PermissionError:
+            return f"the right to write to {directory.parent}"
+        except OSError as error:
+            raise ValueError(
+                f"cannot make the --noticeboard {directory}: {error.strerror}"
+            ) from None
+        return None
+
+    fix = f"give the volume to the user {os.geteuid()}, or use a storage class that applies fsGroup"
+    wait_for(missing, output, VOLUME_SECONDS, fix)
+    return directory

@@ -6,15 +6,21 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Literal, TypeAlias
 
+from tfmini.launcher.events import Beat, Ended, Silent, TaskEvent, Terminated
+from tfmini.launcher.job import TaskId
+from tfmini.running import lifeline
+
 Stream: TypeAlias = Literal["stdout", "stderr"]
 
 LONGEST_LINE = 1 << 16
 DRAIN_SECONDS = 2.0
+LISTEN_SECONDS = 1.0
 
 # The guard leads the task's process group and reads a pipe that only the launcher holds open. The
 # kernel closes that pipe even when the launcher is killed, and the guard then kills the group.
@@ -23,14 +29,15 @@ _LINE_END = re.compile(rb"\r?\n|\r(?=[^\n])")  # a progress bar ends its lines w
 
 
 class TaskProcess:
-    """Calls `on_line` for each line of output and then `on_exit`, from threads of its own."""
+    """Calls `on_line` and `on_event` from threads of its own. The last event is `Ended`."""
 
     def __init__(
         self,
+        task: TaskId,
         command: Sequence[str],
         settings: Mapping[str, str],
         on_line: Callable[[Stream, str], object],
-        on_exit: Callable[[int], object],
+        on_event: Callable[[TaskEvent], object],
         directory: str | None = None,
     ) -> None:
         self._guard = subprocess.Popen(
@@ -40,33 +47,41 @@ class TaskProcess:
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
+        self._lifeline, tasks_end = socket.socketpair()
         try:
-            with _stop_signals_unblocked():
+            with tasks_end, _stop_signals_unblocked():
                 self._process = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     cwd=directory,
-                    env={**os.environ, **settings},
+                    env={**os.environ, **settings, lifeline.VARIABLE: str(tasks_end.fileno())},
+                    pass_fds=[tasks_end.fileno()],
                     process_group=self._guard.pid,
                 )
         except BaseException:
+            self._lifeline.close()
             self._guard.communicate()
             raise
         self.pid = self._process.pid
+        self._task = task
         self._on_line = on_line
+        self._on_event = on_event
         self._readers = [
             _start(self._read, "stdout", self._process.stdout),
             _start(self._read, "stderr", self._process.stderr),
+            _start(self._listen),
         ]
-        _start(self._wait, on_exit)
+        _start(self._wait)
 
     def send_signal(self, number: int) -> None:
+        with contextlib.suppress(OSError):  # it has ended
+            self._lifeline.shutdown(socket.SHUT_WR)  # which releases a ps
         self._process.send_signal(number)
         self._process.send_signal(signal.SIGCONT)  # a frozen task would never act on it
 
-    def _wait(self, on_exit: Callable[[int], object]) -> None:
+    def _wait(self) -> None:
         status = self._process.wait()
         # The guard is not reaped until after this, so the group's id cannot have gone to another.
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -74,7 +89,32 @@ class TaskProcess:
         self._guard.communicate()
         for reader in self._readers:
             reader.join(DRAIN_SECONDS)  # a child that left the group may hold the pipe for ever
-        on_exit(status)
+        self._on_event(Ended(self._task, status))
+
+    def _listen(self) -> None:
+        """Silence is counted in timeouts, so the time that we are suspended too does not count."""
+        last_beat, silence, rest = None, 0.0, b""
+        self._lifeline.settimeout(LISTEN_SECONDS)
+        with self._lifeline:
+            while True:
+                try:
+                    data = self._lifeline.recv(LONGEST_LINE)
+                except TimeoutError:
+                    silence += LISTEN_SECONDS
+                    if last_beat is not None:
+                        self._on_event(Silent(self._task, silence))
+                    continue
+                if not data:
+                    return
+                silence, (*lines, rest) = 0.0, (rest + data).split(b"\n")
+                for line in lines:
+                    if line == lifeline.TERMINATED:
+                        self._on_event(Terminated(self._task))
+                    elif line == lifeline.SERVER_STOPPED:
+                        last_beat = None
+                    elif line != last_beat:
+                        last_beat = line
+                        self._on_event(Beat(self._task, lifeline.Vitals.decode(line)))
 
     def _read(self, stream: Stream, pipe: IO[bytes]) -> None:
         rest = b""

@@ -14,18 +14,19 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError, RayError
 
+from tfmini.launcher import credentials
+from tfmini.launcher.events import Ended
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
-from tfmini.launcher.policy import Ended
-from tfmini.launcher.ray_host import TaskHost
+from tfmini.launcher.ray_host import TaskHost, seal
 from tfmini.launcher.supervisor import Events, Supervisor
-from tfmini.launcher.tokens import JobToken, job_token
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
 from tfmini_core.cluster import ClusterSpec
@@ -41,10 +42,12 @@ class _Stopped(Exception):
 
 
 class RaySite:
-    def __init__(self, job: Job, token: JobToken, output: Output) -> None:
+    """`folder` holds the credentials that the launcher has made."""
+
+    def __init__(self, job: Job, folder: Path, output: Output) -> None:
         self.events: Events = SimpleQueue()
         self._job = job
-        self._token = token
+        self._folder = folder
         self._output = output
         self._actor: Any = ray.remote(TaskHost).options(
             num_cpus=job.cpus, max_concurrency=4, scheduling_strategy="SPREAD"
@@ -61,6 +64,7 @@ class RaySite:
         return self._job.tasks
 
     def start(self, task: TaskId) -> None:
+        self._stopped.discard(task)
         threading.Thread(target=self._attend, args=(task,), name=str(task), daemon=True).start()
 
     def send_signal(self, task: TaskId, number: int) -> None:
@@ -75,7 +79,7 @@ class RaySite:
 
     def _attend(self, task: TaskId) -> None:
         """Sees one run of a task through, on a thread of its own."""
-        began, status = time.monotonic(), -signal.SIGKILL.value
+        status = -signal.SIGKILL.value
         try:
             status = self._run(task)
         except RayError as error:
@@ -83,41 +87,50 @@ class RaySite:
         except _Stopped:
             pass
         finally:
-            self.events.put(Ended(task, status, time.monotonic() - began))
+            self.events.put(Ended(task, status))
 
     def _run(self, task: TaskId) -> int:
         host = self._hosts.get(task) or self._place(task)
         while not self._all_placed.wait(_POLL_SECONDS):
             self._check_wanted(task)
         self._check_wanted(task)
-        settings = _inherited(os.environ) | self._token.settings
-        ray.get(host.start.remote(self._job, task, self._cluster(), settings, os.getcwd()))
+        ray.get(host.start.remote(self._job, task, self._cluster(), os.getcwd()))
         if task in self._stopped:  # the signal may have overtaken the start
             host.send_signal.remote(int(signal.SIGTERM))
         while True:
             for news in ray.get(host.news.remote()):
-                if isinstance(news, int):
-                    return news
-                self._output.relay(task, *news)
+                if isinstance(news, Ended):
+                    return news.status
+                if isinstance(news, tuple):
+                    self._output.relay(task, *news)
+                else:
+                    self.events.put(news)
 
     def _place(self, task: TaskId) -> Any:
         host, began = self._actor.remote(), time.monotonic()
-        reply, notice_at = host.address.remote(), began + FIRST_NOTICE_SECONDS
+        reply, notice_at = host.introduce.remote(), began + FIRST_NOTICE_SECONDS
         address = None
         while address is None:
             self._check_wanted(task)
             with suppress(GetTimeoutError):
-                address = ray.get(reply, timeout=_POLL_SECONDS)
+                address, public_key = ray.get(reply, timeout=_POLL_SECONDS)
             if address is None and time.monotonic() > notice_at:
                 notice_at += NOTICE_SECONDS
                 waited = f"{time.monotonic() - began:.0f} s so far"
                 need = f"{self._job.cpus:g} free CPUs for {task}"
                 self._output.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
+        ray.get(host.entrust.remote(self._secrets(public_key)))
         self._output.say(f"{task} has {address}")
         if task == CHIEF:
-            self._output.say(f"to watch the job: {self._token.status_command(address)}")
+            command = credentials.status_command(self._folder, address)
+            self._output.say(f"to watch the job: {command}")
         self._announce(task, host, address)
         return host
+
+    def _secrets(self, public_key: bytes) -> bytes:
+        settings = _inherited(os.environ) | credentials.token_settings(self._folder)
+        files = (self._folder / name for name in credentials.TASK_FILES)
+        return seal(settings, {f.name: f.read_bytes() for f in files if f.exists()}, public_key)
 
     def _announce(self, task: TaskId, host: Any, address: Address) -> None:
         with self._lock:
@@ -153,7 +166,7 @@ def _inherited(environment: Mapping[str, str]) -> dict[str, str]:
 
 def launch_on_ray(job: Job, address: str) -> int:
     job = replace(job, cpus=job.cpus or 1)
-    output = Output(job)
+    made, output = credentials.what_is_missing(job), Output(job)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     output.say(f"connecting to Ray at {address}")
     try:
@@ -161,7 +174,7 @@ def launch_on_ray(job: Job, address: str) -> int:
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UnavailableError.of(f"cannot use the Ray cluster at {address}: {error}") from None
     try:
-        with job_token() as token, closing(RaySite(job, token, output)) as site:
+        with credentials.stored(made) as folder, closing(RaySite(job, folder, output)) as site:
             return Supervisor(job, site, output).run()
     finally:
         ray.shutdown()

@@ -5,14 +5,18 @@ The actor dies with the launcher that owns it, and the task's process with the a
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
+from tfmini.launcher import credentials, sealing
+from tfmini.launcher.events import Ended, TaskEvent
 from tfmini.launcher.job import Job, TaskId
 from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import Stream, TaskProcess
@@ -20,10 +24,15 @@ from tfmini_core import moves
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
 
-# A line of output, or the status with which the process has ended.
-News: TypeAlias = tuple[Stream, str] | int
+News: TypeAlias = tuple[Stream, str] | TaskEvent  # the first is a line of output
 
 NEWS_SECONDS = 1.0
+
+
+def seal(settings: Mapping[str, str], certificates: credentials.Bundle, public_key: bytes) -> bytes:
+    """What `TaskHost.entrust` takes. Ray's own connections are in clear by default."""
+    texts = {name: data.decode() for name, data in certificates.items()}
+    return sealing.seal(json.dumps([settings, texts]).encode(), public_key)
 
 
 class TaskHost:
@@ -40,9 +49,20 @@ class TaskHost:
         self._version = 0
         self._news: SimpleQueue[News] = SimpleQueue()
         self._process: TaskProcess | None = None
+        self._receiver = sealing.Receiver()
+        self._settings = {moves.VARIABLE: str(self._address_file)}
 
-    def address(self) -> Address:
-        return self._address
+    def introduce(self) -> tuple[Address, bytes]:
+        """The task's address, and the key to seal its secrets with."""
+        return self._address, self._receiver.public_key
+
+    def entrust(self, sealed: bytes) -> None:
+        settings, certificates = json.loads(self._receiver.open(sealed))
+        if certificates:
+            folder = Path(self._scratch.name)
+            credentials.write({name: text.encode() for name, text in certificates.items()}, folder)
+            settings |= credentials.tls_settings(folder)
+        self._settings = settings | self._settings
 
     def announce(self, version: int, cluster: ClusterSpec) -> None:
         with self._lock:
@@ -50,18 +70,17 @@ class TaskHost:
                 self._version = version
                 moves.announce(self._address_file, cluster)
 
-    def start(
-        self, job: Job, task: TaskId, cluster: ClusterSpec, settings: dict[str, str], directory: str
-    ) -> None:
+    def start(self, job: Job, task: TaskId, cluster: ClusterSpec, directory: str) -> None:
         if not os.path.exists(script := os.path.join(directory, job.script)):
             cause = f"{self._address.host} has no {script}; put it where every node finds it"
             self._news.put(("stderr", cause))
-            self._news.put(2)
+            self._news.put(Ended(task, 2))
             return
         own = job.environment(task, cluster, 1, job.tasks.index(task))
         self._process = TaskProcess(
+            task,
             job.command(task, cluster),
-            {**settings, **own, moves.VARIABLE: str(self._address_file)},
+            self._settings | own,
             lambda stream, text: self._news.put((stream, text)),
             self._news.put,
             directory,

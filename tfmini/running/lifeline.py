@@ -18,8 +18,8 @@ from typing import NamedTuple
 VARIABLE = "TFMINI_LIFELINE"  # the socket's descriptor
 BEAT_SECONDS = 0.25
 
-TERMINATED = b"terminated\n"
-SERVER_STOPPED = b"server stopped\n"
+TERMINATED = b"terminated"
+SERVER_STOPPED = b"server stopped"
 
 _launcher: socket.socket | None = None
 
@@ -32,7 +32,7 @@ class Vitals(NamedTuple):
     has_master: bool = False  # another task that runs steps here is still connected
 
     def encode(self) -> bytes:
-        return json.dumps(self).encode() + b"\n"
+        return json.dumps(self).encode()
 
     @classmethod
     def decode(cls, line: bytes) -> Vitals:
@@ -56,7 +56,7 @@ def is_connected() -> bool:
 def send(line: bytes) -> None:
     if _launcher is not None:
         with suppress(OSError):  # the launcher has gone, and this process is about to be killed
-            _launcher.sendall(line)
+            _launcher.sendall(line + b"\n")
 
 
 def wait_for_release() -> None:

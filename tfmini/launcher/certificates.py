@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import ipaddress
 import re
-import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -21,10 +21,14 @@ _CLOCK_SKEW = timedelta(days=1)
 _HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*", re.ASCII)
 
 
-def make_set(hosts: Sequence[str], days: int) -> dict[str, bytes]:
-    """Each file's content, by its name. A client's certificate cannot pass for a task's."""
+def make_set(hosts: Sequence[str], days: int, secret: str | None = None) -> dict[str, bytes]:
+    """Each file's content, by its name. A client's certificate cannot pass for a task's.
+
+    All sets that are made from one `secret` have one authority, and so admit each other.
+    """
     names = x509.SubjectAlternativeName(map(_host, [*(hosts or [ANY_TASK]), *_LOOPBACK]))
-    signer, issuer = _new_key(), _name(f"tfmini authority {secrets.token_hex(4)}")
+    signer = _new_key() if secret is None else _key_from(secret)
+    issuer = _name(f"tfmini authority {signer.public_key().public_numbers().x % 2**32:08x}")
     now = datetime.now(UTC)
 
     def sign(
@@ -57,6 +61,16 @@ def make_set(hosts: Sequence[str], days: int) -> dict[str, bytes]:
 
 def _new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
+
+
+def _key_from(secret: str) -> ec.EllipticCurvePrivateKey:
+    # Anyone who connects sees a signature to test guesses against, so each guess is made costly.
+    seed = hashlib.scrypt(
+        secret.encode(), salt=b"tfmini authority", n=2**15, r=8, p=1, maxmem=2**26, dklen=31
+    )
+    return ec.derive_private_key(
+        int.from_bytes(seed) + 1, ec.SECP256R1()
+    )  # below the curve's order
 
 
 def _name(text: str) -> x509.Name:

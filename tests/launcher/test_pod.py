@@ -1,0 +1,143 @@
+import json
+import os
+import signal
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.kubelet import Kubelet, objects, send_to_first_process
+from tests.support.launching import (
+    COUNTER,
+    EXAMPLE,
+    TFMINI,
+    Launch,
+    accuracies,
+    assert_all_is_encrypted,
+    assert_no_step_was_lost,
+)
+from tfmini.launcher.ports import Ports
+
+TOKEN = "a secret for this test alone"
+
+
+def in_tfjob(config, *words, host=None, cwd=None):
+    env = {**os.environ, "TF_CONFIG": json.dumps(config) if config else "", "TFMINI_TOKEN": TOKEN}
+    command = [*TFMINI, "launch", "--in-pod", *map(str, words)]
+    return Launch(host.command(*command) if host else command, env=env, cwd=cwd)
+
+
+def test_a_pod_takes_its_task_from_the_tf_config_of_tfjob(tmp_path):
+    cluster = {"chief": ["localhost:2222"], "worker": ["a.svc:2222", "localhost:2223"]}
+    config = {"cluster": cluster, "task": {"type": "worker", "index": 1}, "environment": "cloud"}
+    script = tmp_path / "train.py"
+    script.write_text("import os, signal\nprint(os.environ['TF_CONFIG'])\nsignal.pause()\n")
+    with in_tfjob(config, script) as pod:
+        assert json.loads(pod.expect(r"\[worker 1\] (.*)")) == config
+        pod.process.terminate()
+        assert pod.finish() == 128 + signal.SIGTERM
+
+
+def test_a_tfjob_of_one_task_gets_no_tf_config_and_trains():
+    with in_tfjob(None, EXAMPLE, "--steps=10") as pod:
+        assert pod.finish() == 0
+    assert len(accuracies(pod.text)) == 1
+
+
+def test_the_ps_of_a_tfjob_outlives_the_chiefs_save(tmp_path):
+    with closing(Ports()) as ports, ExitStack() as running:
+        cluster = {job: [str(ports.reserve())] for job in ("ps", "worker")}
+        configs = [{"cluster": cluster, "task": {"type": job, "index": 0}} for job in cluster]
+        pods = [in_tfjob(config, "--grace=600", COUNTER, cwd=tmp_path) for config in configs]
+        ps, chief = map(running.enter_context, pods)
+        chief.expect("reached 20")
+        ps.process.terminate()
+        ps.expect("stopping on SIGTERM")
+        chief.process.terminate()
+        assert (ps.finish(), chief.finish()) == (143, 143)
+    assert_no_step_was_lost(chief.text, tmp_path / "checkpoints")
+
+
+@pytest.mark.scheduler
+def test_a_tfjob_with_dynamic_workers_trains_under_tls(start_hosts, tmp_path):
+    """Adam has one ps read from the other, of which TFJob has told it nothing."""
+    hosts = start_hosts("j-ps-0", "j-ps-1", "j-worker-0")
+    *ps, worker = (f"{host.name}:2222" for host in hosts)
+    views = [("ps", n, {"worker": {}, "ps": [address]}) for n, address in enumerate(ps)]
+    views.append(("worker", 0, {"worker": {"0": worker}, "ps": ps}))
+    hosts[0].record_traffic(tmp_path / "traffic")
+    with ExitStack() as running:
+        for host, (job, index, cluster) in zip(hosts, views):
+            config = {"sparseCluster": cluster, "task": {"type": job, "index": index}}
+            pod = running.enter_context(in_tfjob(config, EXAMPLE, "--steps=300", host=host))
+        assert pod.finish() == 0
+    assert accuracies(pod.text)[0] > 0.9
+    assert_all_is_encrypted(tmp_path / "traffic", TOKEN)
+
+
+@pytest.fixture
+def start_kubelet(start_hosts, tmp_path):
+    """For a ps and some workers. The pods' names come late, as they do from cluster DNS."""
+    with ExitStack() as running:
+
+        def start(workers, *words):
+            made = objects(f"--workers={workers}", "--name=n", *words, "--checkpoints=/checkpoints")
+            hosts = start_hosts(*(f"n-{n}" for n in range(workers + 1)))
+            hosts[0].record_traffic(tmp_path / "traffic")
+            kubelet = running.enter_context(Kubelet(made, hosts, tmp_path))
+            pods = [kubelet.start(n) for n in range(len(hosts))]
+            with (tmp_path / "hosts").open("a") as table:
+                table.writelines(f"{host.ip} {host.name}.n\n" for host in hosts)
+            pods[0].expect("to watch the job")
+            assert kubelet.start(0, "Job-chown").finish() == 0
+            return kubelet, pods
+
+        yield start
+
+
+@pytest.mark.scheduler
+def test_evictions_lose_no_step_and_finish_no_task(start_kubelet, tmp_path):
+    kubelet, (ps, chief) = start_kubelet(1, "--max-restarts=0", COUNTER, "--own-handler")
+    chief.expect("reached 20")
+    send_to_first_process(ps, signal.SIGTERM)
+    assert kubelet.action_on(ps.finish()) == "Ignore"
+    assert_no_step_was_lost(chief.text, kubelet.volume)
+
+    ps, taken = kubelet.start(0), chief.text.count("reached")
+    chief.expect("reached", taken + 20)
+    for pod in (ps, chief):
+        send_to_first_process(pod, signal.SIGTERM)
+    assert [kubelet.action_on(pod.finish()) for pod in (ps, chief)] == ["Ignore"] * 2
+    assert_no_step_was_lost(chief.text, kubelet.volume)
+    assert_all_is_encrypted(tmp_path / "traffic", "Bearer ")
+
+
+@pytest.mark.scheduler
+def test_a_killed_pod_uses_up_a_restart_until_the_step_moves_on(start_kubelet):
+    kubelet, (ps, chief) = start_kubelet(1, "--max-restarts=1", COUNTER)
+    for _ in range(2):
+        chief.expect("reached", 20)
+        send_to_first_process(chief, signal.SIGKILL)
+        chief.finish()
+        chief = kubelet.start(1)
+        chief.expect("worker 0 was killed by SIGKILL; restart 1 of 1")
+    send_to_first_process(ps, signal.SIGTERM)
+    assert ps.finish() == 143
+
+
+@pytest.mark.scheduler
+def test_a_ps_that_is_replaced_after_the_chief_has_finished_fails_the_job(start_kubelet, tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import json, os, signal\n"
+        "if json.loads(os.environ['TF_CONFIG'])['task'] != {'type': 'worker', 'index': 0}:\n"
+        "    print('waiting')\n"
+        "    signal.pause()\n"
+    )
+    kubelet, (ps, chief, other) = start_kubelet(2, str(script))
+    assert kubelet.action_on(chief.finish()) == "Succeed"
+    ps.expect("waiting")
+    send_to_first_process(ps, signal.SIGTERM)
+    assert kubelet.action_on(ps.finish()) == "Ignore"
+    ps = kubelet.start(0)
+    assert [kubelet.action_on(pod.finish()) for pod in (ps, other)] == ["FailJob"] * 2
+    assert "cannot get its variables back, as worker 0 has finished" in ps.text

@@ -1,0 +1,65 @@
+"""Reads what `srun` tells each of its tasks."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+
+class Step(NamedTuple):
+    """What `srun` has started: how many tasks on each host, and which of them this is."""
+
+    name: str
+    tasks_by_host: dict[str, int]
+    host: str
+    place: int
+    srun_ip: str  # where this node sees srun, or empty
+
+    @classmethod
+    def read(cls, environment: Mapping[str, str]) -> Step:
+        try:
+            hosts = expand_hosts(environment["SLURM_STEP_NODELIST"])
+            counts = expand_counts(environment["SLURM_STEP_TASKS_PER_NODE"])
+            node, place = int(environment["SLURM_NODEID"]), int(environment["SLURM_LOCALID"])
+            name = f"{environment['SLURM_JOB_ID']}.{environment['SLURM_STEP_ID']}"
+        except KeyError as missing:
+            raise ValueError(
+                f"{missing.args[0]} is not set; start this with srun, as in "
+                "`srun tfmini launch --slurm train.py`"
+            ) from None
+        if len(hosts) != len(counts) or node >= len(hosts) or place >= counts[node]:
+            raise ValueError(f"Slurm's variables disagree: the hosts {hosts} have {counts} tasks")
+        name += f".{environment.get('SLURM_RESTART_COUNT', 0)}"  # a requeued job keeps its id
+        if port := environment.get("SLURM_SRUN_COMM_PORT"):  # ids are used again, in time
+            name += f".{port}"
+        srun_ip = environment.get("SLURM_LAUNCH_NODE_IPADDR", "")
+        return cls(name, dict(zip(hosts, counts)), hosts[node], place, srun_ip)
+
+    def slots(self) -> list[tuple[str, int]]:
+        """Each host's first task before any host's second, so that the ps share out the links."""
+        slots = [(host, n) for host, count in self.tasks_by_host.items() for n in range(count)]
+        return sorted(slots, key=lambda slot: slot[1])
+
+
+def expand_hosts(text: str) -> list[str]:
+    """`a[01-02,7],b` is a01, a02, a7 and b."""
+    hosts = []
+    for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
+        pieces = re.split(r"\[([^\]]*)\]", pattern)
+        choices = [_numbers(piece) if n % 2 else [piece] for n, piece in enumerate(pieces)]
+        hosts += ["".join(parts) for parts in itertools.product(*choices)]
+    return hosts
+
+
+def _numbers(ranges: str) -> Iterator[str]:
+    for each in ranges.split(","):
+        first, _, last = each.partition("-")
+        yield from (str(n).zfill(len(first)) for n in range(int(first), int(last or first) + 1))
+
+
+def expand_counts(text: str) -> list[int]:
+    """`2(x3),1` is 2, 2, 2 and 1."""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
+    return [int(count) for count, repeats in runs for _ in range(int(repeats or 1))]
