@@ -10,6 +10,7 @@ import pytest
 import tfmini as tf
 from tests.support.compiled import native_calls
 from tests.support.runtime import open_session
+from tests.support.scripts import run_python
 from tfmini_core import cancellation
 from tfmini_worker.compiler import pipeline
 
@@ -86,3 +87,31 @@ def test_closing_the_session_ends_the_wait(compiler):
         assert compiler.started.wait(60)
         session.close()
         assert isinstance(step.exception(30), tf.errors.CancelledError)
+
+
+@pytest.mark.parametrize(("jit", "has_compiled"), [("", False), ("1", False), ("1", True)])
+def test_a_process_that_may_not_execute_memory_says_so_once_and_goes_on(jit, has_compiled):
+    script = f"""
+        import ctypes, sys
+        import numpy as np
+        import tfmini as tf
+
+        def is_compiled(size):
+            x, metadata = tf.placeholder(tf.float32, [size]), tf.RunMetadata()
+            y = tf.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x + x), (0, x))[1]
+            with tf.Session() as session:
+                for _ in range(30):
+                    assert session.run(y, {{x: np.ones(size, "f")}}, None, metadata)[0] == 8
+            return bool(metadata.compiled_nodes)
+
+        assert not {has_compiled} or is_compiled(10)
+        PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+        if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, (REFUSE_EXEC_GAIN, 0, 0, 0))):
+            print("no MDWE")
+            sys.exit()
+        assert not is_compiled(1_000_000) and not is_compiled(1_000_001)
+    """
+    output = run_python(script, TFMINI_JIT=jit)
+    if "no MDWE" in output:
+        pytest.skip("PR_SET_MDWE needs Linux 6.3")
+    assert output.count("may not make memory executable") == 1

@@ -6,7 +6,10 @@ fail each step that set it off anew.
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import logging
+import mmap
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -42,6 +45,10 @@ class Attempts:
                 if running is None or running.done():
                     if (job := self._guarded(decide)) is None:
                         return
+                    if not _may_execute_memory():
+                        self._has_failed = True
+                        _log_denial()
+                        return
                     running = self._latest = threads.submit(self._guarded, job)
                     is_ours = True
                 elif not self._insists:
@@ -58,3 +65,20 @@ class Attempts:
             self._has_failed = True
             _log.warning("tfmini could not compile a graph, which runs in NumPy", exc_info=True)
             return None
+
+
+def _may_execute_memory() -> bool:
+    """LLVM aborts if it is refused. A process can give up this right at any time."""
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        size, protection = ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC
+        return not ctypes.CDLL(None).mprotect(address, size, protection)
+
+
+@functools.cache  # so that it is said once
+def _log_denial() -> None:
+    _log.warning(
+        "tfmini runs uncompiled, and so more slowly: this process may not make memory executable. "
+        "Lift that rule (PR_SET_MDWE, systemd's MemoryDenyWriteExecute or SELinux's execmem), "
+        "or set TFMINI_JIT=0"
+    )
