@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from tfmini_core.dtypes import DType
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.forks import cached_property
 from tfmini_core.schema import OpSchema, find_schema
 
 

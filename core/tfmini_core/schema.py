@@ -20,6 +20,7 @@ from tfmini_core import shapes
 from tfmini_core.attrs import REQUIRED, Attr, declare
 from tfmini_core.dtypes import Array, DType, as_dtype
 from tfmini_core.errors import NotFoundError
+from tfmini_core.forks import cached_property
 from tfmini_core.shapes import Dims, Shape
 
 T = TypeVar("T")
@@ -111,7 +112,7 @@ class OpSchema:
     def pure(self) -> bool:
         return self.effect is Effect.PURE
 
-    @functools.cached_property
+    @cached_property
     def has_bodies(self) -> bool:
         """Whether an attribute is a graph."""
         return any(attr.kind.__name__ == "Graph" for attr in self.attrs.values())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.shapes import Shape
+from tfmini_worker.summation import RunningSum, widened
 
 
 class Quota(NamedTuple):
@@ -22,6 +23,8 @@ class Quota(NamedTuple):
 
 class Accumulator:
     """Admits the gradients of one step at a time. A subclass keeps their sum."""
+
+    _dtype: np.dtype[Any]  # of the gradients that it holds, whose sum may be wider
 
     def __init__(self, shape: Shape, averages: bool) -> None:
         self.step = 0
@@ -70,25 +73,26 @@ class Accumulator:
 
 
 class DenseAccumulator(Accumulator):
-    _sum: Array | None = None
+    _sum: RunningSum | None = None
 
     def add(self, step: int, gradient: Array, quota: Quota | None = None) -> None:
         self._check(gradient.shape, None if self._sum is None else self._sum.shape)
         if not self._admit(step, quota):
             return
         if self._sum is None:
-            self._sum = gradient.copy()
+            self._sum, self._dtype = RunningSum(gradient), gradient.dtype
         else:
-            self._sum += gradient
+            self._sum.add(gradient)
 
     def _discard(self) -> None:
         self._sum = None
 
     def _reduced(self) -> list[Array]:
         assert self._sum is not None
+        total = self._sum.value()
         if self._averages:
-            np.divide(self._sum, self.count, out=self._sum, casting="unsafe")
-        return [self._sum]
+            np.divide(total, self.count, out=total, casting="unsafe")
+        return [total.astype(self._dtype, copy=False)]
 
 
 class SparseAccumulator(Accumulator):
@@ -112,8 +116,8 @@ class SparseAccumulator(Accumulator):
             bounds = "negative" if height is None else f"not in [0, {height})"
             raise ValueError(f"the gradient has the row {indices[outside][0]}, which is {bounds}")
         if self._admit(step, quota):
-            self._parts.append(_merge_rows(indices, rows)[:2])
-            self._height = height
+            self._parts.append(_merge_rows(indices, widened(rows))[:2])
+            self._height, self._dtype = height, rows.dtype
 
     def _discard(self) -> None:
         self._parts, self._height = [], None
@@ -124,7 +128,8 @@ class SparseAccumulator(Accumulator):
         if self._averages:
             np.divide(rows.T, counts, out=rows.T, casting="unsafe")
         height = -1 if self._height is None else self._height
-        return [indices, rows, np.array([height, *rows.shape[1:]], np.int64)]
+        dense_shape = np.array([height, *rows.shape[1:]], np.int64)
+        return [indices, rows.astype(self._dtype, copy=False), dense_shape]
 
 
 def _merge_rows(indices: Array, rows: Array) -> tuple[Array, Array, Array]:

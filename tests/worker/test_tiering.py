@@ -236,7 +236,7 @@ def test_results_belong_to_the_caller():
         for value in session.run(fetches, {x: feed}):
             value += 100
         got = session.run(fetches, {x: feed})
-    assert [value.flat[0] for value in got] == [1, 2, 2, 2, 1, 1]
+    assert [value.flat[0] for value in got] == [2, 2, 2, 2, 1, 1]
 
 
 def test_a_regions_large_result_is_not_overwritten_while_it_is_held():

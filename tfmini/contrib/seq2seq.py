@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tfmini as tf
 from tfmini.framework.build import TensorLike
+from tfmini.ops.math.casts import narrowed, widened
 
 __all__ = ["sequence_loss"]
 
@@ -31,5 +32,6 @@ def sequence_loss(
             axis for axis, on in enumerate((average_across_batch, average_across_timesteps)) if on
         ]
         if axes:
-            losses = tf.reduce_sum(losses, axes) / (tf.reduce_sum(weights, axes) + 1e-12)
+            total, weight = (tf.reduce_sum(widened(each), axes) for each in (losses, weights))
+            losses = narrowed(total / (weight + 1e-12), losses)
         return losses

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from tfmini_core import forks
+
 if TYPE_CHECKING:
     from tfmini.client.session import Session
     from tfmini.framework.graph import Graph
@@ -24,7 +26,7 @@ class _Stacks(threading.local):
 
 stacks = _Stacks()
 _global_graph: list[Graph] = []
-_global_graph_lock = threading.Lock()
+_global_graph_lock = forks.guard(threading.RLock())
 
 
 @contextmanager

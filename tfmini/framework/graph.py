@@ -13,7 +13,7 @@ from tfmini.framework.device_spec import DeviceSpec
 from tfmini.framework.origins import user_line
 from tfmini.framework.static_value import partial_value
 from tfmini.framework.tensor import COLOCATION_ATTR, Operation, Tensor
-from tfmini_core import shapes
+from tfmini_core import forks, shapes
 from tfmini_core.devices import Device, parse_device
 from tfmini_core.ir import Node, Ref
 from tfmini_core.schema import ShapeContext
@@ -78,7 +78,7 @@ class Graph:
         self.finalized = False
         self.scopes = Scopes()
         # Hold this while the graph is half built, as in mid-loop, and no session will read it.
-        self.lock = threading.RLock()
+        self.lock = forks.guard(threading.RLock())
         # Private state of other modules, such as the variable store, under keys of their own.
         self.extensions: dict[Any, Any] = {}
         self._ops: list[Operation] = []

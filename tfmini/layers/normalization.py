@@ -1,6 +1,7 @@
 """The batch normalization layer. It is built of plain ops, which the compiler fuses."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from tfmini.framework.build import TensorLike, convert_to_tensor, is_tensor
@@ -14,6 +15,7 @@ from tfmini.layers.functional import function_form
 from tfmini.layers.options import Constraint, Regularizer
 from tfmini.nn import normalization
 from tfmini.ops import array, math
+from tfmini.ops.basic import stop_gradient
 from tfmini.variables.updates import assign_sub
 from tfmini_core import dtypes, shapes
 
@@ -103,36 +105,44 @@ class BatchNormalization(Layer):
     def call(self, inputs: Tensor, training: TensorLike = False) -> Tensor:
         x = math.cast(convert_to_tensor(inputs), self.moving_mean.dtype.base_dtype)
         averages = self.moving_mean, self.moving_variance, self.moving_variance
+        count = math.cast(array.size(x) // prod(self._shape), x.dtype)
         mean, variance, estimate = options.by_mode(
             training,
-            lambda: self._batch_statistics(x),
+            lambda: self._batch_statistics(x, count),
             lambda: tuple(convert_to_tensor(each) for each in averages),
         )
         known = get_static_value(training) if is_tensor(training) else bool(training)
         if self.trainable and (known is None or known):
             # When not training these move each average towards itself, which changes nothing.
-            self.add_update(self._move(self.moving_mean, mean))
-            self.add_update(self._move(self.moving_variance, estimate))
+            # Nor does an empty batch move them.
+            step = math.cast(1.0 - self.momentum, x.dtype) * math.minimum(count, 1)
+            self.add_update(self._move(self.moving_mean, mean, step))
+            self.add_update(self._move(self.moving_variance, estimate, step))
         parameters = [mean, variance, self.beta, self.gamma]
         if len(self.axis) == 1 and self.axis[0] != len(self._spread) - 1:
             parameters = [p if p is None else array.reshape(p, self._spread) for p in parameters]
         mean, variance, beta, gamma = parameters
         epsilon = max(self.epsilon, normalization.SMALLEST_EPSILON) if self.fused else self.epsilon
-        y = normalization.batch_normalization(x, mean, variance, beta, gamma, epsilon)
+        with name_scope("batchnorm"):
+            y = normalization.normalized(x, mean, variance, beta, gamma, epsilon)
         return math.cast(y, inputs.dtype.base_dtype)
 
-    def _batch_statistics(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean, the variance, and the variance that the average follows."""
-        mean, variance = normalization.moments(x, self._reduced, keepdims=len(self.axis) > 1)
+    def _batch_statistics(self, x: Tensor, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean, the variance, and the variance that the average follows. Of nothing, zeros."""
+        with name_scope("moments"):
+            divisor = math.maximum(count, 1)
+            mean = math.reduce_sum(x, self._reduced, keepdims=True) / divisor
+            # The variance's derivative in the mean is zero, so no work is spent on it.
+            squares = math.squared_difference(x, stop_gradient(mean))
+            variance = math.reduce_sum(squares, self._reduced, len(self.axis) > 1) / divisor
+            mean = array.reshape(mean, self._shape)
         if not self.fused:
             return mean, variance, variance
         # TensorFlow's fused form averages the unbiased variance.
-        count = math.cast(array.size(x) // self._shape[0], x.dtype)
         return mean, variance, variance * (count / math.maximum(count - 1, 1))
 
-    def _move(self, average: Weight, value: Tensor) -> Tensor:
+    def _move(self, average: Weight, value: Tensor, step: Tensor) -> Tensor:
         with name_scope("AssignMovingAvg") as scope, colocate_with(average):
-            step = math.cast(1.0 - self.momentum, value.dtype.base_dtype)
             return assign_sub(average, (average - value) * step, name=scope)
 
 

@@ -98,11 +98,15 @@ def _convolve(
     padding: Padding,
     dilations: PerAxis,
     name: str | None,
+    is_one_op: bool = False,
 ) -> Tensor:
+    """As in TensorFlow, only `conv1d` and `conv2d` hand their dilations to the op itself."""
     op_type = (_3D if layout.rank == 3 else _2D).forward
     with op_scope(name, op_type, [image, filters]) as scope:
         x, rates = layout.enter(image), layout.per_axis(dilations, "dilations")
         w, attrs = _filter_and_attrs(layout, x, filters, strides, padding)
+        if is_one_op:
+            return layout.leave(build_op(op_type, x, w, dilations=rates, name=scope, **attrs))
         return layout.leave(dilation.convolve(op_type, x, w, rates, attrs, scope))
 
 
@@ -119,7 +123,7 @@ def conv1d(
 ) -> Tensor:
     """Slides a `[width, in, out]` filter along sequences."""
     layout, value = Layout.of(1, data_format), either(value=value, input=input)
-    return _convolve(layout, value, filters, stride, padding, dilations, name or "conv1d")
+    return _convolve(layout, value, filters, stride, padding, dilations, name or "conv1d", True)
 
 
 def conv2d(
@@ -135,7 +139,8 @@ def conv2d(
 ) -> Tensor:
     """Slides a `[height, width, in, out]` filter over images."""
     filters = either(filter=filter, filters=filters)
-    return _convolve(Layout.of(2, data_format), input, filters, strides, padding, dilations, name)
+    layout = Layout.of(2, data_format)
+    return _convolve(layout, input, filters, strides, padding, dilations, name, True)
 
 
 def conv3d(
@@ -175,7 +180,7 @@ def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
     """A 2-D convolution whose taps lie `rate` apart."""
-    return conv2d(value, filters, 1, padding, dilations=rate, name=name or "convolution")
+    return _convolve(Layout.of(2, None), value, filters, 1, padding, rate, name or "convolution")
 
 
 def depthwise_conv2d(
@@ -246,13 +251,12 @@ def _transpose(
     with op_scope(name, f"conv{layout.rank}d_transpose", [image, filters]) as scope:
         x = layout.enter(image)
         w, attrs = _filter_and_attrs(layout, x, filters, strides, padding)
-        w = dilation.spread_filter(w, layout.per_axis(dilations, "dilations"))
-        count = layout.rank + 2
+        rates, count = layout.per_axis(dilations, "dilations"), layout.rank + 2
         sizes = array.unstack(output_shape, count) if is_tensor(output_shape) else output_shape
         if len(sizes) != count:
             raise ValueError(f"output_shape must have {count} entries, but is {output_shape}")
         sizes = layout.for_op(list(sizes), 1)
-        return layout.leave(build_op(op_type, sizes, w, x, name=scope, **attrs))
+        return layout.leave(dilation.transpose(op_type, sizes, w, x, rates, attrs, scope))
 
 
 def conv1d_transpose(

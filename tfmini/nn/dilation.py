@@ -1,9 +1,10 @@
 """Dilated convolutions, made of plain ones.
 
-On a CPU, TensorFlow cannot run the gradient of an op that has `dilations`, and our graphs must run
-there. Images are channels-last here, and `rates` has an entry for each of their axes.
+On a CPU, TensorFlow can seldom run an op that has `dilations`, and our graphs must run there.
+Images are channels-last here, and `rates` has an entry for each of their axes.
 """
 
+import math
 from typing import Any
 
 from tfmini.framework.build import build_op
@@ -28,24 +29,56 @@ def convolve(
     """Pixels that lie `rate` apart make an image of their own, which the plain filter fits."""
     block = _spatial(rates)
     if max(block) == 1 or max(attrs["strides"]) > 1:
-        return build_op(op_type, x, spread_filter(w, rates), name=name, **attrs)
-    if attrs["padding"] not in ("SAME", "VALID", "EXPLICIT"):
-        raise ValueError(f"padding must be 'SAME' or 'VALID', but is {attrs['padding']!r}")
-    explicit = windows.explicit_padding({**attrs, "data_format": f"N{'DHW'[-len(block) :]}C"})
-    paddings, crops = [], []
-    for axis, (rate, (before, after)) in enumerate(zip(block, explicit)):
-        if attrs["padding"] == "SAME":
-            total = (_size(w, axis) - 1) * rate
-            before, after = total // 2, total - total // 2
-        to_whole_blocks = -(_size(x, axis + 1) + before + after) % rate
-        paddings.append([before, after + to_whole_blocks])
-        crops.append([0, to_whole_blocks])
+        return build_op(op_type, x, _spread_filter(w, rates), name=name, **attrs)
+    paddings, crops = _margins([_size(x, axis + 1) for axis in range(len(block))], w, block, attrs)
     images = array.space_to_batch_nd(x, block, paddings)
     y = build_op(op_type, images, w, strides=attrs["strides"], padding="VALID")
     return array.batch_to_space_nd(y, block, crops, name=name)
 
 
-def spread_filter(w: Tensor, rates: list[int]) -> Tensor:
+def transpose(
+    op_type: str,
+    sizes: list[Any],
+    w: Tensor,
+    y: Tensor,
+    rates: list[int],
+    attrs: dict[str, Any],
+    name: str,
+) -> Tensor:
+    """The transpose of `convolve`, for images of these sizes."""
+    block = _spatial(rates)
+    if max(block) == 1 or max(attrs["strides"]) > 1:
+        return build_op(op_type, sizes, _spread_filter(w, rates), y, name=name, **attrs)
+    batch, *space, channels = sizes
+    paddings, crops = _margins(space, w, block, attrs)
+    space = [(size + sum(pair)) // rate for size, pair, rate in zip(space, paddings, block)]
+    sizes, y = (
+        [batch * math.prod(block), *space, channels],
+        array.space_to_batch_nd(y, block, crops),
+    )
+    images = build_op(op_type, sizes, w, y, strides=attrs["strides"], padding="VALID")
+    return array.batch_to_space_nd(images, block, paddings, name=name)
+
+
+def _margins(
+    space: list[Any], w: Tensor, block: list[int], attrs: dict[str, Any]
+) -> tuple[list[Any], list[Any]]:
+    """What to add to each spatial axis of the images, and what to take from the result's."""
+    if attrs["padding"] not in ("SAME", "VALID", "EXPLICIT"):
+        raise ValueError(f"padding must be 'SAME' or 'VALID', but is {attrs['padding']!r}")
+    explicit = windows.explicit_padding({**attrs, "data_format": f"N{'DHW'[-len(block) :]}C"})
+    paddings, crops = [], []
+    for axis, (size, rate, (before, after)) in enumerate(zip(space, block, explicit)):
+        if attrs["padding"] == "SAME":
+            total = (_size(w, axis) - 1) * rate
+            before, after = total // 2, total - total // 2
+        to_whole_blocks = -(size + before + after) % rate
+        paddings.append([before, after + to_whole_blocks])
+        crops.append([0, to_whole_blocks])
+    return paddings, crops
+
+
+def _spread_filter(w: Tensor, rates: list[int]) -> Tensor:
     """The filter with zeros between its taps."""
     for axis, rate in enumerate(_spatial(rates)):
         if rate == 1:

@@ -15,6 +15,7 @@ from tfmini.framework.tensor_shape import TensorShape
 from tfmini.ops import array, math, sparse
 from tfmini.ops.array import gathering, segments, shaping
 from tfmini.ops.basic import identity
+from tfmini.ops.math.casts import narrowed, widened
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini.train.clipping import clip_by_norm
 from tfmini.variables.partitioned import PartitionedVariable
@@ -140,15 +141,18 @@ def embedding_lookup_sparse(
             return _COMBINERS[combiner](rows, places, examples, scope)
         weights = as_sparse(sp_weights).values
         weights.shape.assert_is_compatible_with(ids.values.shape)
-        weights = segments.along_rows(math.cast(weights, rows.dtype), rows)
-        weighted = array.gather(rows, places) * weights
+        wide = widened(rows)
+        weights = segments.along_rows(math.cast(weights, wide.dtype), rows)
+        weighted = array.gather(wide, places) * weights
         if combiner == "sum":
-            return array.segment_sum(weighted, examples, scope)
+            return array.segment_sum(narrowed(weighted, rows), examples, scope)
         if combiner == "mean":
             divisors = array.segment_sum(weights, examples)
         else:
             divisors = math.sqrt(array.segment_sum(weights * weights, examples))
-        return math.div_no_nan(array.segment_sum(weighted, examples), divisors, scope)
+        return narrowed(
+            math.div_no_nan(array.segment_sum(weighted, examples), divisors, scope), rows
+        )
 
 
 def safe_embedding_lookup_sparse(

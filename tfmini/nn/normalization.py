@@ -1,5 +1,6 @@
 """Statistics of activations, and the normalizations that use them."""
 
+import itertools
 from typing import Any
 
 from tfmini.autodiff import gradients
@@ -16,6 +17,7 @@ from tfmini.nn.arguments import either
 from tfmini.ops import array, math
 from tfmini.ops.basic import identity, stop_gradient
 from tfmini.ops.math import l2_normalize
+from tfmini.ops.math.casts import narrowed, widened
 from tfmini_core import dtypes
 
 __all__ = [
@@ -48,7 +50,7 @@ def moments(
     keep = bool(either(keep_dims=keep_dims, keepdims=keepdims))
     with op_scope(name, "moments", [x]):
         x = convert_to_tensor(x, name="x")
-        wide = math.cast(x, dtypes.float32) if x.dtype.base_dtype is dtypes.float16 else x
+        wide = widened(x)
         mean = math.reduce_mean(wide, axes, keepdims=True, name="mean")
         # The variance's derivative in the mean is zero, so no work is spent on it.
         squares = math.squared_difference(wide, stop_gradient(mean))
@@ -101,12 +103,14 @@ def weighted_moments(
     """The mean and the variance over `axes`, with each value counted as often as its weight."""
     keep = bool(either(keep_dims=keep_dims, keepdims=keepdims))
     with op_scope(name, "weighted_moments", [x, frequency_weights]):
-        x = convert_to_tensor(x, name="x")
+        given = convert_to_tensor(x, name="x")
+        x = widened(given)
         weights = math.cast(frequency_weights, x.dtype) + array.zeros_like(x)
         shares = math.div_no_nan(weights, math.reduce_sum(weights, axes, keepdims=True))
         mean = math.reduce_sum(shares * x, axes, keepdims=True)
         variance = math.reduce_sum(shares * math.squared_difference(x, mean), axes, keepdims=keep)
-        return mean if keep else array.squeeze(mean, axes), variance
+        mean = mean if keep else array.squeeze(mean, axes)
+        return narrowed(mean, given), narrowed(variance, given)
 
 
 def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
@@ -129,11 +133,38 @@ def batch_normalization(
     """`(x - mean) / sqrt(variance + epsilon) * scale + offset`. The last two may be None."""
     with op_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
         tensor = convert_to_tensor(x, name="x")
-        factor = math.rsqrt(variance + variance_epsilon)
-        if scale is not None:
-            factor *= scale
-        shift = -(mean * factor) if offset is None else offset - mean * factor
-        return tensor * math.cast(factor, tensor.dtype) + math.cast(shift, tensor.dtype)
+        if scale is not None:  # whose gradient would get the NaN that is the mean of nothing
+            mean, variance = _unless_empty(mean, tensor, 0), _unless_empty(variance, tensor, 1)
+        return normalized(tensor, mean, variance, offset, scale, variance_epsilon)
+
+
+def normalized(
+    x: Tensor,
+    mean: TensorLike,
+    variance: TensorLike,
+    offset: TensorLike,
+    scale: TensorLike,
+    epsilon: TensorLike,
+) -> Tensor:
+    """`batch_normalization`, for statistics that are finite even if `x` is empty."""
+    factor = math.rsqrt(variance + epsilon)
+    if scale is not None:
+        factor *= scale
+    shift = -(mean * factor) if offset is None else offset - mean * factor
+    return x * math.cast(factor, x.dtype) + math.cast(shift, x.dtype)
+
+
+def _unless_empty(statistic: TensorLike, x: Tensor, default: int) -> TensorLike:
+    """A statistic that broadcasts against `x`, or `default` if it was taken over no elements."""
+    if not isinstance(statistic, Tensor):
+        return statistic
+    if x.static_shape is not None and statistic.static_shape is not None:
+        sizes = itertools.zip_longest(
+            x.static_shape[::-1], statistic.static_shape[::-1], fillvalue=1
+        )
+        if all(size or own != 1 for size, own in sizes):
+            return statistic
+    return math.where_v2(math.equal(array.size(x), 0), default, statistic)
 
 
 def batch_norm_with_global_normalization(

@@ -9,6 +9,7 @@ from tfmini.framework.scopes import colocate_with
 from tfmini.framework.tensor import Tensor
 from tfmini.ops import array, math
 from tfmini.ops.basic import identity
+from tfmini.ops.math.casts import narrowed, widened
 
 __all__ = ["clip_by_average_norm", "clip_by_global_norm", "clip_by_norm", "global_norm"]
 
@@ -34,25 +35,29 @@ def clip_by_norm(
 ) -> Any:
     """Scales `t` down so that its L2 norm, over `axes` or all of it, is at most `clip_norm`."""
     with op_scope(name, "clip_by_norm", [t, clip_norm]) as scope:
-        values = _values(t)
+        given = _values(t)
+        values = widened(given)
         squares = math.reduce_sum(values * values, axes, keepdims=True)
         # The root never sees 0, where its gradient is infinite.
         positive = squares > 0
         root = math.sqrt(math.where(positive, squares, array.ones_like(squares)))
         norm = math.where(positive, root, squares)
-        scaled = values * clip_norm
+        limit = widened(convert_to_tensor(clip_norm, given.dtype.base_dtype))
+        scaled = values * limit
         values.shape.assert_is_compatible_with(scaled.shape)
-        return _with_values(t, identity(scaled / math.maximum(norm, clip_norm), scope))
+        clipped = narrowed(scaled / math.maximum(norm, limit), given)
+        return _with_values(t, identity(clipped, scope))
 
 
 def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The L2 norm of all these tensors as one vector. A None is passed over."""
     with op_scope(name, "global_norm", _listed(t_list)):
-        halves = []
-        for values in [_values(t) for t in t_list if t is not None]:
+        tensors, halves = [_values(t) for t in t_list if t is not None], []
+        for values in tensors:
             with colocate_with(values):
-                halves.append(build_op("L2Loss", values))
-        return math.sqrt(math.reduce_sum(array.stack(halves)) * 2.0, name="global_norm")
+                halves.append(build_op("L2Loss", widened(values)))
+        norm = math.sqrt(math.reduce_sum(array.stack(halves)) * 2.0, name="global_norm")
+        return narrowed(norm, tensors[0])
 
 
 def clip_by_global_norm(
@@ -87,6 +92,7 @@ def clip_by_average_norm(t: TensorLike, clip_norm: TensorLike, name: str | None 
             count = math.reduce_prod(t.dense_shape)
         else:
             count = array.size(values)
-        inverse = math.rsqrt(math.reduce_sum(values * values)) * math.cast(count, values.dtype)
-        scaled = values * clip_norm * math.minimum(inverse, 1.0 / clip_norm)
+        wide = widened(values)
+        inverse = math.rsqrt(math.reduce_sum(wide * wide)) * math.cast(count, wide.dtype)
+        scaled = values * clip_norm * math.minimum(narrowed(inverse, values), 1.0 / clip_norm)
         return _with_values(t, identity(scaled, scope))

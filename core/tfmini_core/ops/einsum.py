@@ -15,6 +15,12 @@ def labels_of(term: str) -> str:
     return term.replace(ELLIPSIS, "")
 
 
+def axis_labels(term: str, rank: int) -> list[str]:
+    """One for each axis. Those of the ellipsis are numbered from its end, as they broadcast."""
+    before, _, after = term.partition(ELLIPSIS)
+    return [*before, *map(str, range(rank - len(labels_of(term)), 0, -1)), *after]
+
+
 def parse_equation(equation: str, count: int) -> tuple[list[str], str]:
     """The term of each input and of the output, which without `->` has the labels used once."""
     left, arrow, output = "".join(equation.split()).partition("->")

@@ -6,7 +6,9 @@ import math
 import numpy as np
 import pytest
 
+import tfmini as tf
 from tests.support.compiled import run_node
+from tests.support.runtime import open_session
 from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
@@ -58,19 +60,7 @@ def check(node):
     limits = np.finfo(want.dtype)
     ulps = 64 if node.op == "Lgamma" else 8  # Python's own is the less exact
     np.testing.assert_allclose(got, want, ulps * limits.eps, limits.tiny, err_msg=node.op)
-    if node.op in (
-        "Neg",
-        "Mul",
-        "Abs",
-        "Sqrt",
-        "Tanh",
-        "Sin",
-        "Expm1",
-        "Log1p",
-        "Rint",
-        "FloorMod",
-    ):
-        assert (np.signbit(got) == np.signbit(want))[want == 0].all(), node.op
+    assert (np.signbit(got) == np.signbit(want))[(want == 0) & (got == 0)].all(), node.op
 
 
 def check_all(dtype):
@@ -98,6 +88,30 @@ def test_casts_agree():
         node = Node("cast", "Cast", attrs={"SrcT": source, "DstT": wanted, "Truncate": False})
         x = np.array([0, 1, 2.7, 100.5, 255, 300, -3.5]).astype(np.float64).astype(source.numpy)
         np.testing.assert_array_equal(run_node(node, [x], True), run_node(node, [x], False))
+
+
+@pytest.mark.parametrize("source", [dtypes.float32, dtypes.float64])
+@pytest.mark.parametrize("wanted", sorted(dtypes.INTEGERS, key=str))
+def test_casts_agree_on_floats_that_do_not_fit(source, wanted):
+    node = Node("cast", "Cast", attrs={"SrcT": source, "DstT": wanted, "Truncate": False})
+    x = np.array([*awkward(source), 2.0**31, 2.0**63, 2.0**64], source.numpy)
+    np.testing.assert_array_equal(run_node(node, [x], True), run_node(node, [x], False))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "jit"),
+    [("float16", False), *itertools.product(["float32", "float64"], [False, True])],
+)
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 0, 1, -1, 2, 3])
+def test_a_scalar_exponent_gives_what_an_array_of_it_does(dtype, jit, exponent):
+    bases = np.array([-np.inf, -4, -0.0, 0, 4, np.inf, np.nan], dtype)
+    with np.errstate(all="ignore"):
+        want = np.float_power(bases, np.full(7, exponent)).astype(dtype)
+    x, y = tf.placeholder(dtype, [7]), tf.placeholder(dtype, [])
+    with open_session(jit=jit) as session:
+        for got in session.run([x**exponent, x**y], {x: bases, y: exponent}):
+            np.testing.assert_allclose(got, want, 1e-6)
+            assert (np.signbit(got) == np.signbit(want))[want == 0].all()
 
 
 @pytest.mark.parametrize("op", DIVISIONS)

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from tfmini.framework.build import TensorLike, build_op, build_operation, op_scope
+from tfmini.framework.build import (
+    TensorLike,
+    build_op,
+    build_operation,
+    convert_to_tensor,
+    op_scope,
+)
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.static_value import get_static_value
@@ -12,6 +18,7 @@ from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops import array, math
 from tfmini.ops.array import gathering, shaping
 from tfmini.ops.array.naming import name_for
+from tfmini.ops.math.casts import narrowed, widened
 from tfmini.ops.math.families import described
 
 __all__ = [
@@ -110,8 +117,9 @@ def unsorted_segment_mean(
 ) -> Tensor:
     """Row i is the mean of the rows whose id is i, or zeros if there are none."""
     with op_scope(name, "UnsortedSegmentMean", [data, segment_ids]):
-        sums = unsorted_segment_sum(data, segment_ids, num_segments)
-        return sums / _sizes(segment_ids, sums)
+        rows = convert_to_tensor(data)
+        sums = unsorted_segment_sum(widened(rows), segment_ids, num_segments)
+        return narrowed(sums / _sizes(segment_ids, sums), rows)
 
 
 def unsorted_segment_sqrt_n(
@@ -119,8 +127,9 @@ def unsorted_segment_sqrt_n(
 ) -> Tensor:
     """Row i is the sum of the rows whose id is i, over the square root of their number."""
     with op_scope(name, "UnsortedSegmentSqrtN", [data, segment_ids]):
-        sums = unsorted_segment_sum(data, segment_ids, num_segments)
-        return sums / math.sqrt(_sizes(segment_ids, sums))
+        rows = convert_to_tensor(data)
+        sums = unsorted_segment_sum(widened(rows), segment_ids, num_segments)
+        return narrowed(sums / math.sqrt(_sizes(segment_ids, sums)), rows)
 
 
 def along_rows(vector: Tensor, rows: Tensor) -> Tensor:
@@ -169,7 +178,8 @@ def _sum_grad(op: Operation, g: Tensor) -> list[Any]:
 
 @gradient("SegmentMean")
 def _mean_grad(op: Operation, g: Tensor) -> list[Any]:
-    return _for_data(op, _spread(op, g / _sizes(op.inputs[1], g)))
+    wide = widened(g)
+    return _for_data(op, _spread(op, narrowed(wide / _sizes(op.inputs[1], wide), g)))
 
 
 @gradient("SegmentMin", "SegmentMax", "UnsortedSegmentMin", "UnsortedSegmentMax")

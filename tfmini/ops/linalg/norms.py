@@ -9,6 +9,7 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.ops import array, math
 from tfmini.ops.linalg.decompositions import svd
+from tfmini.ops.math.casts import widened
 from tfmini.ops.math.families import renamed
 from tfmini_core import shapes
 
@@ -45,12 +46,14 @@ def norm(
             result = _operator_norm(x, ord, list(axis))
             return math.cast(result if keep else array.squeeze(result, list(axis)), x.dtype)
         if ord in ("euclidean", "fro", 2):
-            return _root(math.reduce_sum(x * math.conj(x), axis, keep))
+            wide = widened(x)
+            return math.cast(_root(math.reduce_sum(wide * math.conj(wide), axis, keep)), x.dtype)
         if ord == np.inf:
             return math.cast(math.reduce_max(math.abs(x), axis, keep), x.dtype)
         if ord == 1:
             return math.cast(math.reduce_sum(math.abs(x), axis, keep), x.dtype)
-        return math.cast(math.reduce_sum(math.abs(x) ** ord, axis, keep) ** (1 / ord), x.dtype)
+        powers = math.abs(widened(x)) ** ord
+        return math.cast(math.reduce_sum(powers, axis, keep) ** (1 / ord), x.dtype)
 
 
 def normalize(

@@ -47,6 +47,16 @@ def _cast_grad(op: Operation, g: Tensor) -> Tensor | None:
     return cast(g, source) if inexact else None
 
 
+def widened(x: Tensor) -> Tensor:
+    """float16 as float32, for a computation whose sums, squares or counts could pass 65,504."""
+    return cast(x, dtypes.float32) if x.dtype.base_dtype is dtypes.float16 else x
+
+
+def narrowed(result: Tensor, x: Tensor, name: str | None = None) -> Tensor:
+    """A result of `widened(x)`, as float16 if `x` is."""
+    return cast(result, x.dtype, name) if x.dtype.base_dtype is dtypes.float16 else result
+
+
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, after clamping to the range of `dtype`."""
     target = as_dtype(dtype).base_dtype

@@ -8,7 +8,7 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, convert_togeth
 from tfmini.framework.tensor import Tensor
 from tfmini.ops import array
 from tfmini.ops.math.arithmetic import div_no_nan, maximum, minimum, multiply
-from tfmini.ops.math.casts import cast
+from tfmini.ops.math.casts import cast, widened
 from tfmini.ops.math.complex_numbers import conj, real
 from tfmini.ops.math.families import renamed
 from tfmini.ops.math.logic import equal, where_v2
@@ -36,8 +36,11 @@ def l2_normalize(
     axis = renamed("axis", axis, "dim", dim)
     with op_scope(name, "l2_normalize", [x]) as scope:
         x = convert_to_tensor(x, name="x")
-        squares = real(x * conj(x)) if x.dtype.is_complex else square(x)
-        scale = rsqrt(maximum(reduce_sum(squares, axis, keepdims=True), epsilon))
+        squares = real(x * conj(x)) if x.dtype.is_complex else square(widened(x))
+        least = cast(epsilon, squares.dtype) if isinstance(epsilon, Tensor) else epsilon
+        scale = rsqrt(maximum(reduce_sum(squares, axis, keepdims=True), least))
+        if x.dtype.base_dtype is dtypes.float16:  # which may hold the result but not the scale
+            return cast(widened(x) * scale, x.dtype, scope)
         return multiply(x, cast(scale, x.dtype), scope)
 
 

@@ -13,7 +13,7 @@ from tfmini.ops import array
 from tfmini.ops.basic import stop_gradient
 from tfmini.ops.math import unary
 from tfmini.ops.math.arithmetic import add, maximum, multiply
-from tfmini.ops.math.casts import cast
+from tfmini.ops.math.casts import cast, narrowed, widened
 from tfmini.ops.math.complex_numbers import conj, real
 from tfmini.ops.math.families import described, renamed
 from tfmini.ops.math.logic import equal, is_finite, not_equal, where_v2
@@ -118,22 +118,28 @@ def _sum_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
 
 @gradient("Mean")
 def _mean_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
+    return _spread(op, cast(_over_count(op, widened(g)), g.dtype)), None
+
+
+def _over_count(op: Operation, g: Tensor) -> Tensor:
+    """`g` over the number of elements that make each of the op's results."""
     x, axes = op.inputs[0], _static_axes(op)
     if axes is not None and x.static_shape is not None:
         sizes = tuple(x.static_shape[axis] for axis in axes)
         if shapes.is_known(sizes):
-            return _spread(op, multiply(g, 1 / max(math.prod(sizes), 1))), None
+            return multiply(g, 1 / max(math.prod(sizes), 1))
     count = array.size(x)
     if op.outputs[0].static_shape != ():
         count //= maximum(array.size(op.outputs[0]), 1)
-    return _spread(op, g / cast(count, g.dtype)), None
+    return g / cast(count, g.dtype)
 
 
 @gradient("Max", "Min")
 def _extreme_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     x, axes = op.inputs
+    g = _aligned(op, widened(g))
     chosen = cast(equal(x, _aligned(op, op.outputs[0])), g.dtype)
-    return chosen / reduce_sum(chosen, axes, keepdims=True) * _aligned(op, g), None  # ties share
+    return cast(chosen / reduce_sum(chosen, axes, keepdims=True) * g, x.dtype), None  # ties share
 
 
 @gradient("EuclideanNorm")
@@ -172,11 +178,12 @@ def reduce_logsumexp(
     axis = renamed("axis", axis, "reduction_indices", reduction_indices)
     keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
     with op_scope(name, "ReduceLogSumExp", [input_tensor]):
-        x = convert_to_tensor(input_tensor, name="input")
+        given = convert_to_tensor(input_tensor, name="input")
+        x = widened(given)
         peak = reduce_max(x, axis, keepdims=True)
         shift = stop_gradient(where_v2(is_finite(peak), peak, 0))
         total = reduce_sum(unary.exp(x - shift), axis, keep)
-        return add(unary.log(total), shift if keep else reduce_sum(shift, axis))
+        return cast(add(unary.log(total), shift if keep else reduce_sum(shift, axis)), given.dtype)
 
 
 def reduce_variance(
@@ -190,10 +197,11 @@ def reduce_variance(
         x = convert_to_tensor(input_tensor, name="input")
         if x.dtype.is_integer:
             raise TypeError(f"'{x.name}' is {x.dtype.name}; convert it to a float with tf.cast")
-        deviation = x - reduce_mean(x, axis, keepdims=True)
+        wide = widened(x)
+        deviation = wide - reduce_mean(wide, axis, keepdims=True)
         if x.dtype.is_complex:
             return reduce_mean(real(deviation * conj(deviation)), axis, keepdims)
-        return reduce_mean(unary.square(deviation), axis, keepdims)
+        return cast(reduce_mean(unary.square(deviation), axis, keepdims), x.dtype)
 
 
 def reduce_std(
@@ -204,7 +212,8 @@ def reduce_std(
 ) -> Tensor:
     """The square root of `reduce_variance`."""
     with op_scope(name, "reduce_std", [input_tensor]):
-        return unary.sqrt(reduce_variance(input_tensor, axis, keepdims))
+        x = convert_to_tensor(input_tensor, name="input")
+        return narrowed(unary.sqrt(reduce_variance(widened(x), axis, keepdims)), x)
 
 
 def count_nonzero(

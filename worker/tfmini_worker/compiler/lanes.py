@@ -28,6 +28,9 @@ class LaneEmitter:
         if x.type.is_float and dtype.is_integer and (wanted.bits < 32 or dtype.name == "uint32"):
             # As NumPy does, so that a value outside the range wraps.
             x = self._f.cast(x, I32 if wanted.bits < 32 else I64)
+        elif x.type.is_float and dtype.name == "uint64":
+            wrapped = self._f.cast(self._f.cast(x, I64), wanted)
+            return self._f.select((x >= 0) & (x < 2.0**64), self._f.cast(x, wanted), wrapped)
         return self._f.cast(x, wanted)
 
     def select(self, condition: Value, x: Operand, y: Operand, /) -> Value:

@@ -9,9 +9,9 @@ from tfmini_core.ir import Node
 from tfmini_core.ops import array_gathering as rules
 from tfmini_core.ops.array_shaping import checked_sizes
 from tfmini_worker.environment import Environment
+from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import (
     check_indices,
-    combine_rows,
     flat_positions,
     integers,
     known,

@@ -7,6 +7,7 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.ir import Node
 from tfmini_core.ops.array_searching import top_k_shape
 from tfmini_core.ops.array_shaping import checked_sizes
+from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import check_indices
 from tfmini_worker.registry import kernel
 
@@ -106,5 +107,8 @@ def bincount(values: Array, size: Array, weights: Array) -> Array:
         shapes.merge(values.shape, weights.shape, "the shapes of the values and the weights")
     kept = values < size
     bins = np.zeros(int(size), weights.dtype)
-    np.add.at(bins, values[kept], weights[kept] if weights.size else weights.dtype.type(1))
+    if weights.size:
+        combine_rows(np.add, bins, values[kept], weights[kept])
+    else:
+        bins[:] = np.bincount(values[kept], minlength=len(bins))
     return bins

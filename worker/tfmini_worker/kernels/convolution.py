@@ -1,4 +1,8 @@
-"""Convolutions of any number of spatial axes, as matrix products over strided windows."""
+"""Convolutions of any number of spatial axes, as matrix products over strided windows.
+
+Padding takes no part in a result. Zeros stand in for it only while that comes to the same, which
+it does not when they would be multiplied by an infinity or a NaN.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,23 +15,30 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.windows import Axis
 from tfmini_worker import blas
-from tfmini_worker.kernels.sliding import Region, as_formatted, blank, channels_last, taps
+from tfmini_worker.kernels.sliding import (
+    Region,
+    as_formatted,
+    channels_last,
+    output_shape,
+    tap_sums,
+    taps,
+)
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import add_all, total, widened
 
 # Unrolling windows multiplies an image's size by the window's, so it is done a block at a time.
 _BLOCK_ELEMENTS = 1 << 19
 
 
-def _wide(x: Array) -> Array:
-    """BLAS has no half precision."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
+def _is_padded(axes: Sequence[Axis]) -> bool:
+    return any(axis.before or axis.after for axis in axes)
 
 
 def _unrolled(x: Array, axes: Sequence[Axis]) -> Iterator[tuple[Region, Array]]:
     """Blocks of the output, each with a matrix that has one window in each row."""
     if not x.size:
         return
-    if any(axis.before or axis.after for axis in axes):
+    if _is_padded(axes):
         x = np.pad(x, [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)])
     steps = x.strides[1:-1]
     view = as_strided(
@@ -56,38 +67,50 @@ def _as_matrix(x: Array) -> Array:
 
 @kernel("Conv2D", "Conv3D")
 def convolve(image: Array, filters: Array, *, node: Node) -> Array:
-    x = _wide(channels_last(image, node.attrs))
+    x = widened(channels_last(image, node.attrs))
     axes = windows.axes(x.shape[1:-1], filters.shape[:-2], node.attrs)
-    y = blank(np.zeros, x, axes, filters.shape[-1])
-    weights = _as_matrix(_wide(filters))
-    for block, patches in _unrolled(x, axes):
-        _as_matrix(y[block])[:] = blas.product(patches, weights)  # a block is contiguous
+    shape, weights = output_shape(x, axes, filters.shape[-1]), widened(filters)
+    if _is_padded(axes) and not np.isfinite(weights).all():
+        y = tap_sums(shape, x.dtype, axes)
+        for tap, outputs, inputs in taps(axes):
+            y[outputs] += blas.product(x[inputs], weights[tap])
+    else:
+        y, weights = np.zeros(shape, x.dtype), _as_matrix(weights)
+        for block, patches in _unrolled(x, axes):
+            _as_matrix(y[block])[:] = blas.product(patches, weights)  # a block is contiguous
     return as_formatted(y.astype(image.dtype, copy=False), node.attrs)
 
 
 @kernel("Conv2DBackpropFilter", "Conv3DBackpropFilterV2")
 def filter_gradient(image: Array, sizes: Array, gradient: Array, *, node: Node) -> Array:
-    x, g = (_wide(channels_last(each, node.attrs)) for each in (image, gradient))
-    total = np.zeros(sizes.tolist(), x.dtype)
-    weights = _as_matrix(total)
-    for block, patches in _unrolled(x, windows.axes(x.shape[1:-1], total.shape[:-2], node.attrs)):
-        weights += blas.product(patches.T, _as_matrix(g[block]))
-    return total.astype(image.dtype, copy=False)
+    x, g = (widened(channels_last(each, node.attrs)) for each in (image, gradient))
+    shape = sizes.tolist()
+    axes = windows.axes(x.shape[1:-1], shape[:-2], node.attrs)
+    if not (x.size and g.size):
+        return np.zeros(shape, image.dtype)
+    sums = add_all(
+        blas.product(patches.T, _as_matrix(g[block])) for block, patches in _unrolled(x, axes)
+    ).reshape(shape)
+    if _is_padded(axes) and np.isnan(sums).any():
+        for tap, outputs, inputs in taps(axes):
+            sums[tap] = blas.product(_as_matrix(x[inputs]).T, _as_matrix(g[outputs]))
+    return sums.astype(image.dtype, copy=False)
 
 
 @kernel("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def input_gradient(sizes: Array, filters: Array, gradient: Array, *, node: Node) -> Array:
-    g, weights = _wide(channels_last(gradient, node.attrs)), _wide(filters)
-    total = np.zeros(windows.to_channels_last(sizes.tolist(), node.attrs), g.dtype)
-    places = list(taps(windows.axes(total.shape[1:-1], filters.shape[:-2], node.attrs)))
-    images = max(1, _BLOCK_ELEMENTS // 4 // max(1, math.prod(total.shape[1:])))
+    g, weights = widened(channels_last(gradient, node.attrs)), widened(filters)
+    shape = windows.to_channels_last(sizes.tolist(), node.attrs)
+    axes = windows.axes(shape[1:-1], filters.shape[:-2], node.attrs)
+    sums, places = tap_sums(shape, g.dtype, axes), list(taps(axes))
+    images = max(1, _BLOCK_ELEMENTS // 4 // max(1, math.prod(shape[1:])))
     for image in range(0, len(g), images):
-        source, target = g[image : image + images], total[image : image + images]
+        source, target = g[image : image + images], sums[image : image + images]
         rows = _as_matrix(source)
         for tap, outputs, inputs in places:
-            spread = blas.product(rows, weights[tap].T).reshape(*source.shape[:-1], total.shape[-1])
+            spread = blas.product(rows, weights[tap].T).reshape(*source.shape[:-1], shape[-1])
             target[inputs] += spread[outputs]
-    return as_formatted(total.astype(gradient.dtype, copy=False), node.attrs)
+    return as_formatted(sums.astype(gradient.dtype, copy=False), node.attrs)
 
 
 def _by_multiplier(g: Array, filter_shape: Sequence[int]) -> Array:
@@ -97,30 +120,34 @@ def _by_multiplier(g: Array, filter_shape: Sequence[int]) -> Array:
 
 @kernel("DepthwiseConv2dNative")
 def depthwise(image: Array, filters: Array, *, node: Node) -> Array:
-    x = channels_last(image, node.attrs)
+    x = widened(channels_last(image, node.attrs))
     axes = windows.axes(x.shape[1:-1], filters.shape[:-2], node.attrs)
-    y = blank(np.zeros, x, axes, math.prod(filters.shape[-2:]))
+    y = tap_sums(output_shape(x, axes, math.prod(filters.shape[-2:])), x.dtype, axes)
     split = _by_multiplier(y, filters.shape)
     for tap, outputs, inputs in taps(axes):
         split[outputs] += x[inputs][..., None] * filters[tap]
-    return as_formatted(y, node.attrs)
+    return as_formatted(y.astype(image.dtype, copy=False), node.attrs)
 
 
 @kernel("DepthwiseConv2dNativeBackpropFilter")
 def depthwise_filter_gradient(image: Array, sizes: Array, gradient: Array, *, node: Node) -> Array:
-    x = _wide(channels_last(image, node.attrs))
-    total = np.empty(sizes.tolist(), image.dtype)
-    g = _by_multiplier(_wide(channels_last(gradient, node.attrs)), total.shape)
-    for tap, outputs, inputs in taps(windows.axes(x.shape[1:-1], total.shape[:-2], node.attrs)):
-        total[tap] = np.einsum("nhwc,nhwcm->ncm", x[inputs], g[outputs]).sum(axis=0)
-    return total
+    x = widened(channels_last(image, node.attrs))
+    sums = np.empty(sizes.tolist(), image.dtype)
+    g = _by_multiplier(widened(channels_last(gradient, node.attrs)), sums.shape)
+    for tap, outputs, inputs in taps(windows.axes(x.shape[1:-1], sums.shape[:-2], node.attrs)):
+        # einsum adds its terms one by one, so it is given only the shorter side to add up.
+        kept = "h" if x.shape[1] > x.shape[2] else "w"
+        lines = np.einsum(f"nhwc,nhwcm->n{kept}cm", x[inputs], g[outputs])
+        sums[tap] = total(lines, [0, 1])[0, 0]
+    return sums
 
 
 @kernel("DepthwiseConv2dNativeBackpropInput")
 def depthwise_input_gradient(sizes: Array, filters: Array, gradient: Array, *, node: Node) -> Array:
-    g = _by_multiplier(channels_last(gradient, node.attrs), filters.shape)
-    total = np.zeros(windows.to_channels_last(sizes.tolist(), node.attrs), g.dtype)
-    axes = windows.axes(total.shape[1:-1], filters.shape[:-2], node.attrs)
+    g = _by_multiplier(widened(channels_last(gradient, node.attrs)), filters.shape)
+    shape, weights = windows.to_channels_last(sizes.tolist(), node.attrs), widened(filters)
+    axes = windows.axes(shape[1:-1], filters.shape[:-2], node.attrs)
+    sums = tap_sums(shape, g.dtype, axes)
     for tap, outputs, inputs in taps(axes):
-        total[inputs] += np.einsum("nhwcm,cm->nhwc", g[outputs], filters[tap])
-    return as_formatted(total, node.attrs)
+        sums[inputs] += np.einsum("nhwcm,cm->nhwc", g[outputs], weights[tap])
+    return as_formatted(sums.astype(gradient.dtype, copy=False), node.attrs)

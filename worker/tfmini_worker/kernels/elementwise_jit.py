@@ -25,11 +25,11 @@ def sign(e: Emitter, x: Lanes) -> Lanes:
 
 
 def relu(e: Emitter, x: Lanes) -> Lanes:
-    return e.select(x < 0, 0, x)
+    return e.select(x <= 0, 0, x)  # so that -0 becomes 0
 
 
 def relu6(e: Emitter, x: Lanes) -> Lanes:
-    return e.select(x > 6, 6, relu(e, x))
+    return e.select(x > 6, 6, e.select(x < 0, 0, x))
 
 
 def sigmoid(e: Emitter, x: Lanes) -> Lanes:

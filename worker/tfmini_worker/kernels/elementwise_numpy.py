@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
+from tfmini_worker.summation import RUN, add_all
 
 SELU_SCALE = 1.0507009873554805
 SELU_SCALE_ALPHA = 1.7580993408473768
@@ -56,6 +57,10 @@ def power(x: Array, y: Array) -> Array:
             "Integers to negative integer powers are not allowed", "cast both operands to a float"
         )
     result: Array = np.power(x, y)
+    has_root = y.item() == 0.5 if y.size == 1 else 0.5 in y
+    if has_root and x.dtype.kind == "f" and np.signbit(x).any():
+        # NumPy may take a square root instead, which differs from `pow` at -inf and at -0.
+        result = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
     return result
 
 
@@ -81,7 +86,9 @@ def sigmoid(x: Array) -> Array:
 
 
 def add_n(inputs: Sequence[Array]) -> Array:
-    return functools.reduce(np.add, inputs)
+    if len(inputs) <= (2 if inputs[0].dtype == np.float16 else RUN):
+        return functools.reduce(np.add, inputs)
+    return add_all(inputs).astype(inputs[0].dtype, copy=False)
 
 
 def cast(x: Array, *, DstT: DType) -> Array:
@@ -92,6 +99,10 @@ def cast(x: Array, *, DstT: DType) -> Array:
         )
     if x.dtype.kind == "c" and not DstT.is_complex:
         x = x.real
+    if x.dtype.kind == "f" and DstT.name in ("uint32", "uint64"):
+        # Out of range, NumPy's answer depends on where in the array a value lies. This one wraps.
+        fits = (x >= 0) & (x < np.float64(2.0**64 if DstT.name == "uint64" else 2.0**32))
+        return np.where(fits, x.astype(DstT.numpy), x.astype(np.int64).astype(DstT.numpy))
     return x.astype(DstT.numpy, copy=False)
 
 

@@ -1,4 +1,4 @@
-"""What the kernels that take indices share: checking them, and combining rows at them."""
+"""What the kernels that take indices share: reading them, and checking them."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,6 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-
-# `ufunc.at` is fast only on flat arrays, so a row becomes one index for each of its elements.
-# Taking a few rows at a time keeps those indices in the cache.
-_ELEMENTS_AT_ONCE = 1 << 15
 
 
 def integers(vector: Array) -> tuple[int, ...]:
@@ -63,23 +59,6 @@ def flat_positions(coordinates: Array, shape: Sequence[int], what: str = "indice
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     positions: Array = np.asarray(coordinates @ np.array(strides, np.int64))
     return positions
-
-
-def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array) -> None:
-    """`target[rows[i]] = combine(target[rows[i]], updates[i])` for each i, in order and in place.
-
-    `target` is contiguous, and `rows` is a vector that has been checked.
-    """
-    width = math.prod(target.shape[1:])
-    flat, updates = target.reshape(-1), updates.reshape(len(rows), width)
-    if width == 1:
-        combine.at(flat, rows, updates.reshape(-1))
-    elif width:
-        columns = np.arange(width)
-        step = max(1, _ELEMENTS_AT_ONCE // width)
-        for start in range(0, len(rows), step):
-            places = rows[start : start + step, None] * np.int64(width) + columns
-            combine.at(flat, places.reshape(-1), updates[start : start + step].reshape(-1))
 
 
 def _first(mask: Array) -> tuple[int, ...]:

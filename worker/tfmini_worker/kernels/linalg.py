@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_worker import blas
 from tfmini_worker.kernels.matmul import adjoint as _adjoint
 from tfmini_worker.registry import kernel
 
@@ -20,7 +21,7 @@ def _lapack(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any
     dtype = arrays[0].dtype
     wide = [array.astype(np.promote_types(dtype, np.float32), copy=False) for array in arrays]
     try:
-        result = function(*wide, **options)
+        result = blas.call(functools.partial(function, **options), *wide)
     except np.linalg.LinAlgError as error:
         if "converge" in str(error):
             raise InvalidArgumentError.of(str(error), "check the matrix for NaN") from None

@@ -8,6 +8,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.kernels.sliding import as_formatted, channels_last
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import accumulator, widened
 
 
 def _channel_sums(x: Array) -> Array:
@@ -27,9 +28,10 @@ def batch_norm(
         variance = _channel_sums(np.square(x - mean)) / count
         latest = [mean, variance * (count / max(count - 1, 1))]
         factor = node.attrs["exponential_avg_factor"]
-        if factor != 1:
-            latest = [(1 - factor) * old + factor * new for old, new in zip(estimates, latest)]
-        estimates = latest
+        if factor == 1:
+            estimates = latest
+        elif count:  # an empty batch has no statistics to move the averages towards
+            estimates = [(1 - factor) * old + factor * new for old, new in zip(estimates, latest)]
     y = x - mean
     y *= scale / np.sqrt(variance + node.attrs["epsilon"])
     y += offset
@@ -54,7 +56,7 @@ def batch_norm_grad(
 
 
 def _neighbour_sums(x: Array, radius: int) -> Array:
-    total = x.copy()
+    total = x.astype(accumulator(x.dtype, 2 * radius))
     for distance in range(1, min(radius + 1, x.shape[-1])):
         total[..., distance:] += x[..., :-distance]
         total[..., :-distance] += x[..., distance:]
@@ -63,13 +65,14 @@ def _neighbour_sums(x: Array, radius: int) -> Array:
 
 @kernel("LRN")
 def local_response(x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
-    return np.asarray(x * (bias + alpha * _neighbour_sums(x * x, depth_radius)) ** -beta)
+    norm = bias + alpha * _neighbour_sums(np.square(widened(x)), depth_radius)
+    return np.asarray(x * norm**-beta, x.dtype)
 
 
 @kernel("LRNGrad")
 def local_response_grad(
     g: Array, x: Array, y: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:
-    norm = bias + alpha * _neighbour_sums(x * x, depth_radius)
-    through_norm = _neighbour_sums(g * y / norm, depth_radius)
-    return np.asarray(g * norm**-beta - 2 * alpha * beta * x * through_norm)
+    norm = bias + alpha * _neighbour_sums(np.square(widened(x)), depth_radius)
+    through_norm = _neighbour_sums(g * (y / norm), depth_radius)
+    return np.asarray(g * norm**-beta - 2 * alpha * beta * through_norm * x, x.dtype)

@@ -1,5 +1,6 @@
-"""Max and average pools of any number of spatial axes, one whole-array pass for each tap."""
+"""Max and average pools of any number of spatial axes, in passes over whole arrays."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,19 +9,27 @@ from tfmini_core import windows
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.windows import Axis
-from tfmini_worker.kernels.sliding import Region, as_formatted, blank, channels_last, taps
+from tfmini_worker.kernels.sliding import (
+    Region,
+    as_formatted,
+    channels_last,
+    output_shape,
+    tap_sums,
+    taps,
+)
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import add_all, total
 
 
-def _axes(x: Array, node: Node) -> list[Axis]:
-    return windows.axes(x.shape[1:-1], windows.spatial(node.attrs, "ksize"), node.attrs)
+def _axes(shape: Sequence[int], node: Node) -> list[Axis]:
+    return windows.axes(shape[1:-1], windows.spatial(node.attrs, "ksize"), node.attrs)
 
 
 @kernel("MaxPool", "MaxPool3D")
 def max_pool(image: Array, *, node: Node) -> Array:
     x = channels_last(image, node.attrs)
-    axes = _axes(x, node)
-    y = blank(np.empty, x, axes, x.shape[-1])
+    axes = _axes(x.shape, node)
+    y = np.empty(output_shape(x, axes, x.shape[-1]), x.dtype)
     y.fill(-np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
     for _, outputs, inputs in taps(axes, only_used=True):
         np.maximum(y[outputs], x[inputs], out=y[outputs])
@@ -31,7 +40,7 @@ def _winners(x: Array, y: Array, node: Node) -> Iterator[tuple[Region, Region, A
     """For each tap, where it holds the maximum. On a tie the first wins, as in TensorFlow."""
     undecided = np.ones(y.shape, bool)
     has_nan = np.isnan(y).any()
-    for _, outputs, inputs in taps(_axes(x, node), only_used=True):
+    for _, outputs, inputs in taps(_axes(x.shape, node), only_used=True):
         won = x[inputs] == y[outputs]
         if has_nan:
             won |= np.isnan(x[inputs])
@@ -49,10 +58,10 @@ def _masked(values: Array, mask: Array) -> Array:
 @kernel("MaxPoolGrad", "MaxPool3DGrad")
 def max_pool_grad(image: Array, pooled: Array, gradient: Array, *, node: Node) -> Array:
     x, y, g = (channels_last(each, node.attrs) for each in (image, pooled, gradient))
-    total = np.zeros(x.shape, g.dtype)
+    sums = tap_sums(x.shape, g.dtype, _axes(x.shape, node))
     for outputs, inputs, won in _winners(x, y, node):
-        total[inputs] += _masked(g[outputs], won)
-    return as_formatted(total, node.attrs)
+        sums[inputs] += _masked(g[outputs], won)
+    return as_formatted(sums.astype(g.dtype, copy=False), node.attrs)
 
 
 @kernel("MaxPoolGradGrad", "MaxPool3DGradGrad")
@@ -64,30 +73,48 @@ def max_pool_grad_grad(image: Array, pooled: Array, gradient: Array, *, node: No
     return as_formatted(chosen, node.attrs)
 
 
+def _extents(axis: Axis) -> tuple[Array, Array]:
+    """Where each window begins and ends along an axis, without its padding."""
+    starts = np.arange(axis.outputs) * axis.stride - axis.before
+    return np.maximum(starts, 0), np.minimum(starts + axis.window, axis.size)
+
+
 def _window_sizes(axes: Sequence[Axis], like: Array) -> Array:
-    """How many inputs each output averages: padding does not count."""
-    counts = np.zeros((1, *(axis.outputs for axis in axes), 1), like.dtype)
-    for _, outputs, _ in taps(axes, only_used=True):
-        counts[outputs] += 1
-    return counts
+    """How many inputs each output averages."""
+    lengths = (ends - starts for starts, ends in map(_extents, axes))
+    return functools.reduce(np.multiply.outer, lengths)[..., None].astype(like.dtype)
+
+
+def _window_sums(x: Array, along: int, axis: Axis) -> Array:
+    """Along one axis, with a pass for each window or for each tap, whichever are fewer."""
+    before = (slice(None),) * along
+    if 0 < axis.outputs < len(axis.used_taps):
+        spans = map(slice, *_extents(axis))
+        return np.concatenate([total(x[*before, span], [along]) for span in spans], along)
+    if not (axis.before or axis.after):
+        return add_all(x[*before, inputs] for _, inputs in map(axis.tap, range(axis.window)))
+    sums = tap_sums((*x.shape[:along], axis.outputs, *x.shape[along + 1 :]), x.dtype, [axis])
+    for outputs, inputs in map(axis.tap, axis.used_taps):
+        sums[*before, outputs] += x[*before, inputs]
+    return sums
 
 
 @kernel("AvgPool", "AvgPool3D")
 def avg_pool(image: Array, *, node: Node) -> Array:
-    x = channels_last(image, node.attrs)
-    axes = _axes(x, node)
-    y = blank(np.zeros, x, axes, x.shape[-1])
-    for _, outputs, inputs in taps(axes, only_used=True):
-        y[outputs] += x[inputs]
+    y = channels_last(image, node.attrs)
+    axes = _axes(y.shape, node)
+    for along, axis in enumerate(axes, 1):
+        y = _window_sums(y, along, axis)
     y /= _window_sizes(axes, y)
-    return as_formatted(y, node.attrs)
+    return as_formatted(y.astype(image.dtype, copy=False), node.attrs)
 
 
 @kernel("AvgPoolGrad", "AvgPool3DGrad")
 def avg_pool_grad(sizes: Array, gradient: Array, *, node: Node) -> Array:
-    total = np.zeros(windows.to_channels_last(sizes.tolist(), node.attrs), gradient.dtype)
-    axes = _axes(total, node)
-    shares = channels_last(gradient, node.attrs) / _window_sizes(axes, total)
+    shape = windows.to_channels_last(sizes.tolist(), node.attrs)
+    axes = _axes(shape, node)
+    sums = tap_sums(shape, gradient.dtype, axes)
+    shares = channels_last(gradient, node.attrs) / _window_sizes(axes, sums)
     for _, outputs, inputs in taps(axes, only_used=True):
-        total[inputs] += shares[outputs]
-    return as_formatted(total, node.attrs)
+        sums[inputs] += shares[outputs]
+    return as_formatted(sums.astype(gradient.dtype, copy=False), node.attrs)

@@ -11,6 +11,7 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import DOUBLE_RUN, accumulator, total, widened
 
 Axes: TypeAlias = tuple[int, ...]
 Reducer: TypeAlias = Callable[[Array, Axes], Any]  # leaves each reduced axis with size 1
@@ -33,32 +34,31 @@ def _reduction(op_type: str) -> Callable[[Reducer], Reducer]:
     return register
 
 
-def _accumulator(x: Array) -> np.dtype[Any]:
-    return np.dtype(np.float32) if x.dtype == np.float16 else x.dtype
+_reduction("Sum")(total)
 
 
-@_reduction("Sum")
-def _sum(x: Array, axes: Axes) -> Any:
-    return np.add.reduce(x, axes, _accumulator(x), keepdims=True)
+def _count(x: Array, axes: Axes) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
 
 
 @_reduction("Prod")
 def _prod(x: Array, axes: Axes) -> Any:
-    return np.multiply.reduce(x, axes, _accumulator(x), keepdims=True)
+    return np.multiply.reduce(x, axes, accumulator(x.dtype, _count(x, axes)), keepdims=True)
 
 
 @_reduction("Mean")
 def _mean(x: Array, axes: Axes) -> Any:
-    count = math.prod(x.shape[axis] for axis in axes)
+    count = _count(x, axes)
     if x.dtype.kind not in "iu":
-        return _sum(x, axes) / count
-    total = np.add.reduce(x, axes, keepdims=True)  # in 64 bits, so a mean of bytes does not wrap
-    return np.sign(total) * (np.abs(total) // max(count, 1))
+        return total(x, axes) / count
+    sums = np.add.reduce(x, axes, keepdims=True)  # in 64 bits, so a mean of bytes does not wrap
+    return np.sign(sums) * (np.abs(sums) // max(count, 1))
 
 
 @_reduction("EuclideanNorm")
 def _euclidean_norm(x: Array, axes: Axes) -> Any:
-    return np.sqrt(_sum(x * x.conj(), axes))
+    x = widened(x)
+    return np.sqrt(total(x * x.conj(), axes))
 
 
 @_reduction("Max")
@@ -107,14 +107,28 @@ def _scan(op_type: str, combine: np.ufunc) -> None:
         if axis.ndim:
             raise ValueError(f"axis must be a scalar, but has shape {list(axis.shape)}")
         along = shapes.normalize_axis(axis.item(), x.ndim)
-        result = np.empty(x.shape, _accumulator(x))
+        result = np.empty(x.shape, x.dtype)
         step = -1 if reverse else 1
         source, target = (each.swapaxes(0, along)[::step] for each in (x, result))
         if exclusive:
             target[:1] = combine.identity
             source, target = source[:-1], target[1:]
-        combine.accumulate(source, 0, result.dtype, out=target)
-        return result.astype(x.dtype, copy=False)
+        _accumulate(combine, source, target)
+        return result
+
+
+def _accumulate(combine: np.ufunc, source: Array, target: Array) -> None:
+    """Along the first axis, a block at a time, so that no total takes many terms one by one."""
+    dtype = accumulator(source.dtype, len(source))
+    if dtype == target.dtype and len(source) <= DOUBLE_RUN:
+        combine.accumulate(source, 0, dtype, out=target)
+        return
+    earlier = None
+    for start in range(0, len(source), DOUBLE_RUN):
+        block = combine.accumulate(source[start : start + DOUBLE_RUN], 0, dtype)
+        if earlier is not None:
+            combine(earlier, block, out=block)
+        target[start : start + DOUBLE_RUN], earlier = block, block[-1]
 
 
 _scan("Cumsum", np.add)

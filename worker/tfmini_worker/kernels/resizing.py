@@ -8,6 +8,7 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import accumulator
 
 # Indices and weights, each with a row for each tap and a column for each new pixel.
 Taps: TypeAlias = tuple[Array, Array]
@@ -83,9 +84,10 @@ def resize(images: Array, size: Array, *, node: Node) -> Array:
         if node.op == "ResizeNearestNeighbor":
             y = x[indices[0]]
         else:
-            y = np.zeros((new, *x.shape[1:]), np.float32)
+            y = np.zeros((new, *x.shape[1:]), accumulator(weights.dtype, len(weights)))
             for index, weight in zip(indices, weights):
                 y += x[index] * weight[:, None, None, None]
+            y = y.astype(np.float32, copy=False)
         images = np.moveaxis(y, 0, axis)
     return images
 
@@ -97,7 +99,9 @@ def resize_grad(gradient: Array, original: Array, *, node: Node) -> Array:
     dtype = gradient.dtype if is_size else original.dtype
     for axis, old in enumerate(original.tolist() if is_size else original.shape[1:3], 1):
         g = np.moveaxis(gradient, axis, 0)
-        total = np.zeros((old, *g.shape[1:]), np.result_type(g, np.float32))
+        total = np.zeros(
+            (old, *g.shape[1:]), accumulator(np.result_type(g, np.float32), len(g) / max(old, 1))
+        )
         for index, weight in zip(*taps(old, len(g), node)):
             np.add.at(total, index, g * weight[:, None, None, None])
         gradient = np.moveaxis(total, 0, axis)

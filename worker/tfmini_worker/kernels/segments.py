@@ -1,4 +1,4 @@
-"""Kernels that reduce the rows which share a segment id. Rows are combined in their order."""
+"""Kernels that reduce the rows which share a segment id."""
 
 from typing import Any
 
@@ -9,8 +9,10 @@ from tfmini_core.ir import Node
 from tfmini_core.limits import check_tensor
 from tfmini_core.ops.array_shaping import checked_sizes
 from tfmini_worker.environment import Environment
-from tfmini_worker.kernels.indexing import check_indices, combine_rows
+from tfmini_worker.kernels.combining import combine_rows
+from tfmini_worker.kernels.indexing import check_indices
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
+from tfmini_worker.summation import widened
 
 _COMBINERS: dict[str, np.ufunc] = {
     "Sum": np.add,
@@ -89,14 +91,21 @@ def _scaled(rows: Array, sizes: Array, op_type: str) -> Array:
     return np.asarray(rows / divisors.astype(rows.dtype))
 
 
+def _scaled_sums(rows: Array, ids: Array, sizes: Array, op_type: str) -> Array:
+    sums = reduce_rows("Sum", widened(rows), ids, len(sizes))
+    return _scaled(sums, sizes, op_type).astype(rows.dtype, copy=False)
+
+
 @kernel(*(f"Segment{reduction}" for reduction in (*_COMBINERS, "Mean")))
 def segment(data: Array, ids: Array, *, node: Node) -> Array:
     reduction = node.op.removeprefix("Segment")
     sizes = _sizes_of_sorted(ids)
     if reduction in ("Sum", "Mean"):
-        return _scaled(reduce_rows("Sum", data, ids, len(sizes)), sizes, node.op)
+        return _scaled_sums(data, ids, sizes, node.op)
+    if reduction == "Prod":
+        return reduce_rows(reduction, data, ids, len(sizes))
     check_tensor((len(sizes), *data.shape[1:]), data.itemsize)
-    result = np.full((len(sizes), *data.shape[1:]), reduction == "Prod", data.dtype)
+    result = np.zeros((len(sizes), *data.shape[1:]), data.dtype)
     starts = (sizes.cumsum() - sizes)[sizes > 0]
     result[sizes > 0] = _COMBINERS[reduction].reduceat(data, starts)
     return result
@@ -108,7 +117,7 @@ def sparse_segment(
 ) -> Array:
     check_indices(indices, len(data))
     sizes = _sizes_of_sorted(ids, num_segments)
-    return _scaled(reduce_rows("Sum", data.take(indices, 0), ids, len(sizes)), sizes, node.op)
+    return _scaled_sums(data.take(indices, 0), ids, sizes, node.op)
 
 
 @kernel(*(f"{name}{suffix}" for name in _SPARSE for suffix in ("Grad", "GradV2")))
@@ -117,8 +126,8 @@ def sparse_segment_grad(
 ) -> Array | tuple[Array, Array]:
     check_indices(indices, _count(data_rows))
     check_indices(ids, len(grad), "segment_ids")
-    rows = _scaled(grad, np.bincount(ids, minlength=len(grad)), node.op).take(ids, 0)
+    rows = _scaled(widened(grad), np.bincount(ids, minlength=len(grad)), node.op).take(ids, 0)
     if not node.op.endswith("V2"):
-        return reduce_rows("Sum", rows, indices, int(data_rows))
+        return reduce_rows("Sum", rows, indices, int(data_rows)).astype(grad.dtype, copy=False)
     touched, places = np.unique(indices, return_inverse=True)
-    return reduce_rows("Sum", rows, places, len(touched)), touched
+    return reduce_rows("Sum", rows, places, len(touched)).astype(grad.dtype, copy=False), touched

@@ -1,7 +1,8 @@
 """What the kernels of convolutions and pools share: their layout, and a window's taps."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tfmini_core import windows
 from tfmini_core.dtypes import Array
 from tfmini_core.windows import Axis
+from tfmini_worker.summation import accumulator
 
 Attrs: TypeAlias = Mapping[str, Any]
 Region: TypeAlias = tuple[slice, ...]
@@ -23,9 +25,13 @@ def as_formatted(image: Array, attrs: Attrs) -> Array:
     return np.moveaxis(image, -1, 1) if windows.is_channels_first(attrs) else image
 
 
-def blank(make: Callable[..., Array], like: Array, axes: Sequence[Axis], depth: int) -> Array:
-    """An array for the result of sliding over `like`."""
-    return make((len(like), *(axis.outputs for axis in axes), depth), like.dtype)
+def output_shape(x: Array, axes: Sequence[Axis], depth: int) -> tuple[int, ...]:
+    return (len(x), *(axis.outputs for axis in axes), depth)
+
+
+def tap_sums(shape: Sequence[int], dtype: np.dtype[Any], axes: Sequence[Axis]) -> Array:
+    """Zeros, of a type to which every tap of the window can add a term."""
+    return np.zeros(shape, accumulator(dtype, math.prod(axis.window for axis in axes)))
 
 
 def taps(

@@ -5,21 +5,27 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_worker.registry import kernel
+from tfmini_worker.summation import total, widened
 
 
 def _shifted(logits: Array) -> Array:
     """With each row's largest at zero, so that no exponential overflows."""
+    logits = widened(logits)
     shifted: Array = logits - logits.max(axis=-1, keepdims=True, initial=-np.inf)
     return shifted
+
+
+def _row_sums(x: Array) -> Array:
+    return total(x, [x.ndim - 1])
 
 
 def _both_softmaxes(logits: Array) -> tuple[Array, Array]:
     """The probabilities, and their logarithms."""
     shifted = _shifted(logits)
     exponentials = np.exp(shifted)
-    total = exponentials.sum(axis=-1, keepdims=True)
-    exponentials /= total
-    shifted -= np.log(total)
+    sums = _row_sums(exponentials)
+    exponentials /= sums
+    shifted -= np.log(sums)
     return exponentials, shifted
 
 
@@ -27,20 +33,21 @@ def _both_softmaxes(logits: Array) -> tuple[Array, Array]:
 def softmax(logits: Array) -> Array:
     result = _shifted(logits)
     np.exp(result, out=result)
-    result /= result.sum(axis=-1, keepdims=True)
-    return result
+    result /= _row_sums(result)
+    return np.asarray(result, logits.dtype)
 
 
 @kernel("LogSoftmax")
 def log_softmax(logits: Array) -> Array:
-    return _both_softmaxes(logits)[1]
+    return np.asarray(_both_softmaxes(logits)[1], logits.dtype)
 
 
 @kernel("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     logits, labels = np.broadcast_arrays(logits, labels)
     probabilities, logarithms = _both_softmaxes(logits)
-    return -(labels * logarithms).sum(axis=-1), probabilities - labels
+    loss = -_row_sums(labels * logarithms)[..., 0]
+    return np.asarray(loss, logits.dtype), np.asarray(probabilities - labels, logits.dtype)
 
 
 @kernel("SparseSoftmaxCrossEntropyWithLogits")
@@ -55,18 +62,17 @@ def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     backprop, logarithms = _both_softmaxes(logits)
     chosen = np.arange(len(labels)), labels
     backprop[chosen] -= 1
-    return -logarithms[chosen], backprop
+    return np.asarray(-logarithms[chosen], logits.dtype), np.asarray(backprop, logits.dtype)
 
 
 @kernel("L2Loss")
 def l2_loss(t: Array) -> Array:
-    return np.asarray(np.square(t).sum() / 2, t.dtype)
+    squares = np.square(widened(t.ravel("K")))
+    return np.asarray(total(squares, [0])[0] / 2, t.dtype)
 
 
 @kernel("BiasAddGrad")
 def bias_add_grad(g: Array, *, data_format: str) -> Array:
     channel = 1 if data_format == "NCHW" else g.ndim - 1
     others = tuple(axis for axis in range(g.ndim) if axis != channel)
-    # NumPy adds along leading axes one row at a time, which loses digits over a batch of images.
-    wide = np.float64 if g.dtype.kind == "f" else g.dtype
-    return np.asarray(g.sum(axis=others, dtype=wide), g.dtype)
+    return np.asarray(total(g, others).reshape(-1), g.dtype)

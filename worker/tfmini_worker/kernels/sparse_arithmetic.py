@@ -7,12 +7,12 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.limits import check_tensor
 from tfmini_core.ops.array_shaping import broadcast_to
-from tfmini_worker.kernels.indexing import combine_rows, flat_positions, integers
+from tfmini_worker.kernels.combining import combine_rows
+from tfmini_worker.kernels.indexing import flat_positions, integers
 from tfmini_worker.kernels.segments import reduce_rows
 from tfmini_worker.kernels.sparse_structure import checked_shape, group
 from tfmini_worker.registry import kernel
-
-_PRODUCTS_AT_ONCE = 1 << 18  # bounds the memory of a product, however many entries there are
+from tfmini_worker.summation import widened
 
 
 @kernel("SparseTensorDenseMatMul")
@@ -27,10 +27,8 @@ def dense_matmul(
         b = np.ascontiguousarray(b.T.conj())
     shapes.merge_dim(inner, len(b), "the inner dimensions of the matrices")
     product = np.zeros((height, b.shape[1]), b.dtype)
-    step = max(1, _PRODUCTS_AT_ONCE // max(1, b.shape[1]))
-    for start in range(0, len(values), step):
-        part = slice(start, start + step)
-        combine_rows(np.add, product, rows[part], b.take(columns[part], 0) * values[part, None])
+    values = widened(values)[:, None]
+    combine_rows(np.add, product, rows, lambda part: b.take(columns[part], 0) * values[part])
     return product
 
 
@@ -38,7 +36,7 @@ def dense_matmul(
 def dense_add(indices: Array, values: Array, dense_shape: Array, b: Array) -> Array:
     shapes.merge(b.shape, integers(dense_shape), "the shapes of the dense and sparse tensors")
     total = b.copy()
-    np.add.at(total.reshape(-1), flat_positions(indices, b.shape), values)
+    combine_rows(np.add, total.reshape(-1), flat_positions(indices, b.shape), values)
     return total
 
 
@@ -91,8 +89,8 @@ def extreme(*operands: Array, node: Node) -> tuple[Array, Array]:
 def softmax(indices: Array, values: Array, dense_shape: Array) -> Array:
     shapes.with_rank_at_least(checked_shape(indices, dense_shape), 2, "the sparse tensor")
     rows, places = group(indices[:, :-1])
-    powers = np.exp(values - reduce_rows("Max", values, places, len(rows))[places])
-    return np.asarray(powers / reduce_rows("Sum", powers, places, len(rows))[places])
+    powers = np.exp(widened(values) - reduce_rows("Max", values, places, len(rows))[places])
+    return np.asarray(powers / reduce_rows("Sum", powers, places, len(rows))[places], values.dtype)
 
 
 @kernel("SparseReduceSum", "SparseReduceMax", "SparseReduceSumSparse", "SparseReduceMaxSparse")

@@ -8,9 +8,9 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_core.ops.array_slicing import strided, strided_key
+from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import (
     check_indices,
-    combine_rows,
     flat_positions,
     integers,
     known,

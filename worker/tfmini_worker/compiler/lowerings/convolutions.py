@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tfmini_core import windows
@@ -9,6 +10,7 @@ from tfmini_core.ir import Node
 from tfmini_worker.compiler.lowering import lowering
 from tfmini_worker.compiler.lowerings.images import as_formatted, channels_last, image_axes
 from tfmini_worker.compiler.native import conv, conv_filter, conv_thin, depthwise
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Sizes, Tensor
@@ -75,6 +77,8 @@ def _full_filter_gradient(t: Trace, spec: conv.Conv, x: Tensor, g: Tensor) -> Te
     result = t.empty((spec.rows.window, spec.columns.window, inputs, outputs), x.dtype)
     workspace = t.workspace(conv_filter.filter_gradient_workspace_bytes(spec, t.target))
     t.call(conv_filter.emit_conv_filter_gradient, spec, x, g, Out(result, outputs), workspace)
+    if conv_filter.multiplies_padding(spec, t.target):  # which makes NaN of an infinite gradient
+        t.require(lambda e, x: x.eq(x), result)
     return result
 
 
@@ -88,5 +92,8 @@ def _spec(images: Sequence[int], filter: Sequence[int], element: Type, node: Nod
         raise Refusal("the filter is empty")
     if inputs != images[-1]:
         raise Refusal("the convolution is grouped")
+    channels = {"Conv2D": inputs, "Conv2DBackpropInput": outputs}.get(node.op, 1)
+    if math.prod(window) > LONGEST_RUN or window[1] * channels > 8 * LONGEST_RUN:
+        raise Refusal("the window has too many terms to add one by one")
     outputs *= inputs if _is_depthwise(node) else 1
     return conv.Conv(element, images[0], *image_axes(images, window, node), inputs, outputs)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tfmini_core.ops.einsum import ELLIPSIS, labels_of, parse_equation
+from tfmini_core.ops.einsum import axis_labels, parse_equation
 from tfmini_worker.compiler.lowering import lowering, on_floats
 from tfmini_worker.compiler.lowerings.products import matmul
 from tfmini_worker.compiler.lowerings.reductions import reduce
@@ -49,9 +49,7 @@ def einsum(t: Trace, inputs: list[Tensor], *, equation: str, out: Sizes) -> Tens
 
 
 def _labels(term: str, rank: int) -> list[str]:
-    """One for each axis. Those of the ellipsis are numbered from its end, as they broadcast."""
-    before, _, after = term.partition(ELLIPSIS)
-    labels = [*before, *map(str, range(rank - len(labels_of(term)), 0, -1)), *after]
+    labels = axis_labels(term, rank)
     if len(set(labels)) < len(labels):
         raise Refusal("a label is repeated within one term")
     return labels

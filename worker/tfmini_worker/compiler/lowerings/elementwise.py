@@ -12,6 +12,7 @@ from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Trace
 from tfmini_worker.kernels.elementwise import ELEMENTWISE
 from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.summation import RUN
 
 _POWERS: dict[float, Callable[[Emitter, Lanes], Lanes]] = {
     0: lambda e, x: e.like(x, 1),
@@ -68,7 +69,10 @@ def power(t: Trace, x: Tensor, y: Tensor, *, node: Node) -> Tensor:
 @lowering("AddN", any_rows=True)
 def add_n(t: Trace, inputs: list[Tensor]) -> Tensor:
     """In pairs, so that each term can be added by the loop that makes it."""
-    total, *rest = join_products(t, inputs)
+    terms = join_products(t, inputs)
+    if len(terms) > RUN:  # then a sum of sums, which loses fewer digits
+        terms = [add_n(t, terms[start : start + RUN]) for start in range(0, len(terms), RUN)]
+    total, *rest = terms
     for term in rest:
         total = t.map(lambda e, x, y: x + y, total, term)
     return total

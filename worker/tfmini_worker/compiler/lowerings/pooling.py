@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tfmini_core import windows
@@ -9,10 +10,11 @@ from tfmini_core.ir import Node
 from tfmini_worker.compiler.lowering import lowering, on_floats
 from tfmini_worker.compiler.lowerings.images import as_formatted, channels_last, image_axes
 from tfmini_worker.compiler.native import pooling
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Sizes, Tensor
-from tfmini_worker.compiler.trace import Trace
+from tfmini_worker.compiler.trace import Refusal, Trace
 
 
 @lowering("MaxPool", "AvgPool", accepts=on_floats)
@@ -49,4 +51,7 @@ def average_pool_gradient(
 
 def _spec(images: Sequence[int], element: Type, node: Node) -> pooling.Pool:
     axes = image_axes(images, windows.spatial(node.attrs, "ksize"), node)
+    taps = math.prod(min(axis.window, axis.inputs) for axis in axes)
+    if taps > LONGEST_RUN and node.op != "MaxPool":
+        raise Refusal("the window has too many terms to add one by one")
     return pooling.Pool(element, images[0], *axes, images[-1])

@@ -8,17 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tfmini_worker.compiler.lowering import lowering, on_floats
+from tfmini_worker.compiler.lowerings.reductions import reduce
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Epilogue
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b
 from tfmini_worker.compiler.native.matmul_sum import emit_matmul_sum, matmul_sum_workspace_bytes
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.types import Type
-from tfmini_worker.compiler.native.values import Value
+from tfmini_worker.compiler.native.values import Value, ceil_div
 from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Home, Tensor
 from tfmini_worker.compiler.trace import Trace
 
 _MOST_JOINED_BYTES = 32 << 20  # beyond this, copying the terms together costs too much memory
+_MOST_JOINED_DEPTH = 1 << 16  # and beyond this, their one sum loses digits
 
 
 class _Product(NamedTuple):
@@ -37,6 +40,9 @@ def matmul(t: Trace, a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bo
     shape = (*spec.batch, m, n)
     if 0 in (*shape, k):
         return t.full(shape, 0, a.dtype)
+    if (parts := ceil_div(spec.longest_run(t.target), LONGEST_RUN)) > 1:
+        a, b = _turned(a) if transpose_a else a, _turned(b) if transpose_b else b
+        return _in_parts(t, a, b, k // (2 * parts))
     c = t.empty(shape, a.dtype)
     if packed := _shared_packing(t, spec, b):
         t.call(_emit_packed, spec, a, packed, Out(c, n))
@@ -45,6 +51,22 @@ def matmul(t: Trace, a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bo
     if not spec.batch and Home.VARIABLE not in (a.buffer.home, b.buffer.home):
         t.memo["product", c] = _Product(spec, a, b)
     return c
+
+
+def _in_parts(t: Trace, a: Tensor, b: Tensor, depth: int) -> Tensor:
+    """`a @ b` as the sum of a batch of products of this depth, which loses fewer digits."""
+    parts, rest = divmod(a.shape[-1], depth)
+    head, tail = slice(parts * depth), slice(parts * depth, None)
+
+    def stacked(x: Tensor) -> Tensor:
+        return t.reshape(x.along(-2, head), (*x.shape[:-2], parts, depth, x.shape[-1]))
+
+    partials = matmul(t, stacked(_turned(a)), stacked(b), transpose_a=True, transpose_b=False)
+    total = reduce(t, partials, [partials.rank - 3])
+    if not rest:
+        return total
+    last = matmul(t, a.along(-1, tail), b.along(-2, tail), transpose_a=False, transpose_b=False)
+    return t.map(lambda e, total, last: total + last, total, last)
 
 
 @lowering("BatchMatMul", "BatchMatMulV2", accepts=on_floats)
@@ -62,7 +84,8 @@ def join_products(t: Trace, terms: Sequence[Tensor]) -> list[Tensor]:
         else:
             joined.append(term)
     for spec, alike in groups.items():
-        most = max(_MOST_JOINED_BYTES // matmul_sum_workspace_bytes(spec, 1, t.target), 1)
+        affordable = _MOST_JOINED_BYTES // matmul_sum_workspace_bytes(spec, 1, t.target)
+        most = max(min(affordable, _MOST_JOINED_DEPTH // spec.k), 1)
         for start in range(0, len(alike), most):
             joined.append(_sum_of_products(t, spec, alike[start : start + most]))
     return joined
@@ -78,9 +101,13 @@ def _sum_of_products(t: Trace, spec: MatMul, terms: Sequence[Tensor]) -> Tensor:
     return c
 
 
+def _turned(x: Tensor) -> Tensor:
+    return x.transposed([*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
 def _as_stored(x: Tensor, transpose: bool) -> tuple[Tensor, bool]:
     """Undoes a transposed view, which the product can read without a copy."""
-    turned = x.transposed([*range(x.rank - 2), x.rank - 1, x.rank - 2])
+    turned = _turned(x)
     return (turned, not transpose) if turned.is_dense and not x.is_dense else (x, transpose)
 
 

@@ -7,9 +7,10 @@ import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tfmini_core import shapes
-from tfmini_core.dtypes import Array, DType
+from tfmini_core.dtypes import Array, DType, as_dtype
 from tfmini_core.ir import Node
 from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.compiler.lowering import lowering, on_floats
@@ -26,6 +27,7 @@ from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace
 from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.summation import RUN
 
 _KINDS: dict[str, Kind] = {
     "Sum": "sum",
@@ -49,6 +51,9 @@ def reduce(
     shape = kept if keep_dims else [size for axis, size in enumerate(kept) if axis not in axes]
     if not x.size:
         return t.full(shape, identity(kind, Type.of(x.dtype)), x.dtype)
+    if kind == "product" and x.dtype == np.float32 and x.size > RUN * math.prod(shape):
+        # The error of each multiplication counts in full, in whatever order they are made.
+        return cast(t, reduce(t, cast(t, x, np.float64), axes, kind, keep_dims), x.dtype)
     # A transposed view is reduced as it is stored.
     order = sorted(range(x.rank), key=lambda axis: -x.strides[axis])
     if x.is_dense or not x.transposed(order).is_dense:
@@ -75,6 +80,10 @@ def mean(t: Trace, x: Tensor, axes: Collection[int], keep_dims: bool = False) ->
     """The mean of floats."""
     count = t.constant(math.prod(x.shape[axis] for axis in axes), x.dtype)
     return t.map(_quotient, reduce(t, x, axes, "sum", keep_dims), count)
+
+
+def cast(t: Trace, x: Tensor, dtype: DTypeLike) -> Tensor:
+    return t.map(lambda e, x, *, to: e.cast(x, to), x, dtype=dtype, to=as_dtype(dtype))
 
 
 def square(e: Emitter, x: Lanes) -> Lanes:

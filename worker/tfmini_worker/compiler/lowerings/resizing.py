@@ -11,7 +11,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.lowering import lowering
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.reduce import lanes_for
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN, lanes_for
 from tfmini_worker.compiler.native.splitting import tasks_for
 from tfmini_worker.compiler.native.values import Value
 from tfmini_worker.compiler.steps import Out
@@ -47,6 +47,8 @@ def _weighted_sums(
     """Along `axis`, each weight carries the slice at its source into the sum at its target."""
     order = np.argsort(targets, kind="stable")
     starts = np.searchsorted(targets[order], np.arange(length + 1))
+    if np.diff(starts).max() > LONGEST_RUN:
+        raise Refusal("a pixel has too many terms to add one by one")
     tables = [t.constant(starts, np.int64), t.constant(sources[order], np.int64)]
     y = t.empty((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype)
     sizes = (math.prod(x.shape[:axis]), x.shape[axis], length, math.prod(x.shape[axis + 1 :]))

@@ -10,7 +10,9 @@ from tfmini_core.dtypes import DType
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.lowering import lowering
 from tfmini_worker.compiler.lowerings.indexing import Failure, flat_positions, load_index
+from tfmini_worker.compiler.lowerings.reductions import cast
 from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.carries import carrying
 from tfmini_worker.compiler.native.reduce import Kind, combine, identity, lanes_for
 from tfmini_worker.compiler.native.splitting import cores, tasks_for
 from tfmini_worker.compiler.native.types import I32, I64, U64, Type
@@ -18,6 +20,7 @@ from tfmini_worker.compiler.native.values import Int, Value
 from tfmini_worker.compiler.steps import Out
 from tfmini_worker.compiler.tensors import Rows, Tensor
 from tfmini_worker.compiler.trace import Refusal, Trace
+from tfmini_worker.summation import RUN
 
 SEGMENT_KINDS: dict[str, Kind] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # as a multiplier, it spreads ids over the high bits
@@ -96,9 +99,11 @@ def scatter_nd(
 
 
 def reduce_segments(t: Trace, kind: Kind, data: Tensor, ids: Tensor, length: int | Rows) -> Tensor:
-    """`length` rows, each the reduction of those with its id, in order. Negative ids drop out."""
+    """`length` rows, each the reduction of those with its id. Negative ids drop out."""
     if data.rows is not ids.rows or (ids.rows and ids.rank > 1):
         raise Refusal("the data and the ids may differ in their number of rows")
+    if kind == "product" and data.dtype == np.float32 and ids.size > RUN:
+        return cast(t, reduce_segments(t, kind, cast(t, data, np.float64), ids, length), data.dtype)
     rows, row = length if isinstance(length, Rows) else None, data.shape[ids.rank :]
     result = t.empty((length.most if isinstance(length, Rows) else length, *row), data.dtype, rows)
     if not (data.size and result.size):
@@ -106,8 +111,16 @@ def reduce_segments(t: Trace, kind: Kind, data: Tensor, ids: Tensor, length: int
     width = math.prod(row)
     is_shared = width >= _SHARED_WIDTH and tasks_for((data.size + result.size) / 4) > 1
     sizes = (cores() if is_shared else 1, width, ids.rows or ids.size, length)
-    t.call(_emit_segments, kind, *sizes, data, ids, Out(result), can_fail=True)
+    carries = carries_for(t, result, ids.size) if kind == "sum" else None
+    t.call(_emit_segments, kind, *sizes, data, ids, Out(result), carries, can_fail=True)
     return result
+
+
+def carries_for(t: Trace, sums: Tensor, terms: int) -> Out | None:
+    """The workspace of `Carries`, if adding so many rows into those of `sums` needs one."""
+    if terms <= RUN or sums.dtype.kind != "f":
+        return None
+    return t.workspace(sums.shape[0] * I64.size + sums.size * sums.dtype.itemsize)
 
 
 def _emit_segments(
@@ -120,6 +133,7 @@ def _emit_segments(
     data: Value,
     ids: Value,
     result: Value,
+    workspace: Value | None,
 ) -> Value:
     """Each task reads all the ids, and takes the rows that belong to its range of segments."""
     element, failure = data.type.element, Failure(f)
@@ -129,7 +143,10 @@ def _emit_segments(
         neutral = f.const(element.vector(lanes_for(f, element, 64)), _empty_segment(kind, element))
         for start, count in f.chunks((end - first) * width, neutral.type.lanes):
             f.store(neutral, result + first * width + start, count)
-        with f.loop(0, size) as position:
+        with (
+            carrying(f, result, length, width, workspace, (first, end)) as note_term,
+            f.loop(0, size) as position,
+        ):
             id = load_index(f, ids, position)
             with f.when(id >= length):
                 failure.set()
@@ -138,6 +155,7 @@ def _emit_segments(
                     total = result + (id * width + start)
                     x = f.load(data + (position * width + start), lanes, count)
                     f.store(combine(f, kind, f.load(total, lanes, count), x), total, count)
+                note_term(id)
     return failure.get()
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from tfmini_core import dtypes
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.lanes import LaneEmitter
 from tfmini_worker.compiler.lowering import lowering
@@ -15,9 +16,9 @@ from tfmini_worker.compiler.lowerings.indexing import (
     prefetch_rows,
     require_indices,
 )
-from tfmini_worker.compiler.lowerings.segments import are_distinct
+from tfmini_worker.compiler.lowerings.segments import are_distinct, reduce_segments, unique
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.reduce import lanes_for
+from tfmini_worker.compiler.native.reduce import Kind, lanes_for
 from tfmini_worker.compiler.native.splitting import tasks_for
 from tfmini_worker.compiler.native.values import Int, Value
 from tfmini_worker.compiler.steps import Out
@@ -33,6 +34,9 @@ _COMBINERS: dict[str, Formula] = {
     "Min": lambda e, old, x: e.select((x < old) | x.ne(x), x, old),
     "Max": lambda e, old, x: e.select((x > old) | x.ne(x), x, old),
 }
+# Merging nearly doubles the cost. So many float32 updates of one row lose up to about 5e-5.
+_MOST_UNMERGED = 4096
+_MERGERS: dict[str, Kind] = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
 
 
 class _Update(NamedTuple):
@@ -105,9 +109,7 @@ def _is_supported(node: Node) -> bool:
 
 @lowering(*(f"Scatter{name}" for name in _COMBINERS), accepts=_is_supported, any_rows=True)
 def scatter(t: Trace, slot: Slot, indices: Tensor, updates: Tensor, *, node: Node) -> None:
-    rows, scalars = ([updates], []) if updates.rank else ([], [updates])
-    formula = _COMBINERS[node.op.removeprefix("Scatter")]
-    update_rows(t, formula, [t.update(slot)], indices, rows, scalars)
+    _combine(t, node.op.removeprefix("Scatter"), t.update(slot), indices, updates)
 
 
 @lowering(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
@@ -115,4 +117,18 @@ def scatter_nd(t: Trace, slot: Slot, indices: Tensor, updates: Tensor, *, node: 
     shape, depth = slot.storage.shape, indices.shape[-1]
     positions = flat_positions(t, indices, shape[:depth])
     table = t.reshape(t.update(slot), (math.prod(shape[:depth]), *shape[depth:]))
-    update_rows(t, _COMBINERS[node.op.removeprefix("ScatterNd")], [table], positions, [updates], [])
+    _combine(t, node.op.removeprefix("ScatterNd"), table, positions, updates)
+
+
+def _combine(t: Trace, how: str, table: Tensor, indices: Tensor, updates: Tensor) -> None:
+    """Many updates of one row would lose digits in turn, so they are first made into one."""
+    is_long = indices.size > _MOST_UNMERGED and not are_distinct(t, indices)
+    if is_long and how in _MERGERS and table.dtype.kind == "f":
+        updates = updates.broadcast(indices.shape + table.shape[1:])
+        if indices.rank > 1:
+            updates = t.reshape(updates, (indices.size, *table.shape[1:]))
+            indices = t.reshape(indices, (indices.size,))
+        indices, places = unique(t, indices, out_idx=dtypes.int32)
+        updates = reduce_segments(t, _MERGERS[how], updates, places, indices.length)
+    rows, scalars = ([updates], []) if updates.rank else ([], [updates])
+    update_rows(t, _COMBINERS[how], [table], indices, rows, scalars)

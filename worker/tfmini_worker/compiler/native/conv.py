@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,10 +17,11 @@ from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, multiply_cycles, tile_kernel
 from tfmini_worker.compiler.native.packing import pack_kernel
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, specialize, tasks_for, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import Type
-from tfmini_worker.compiler.native.values import Value
+from tfmini_worker.compiler.native.values import Int, Value
 from tfmini_worker.compiler.native.window import Axis, Walk, look_up
 
 _FILTER_BLOCK_BYTES = 256 * 1024  # stays in the second-level cache
@@ -222,7 +224,20 @@ def _emit_windows(
                 for tall in specialize(f, height, heights):
                     for wide in specialize(f, panel_width, panels.widths):
                         tile = Tile(spec.element, tall, wide, a_row_stride, c_stride, steps, True)
-                        f.call(tile_kernel(f.target, tile), *operands, 0, *counts)
+                        _sum_window(f, tile, operands, counts, panel_size // panels.width)
             if output.epilogue is not None:
                 with f.loop(0, height) as i:
                     output.write_row(f, sums + i * c_stride, pixel + i * pixel_stride, left, right)
+
+
+def _sum_window(
+    f: Builder, tile: Tile, operands: Sequence[Value], counts: Sequence[Int], terms: int
+) -> None:
+    """A window of many terms is summed a row at a time, which loses fewer digits."""
+    kernel = tile_kernel(f.target, tile)
+    if terms <= LONGEST_RUN:
+        f.call(kernel, *operands, 0, *counts)
+        return
+    (a, b, sums), (a_step, b_step), (rows, *others) = operands, tile.steps[0], counts
+    with f.loop(0, f.max(rows, 1)) as row:  # with no rows, one call still clears the sums
+        f.call(kernel, a + row * a_step, b + row * b_step, sums, row, f.min(rows, 1), *others)

@@ -15,6 +15,7 @@ from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, tile_kernel
 from tfmini_worker.compiler.native.packing import pack_kernel
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, specialize, tasks_for, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
@@ -38,6 +39,11 @@ def filter_gradient_workspace_bytes(spec: Conv, target: Target) -> int:
     plan = _plan(spec, target)
     padded = spec.batch * spec.rows.inputs * plan.padded_width * spec.in_channels
     return (plan.sums + padded) * spec.element.size
+
+
+def multiplies_padding(spec: Conv, target: Target) -> bool:
+    """Whether zeros stand in for padding, which is right only if the gradient is finite."""
+    return _plan(spec, target).padded_width > spec.columns.inputs
 
 
 def emit_conv_filter_gradient(
@@ -72,6 +78,7 @@ def _plan(spec: Conv, target: Target) -> _Plan:
     images = Split.at_most(spec.batch, room // (columns.longest * spec.rows.outputs))
     patches = images.parts * rows.parts * columns.parts
     wanted = ceil_div(2 * tasks_for(spec.cycles(target)), panels.count)
+    wanted = max(wanted, patches // LONGEST_RUN + 1)  # a slice adds its patches one by one
     affordable = ceil_div(_SUMS_BYTES, spec.depth * panels.padded * spec.element.size)
     slices = Split(patches, min(patches, wanted, affordable))
     axis, padded_width = spec.columns, 0

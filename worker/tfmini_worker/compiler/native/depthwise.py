@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
 from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.values import Int, Value
+from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 from tfmini_worker.compiler.native.window import look_up
+from tfmini_worker.summation import RUN
 
 
 def emit_depthwise(
@@ -132,16 +134,16 @@ def _add_line(
         origin = source_line * columns.inputs + tap_x * columns.dilation - columns.padding
         own = sums + ((first_tap + i) * columns.window + tap_x) * spec.out_channels
         for block in _output_blocks(f, spec):
-            totals = [f.variable(f.load(own + first, lanes, used)) for first, used in block]
-            with f.loop(low, high) as x:
-                pixel = gradient + (line * columns.outputs + x) * spec.out_channels
-                for part, total in zip(block, totals):
-                    inputs = _inputs(f, spec, images, origin + x * columns.stride, part)
-                    total.set(
-                        f.fma(inputs, f.load(pixel + part.first, lanes, part.used), total.get())
-                    )
-            for (first, used), total in zip(block, totals):
-                f.store(total.get(), own + first, used)
+            with f.loop(low, high, RUN) as left:
+                totals = [f.variable(f.const(spec.element.vector(lanes), 0)) for _ in block]
+                with f.loop(left, f.min(left + RUN, high)) as x:
+                    pixel = gradient + (line * columns.outputs + x) * spec.out_channels
+                    for part, total in zip(block, totals):
+                        inputs = _inputs(f, spec, images, origin + x * columns.stride, part)
+                        weights = f.load(pixel + part.first, lanes, part.used)
+                        total.set(f.fma(inputs, weights, total.get()))
+                for (first, used), total in zip(block, totals):
+                    f.store(f.load(own + first, lanes, used) + total.get(), own + first, used)
 
 
 def _multiplier(spec: Conv) -> int:
@@ -154,9 +156,9 @@ def _filter_size(spec: Conv) -> int:
 
 def _slices(spec: Conv, target: Target) -> Split:
     lines = spec.batch * spec.rows.outputs
-    return Split(
-        lines, min(lines, tasks_for(spec.pixels * _filter_size(spec) / target.lanes(spec.element)))
-    )
+    tasks = tasks_for(spec.pixels * _filter_size(spec) / target.lanes(spec.element))
+    runs = lines * ceil_div(spec.columns.outputs, RUN)  # which a slice adds one by one
+    return Split(lines, min(lines, max(tasks, runs // LONGEST_RUN + 1)))
 
 
 def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[Lanes]]:

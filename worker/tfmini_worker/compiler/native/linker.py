@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-import os
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +12,7 @@ from typing import Any, Protocol
 import llvmlite
 import llvmlite.binding as llvm
 
+from tfmini_core import forks
 from tfmini_worker.compiler.native.cache import ObjectCache, cache_directory
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import Target, runs_here
@@ -21,9 +20,8 @@ from tfmini_worker.compiler.native.target import Target, runs_here
 _RECIPE = f"1 {llvmlite.__version__} {llvm.llvm_version_info}"  # raise the 1 when passes change
 _library_numbers = itertools.count()
 
-LOCK = threading.RLock()
-# A child of fork must not inherit LLVM in the middle of a compilation.
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+# The lock that llvmlite takes for each call, even one that frees code during a garbage collection.
+LOCK = forks.guard(llvm.ffi.lib._lock._lock)
 
 
 class Symbol(Protocol):

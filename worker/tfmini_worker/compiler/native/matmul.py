@@ -69,6 +69,15 @@ class MatMul:
             return _turned(spec).workspace_bytes(target)
         return self.packed_b_bytes(target) if _plan(spec, target, False).packs_ahead else 0
 
+    def longest_run(self, target: Target) -> int:
+        """How many terms or partial sums are added one by one, as far as that grows with `k`."""
+        spec = _simplified(self)
+        if _suits_dot_products(spec, target):
+            return spec.k // target.lanes(spec.element)
+        if _is_better_turned(spec):
+            return _turned(spec).longest_run(target)
+        return _plan(spec, target, False).passes.parts
+
     def packed_b_bytes(self, target: Target) -> int:
         return Panels.of(target, self.element, self.n).padded * self.k * self.element.size
 

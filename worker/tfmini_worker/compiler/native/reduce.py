@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,14 +11,17 @@ from typing import Literal, TypeAlias
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.splitting import Split, specialize, tasks_for, unravel
-from tfmini_worker.compiler.native.types import F32, I32, Type
+from tfmini_worker.compiler.native.types import F32, F64, I32, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
+from tfmini_worker.summation import DOUBLE_RUN, RUN
 
 Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 
 _VECTORS = 4  # independent totals, which hide the latency of combining
 # A longer run is cut into slices, which threads can share and which lose fewer digits.
 _MOST_DOWN, _MOST_ALONG = 256, 8192
+# The most terms that any kernel should add one by one. In float32 they lose up to about 1e-5.
+LONGEST_RUN = 1024
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,13 @@ def reduce_run(
 ) -> Value:
     """Reduces `size` numbers to a scalar. `term(start, count)` gives them, a vector at a time."""
     lanes, neutral = type.lanes, f.const(type, identity(kind, type.scalar))
+    if size > _MOST_ALONG:
+        total = f.variable(f.const(type.scalar, identity(kind, type.scalar)))
+        for first, length in f.chunks(size, max(size // (64 * lanes) * lanes, _MOST_ALONG)):
+            assert isinstance(length, int)
+            part = reduce_run(f, kind, type, length, functools.partial(_shifted, term, first))
+            total.set(combine(f, kind, total.get(), part))
+        return total.get()
     totals = [f.variable(neutral) for _ in range(_VECTORS if size > 8 * lanes else 1)]
     for start, count in f.chunks(size, len(totals) * lanes):
         assert isinstance(count, int)
@@ -81,6 +92,10 @@ def reduce_run(
         halves = f.shuffle(vector, range(half)), f.shuffle(vector, range(half, 2 * half))
         vector = combine(f, kind, *halves)
     return vector
+
+
+def _shifted(term: Callable[[Int, int], Value], first: Int, start: Int, count: int) -> Value:
+    return term(first + start, count)
 
 
 def lanes_for(f: Builder, element: Type, size: int) -> int:
@@ -159,14 +174,21 @@ def emit_position(f: Builder, kind: Kind, axes: Axes, source: Value, result: Val
 def emit_scan(
     f: Builder, kind: Kind, axes: Axes, exclusive: bool, reverse: bool, source: Value, result: Value
 ) -> None:
-    """Running totals, made in order."""
+    """Running totals. Long ones are made in doubles, a block at a time, as NumPy's kernel does."""
     element = source.type.element
+    wide = F64 if element.is_float and axes.size > RUN else element
     lanes = lanes_for(f, element, axes.inner)
+    neutral = f.const(wide.vector(lanes), identity(kind, wide))
     with f.parallel(axes.outer, axes.is_worth_sharing) as outer:
         for column, count in f.chunks(axes.inner, lanes):
-            total = f.variable(f.const(element.vector(lanes), identity(kind, element)))
-            with f.loop(0, axes.size) as step:
-                row = axes.size - 1 - step if reverse else step
-                offset, before = (outer * axes.size + row) * axes.inner + column, total.get()
-                total.set(combine(f, kind, before, f.load(source + offset, lanes, count)))
-                f.store(before if exclusive else total.get(), result + offset, count)
+            earlier = f.variable(neutral)
+            with f.loop(0, axes.size, DOUBLE_RUN) as first:
+                total = f.variable(neutral)
+                with f.loop(first, f.min(first + DOUBLE_RUN, axes.size)) as step:
+                    row = axes.size - 1 - step if reverse else step
+                    offset, before = (outer * axes.size + row) * axes.inner + column, total.get()
+                    x = f.cast(f.load(source + offset, lanes, count), wide)
+                    total.set(combine(f, kind, before, x))
+                    found = combine(f, kind, earlier.get(), before if exclusive else total.get())
+                    f.store(f.cast(found, element), result + offset, count)
+                earlier.set(combine(f, kind, earlier.get(), total.get()))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from tfmini_core.forks import cached_property
 
 
 @dataclass(frozen=True)
