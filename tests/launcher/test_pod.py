@@ -4,8 +4,11 @@ import signal
 from contextlib import ExitStack, closing
 
 import pytest
+from click.testing import CliRunner
 
-from tests.support.kubelet import Kubelet, objects, send_to_first_process
+from tests.support.cluster import wait_until
+from tests.support.hosts import send_signal
+from tests.support.kubelet import Kubelet, objects
 from tests.support.launching import (
     COUNTER,
     EXAMPLE,
@@ -15,6 +18,9 @@ from tests.support.launching import (
     assert_all_is_encrypted,
     assert_no_step_was_lost,
 )
+from tfmini.cli import main
+from tfmini.launcher import credentials
+from tfmini.launcher.certificates import make_set
 from tfmini.launcher.ports import Ports
 
 TOKEN = "a secret for this test alone"
@@ -41,6 +47,22 @@ def test_a_tfjob_of_one_task_gets_no_tf_config_and_trains():
     with in_tfjob(None, EXAMPLE, "--steps=10") as pod:
         assert pod.finish() == 0
     assert len(accuracies(pod.text)) == 1
+
+
+def test_a_tfjobs_task_admits_only_certificates_that_come_of_its_token():
+    def health(secret):
+        with credentials.stored(make_set((), 1, secret) if secret else {}) as folder:
+            settings = credentials.task_settings(folder) | {"TFMINI_TOKEN": TOKEN}
+            return CliRunner().invoke(main, ["health", address], env=settings).exit_code
+
+    with closing(Ports()) as ports:
+        address = str(ports.reserve())
+        config = {"cluster": {"ps": [address]}, "task": {"type": "ps", "index": 0}}
+        with in_tfjob(config, COUNTER) as pod:
+            wait_until(lambda: health(TOKEN) == 0)
+            assert (health("another job's token"), health(None)) == (1, 1)
+            pod.process.terminate()
+            assert pod.finish() == 143
 
 
 def test_the_ps_of_a_tfjob_outlives_the_chiefs_save(tmp_path):
@@ -98,14 +120,14 @@ def start_kubelet(start_hosts, tmp_path):
 def test_evictions_lose_no_step_and_finish_no_task(start_kubelet, tmp_path):
     kubelet, (ps, chief) = start_kubelet(1, "--max-restarts=0", COUNTER, "--own-handler")
     chief.expect("reached 20")
-    send_to_first_process(ps, signal.SIGTERM)
+    send_signal(ps.process, signal.SIGTERM)
     assert kubelet.action_on(ps.finish()) == "Ignore"
     assert_no_step_was_lost(chief.text, kubelet.volume)
 
     ps, taken = kubelet.start(0), chief.text.count("reached")
     chief.expect("reached", taken + 20)
     for pod in (ps, chief):
-        send_to_first_process(pod, signal.SIGTERM)
+        send_signal(pod.process, signal.SIGTERM)
     assert [kubelet.action_on(pod.finish()) for pod in (ps, chief)] == ["Ignore"] * 2
     assert_no_step_was_lost(chief.text, kubelet.volume)
     assert_all_is_encrypted(tmp_path / "traffic", "Bearer ")
@@ -116,11 +138,11 @@ def test_a_killed_pod_uses_up_a_restart_until_the_step_moves_on(start_kubelet):
     kubelet, (ps, chief) = start_kubelet(1, "--max-restarts=1", COUNTER)
     for _ in range(2):
         chief.expect("reached", 20)
-        send_to_first_process(chief, signal.SIGKILL)
+        send_signal(chief.process, signal.SIGKILL)
         chief.finish()
         chief = kubelet.start(1)
         chief.expect("worker 0 was killed by SIGKILL; restart 1 of 1")
-    send_to_first_process(ps, signal.SIGTERM)
+    send_signal(ps.process, signal.SIGTERM)
     assert ps.finish() == 143
 
 
@@ -136,7 +158,7 @@ def test_a_ps_that_is_replaced_after_the_chief_has_finished_fails_the_job(start_
     kubelet, (ps, chief, other) = start_kubelet(2, str(script))
     assert kubelet.action_on(chief.finish()) == "Succeed"
     ps.expect("waiting")
-    send_to_first_process(ps, signal.SIGTERM)
+    send_signal(ps.process, signal.SIGTERM)
     assert kubelet.action_on(ps.finish()) == "Ignore"
     ps = kubelet.start(0)
     assert [kubelet.action_on(pod.finish()) for pod in (ps, other)] == ["FailJob"] * 2

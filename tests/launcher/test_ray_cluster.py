@@ -2,17 +2,22 @@
 
 import re
 import secrets
+import signal
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.hosts import send_signal
 from tests.support.launching import (
+    COUNTER,
     EXAMPLE,
     TFMINI,
     Launch,
     accuracies,
     assert_all_is_encrypted,
+    assert_no_step_was_lost,
+    hurried,
     status_command,
     wait_for_a_trained_checkpoint,
 )
@@ -44,7 +49,7 @@ def runs_the_example(host):
 
 @pytest.mark.scheduler
 @pytest.mark.timeout(600)
-def test_a_ps_whose_node_is_lost_comes_back_on_another(start_hosts, tmp_path, monkeypatch):
+def test_jobs_outlast_a_lost_node_and_a_frozen_task(start_hosts, tmp_path, monkeypatch):
     require("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
@@ -75,3 +80,15 @@ def test_a_ps_whose_node_is_lost_comes_back_on_another(start_hosts, tmp_path, mo
     assert not runs_the_example(nodes[spare])
     assert_all_is_encrypted(tmp_path / "traffic", token)
     assert EXAMPLE.encode() in (tmp_path / "traffic").read_bytes()  # Ray's own calls are in clear
+
+    # Starting Ray takes long, so a second job has the nodes that are left.
+    command = [*hurried("policy", SILENCE_SECONDS=4), "launch", *flags, COUNTER]
+    with Launch(head.command(*command, cwd=tmp_path)) as job:
+        node = nodes[job.expect(r"worker 0 has ([\d.]+):")]
+        node.run("sh", "-c", "kill -STOP " + job.expect(r"as process (\d+)"))
+        job.expect("worker 0 has been silent")
+        job.expect("as process", 2)
+        job.expect("reached", job.text.count("reached") + 1)
+        send_signal(job.process, signal.SIGTERM)
+        assert job.finish() == 143
+    assert_no_step_was_lost(job.text, tmp_path / "checkpoints")

@@ -105,6 +105,14 @@ def test_one_tasks_failure_ends_the_others_with_its_status(srun, tmp_path):
     assert os.listdir(tmp_path) == ["train.py"]
 
 
+def test_the_chief_saves_when_only_the_launcher_of_the_ps_is_stopped(srun, tmp_path):
+    ps, chief = srun(COUNTER)
+    chief.expect("reached 1")
+    ps.process.terminate()
+    assert (ps.finish(), chief.finish()) == (143, 143)
+    assert_no_step_was_lost(chief.text, tmp_path / "checkpoints")
+
+
 def test_a_killed_launcher_ends_the_others(srun, tmp_path):
     ps, chief = srun(COUNTER, tfmini=hurried("peers", LOST_SECONDS=3))
     chief.expect("reached 1")

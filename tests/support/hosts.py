@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,12 @@ def require_program(name):
     """Like `require`, for a program."""
     if not shutil.which(name):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def send_signal(process, number):
+    """To the command that `process` runs on a host, since `nsenter` passes no signal on."""
+    [child] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    os.kill(int(child), number)
 
 
 class Host:

@@ -26,12 +26,6 @@ def container_of(made, job="Job"):
     return made[job]["spec"]["template"]["spec"]["containers"][0]
 
 
-def send_to_first_process(pod, number):
-    """`nsenter` starts it, and passes no signal on."""
-    [child] = Path(f"/proc/{pod.process.pid}/task/{pod.process.pid}/children").read_text().split()
-    os.kill(int(child), number)
-
-
 class Kubelet(ExitStack):
     """Folders stand for the mounts. The volume is root's, as a new NFS export is."""
 

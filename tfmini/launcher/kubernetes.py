@@ -135,7 +135,8 @@ def _volume_job(deployment: Deployment) -> Object:
         "containers": [container],
         "volumes": [_checkpoints(deployment)],
     }
-    return {"ttlSecondsAfterFinished": 600, "template": {"spec": pod}}
+    lifetime = {"activeDeadlineSeconds": 86400, "ttlSecondsAfterFinished": 600}  # refused or not
+    return {**lifetime, "template": {"spec": pod}}
 
 
 def _pod(job: Job, deployment: Deployment) -> Object:
