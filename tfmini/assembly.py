@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.client import targets
+from tfmini.running import lifeline
 from tfmini_core import interruptible, json_logs, limits, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
@@ -153,6 +154,7 @@ class Task:
                 raise
             moves.follow(self.resolver, self._stopped)
             self.rpc.start(services, self.local.incarnation)
+            lifeline.start_heartbeat(self._status.vitals, self._stopped)
             targets.IN_PROCESS[self.address.target] = self.master
             atexit.register(self.stop)
             self._started = True

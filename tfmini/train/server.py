@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Self
 
-from tfmini.running import lifeline
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Jobs
 from tfmini_core.proto.config_pb2 import ClusterDef, ConfigProto, JobDef, ServerDef
@@ -55,7 +54,6 @@ class Server:
         definition.cluster.CopyFrom(cluster.as_cluster_def())
         definition.job_name, definition.task_index = self._task.job, self._task.index
         self._server_def = definition
-        self._has_started = False
         if start:
             self.start()
 
@@ -82,9 +80,6 @@ class Server:
     def start(self) -> None:
         """Starts to answer calls. It is harmless to call this again."""
         self._task.start()
-        if not self._has_started:
-            self._has_started = True
-            lifeline.start_heartbeat(self._task._status.vitals, self._task._stopped)
 
     def join(self) -> None:
         """Waits until the server has been stopped, by `stop` or by `tf.train.stop_server`."""

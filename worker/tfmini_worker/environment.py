@@ -6,11 +6,11 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.forks import cached_property
 from tfmini_core.ir import Node
 from tfmini_core.services import SessionOptions, StepReport
 from tfmini_worker.file_roots import FileRoots

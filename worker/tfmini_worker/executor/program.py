@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from tfmini_core import limits, watching
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
+from tfmini_core.forks import cached_property
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_core.schema import Effect
