@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,9 @@ from tests.support.oracle import require
 from tests.support.users import OWNER, STRANGER, as_user, run_as
 from tfmini.launcher.ports import Ports
 from tfmini_core.credentials import compose_token_file, new_personal_token
+from tfmini_core.proto import master_pb2
+from tfmini_core.rpc import access
+from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.health import check_health
 
 NOT_LINUX = Path(__file__).parents[1] / "fixtures" / "not_linux"
@@ -187,6 +191,26 @@ def test_a_token_that_tfmini_made_is_not_shown_to_another_user(start_task, using
         tf.Session(address.target).run(tf.constant(1))
 
 
+def test_only_a_running_session_outlasts_the_check_of_its_port(start_servers, monkeypatch):
+    with Channel(start_servers(worker=1).address("worker")) as channel:
+
+        def call(method, **fields):
+            request = getattr(master_pb2, f"{method}Request")(**fields).SerializeToString()
+            reply = channel.call(f"/tensorflow.MasterService/{method}", request, 60)
+            return getattr(master_pb2, f"{method}Response").FromString(reply)
+
+        tf.no_op("nothing")
+        graph = tf.get_default_graph().as_graph_def()
+        running, idle = (call("CreateSession", graph_def=graph).session_handle for _ in range(2))
+        call("RunStep", session_handle=running, target=["nothing"])
+        # As if another user had taken the port.
+        monkeypatch.setattr(access, "connection_owner", lambda *_: STRANGER)
+        call("RunStep", session_handle=running, target=["nothing"])
+        for method, handle in [("RunStep", idle), ("RunStep", ""), ("CloseSession", running)]:
+            with pytest.raises(tf.errors.UnauthenticatedError):
+                call(method, session_handle=handle)
+
+
 def test_a_client_finds_the_token_that_compose_left(start_cluster, using, tmp_path):
     using(TFMINI_TOKEN="left")
     cluster = start_cluster(worker=1, ps=1)
@@ -215,6 +239,20 @@ def test_a_task_that_cannot_tell_who_calls_says_what_to_set(start_cluster):
 def test_the_demo_needs_no_setting_there():
     env = {**os.environ, "PYTHONPATH": str(NOT_LINUX)}
     assert "21 of 21 rows match" in subprocess.check_output([*TFMINI, "demo"], env=env, text=True)
+
+
+def test_metrics_which_anyone_may_read_hold_nothing_from_a_graph(start_servers, using):
+    require("prometheus_client")
+    with closing(Ports()) as ports:
+        address = ports.reserve()
+        using(TFMINI_METRICS=address)
+        with tf.Session(start_servers(worker=1).target()) as session:
+            session.run(tf.Variable(b"hush", name="hush").initializer)
+            with closing(HTTPConnection(*address)) as connection:
+                connection.request("GET", "/metrics")
+                page = connection.getresponse().read()
+    assert b"tfmini_variable_bytes{" in page
+    assert b"hush" not in page
 
 
 def test_a_task_shares_no_half_of_localhost():

@@ -23,6 +23,8 @@ from tfmini_core.rpc.socket_owners import connection_owner, listener_owner
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
+_STEPS = ("RunStep", "RunCallable")
+_REMEMBERED_SESSIONS = 1024
 _HEADER = "authorization"
 _FIX = "To fix this, set TFMINI_TOKEN or TFMINI_TOKEN_FILE to the cluster's token."
 _TO_SHARE = (
@@ -56,6 +58,51 @@ class TokenGate(grpc.ServerInterceptor):
         return grpc.stream_stream_rpc_method_handler(refuse)
 
 
+class OwnerGate:
+    """Turns away the calls of other users to a server that listens at `ips`.
+
+    A verdict does not last, since another user may take a caller's port as soon as it is free.
+    """
+
+    def __init__(self, ips: Sequence[Address]) -> None:
+        self._ips = ips
+        self._sessions: dict[str, set[str]] = {}  # those that each caller has run steps in
+
+    def check(self, peer: str) -> None:
+        """Raises unless `peer`, as gRPC names a caller, runs as our user."""
+        host, _, port = unquote(peer).partition(":")[2].rpartition(":")
+        caller = Address(host.strip("[]"), int(port))
+        # gRPC does not say which of our addresses was dialled.
+        dialled = (ip for ip in self._ips if ip.is_ipv6 == caller.is_ipv6)
+        try:
+            owners = {connection_owner(caller, ip) for ip in dialled}
+        except OSError as error:
+            raise UnauthenticatedError.of(
+                f"this task admits only its own user, and cannot tell who calls: {error}", _TO_SHARE
+            ) from None
+        if owners - {None} != {os.geteuid()}:
+            raise UnauthenticatedError.of(
+                f"this task admits only its own user (uid {os.geteuid()})", _TO_SHARE
+            )
+
+    def checked_request(self, peer: str, method: str, read: Callable[[], Any]) -> Any:
+        """`check`, and only then the request of a unary call.
+
+        TensorFlow's client makes such a call for each step, which a check would slow by a sixth.
+        So it may go on with a session from the same port: whoever takes that port after it does
+        not know the session's handle, which is random.
+        """
+        if method not in _STEPS or peer not in self._sessions:
+            self.check(peer)
+        request = read()
+        if method in _STEPS and request.session_handle not in self._sessions.get(peer, ()):
+            self.check(peer)
+            if sum(map(len, list(self._sessions.values()))) >= _REMEMBERED_SESSIONS:
+                self._sessions.clear()
+            self._sessions.setdefault(peer, set()).add(request.session_handle)
+        return request
+
+
 def is_private(credentials: Credentials) -> bool:
     """Whether a task that has these deals only with its own user."""
     return not credentials.are_required and not settings.switch("TFMINI_INSECURE")
@@ -69,26 +116,6 @@ def check_may_listen(address: Address, ips: Sequence[Address], credentials: Cred
             "run graphs on this machine",
             "give every task and client the same TFMINI_TOKEN, or use mutual TLS (`tfmini certs`); "
             "on a network where you trust everyone, set TFMINI_INSECURE=1",
-        )
-
-
-def check_own_user(peer: str, ips: Sequence[Address]) -> None:
-    """Raises unless `peer`, as gRPC names a caller of the server at `ips`, runs as our user.
-
-    The answer cannot be kept: another user may take the caller's port as soon as it is free.
-    """
-    host, _, port = unquote(peer).partition(":")[2].rpartition(":")
-    caller = Address(host.strip("[]"), int(port))
-    try:
-        # gRPC does not say which of the server's addresses was dialled.
-        owners = {connection_owner(caller, ip) for ip in ips if ip.is_ipv6 == caller.is_ipv6}
-    except OSError as error:
-        raise UnauthenticatedError.of(
-            f"this task admits only its own user, and cannot tell who calls: {error}", _TO_SHARE
-        ) from None
-    if owners - {None} != {os.geteuid()}:
-        raise UnauthenticatedError.of(
-            f"this task admits only its own user (uid {os.geteuid()})", _TO_SHARE
         )
 
 

@@ -88,14 +88,15 @@ class RpcServer:
     def __init__(self, address: Address, task: str, is_open: bool = False) -> None:
         """Unless it `is_open`, callers must have this process's credentials, or be its user."""
         credentials = Credentials() if is_open else Credentials.from_environment()
-        self._is_private = not is_open and access.is_private(credentials)
         self.task = task
         self._trust = Trust.AUTHENTICATED if credentials.are_required else Trust.ANONYMOUS
         self.leases = Leases()
         self._unary_calls = Admission(limits.CONCURRENT_STEPS, "this caller would be running")
         self._streams = Admission(limits.CONNECTIONS, f"{task} would have")
-        self._server, self._ips = bind_server(address, credentials)
-        self.address = address._replace(port=self._ips[0].port)
+        self._server, ips = bind_server(address, credentials)
+        self.address = address._replace(port=ips[0].port)
+        is_private = not is_open and access.is_private(credentials)
+        self._gate = access.OwnerGate(ips) if is_private else None
         self._health = health.HealthServicer()
         self._incarnation = 0
         self._lock = threading.Lock()
@@ -139,22 +140,10 @@ class RpcServer:
         )
         return grpc.method_handlers_generic_handler(service_path(service.descriptor), handlers)
 
-    def _admit(self, context: grpc.ServicerContext) -> str:
-        """Ends the call of another user, if this task is private. Returns the caller's address."""
-        caller = context.peer()
-        if self._is_private:
-            try:
-                access.check_own_user(caller, self._ips)
-            except OpError as error:
-                context.abort(status_code(error), error.message)
-        return caller
-
     def _serve_unary(
         self, service: Service, method: str, bodies: Iterator[bytes], context: grpc.ServicerContext
     ) -> bytes:
-        caller = self._admit(context)
-        if (body := next(bodies, None)) is None:
-            context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the call of {method} has no request")
+        caller, read = context.peer(), partial(_read_request, service, method, bodies)
         if settings.debugging("rpc"):
             settings.dump(f"rpc from {caller}", f"UNARY {method}")
         call = Call()
@@ -163,7 +152,7 @@ class RpcServer:
             call.cancellation.cancel(gone)
         request: Any = None
         try:
-            request = _parse(service, method, body)
+            request = self._gate.checked_request(caller, method, read) if self._gate else read()
             self._refuse_repeat(getattr(request, "request_id", 0))
             self._unary_calls.enter(caller)
             try:
@@ -206,8 +195,10 @@ class RpcServer:
     def _serve_stream(
         self, service: Service, packets: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[bytes]:
-        origin = self._admit(context)
+        origin = context.peer()
         try:
+            if self._gate:
+                self._gate.check(origin)
             self._streams.enter()
         except OpError as error:
             context.abort(status_code(error), error.message)
@@ -266,6 +257,12 @@ class RpcServer:
                 self._links.discard(link)
             if lease is not None:
                 self.leases.release(lease)
+
+
+def _read_request(service: Service, method: str, bodies: Iterator[bytes]) -> Message:
+    if (body := next(bodies, None)) is None:
+        raise InvalidArgumentError.of(f"the call of {method} has no request")
+    return _parse(service, method, body)
 
 
 def _parse(service: Service, method: str, body: bytes) -> Message:
