@@ -4,7 +4,8 @@ COPY . /src
 RUN pip install --no-cache-dir /src \
     && rm -rf /src \
     && useradd --create-home --uid 10001 tfmini \
-    && install --directory --owner tfmini /checkpoints
+    && install --directory --owner tfmini /checkpoints \
+    && install --directory --owner tfmini --mode 700 /var/lib/tfmini
 
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001

@@ -1,19 +1,22 @@
 # A master, two workers and a parameter server. After `docker-compose up`, a client on this machine
 # connects with tf.Session("grpc://127.0.0.1:2222"). TFMINI_PORT chooses another port.
 
-x-task: &task
-  build: .
+x-container: &container
   image: tfmini
-  init: true
-  restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  volumes: ["checkpoints:/checkpoints"]
+
+x-task: &task
+  <<: *container
+  pull_policy: never # `token` builds the image
+  depends_on:
+    token: { condition: service_completed_successfully }
+  init: true
+  restart: unless-stopped
+  volumes: ["checkpoints:/checkpoints", "token:/var/lib/tfmini:ro"]
   environment:
-    # The tasks listen on Compose's private network. If TFMINI_TOKEN is set where you run
-    # docker-compose, they ask every caller for it; otherwise they take anyone who reaches them.
-    TFMINI_TOKEN: ${TFMINI_TOKEN:-}
-    TFMINI_INSECURE: "1"
+    TFMINI_TOKEN: ${TFMINI_TOKEN:-} # the same as the file's; a change here restarts the tasks
+    TFMINI_TOKEN_FILE: /var/lib/tfmini/token
     TFMINI_FILE_ROOTS: /checkpoints:/tmp
     TF_CONFIG: >-
       {"cluster": {"master": ["master:2222"],
@@ -27,6 +30,20 @@ x-task: &task
     start_period: 30s
 
 services:
+  # Takes TFMINI_TOKEN or makes a token, leaves it in ~/.tfmini for your clients, and exits.
+  # It mounts the home folder itself, since Docker would create a missing ~/.tfmini as root's.
+  token:
+    <<: *container
+    build: .
+    user: root
+    cap_add: [SETUID, SETGID]
+    security_opt: ["no-new-privileges:true", "label:disable"] # or SELinux shuts it out of the home
+    network_mode: none
+    volumes: ["token:/var/lib/tfmini", "${SUDO_HOME:-~}:/home/user"]
+    environment:
+      TFMINI_TOKEN: ${TFMINI_TOKEN:-}
+    entrypoint: python -P -m tfmini.launcher.compose_token
+    command: /var/lib/tfmini/token /home/user ${TFMINI_PORT:-2222}
   master:
     <<: *task
     command: master
@@ -43,3 +60,4 @@ services:
 
 volumes:
   checkpoints:
+  token:
