@@ -1,9 +1,6 @@
-import sys
-
 import numpy as np
 import pytest
 
-import tfmini
 from tests.support.differential import check_error, check_op, ints, rand
 from tests.support.oracle import require
 
@@ -82,13 +79,3 @@ def test_codecs():
 
     check_op(build, ints(256, 9, 8, 4, dtype=np.uint8))
     check_error(lambda tf: tf.image.decode_jpeg(b"cat.jpg"), match="not its name")
-
-
-def test_without_pillow_the_error_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with (
-        tfmini.Graph().as_default(),
-        tfmini.Session() as session,
-        pytest.raises(tfmini.errors.FailedPreconditionError, match=r'pip install "\.\[image\]"'),
-    ):
-        session.run(tfmini.image.decode_png(b""))

@@ -1,78 +1,142 @@
-"""JPEG and PNG, through Pillow, which is an optional dependency."""
+"""Kernels that decode and encode image files. As in TensorFlow, any decoder reads any format."""
 
-import importlib
-import io
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tfmini_core.dtypes import Array
-from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
+from tfmini_core import dtypes
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
+from tfmini_worker.images import bmp, gif, jpeg, png
 from tfmini_worker.registry import kernel
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_SIGNATURES = {
+    "PNG": png.SIGNATURE,
+    "JPEG": jpeg.SIGNATURE,
+    "GIF": gif.SIGNATURE,
+    "BMP": bmp.SIGNATURE,
+}
 
 
-def _pillow() -> Any:
+def _format_of(data: bytes) -> str:
+    for name, signature in _SIGNATURES.items():
+        if data.startswith(signature):
+            return name
+    raise InvalidArgumentError.of(
+        f"{len(data)} bytes that begin {data[:12]!r} are not a JPEG, PNG, GIF or BMP",
+        "give the contents of such a file, not its name",
+    )
+
+
+@contextmanager
+def _decoding(kind: str, data: bytes) -> Iterator[None]:
     try:
-        return importlib.import_module("PIL.Image")
-    except ImportError:
-        raise FailedPreconditionError.of(
-            "JPEG and PNG need Pillow, which the task that runs this op does not have",
-            'run pip install ".[image]" in a clone of tfmini',
-        ) from None
-
-
-@kernel("DecodeJpeg", "DecodePng")
-def decode(contents: Array, *, channels: int, node: Node) -> Array:
-    """As in TensorFlow, either op reads either format."""
-    pillow, data = _pillow(), contents.item()
-    try:
-        with pillow.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
-            if (ratio := node.attrs.get("ratio", 1)) > 1:
-                image.draft(None, [max(1, size // ratio) for size in image.size])
-            if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip
-                image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            colours = 1 if image.mode in ("1", "L", "LA") else 3
-            channels = channels or colours + image.has_transparency_data
-            pixels = np.asarray(image.convert(_MODES[channels]))
-    except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
+        yield
+    except (IndexError, struct.error, ValueError, OSError, SyntaxError) as error:
+        cause = "it is cut short" if isinstance(error, IndexError | struct.error) else error
         raise InvalidArgumentError.of(
-            f"{len(data)} bytes that begin {data[:8]!r} are not a whole JPEG or PNG ({error})",
-            "give the contents of the file, not its name",
+            f"cannot decode a {kind} of {len(data)} bytes: {cause}"
         ) from None
-    return np.atleast_3d(pixels)
 
 
-def _encode(pixels: Array, allowed: list[int], **options: Any) -> Array:
+def _decode(data: bytes, channels: int, attrs: Mapping[str, Any]) -> Array:
+    """The pixels in the dtype that `attrs` ask for. Those of a GIF have an axis of frames."""
+    kind, dtype = _format_of(data), attrs.get("dtype", dtypes.uint8)
+    with _decoding(kind, data):
+        match kind:
+            case "PNG":
+                pixels = png.decode(data, channels)
+                if pixels.dtype == np.uint8 and dtype is not dtypes.uint8:
+                    pixels = pixels * np.uint16(0x101)  # unlike in other formats, white stays white
+            case "JPEG":
+                options = {name: attrs[name] for name in jpeg.Decoding._fields if name in attrs}
+                pixels = jpeg.decode(data, channels, jpeg.Decoding(**options))
+            case "BMP":
+                pixels = bmp.decode(data, channels)
+            case _:
+                if channels not in (0, 3):
+                    raise ValueError(f"channels must be 0 or 3 for this format, not {channels}")
+                pixels = gif.decode(data)
+    return _scaled(pixels, dtype)
+
+
+def _scaled(pixels: Array, dtype: DType) -> Array:
+    if dtype.is_floating:
+        return pixels * np.float32(1 / np.iinfo(pixels.dtype).max)
+    if pixels.dtype == dtype.numpy:
+        return pixels
+    return (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels * np.uint16(256)
+
+
+@kernel("DecodeJpeg", "DecodePng", "DecodeBmp")
+def decode_still(contents: Array, *, channels: int, node: Node) -> Array:
+    pixels = _decode(contents.item(), channels, node.attrs)
+    if pixels.ndim == 4 and len(pixels) > 1:
+        raise InvalidArgumentError.of(
+            f"this is a GIF of {len(pixels)} frames",
+            "use decode_gif, or decode_image with expand_animations=False for the first",
+        )
+    return pixels.reshape(pixels.shape[-3:])
+
+
+@kernel("DecodeGif")
+def decode_frames(contents: Array) -> Array:
+    pixels = _decode(contents.item(), 3, {})
+    return pixels if pixels.ndim == 4 else pixels[None]
+
+
+@kernel("DecodeImage")
+def decode_image(contents: Array, *, channels: int, expand_animations: bool, node: Node) -> Array:
+    pixels = _decode(contents.item(), channels, node.attrs)
+    return pixels[0] if pixels.ndim == 4 and not expand_animations else pixels
+
+
+@kernel("DecodeAndCropJpeg")
+def decode_and_crop(contents: Array, crop_window: Array, *, channels: int, node: Node) -> Array:
+    pixels = decode_still(contents, channels=channels, node=node)
+    top, left, height, width = crop_window.tolist()
+    window: Array = pixels[top : top + height, left : left + width]
+    if min(top, left, height - 1, width - 1) < 0 or window.shape[:2] != (height, width):
+        raise InvalidArgumentError.of(
+            f"the crop window {crop_window.tolist()} is not within an image of "
+            f"{pixels.shape[0]} x {pixels.shape[1]} pixels",
+            "give [top, left, height, width]",
+        )
+    return window.copy()
+
+
+@kernel("ExtractJpegShape")
+def extract_jpeg_shape(contents: Array, *, output_type: DType) -> Array:
+    with _decoding("JPEG", contents.item()):
+        return np.array(jpeg.shape(contents.item()), output_type.numpy)
+
+
+def _check_channels(pixels: Array, allowed: list[int]) -> None:
     if pixels.shape[2] not in allowed or not pixels.size:
         raise ValueError(
             f"the image must have pixels with {' or '.join(map(str, allowed))} channels, "
             f"but has shape {list(pixels.shape)}"
         )
-    file = io.BytesIO()
-    _pillow().fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, **options)
-    return np.array(file.getvalue(), object)
 
 
 @kernel("EncodePng")
 def encode_png(pixels: Array, *, compression: int) -> Array:
-    return _encode(pixels, list(_MODES), format="PNG", compress_level=compression)
+    _check_channels(pixels, [1, 2, 3, 4])
+    return np.array(png.encode(pixels, compression), object)
 
 
 @kernel("EncodeJpeg")
 def encode_jpeg(pixels: Array, *, node: Node) -> Array:
-    attrs = node.attrs
-    if not 0 <= attrs["quality"] <= 100:
-        raise ValueError(f"quality must be in [0, 100], but is {attrs['quality']}")
-    return _encode(
-        pixels,
-        {"": [1, 3], "grayscale": [1], "rgb": [3]}[attrs["format"]],
-        format="JPEG",
-        quality=attrs["quality"],
-        progressive=attrs["progressive"],
-        optimize=attrs["optimize_size"],
-        subsampling="4:2:0" if attrs["chroma_downsampling"] else "4:4:4",
-        dpi=(attrs["x_density"], attrs["y_density"]),
-    )
+    _check_channels(pixels, {"": [1, 3], "grayscale": [1], "rgb": [3]}[node.attrs["format"]])
+    options = jpeg.Encoding(*(node.attrs[name] for name in jpeg.Encoding._fields))
+    return np.array(jpeg.encode(pixels, options), object)
+
+
+@kernel("EncodeJpegVariableQuality")
+def encode_jpeg_of_quality(pixels: Array, quality: Array) -> Array:
+    _check_channels(pixels, [1, 3])
+    return np.array(jpeg.encode(pixels, jpeg.Encoding(quality=quality.item())), object)

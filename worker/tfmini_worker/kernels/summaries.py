@@ -2,10 +2,8 @@
 
 import functools
 import io
-import struct
 import sys
 import wave
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,9 +12,8 @@ from google.protobuf.message import DecodeError
 from tfmini_core.codec import encode_tensor
 from tfmini_core.dtypes import Array
 from tfmini_core.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
+from tfmini_worker.images import png
 from tfmini_worker.registry import kernel
-
-_PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 
 
 def _serialized(*values: Summary.Value) -> Array:
@@ -89,23 +86,9 @@ def _as_bytes(image: Array, bad_color: Array) -> Array:
     return np.where(good, image * scale + offset, bad_color[: image.shape[-1]]).astype(np.uint8)
 
 
-def _png(pixels: Array) -> bytes:
-    height, width, channels = pixels.shape
-    rows = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])  # each opens with "no filter"
-    chunks = {
-        b"IHDR": struct.pack(">IIBB3x", width, height, 8, _PNG_COLOUR_TYPES[channels]),
-        b"IDAT": zlib.compress(rows.tobytes()),
-        b"IEND": b"",
-    }
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
-        for kind, data in chunks.items()
-    )
-
-
 @kernel("ImageSummary")
 def image(tag: Array, batch: Array, *, max_images: int, bad_color: Array) -> Array:
-    if batch.ndim != 4 or batch.shape[3] not in _PNG_COLOUR_TYPES or 0 in batch.shape[1:]:
+    if batch.ndim != 4 or batch.shape[3] not in (1, 3, 4) or 0 in batch.shape[1:]:
         raise ValueError(
             "images must be [batch, height, width, channels] with some pixels and 1, 3 or 4 "
             f"channels, but have shape {list(batch.shape)}"
@@ -114,7 +97,7 @@ def image(tag: Array, batch: Array, *, max_images: int, bad_color: Array) -> Arr
     describe = functools.partial(Summary.Image, height=height, width=width, colorspace=channels)
     values = []
     for name, pixels in _tagged(tag, "image", batch, max_images):
-        encoded = _png(_as_bytes(pixels, bad_color))
+        encoded = png.encode(_as_bytes(pixels, bad_color))
         values.append(Summary.Value(tag=name, image=describe(encoded_image_string=encoded)))
     return _serialized(*values)
 
