@@ -235,7 +235,8 @@ def test_a_command_takes_a_file_url(filled, command):
     "command",
     [
         "inspect {}", "check {}", "explain {}", "explain a --html {}", "run {}", "debug --open {}",
-        "debug --dump {} a", "profile -o {} a", "cluster --write-spec {}", "ps --cluster {}",
+        "certs {}", "debug --dump {} a", "profile -o {} a", "cluster --write-spec {}",
+        "ps --cluster {}",
     ],
 )  # fmt: skip
 def test_a_command_refuses_other_urls(session, command):

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
+from tfmini.cli.common import LocalPath
 from tfmini.launcher import credentials
 from tfmini_core.formats.files import os_errors
 
 
 @click.command()
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", type=LocalPath(file_okay=False, path_type=Path))
 @click.option(
     "--host",
     "hosts",
