@@ -213,3 +213,38 @@ def test_a_dataset_keeps_its_own_copy_of_a_feed_that_is_a_read_only_view():
         session.run(iterator.initializer, {fed: np.broadcast_to(row, (3, 2))})
         row[:] = 0
         assert session.run(iterator.get_next()).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda numbers, wait: numbers.map(lambda n: n + wait(n)),
+        lambda numbers, wait: numbers.filter(lambda n: wait(n) < 1),
+        lambda numbers, wait: numbers.flat_map(lambda n: numbers.skip(n + wait(n)).take(1)),
+        lambda numbers, wait: numbers.map(lambda n: n + wait(n)).prefetch(1),
+    ],
+)
+def test_a_cancelled_step_loses_no_element_and_keeps_a_zip_in_line(transform):
+    tf = tfmini
+    gate = threading.Event()
+
+    def wait(number):
+        """Gives 0, but for the number 2 only once the gate is open."""
+
+        def is_held(_):
+            held = tf.py_func(lambda n: n == 2 and not gate.is_set(), [number], tf.bool)
+            return tf.reshape(held, ())
+
+        return tf.while_loop(is_held, lambda n: n, [number * 0])
+
+    numbers = tf.data.Dataset.range(4)
+    pairs = tf.data.Dataset.zip((numbers, transform(numbers, wait)))
+    iterator = tf.data.make_initializable_iterator(pairs)
+    element = iterator.get_next()
+    with tf.Session() as session:
+        session.run(iterator.initializer)
+        assert [session.run(element), session.run(element)] == [(0, 0), (1, 1)]
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(element, options=tf.RunOptions(timeout_in_ms=100))
+        gate.set()
+        assert drain(tf, session, element) == [(2, 2), (3, 3)]

@@ -1,7 +1,9 @@
 """What each kind of dataset does to its elements.
 
 A stream is a generator. An error in making one element is yielded and not raised, so that the
-stream lives on and the next step gets the element after it, as in TensorFlow.
+stream lives on and the next step gets the element after it, as in TensorFlow. A step that is
+cancelled is given its own cause in the same way, but that *interruption* stands for no element: the
+next step gets the one that was being made.
 """
 
 from __future__ import annotations
@@ -34,6 +36,10 @@ class Puller:
         """For work that belongs to no step."""
         return Puller(Step(Cancellation()))
 
+    @property
+    def interruption(self) -> OpError | None:
+        return self.step.cancellation.error
+
 
 Item: TypeAlias = Element | OpError
 Stream: TypeAlias = Iterator[Item]
@@ -55,15 +61,16 @@ def guarded(elements: Iterable[Element]) -> Stream:
         yield error
 
 
-def mapped(stream: Stream, function: Callable[[Element], Any]) -> Iterator[Any]:
-    return (item if isinstance(item, OpError) else attempt(function, item) for item in stream)
-
-
-def filtered(stream: Stream, keep: Callable[[Element], bool]) -> Stream:
+def mapped(stream: Stream, function: Callable[[Element], Any], puller: Puller) -> Iterator[Any]:
+    """`function` gives None to drop an element."""
     for item in stream:
-        verdict = item if isinstance(item, OpError) else attempt(keep, item)
-        if verdict:
-            yield verdict if isinstance(verdict, OpError) else item
+        if isinstance(item, OpError):
+            yield item
+            continue
+        while isinstance(result := attempt(function, item), OpError) and puller.interruption:
+            yield puller.interruption
+        if result is not None:
+            yield result
 
 
 def interleaved(streams: Iterator[Stream | OpError], cycle: int, block: int) -> Stream:
@@ -99,8 +106,8 @@ def selected(stream: Stream, wanted: Callable[[int], bool], puller: Puller) -> S
     for item in stream:
         if isinstance(item, OpError) or wanted(next(positions)):
             yield item
-        elif puller.step.cancellation.error is not None:
-            yield puller.step.cancellation.error
+        elif puller.interruption is not None:
+            yield puller.interruption
 
 
 def batched(
@@ -150,8 +157,17 @@ def repeated(dataset: Dataset, count: int, puller: Puller) -> Stream:
         yield from stream
 
 
-def zipped(streams: Sequence[Stream]) -> Stream:
-    for items in zip(*streams):
+def zipped(streams: Sequence[Stream], puller: Puller) -> Stream:
+    while streams:
+        items: list[Item] = []
+        while len(items) < len(streams):
+            item = next(streams[len(items)], None)
+            if item is None:
+                return
+            if item is puller.interruption:  # that stream has not moved, so it is asked again
+                yield item
+            else:
+                items.append(item)
         error = next((item for item in items if isinstance(item, OpError)), None)
         yield error or [array for item in items if not isinstance(item, OpError) for array in item]
 
@@ -182,10 +198,9 @@ def prefetched(dataset: Dataset, size: int, puller: Puller) -> Stream:
         while True:
             future = buffer.take(1, lambda items: items[0])
             while not future.done():
-                # A step that gives up leaves the element to the next, so nothing is lost.
-                outcome = attempt(puller.step.cancellation.wait, future, "a dataset's next element")
-                if not future.done():
-                    yield outcome
+                attempt(puller.step.cancellation.wait, future, "a dataset's next element")
+                if not future.done() and puller.interruption is not None:
+                    yield puller.interruption
             if isinstance(future.exception(), OutOfRangeError):
                 return
             yield future.result()

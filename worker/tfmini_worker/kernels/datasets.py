@@ -101,18 +101,20 @@ def of_generator(node: Node, env: Environment) -> Kernel:
     begin, advance, end = (Function(node, f"{n}_func", env) for n in ("init", "next", "finalize"))
 
     def stream(captured: list[list[Any]], puller: Puller) -> Stream:
-        state = streams.attempt(begin, captured[0], puller)
+        # A call to the user's generator cannot be taken back, so it is never cancelled.
+        caller = Puller.detached()
+        state = streams.attempt(begin, captured[0], caller)
         if isinstance(state, OpError):
             yield state
             return
         try:
             while True:
-                item = streams.attempt(advance, [*state, *captured[1]], puller)
-                if isinstance(item, OutOfRangeError):
+                item = puller.interruption or streams.attempt(advance, state + captured[1], caller)
+                if isinstance(item, OutOfRangeError) and item is not puller.interruption:
                     return
                 yield item
         finally:
-            end([*state, *captured[2]], Puller.detached())
+            end(state + captured[2], caller)
 
     return lambda *captured: functools.partial(stream, [_kept(each) for each in captured])
 
@@ -140,12 +142,12 @@ def _with_function(*op_types: str, attr: str = "f") -> Callable[[Kernel], Kernel
 
 @_with_function("MapDataset", "ParallelMapDatasetV2")
 def map_elements(stream: Stream, apply: Kernel, puller: Puller, *parallelism: int) -> Stream:
-    return streams.mapped(stream, apply)
+    return streams.mapped(stream, apply, puller)
 
 
 @_with_function("FilterDataset", attr="predicate")
 def filter_elements(stream: Stream, apply: Kernel, puller: Puller) -> Stream:
-    return streams.filtered(stream, lambda element: bool(apply(element)[0].item()))
+    return streams.mapped(stream, lambda each: each if apply(each)[0].item() else None, puller)
 
 
 @_with_function("FlatMapDataset", "InterleaveDataset")
@@ -157,7 +159,7 @@ def interleave(
         raise ValueError(
             f"cycle_length and block_length must be 1 or more, but are {cycle} and {block}"
         )
-    opened = streams.mapped(stream, lambda element: apply(element)[0](puller))
+    opened = streams.mapped(stream, lambda element: apply(element)[0](puller), puller)
     return streams.interleaved(opened, cycle, block)
 
 
@@ -187,7 +189,9 @@ def padded_batch(
 
 @kernel("UnbatchDataset")
 def unbatch(dataset: Dataset) -> Dataset:
-    return lambda puller: streams.interleaved(streams.mapped(dataset(puller), batching.rows), 1, 1)
+    return lambda puller: streams.interleaved(
+        streams.mapped(dataset(puller), batching.rows, puller), 1, 1
+    )
 
 
 @kernel("ShuffleDataset")
@@ -231,7 +235,7 @@ def shard(dataset: Dataset, num_shards: Array, index: Array) -> Dataset:
 
 @kernel("ZipDataset")
 def zip_datasets(datasets: list[Dataset]) -> Dataset:
-    return lambda puller: streams.zipped([dataset(puller) for dataset in datasets])
+    return lambda puller: streams.zipped([dataset(puller) for dataset in datasets], puller)
 
 
 @kernel("ConcatenateDataset")
