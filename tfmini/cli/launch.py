@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from tfmini.cli.common import Count, address_type
+from tfmini.cli.common import Count, LocalPath, address_type
 from tfmini.cli.scripts import ScriptCommand, check_runnable, check_syntax, mentions
 from tfmini.launcher.job import Job
 from tfmini.launcher.kubernetes import Deployment, manifests
@@ -87,7 +87,7 @@ _METRICS = address_type(Address.parse_on_loopback)
 )
 @click.option(
     "--noticeboard",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=LocalPath(file_okay=False, path_type=Path),
     help="With --in-pod: a directory for this job alone, on a volume that all its pods share.",
 )
 @click.option(

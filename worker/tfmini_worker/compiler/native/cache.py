@@ -12,6 +12,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from tfmini_core.formats.paths import local_path
+
 MAX_BYTES = 128 << 20
 _BLOCK_BYTES = 4096  # what a small file really takes
 _SUFFIX = ".kernel"  # trimming touches nothing else, as the user may name any directory
@@ -75,7 +77,7 @@ class ObjectCache:
 def cache_directory() -> Path | None:
     """TFMINI_CACHE_DIR, or `tfmini` in the user's cache directory; None with no home."""
     if chosen := os.environ.get("TFMINI_CACHE_DIR"):
-        return Path(chosen)
+        return Path(local_path(chosen))
     try:
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfmini"
     except RuntimeError:
