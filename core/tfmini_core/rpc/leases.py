@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import threading
+import time
 from collections.abc import Callable
 
 from tfmini_core import settings, threads, timers
@@ -21,6 +22,7 @@ class Lease:
         self.seconds = seconds
         self.number = secrets.randbits(64)
         self.users = 0
+        self.released_at = 0.0
         self.holdings: dict[str, Callable[[], object]] = {}  # how to free each, by its handle
         self.expiry: timers.Timer | None = None
 
@@ -39,8 +41,6 @@ class Leases:
             lease = self._by_holder.get(holder) or Lease(holder, seconds)
             self._by_holder[holder] = lease
             lease.users += 1
-            if lease.expiry is not None:
-                lease.expiry.cancel()
             return lease
 
     def release(self, lease: Lease) -> None:
@@ -48,23 +48,32 @@ class Leases:
             lease.users -= 1
             if lease.users:
                 return
-            if lease.holdings:
+            lease.released_at = time.monotonic()
+            if not lease.holdings:
+                self._drop(lease)
+            elif lease.expiry is None:  # a unary caller comes here at each step, so one timer does
                 lease.expiry = timers.call_later(lease.seconds, lambda: self._expire(lease))
-            else:
-                self._by_holder.pop(lease.holder, None)
 
     def close(self) -> None:
         with self._lock:
-            for lease in self._by_holder.values():
+            for lease in list(self._by_holder.values()):
                 lease.holdings.clear()
-                if lease.expiry is not None:
-                    lease.expiry.cancel()
-            self._by_holder.clear()
+                self._drop(lease)
+
+    def _drop(self, lease: Lease) -> None:
+        if self._by_holder.get(lease.holder) is lease:
+            del self._by_holder[lease.holder]
+        if lease.expiry is not None:
+            lease.expiry.cancel()
 
     def _expire(self, lease: Lease) -> None:
         with self._lock:
+            lease.expiry = None
             if lease.users:
                 return
-            self._by_holder.pop(lease.holder, None)
+            if (left := lease.released_at + lease.seconds - time.monotonic()) > 0:
+                lease.expiry = timers.call_later(left, lambda: self._expire(lease))
+                return
+            self._drop(lease)
         for free in list(lease.holdings.values()):
             threads.spawn(free)
