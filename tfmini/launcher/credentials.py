@@ -7,7 +7,6 @@ the rest from the user's settings.
 from __future__ import annotations
 
 import os
-import secrets
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -17,7 +16,7 @@ from typing import TypeAlias
 
 from tfmini.launcher.job import Job
 from tfmini_core.addresses import Address
-from tfmini_core.credentials import ANY_TASK, Credentials
+from tfmini_core.credentials import ANY_TASK, Credentials, new_personal_token
 
 Bundle: TypeAlias = Mapping[str, bytes]
 
@@ -27,7 +26,7 @@ DAYS = 3650  # they serve one job, and must not expire under it
 
 
 def new_token() -> dict[str, bytes]:
-    return {TOKEN: secrets.token_urlsafe(32).encode()}
+    return {TOKEN: new_personal_token().encode()}
 
 
 def new_certificates(job: Job, secret: str | None = None) -> dict[str, bytes]:
