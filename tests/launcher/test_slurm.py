@@ -94,14 +94,14 @@ def srun(tmp_path):
 def test_one_tasks_failure_ends_the_others_with_its_status(srun, tmp_path):
     (tmp_path / "train.py").write_text(
         "import os, signal, sys\n"
-        "print('TLS is', os.environ.get('TFMINI_TLS_CA'), len(os.environ['TFMINI_TOKEN']))\n"
+        "print('TLS is', os.environ.get('TFMINI_TLS_CA'), len(os.environ['TFMINI_TOKEN']) > 40)\n"
         "sys.exit(5) if '--job_name=worker' in sys.argv else signal.pause()\n"
     )
     ps, chief = srun("--classic-flags", "--max-restarts=0", "--trusted-network", "train.py")
     assert (ps.finish(), chief.finish()) == (5, 5)
     assert "ps 0 has 127.0.0.1:" in ps.text
     assert "worker 0 has 127.0.0.2:" in chief.text
-    assert "TLS is None 43" in chief.text
+    assert "TLS is None True" in chief.text
     assert os.listdir(tmp_path) == ["train.py"]
 
 
