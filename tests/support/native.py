@@ -8,7 +8,10 @@ import numpy as np
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.engine import load
 from tfmini_worker.compiler.native.target import current_target
-from tfmini_worker.compiler.native.types import Type
+from tfmini_worker.compiler.native.types import I64, Type
+from tfmini_worker.compiler.native.values import round_up
+
+WORKSPACE_BYTES = 16 << 20
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -45,7 +48,28 @@ def run(emit, *arrays):
     return outcomes[0]
 
 
-def workspace(size):
+def workspace_in(f, memory):
+    """A Workspace that deals out `memory` from its end, so that overrunning the first part crashes.
+
+    `memory` points to the bytes of `workspace(WORKSPACE_BYTES)`. A kernel that wants more traps.
+    """
+    left = f.variable(WORKSPACE_BYTES)
+
+    def take(element, count):
+        left.set(left.get() - round_up(count * element.size, 64))
+        with f.when(left.get() < 0):
+            f.external_void("llvm.trap")
+        return f.cast(memory + left.get(), element.pointer)
+
+    return take
+
+
+def at_run_time(f, number):
+    """`number`, as a size that the code being built cannot know."""
+    return f.load(f.table(I64, [number]))
+
+
+def workspace(size=WORKSPACE_BYTES):
     """Filled with NaN, so that reading what was never written shows."""
     return np.full(size, 255, np.uint8)
 

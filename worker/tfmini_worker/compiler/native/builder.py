@@ -5,8 +5,9 @@ Every kernel has a hidden first parameter, the number of threads it may use, whi
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import TypeAlias
 
 from tfmini_worker.compiler.native.emitter import SELF, Frame, Kernel
 from tfmini_worker.compiler.native.instructions import Instructions
@@ -16,6 +17,13 @@ from tfmini_worker.compiler.native.values import Condition, Int, Operand, Value
 
 PARALLEL_FOR = "tfmini_parallel_for"  # the engine binds this name to the pool
 STACK_LIMIT = 512 * 1024
+
+
+Workspace: TypeAlias = Callable[[Type, Int], Value]
+"""`workspace(element, count)` gives uninitialized memory, on a cache line, until the kernel ends.
+
+It may not be called inside a loop. If there is no memory, the kernel ends at that call.
+"""
 
 
 class Variable:
@@ -187,14 +195,15 @@ class Builder(Instructions):
             yield whole, rest
 
     @contextmanager
-    def parallel(self, count: Int, worthwhile: bool = True) -> Iterator[Value]:
+    def parallel(self, count: Int, worthwhile: Condition = True) -> Iterator[Value]:
         """`with f.parallel(n) as i:` is a loop whose rounds the pool's threads share.
 
         The block may use any value from outside. Each thread first takes its own contiguous share
         of the rounds, so loops that split the same data alike find it in their core's cache.
         Unless `worthwhile`, it is a plain loop: sharing costs about a microsecond.
         """
-        if not worthwhile or self.frame is not self._root or (isinstance(count, int) and count < 2):
+        is_short = isinstance(count, int) and count < 2
+        if worthwhile is False or is_short or self.frame is not self._root:
             with self.loop(0, count) as index:
                 yield index
             return
@@ -208,6 +217,7 @@ class Builder(Instructions):
         closure = self._close_over(body)
         self.module.functions.append(body.text())
         function = Value(self, BYTES, name, None)
+        threads = self.select(worthwhile, threads, 1)
         self.external_void(PARALLEL_FOR, threads, function, closure, self.coerce(count, I64))
 
     def _close_over(self, body: Frame) -> Value:

@@ -19,7 +19,7 @@ class Position:
     row: Int
     column: Int
     offset: Int  # from the start of the output, in elements
-    count: int  # how many lanes hold results; they never span two rows
+    count: Int  # how many lanes hold results; they never span two rows
 
 
 Epilogue: TypeAlias = Callable[[Value, Position], "Value | None"]
@@ -48,10 +48,10 @@ class Output:
     """An array with rows of `columns` elements, which is written through an epilogue."""
 
     pointer: Value
-    columns: int
+    columns: Int
     epilogue: Epilogue | None
 
-    def write(self, f: Builder, results: Value, row: Int, column: Int, count: int) -> None:
+    def write(self, f: Builder, results: Value, row: Int, column: Int, count: Int) -> None:
         """Writes the first `count` lanes of `results`."""
         at = Position(row, column, row * self.columns + column, count)
         final = results if self.epilogue is None else self.epilogue(results, at)
@@ -71,9 +71,9 @@ class Output:
         """Writes columns `start` to `stop` from memory. Each is at a vector's or the row's edge."""
         lanes = lanes or f.target.lanes(results.type.element)
         whole = self.columns // lanes * lanes
-        if whole:
+        if whole != 0:
             with f.loop(start, f.min(stop, whole), lanes) as column:
                 self.write(f, f.load(results + (column - start), lanes), row, column, lanes)
-        if rest := self.columns - whole:
+        if (rest := self.columns - whole) != 0:
             with f.when(stop > whole):
                 self.write(f, f.load(results + (whole - start), lanes, rest), row, whole, rest)

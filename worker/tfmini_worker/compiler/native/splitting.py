@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import overload
 
 from tfmini_core.host import usable_cores
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.values import Int, Value, ceil_div
+from tfmini_worker.compiler.native.values import Condition, Int, Value, ceil_div, greatest, least
 
 _TASKS_PER_CORE = 4  # so that the others can make up for a slow core
 _LEAST_TASK_CYCLES = 10_000  # several times the cost of handing a task over
@@ -18,25 +19,25 @@ _LEAST_TASK_CYCLES = 10_000  # several times the cost of handing a task over
 class Split:
     """`total` items in `parts` runs whose sizes differ by at most one, the longer runs first."""
 
-    total: int
-    parts: int
+    total: Int
+    parts: Int
 
     @staticmethod
-    def at_most(total: int, size: int) -> Split:
-        """The fewest runs of at most `size` items."""
-        return Split(total, max(ceil_div(total, max(size, 1)), 1))
+    def at_most(total: Int, size: Int) -> Split:
+        """The fewest runs of at most `size` items, and at least one."""
+        return Split(total, greatest(ceil_div(total, greatest(size, 1)), 1))
 
     @property
-    def longest(self) -> int:
+    def longest(self) -> Int:
         return ceil_div(self.total, self.parts)
 
     def start(self, f: Builder, part: Int) -> Int:
-        size, longer = divmod(self.total, self.parts)
-        return part * size + f.min(part, longer) if longer else part * size
+        size, longer = self.total // self.parts, self.total % self.parts
+        return part * size if longer == 0 else part * size + f.min(part, longer)
 
     def size(self, f: Builder, part: Int) -> Int:
-        size, longer = divmod(self.total, self.parts)
-        return f.select(part < longer, size + 1, size) if longer else size
+        size, longer = self.total // self.parts, self.total % self.parts
+        return size if longer == 0 else f.select(part < longer, size + 1, size)
 
     def bounds(self, f: Builder, part: Int) -> tuple[Int, Int]:
         if self.parts == 1:
@@ -45,7 +46,9 @@ class Split:
         return start, start + self.size(f, part)
 
     def sizes(self) -> list[int]:
-        return sorted({self.longest, self.total // self.parts})
+        """Of a split that is known while the code is built."""
+        assert isinstance(self.total, int) and isinstance(self.parts, int)
+        return sorted({ceil_div(self.total, self.parts), self.total // self.parts})
 
 
 def specialize(f: Builder, value: Int, choices: Sequence[int]) -> Iterator[int]:
@@ -60,26 +63,36 @@ def specialize(f: Builder, value: Int, choices: Sequence[int]) -> Iterator[int]:
                 yield choice
 
 
-def unravel(index: Int, shape: Sequence[int]) -> list[Int]:
-    """The coordinates of a row-major `index`."""
+def unravel(index: Int, shape: Sequence[Int]) -> list[Int]:
+    """The coordinates of a row-major `index`, which must lie inside `shape`."""
     coordinates: list[Int] = []
     for size in reversed(shape[1:]):
-        coordinates.append(index % size if size > 1 else 0)
-        index //= size
+        coordinates.append(0 if size in (0, 1) else index % size)
+        index = index if size == 0 else index // size
     if shape:
-        coordinates.append(index if shape[0] > 1 else 0)
+        coordinates.append(0 if shape[0] == 1 else index)
     return coordinates[::-1]
 
 
 @functools.cache
 def cores() -> int:
-    """Fixed for the process, as a workspace is sized before its kernel is emitted."""
+    """Fixed for the process, so that equal work gives equal kernels."""
     return usable_cores()
 
 
-def tasks_for(cycles: float) -> int:
+@overload
+def tasks_for(cycles: float) -> int: ...
+@overload
+def tasks_for(cycles: Value) -> Int: ...
+def tasks_for(cycles: float | Value) -> Int:
     """Into how many tasks to cut work that takes one core about `cycles`."""
-    return max(1, min(int(cycles / _LEAST_TASK_CYCLES), _TASKS_PER_CORE * cores()))
+    tasks = (cycles if isinstance(cycles, Value) else int(cycles)) // _LEAST_TASK_CYCLES
+    return greatest(least(tasks, _TASKS_PER_CORE * cores()), 1)
+
+
+def is_worth_sharing(cycles: Int) -> Condition:
+    """Whether work that takes one core about `cycles` makes more than one task."""
+    return cycles >= 2 * _LEAST_TASK_CYCLES
 
 
 def is_balanced(tasks: int, wanted: int) -> bool:

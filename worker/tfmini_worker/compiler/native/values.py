@@ -7,8 +7,8 @@ it can. Python numbers take the type of the other operand, and scalars spread ov
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeAlias, overload
 
 from tfmini_worker.compiler.native.types import Type
 
@@ -72,11 +72,44 @@ class Value:
         return f"<{self.type} {self.name}>"
 
 
-def ceil_div(count: int, size: int) -> int:
-    """How many pieces of `size` cover `count`."""
-    return -(-count // size)
+@overload
+def ceil_div(count: int, size: int) -> int: ...
+@overload
+def ceil_div(count: Int, size: Int) -> Int: ...
+def ceil_div(count: Int, size: Int) -> Int:
+    """How many pieces of `size` cover `count`. A run-time `count` must not be negative."""
+    return (count + (size - 1)) // size
 
 
-def round_up(count: int, size: int) -> int:
+@overload
+def round_up(count: int, size: int) -> int: ...
+@overload
+def round_up(count: Int, size: Int) -> Int: ...
+def round_up(count: Int, size: Int) -> Int:
     """The least multiple of `size` that is at least `count`."""
     return ceil_div(count, size) * size
+
+
+@overload
+def least(x: int, y: int) -> int: ...
+@overload
+def least(x: Int, y: Int) -> Int: ...
+def least(x: Int, y: Int) -> Int:
+    value = x if isinstance(x, Value) else y
+    return value.builder.min(x, y) if isinstance(value, Value) else min(x, y)
+
+
+@overload
+def greatest(x: int, y: int) -> int: ...
+@overload
+def greatest(x: Int, y: Int) -> Int: ...
+def greatest(x: Int, y: Int) -> Int:
+    value = x if isinstance(x, Value) else y
+    return value.builder.max(x, y) if isinstance(value, Value) else max(x, y)
+
+
+def product(factors: Iterable[Int]) -> Int:
+    result: Int = 1
+    for factor in factors:
+        result = factor * result
+    return result
