@@ -11,7 +11,7 @@ from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.native.types import I64, Type
 from tfmini_worker.compiler.native.values import round_up
 
-WORKSPACE_BYTES = 16 << 20
+WORKSPACE_BYTES = 4 << 20
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -92,13 +92,15 @@ def checking_epilogue(f, result, columns):
     return epilogue
 
 
-def assert_computes(emit, inputs, expected, workspace_bytes=None, fused=False):
+def assert_computes(emit, inputs, expected, needs_workspace=False, fused=False):
     """Checks `emit(f, *inputs, result, [workspace,] epilogue)`, with or without an epilogue."""
     old, columns = whole_numbers(expected.shape, expected.dtype, seed=9), expected.shape[-1]
-    spare = [] if workspace_bytes is None else [workspace(workspace_bytes)]
+    spare = [workspace()] if needs_workspace else []
 
     def emit_all(f, *pointers):
-        emit(f, *pointers, checking_epilogue(f, pointers[len(inputs)], columns) if fused else None)
+        arrays, memories = pointers[: len(inputs) + 1], pointers[len(inputs) + 1 :]
+        epilogue = checking_epilogue(f, arrays[-1], columns) if fused else None
+        emit(f, *arrays, *(workspace_in(f, memory) for memory in memories), epilogue)
 
     if fused and expected.size:
         rows = np.arange(expected.size // columns).reshape(*expected.shape[:-1], 1)
