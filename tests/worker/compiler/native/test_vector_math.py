@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import native
-from tfmini_worker.compiler import vector_math
+from tfmini_worker.compiler.native import vector_math
 
 WIDE = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0.01, 12, 5000)])
 BOTH_SIGNS = np.concatenate([WIDE, -WIDE, np.linspace(-87, 88.7, 4000)])
