@@ -1,22 +1,24 @@
 """The innermost loop of matrix products and convolutions: a tile of sums held in registers.
 
-Each round multiplies one element of A for each row by one short row of B. Strides are constants,
-so they become address offsets and A can be read where it lies, in any layout.
+Each round multiplies one element of A for each row by one short row of B. A is read where it
+lies, in any layout. Constant strides become address offsets; run-time ones become arguments.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmini_worker.compiler.native.builder import Builder, Variable
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import I64, Type
-from tfmini_worker.compiler.native.values import Value, ceil_div, round_up
+from tfmini_worker.compiler.native.values import Int, Value, ceil_div, round_up
 
 _MOST_ROWS = 12
+_AN_ARGUMENT = -(1 << 63)  # stands for a run-time stride in the key of a cached kernel
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,18 @@ class Tile:
     element: Type
     rows: int
     columns: int
-    a_row_stride: int
-    c_row_stride: int
-    steps: tuple[tuple[int, int], ...]  # how far each loop moves a and b, outermost first
+    a_row_stride: Int
+    c_row_stride: Int
+    steps: tuple[tuple[Int, Int], ...]  # how far each loop moves a and b, outermost first
     b_is_padded: bool  # whether whole vectors may be read past the last column
+
+    def map_strides(self, change: Callable[[Int], Int]) -> Tile:
+        return replace(
+            self,
+            a_row_stride=change(self.a_row_stride),
+            c_row_stride=change(self.c_row_stride),
+            steps=tuple((change(a_step), change(b_step)) for a_step, b_step in self.steps),
+        )
 
 
 @dataclass(frozen=True)
@@ -74,12 +84,30 @@ def multiply_cycles(target: Target, element: Type, products: int) -> float:
     return products / (2 * target.lanes(element))
 
 
+def emit_tile(
+    f: Builder, tile: Tile, a: Value, b: Value, c: Value, accumulate: Int, *counts: Int
+) -> None:
+    """Computes a tile, and adds it to `c` if `accumulate` is not 0. Each loop has a count."""
+    strides: list[Value] = []
+
+    def as_key(stride: Int) -> int:
+        if isinstance(stride, int):
+            return stride
+        strides.append(stride)
+        return _AN_ARGUMENT
+
+    key = tile.map_strides(as_key)
+    f.call(tile_kernel(f.target, key, len(strides)), a, b, c, accumulate, *counts, *strides)
+
+
 @functools.lru_cache(maxsize=512)
-def tile_kernel(target: Target, tile: Tile) -> Kernel:
-    """`kernel(a, b, c, accumulate, *counts)`, with a count for each loop of `tile.steps`."""
+def tile_kernel(target: Target, tile: Tile, run_time_strides: int = 0) -> Kernel:
+    """`kernel(a, b, c, accumulate, *counts, *strides)`, which `emit_tile` calls."""
     pointer = tile.element.pointer
-    f = Builder([pointer] * 3 + [I64] * (1 + len(tile.steps)), target=target)
-    a, b, c, accumulate, *counts = f.arguments
+    f = Builder([pointer] * 3 + [I64] * (1 + len(tile.steps) + run_time_strides), target=target)
+    a, b, c, accumulate, *numbers = f.arguments
+    counts, strides = numbers[: len(tile.steps)], iter(numbers[len(tile.steps) :])
+    tile = tile.map_strides(lambda stride: next(strides) if stride == _AN_ARGUMENT else stride)
     lanes = target.lanes(tile.element)
     starts = range(0, tile.columns, lanes)
     zero = f.const(tile.element.vector(lanes), 0)
