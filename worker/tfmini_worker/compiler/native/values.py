@@ -108,6 +108,13 @@ def greatest(x: Int, y: Int) -> Int:
     return value.builder.max(x, y) if isinstance(value, Value) else max(x, y)
 
 
+def choose(condition: Condition, if_true: Int, if_false: Int) -> Int:
+    """`if_true if condition else if_false`; unlike `select`, it keeps Python integers."""
+    if isinstance(condition, Value):
+        return condition.builder.select(condition, if_true, if_false)
+    return if_true if condition else if_false
+
+
 def product(factors: Iterable[Int]) -> Int:
     result: Int = 1
     for factor in factors:
