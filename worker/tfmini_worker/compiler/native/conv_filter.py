@@ -7,19 +7,33 @@ The slices' sums are then added in a fixed order, whichever threads made them.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
-from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv import Conv
+from tfmini_worker.compiler.native.conv_thin import is_thin
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.microkernel import Panels, Tile, tile_kernel
+from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.packing import pack_kernel
 from tfmini_worker.compiler.native.reduce import LONGEST_RUN
-from tfmini_worker.compiler.native.splitting import Split, specialize, tasks_for, unravel
+from tfmini_worker.compiler.native.splitting import (
+    Split,
+    is_worth_sharing,
+    specialize,
+    tasks_for,
+    unravel,
+)
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.values import Int, Value, ceil_div
-from tfmini_worker.compiler.native.window import Axis, look_up
+from tfmini_worker.compiler.native.types import F64, I64
+from tfmini_worker.compiler.native.values import (
+    Condition,
+    Int,
+    Value,
+    ceil_div,
+    greatest,
+    least,
+)
+from tfmini_worker.compiler.native.window import Axis
 
 _PATCH_BYTES = 16 * 1024  # of one panel of the gradient, which every tap then reads
 _SUMS_BYTES = 32 << 20
@@ -31,19 +45,7 @@ class _Plan:
     panels: Panels
     patches: tuple[Split, Split, Split]  # images, rows and columns into what the cache holds
     slices: Split  # patches into tasks
-    padded_width: int  # of the copy of the images that `_pad_rows` makes; 0 if there is none
-    sums: int  # elements of the workspace that hold the slices' sums
-
-
-def filter_gradient_workspace_bytes(spec: Conv, target: Target) -> int:
-    plan = _plan(spec, target)
-    padded = spec.batch * spec.rows.inputs * plan.padded_width * spec.in_channels
-    return (plan.sums + padded) * spec.element.size
-
-
-def multiplies_padding(spec: Conv, target: Target) -> bool:
-    """Whether zeros stand in for padding, which is right only if the gradient is finite."""
-    return _plan(spec, target).padded_width > spec.columns.inputs
+    is_shared: Condition
 
 
 def emit_conv_filter_gradient(
@@ -52,22 +54,69 @@ def emit_conv_filter_gradient(
     images: Value,
     gradient: Value,
     result: Value,
-    workspace: Value,
+    workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
     """Emits the gradient of the filter, given the `gradient` of the convolution's result."""
-    plan, sums = _plan(spec, f.target), f.cast(workspace, spec.element.pointer)
-    if plan.padded_width:
-        _pad_rows(f, spec, plan.padded_width, images, sums + plan.sums)
-        images = sums + plan.sums
-    grid = (plan.slices.parts, plan.panels.count)
-    with f.parallel(math.prod(grid), tasks_for(spec.cycles(f.target)) > 1) as task:
-        part, panel = unravel(task, grid)
-        first, end = plan.slices.bounds(f, part)
-        own = sums + task * (spec.depth * plan.panels.width)
+    output = Output(result, spec.out_channels, epilogue)
+    can_mirror = spec.rows.stride == spec.columns.stride == 1 and not spec.is_pointwise
+    if can_mirror and is_thin(spec.in_channels, spec.out_channels, f.target.lanes(spec.element)):
+        _emit_mirrored(f, spec, images, gradient, output, workspace)
+    else:
+        _emit_products(f, spec, images, gradient, output, workspace)
+
+
+def _emit_mirrored(
+    f: Builder, spec: Conv, images: Value, gradient: Value, output: Output, workspace: Workspace
+) -> None:
+    """Images and gradient play alike parts, so the one with many channels can fill the vectors."""
+    inputs, outputs = spec.in_channels, spec.out_channels
+    axes = (spec.rows.mirrored(), spec.columns.mirrored())
+    mirrored = Conv(spec.element, spec.batch, *axes, outputs, inputs)
+    swapped = workspace(spec.element, spec.depth * outputs)
+    _emit_products(f, mirrored, gradient, images, Output(swapped, inputs, None), workspace)
+    with f.loop(0, spec.window) as tap, f.loop(0, inputs) as row:
+        first = swapped + ((spec.window - 1 - tap) * (outputs * inputs) + row)
+        vector = f.const(spec.element.vector(f.target.lanes(spec.element)), 0)
+        for column in range(outputs):
+            vector = f.insert(vector, column, f.load(first + column * inputs))
+        output.write(f, vector, tap * inputs + row, 0, outputs)
+
+
+def _emit_products(
+    f: Builder, spec: Conv, images: Value, gradient: Value, output: Output, workspace: Workspace
+) -> None:
+    plan, lanes = _plan(spec, f.target), f.target.lanes(spec.element)
+    panels, slices, slice_size = plan.panels, plan.slices, spec.depth * plan.panels.padded
+    sums = workspace(spec.element, slices.parts * slice_size)
+    source, columns, channels = images, spec.columns, spec.in_channels
+    is_padded = channels < _FEW_CHANNELS and columns.window > 1 and columns.dilation == 1
+    if is_padded:
+        # A few channels cannot fill a tile. But once rows are padded, the taps along a row and
+        # their channels are consecutive numbers, which can: they act as one tap of many channels.
+        width = (columns.outputs - 1) * columns.stride + columns.window
+        source, channels = _pad_rows(f, spec, width, images, workspace), channels * columns.window
+        columns = replace(columns, inputs=width, window=1, padding=0)
+    seen = replace(spec, columns=columns)
+
+    with f.parallel(slices.parts * panels.count, plan.is_shared) as task:
+        part, panel = unravel(task, (slices.parts, panels.count))
+        first, end = slices.bounds(f, part)
+        own = sums + task * (spec.depth * panels.width)
         with f.loop(first, end) as patch:
-            _add_patch(f, spec, plan, images, gradient, own, patch, panel, accumulate=patch - first)
-    _add_slices(f, spec, plan, sums, Output(result, spec.out_channels, epilogue))
+            _add_patch(f, seen, channels, plan, source, gradient, own, patch, panel, patch - first)
+
+    with f.parallel(spec.depth, is_worth_sharing(slices.parts * slice_size // 4)) as row:
+        for column, count in f.chunks(spec.out_channels, lanes):
+            panel, skip = column // panels.width, column % panels.width
+            partial = sums + ((panel * spec.depth + row) * panels.width + skip)
+            total = f.variable(f.load(partial, lanes, count))
+            with f.loop(1, slices.parts) as part:
+                total.set(total.get() + f.load(partial + part * slice_size, lanes, count))
+            if is_padded:  # a zero of padding times an infinite gradient made a NaN
+                with f.when(f.any_lane(total.get().ne(total.get()))):
+                    total.set(_sum_directly(f, spec, images, gradient + column, row, count))
+            output.write(f, total.get(), row, column, count)
 
 
 def _plan(spec: Conv, target: Target) -> _Plan:
@@ -77,32 +126,34 @@ def _plan(spec: Conv, target: Target) -> _Plan:
     rows = Split.at_most(spec.rows.outputs, room // columns.longest)
     images = Split.at_most(spec.batch, room // (columns.longest * spec.rows.outputs))
     patches = images.parts * rows.parts * columns.parts
-    wanted = ceil_div(2 * tasks_for(spec.cycles(target)), panels.count)
-    wanted = max(wanted, patches // LONGEST_RUN + 1)  # a slice adds its patches one by one
+    cycles = spec.pixels * ceil_div(spec.depth * spec.out_channels, 2 * target.lanes(spec.element))
+    wanted = ceil_div(2 * tasks_for(cycles), panels.count)
+    wanted = greatest(wanted, patches // LONGEST_RUN + 1)  # a slice adds its patches one by one
     affordable = ceil_div(_SUMS_BYTES, spec.depth * panels.padded * spec.element.size)
-    slices = Split(patches, min(patches, wanted, affordable))
-    axis, padded_width = spec.columns, 0
-    if spec.in_channels < _FEW_CHANNELS and axis.window > 1 and axis.dilation == 1:
-        padded_width = max(
-            (axis.outputs - 1) * axis.stride + axis.window, axis.padding + axis.inputs
-        )
-    sums = slices.parts * spec.depth * panels.padded
-    return _Plan(panels, (images, rows, columns), slices, padded_width, sums)
+    slices = Split(patches, least(least(patches, wanted), affordable))
+    return _Plan(panels, (images, rows, columns), slices, is_worth_sharing(cycles))
 
 
-def _pad_rows(f: Builder, spec: Conv, width: int, images: Value, padded: Value) -> None:
-    channels, lines = spec.in_channels, spec.batch * spec.rows.inputs
-    before, inside = spec.columns.padding * channels, spec.columns.inputs * channels
-    with f.parallel(lines, tasks_for(lines * width * channels / 4) > 1) as line:
-        start = padded + line * (width * channels)
-        f.clear(start, before)
-        f.copy(start + before, images + line * inside, inside)
-        f.clear(start + (before + inside), width * channels - before - inside)
+def _pad_rows(f: Builder, spec: Conv, width: Int, images: Value, workspace: Workspace) -> Value:
+    """A copy of the images whose rows start at the first window, and are `width` pixels long."""
+    axis, channels, lines = spec.columns, spec.in_channels, spec.batch * spec.rows.inputs
+    start = least(greatest(axis.padding, 0), width) * channels
+    stop = least(greatest(axis.padding + axis.inputs, 0), width) * channels
+    length = width * channels
+    padded = workspace(spec.element, lines * length)
+    with f.parallel(lines, is_worth_sharing(lines * length // 4)) as line:
+        copy = padded + line * length
+        origin = images + (line * axis.inputs - axis.padding) * channels
+        f.clear(copy, start)
+        f.copy(copy + start, origin + start, stop - start)
+        f.clear(copy + stop, length - stop)
+    return padded
 
 
 def _add_patch(
     f: Builder,
     spec: Conv,
+    channels: int,
     plan: _Plan,
     images: Value,
     gradient: Value,
@@ -111,64 +162,63 @@ def _add_patch(
     panel: Int,
     accumulate: Value,
 ) -> None:
-    panels, rows, columns, channels = plan.panels, spec.rows, spec.columns, spec.in_channels
-    if plan.padded_width:
-        # A few channels cannot fill a tile. But once rows are padded, the taps along a row and
-        # their channels are consecutive numbers, which can: they act as one tap of many channels.
-        channels *= columns.window
-        columns = replace(columns, inputs=plan.padded_width, window=1, padding=0)
+    """Each tap reads `channels` consecutive numbers of the images, which may span pixels."""
+    panels, rows, columns = plan.panels, spec.rows, spec.columns
     indices = unravel(patch, [split.parts for split in plan.patches])
     image, top, left = (split.start(f, i) for split, i in zip(plan.patches, indices))
     count, height, width = (split.size(f, i) for split, i in zip(plan.patches, indices))
 
     # A patch is consecutive pixels, as it takes part of an axis only after whole later axes.
-    packed = f.scratch(spec.element, math.prod(s.longest for s in plan.patches) * panels.width)
+    packed = f.scratch(spec.element, _PATCH_BYTES // spec.element.size)
     pack = pack_kernel(f.target, spec.element, panels, spec.out_channels, False)
     pixel = (image * rows.outputs + top) * columns.outputs + left
     corner = gradient + pixel * spec.out_channels
     f.call(pack, corner, packed, 0, count * height * width, panel, panel + 1)
 
-    line = columns.inputs * spec.in_channels
+    # Steps that vary from layer to layer are made arguments, so that layers share tile kernels.
+    line, packed_line = columns.inputs * spec.in_channels, columns.outputs * panels.width
     steps = (
-        (rows.inputs * line, rows.outputs * columns.outputs * panels.width),
-        (rows.stride * line, columns.outputs * panels.width),
-        (columns.stride * spec.in_channels, panels.width),
+        (f.coerce(rows.inputs * line, I64), f.coerce(rows.outputs * packed_line, I64)),
+        (f.coerce(rows.stride * line, I64), f.coerce(packed_line, I64)),
+        (f.coerce(columns.stride * spec.in_channels, I64), panels.width),
     )
     tiles = Split.at_most(channels, panels.rows)
     with f.loop(0, tiles.parts) as index, f.loop(0, rows.window) as tap_y:
         channel, size = tiles.start(f, index), tiles.size(f, index)
-        y, source_y, count_y = _inside(f, rows, tap_y, top, height)
+        y, count_y = _inside(rows, tap_y, top, height)
+        source_line = images + (image * rows.inputs + rows.input_of(y, tap_y)) * line
         with f.loop(0, columns.window) as tap_x:
-            x, source_x, count_x = _inside(f, columns, tap_x, left, width)
-            a = images + ((image * rows.inputs + source_y) * line + source_x * spec.in_channels)
-            b = packed + ((y - top) * columns.outputs + x - left) * panels.width
+            x, count_x = _inside(columns, tap_x, left, width)
+            a = source_line + (columns.input_of(x, tap_x) * spec.in_channels + channel)
+            b = packed + ((y - top) * packed_line + (x - left) * panels.width)
             c = sums + ((tap_y * columns.window + tap_x) * channels + channel) * panels.width
             for tall in specialize(f, size, tiles.sizes()):
                 tile = Tile(spec.element, tall, panels.width, 1, panels.width, steps, True)
-                kernel = tile_kernel(f.target, tile)
-                f.call(kernel, a + channel, b, c, accumulate, count, count_y, count_x)
+                emit_tile(f, tile, a, b, c, accumulate, count, count_y, count_x)
 
 
-def _inside(f: Builder, axis: Axis, tap: Value, start: Int, size: Int) -> tuple[Int, Int, Int]:
-    """Of `size` outputs from `start`, those where `tap` is no padding: first, its input, count."""
-    ranges = [axis.outputs_inside(each) for each in range(axis.window)]
-    low, high = look_up(f, [(each.start, each.stop) for each in ranges], tap)
-    first = f.max(low, start)
-    source = first * axis.stride + tap * axis.dilation - axis.padding
-    return first, source, f.min(high, start + size) - first
+def _inside(axis: Axis, tap: Value, start: Int, size: Int) -> tuple[Int, Int]:
+    """Of `size` outputs from `start`, those where `tap` is no padding: the first, and how many."""
+    low, high = axis.outputs_inside(tap)
+    first = greatest(low, start)
+    return first, least(high, start + size) - first
 
 
-def _add_slices(f: Builder, spec: Conv, plan: _Plan, sums: Value, output: Output) -> None:
-    lanes, panels = f.target.lanes(spec.element), plan.panels
-    with f.parallel(spec.depth, tasks_for(plan.sums / 4) > 1) as row:
-        for column, count in f.chunks(spec.out_channels, lanes):
-            assert isinstance(count, int)
-            first = sums + (
-                (column // panels.width * spec.depth + row) * panels.width + column % panels.width
-            )
-            total = f.variable(f.load(first, lanes, count))
-            with f.loop(1, plan.slices.parts) as part:
-                total.set(
-                    total.get() + f.load(first + part * (spec.depth * panels.padded), lanes, count)
-                )
-            output.write(f, total.get(), row, column, count)
+def _sum_directly(
+    f: Builder, spec: Conv, images: Value, gradient: Value, row: Value, count: Int
+) -> Value:
+    """One vector of the result, slowly and without padding. `gradient` points to its column."""
+    lanes, rows, columns = f.target.lanes(spec.element), spec.rows, spec.columns
+    tap_y, tap_x, channel = unravel(row, (rows.window, columns.window, spec.in_channels))
+    zero = f.const(F64.vector(lanes), 0)
+    total = f.variable(zero)
+    with f.loop(0, spec.batch) as image, f.loop(*rows.outputs_inside(tap_y)) as y:
+        source_line = (image * rows.inputs + rows.input_of(y, tap_y)) * columns.inputs
+        line, line_total = (image * rows.outputs + y) * columns.outputs, f.variable(zero)
+        with f.loop(*columns.outputs_inside(tap_x)) as x:
+            source = source_line + columns.input_of(x, tap_x)
+            factor = f.load(images + (source * spec.in_channels + channel))
+            terms = f.load(gradient + (line + x) * spec.out_channels, lanes, count) * factor
+            line_total.set(line_total.get() + f.cast(terms, F64))
+        total.set(total.get() + line_total.get())
+    return f.cast(total.get(), spec.element)

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
 from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.values import Int, Value, ceil_div
-from tfmini_worker.compiler.native.window import look_up
+from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least
 from tfmini_worker.summation import RUN
 
 
@@ -26,20 +25,19 @@ def emit_depthwise(
     images: Value,
     filter: Value,
     result: Value,
+    workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
     lanes, output = f.target.lanes(spec.element), Output(result, spec.out_channels, epilogue)
     zero = f.const(spec.element.vector(lanes), 0)
-    walks = (spec.rows.forward(), spec.columns.forward())
-    with each_pixel(f, spec.batch, *walks, spec.out_channels) as pixel:
+    with each_pixel(f, spec.forward(), spec.out_channels) as pixel:
         for block in _output_blocks(f, spec):
             totals = [f.variable(zero) for _ in block]
-            for source, tap in pixel.taps(f):
+            for tap in pixel.taps(f):
+                weights = filter + tap.index * spec.out_channels
                 for part, total in zip(block, totals):
-                    weights = f.load(
-                        filter + tap * spec.out_channels + part.first, lanes, part.used
-                    )
-                    total.set(f.fma(_inputs(f, spec, images, source, part), weights, total.get()))
+                    x = _inputs(f, spec, images, tap.source, part)
+                    total.set(f.fma(x, f.load(weights + part.first, lanes, part.used), total.get()))
             for (first, used), total in zip(block, totals):
                 output.write(f, total.get(), pixel.index, first, used)
 
@@ -50,20 +48,21 @@ def emit_depthwise_input_gradient(
     filter: Value,
     gradient: Value,
     result: Value,
+    workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
     lanes, output = f.target.lanes(spec.element), Output(result, spec.in_channels, epilogue)
     zero, multiplier = f.const(spec.element.vector(lanes), 0), _multiplier(spec)
-    walks = (spec.rows.backward(), spec.columns.backward())
-    with each_pixel(f, spec.batch, *walks, spec.out_channels) as pixel:
+    with each_pixel(f, spec.backward(), spec.out_channels) as pixel:
 
         def sums(block: list[Lanes]) -> list[Value]:
             totals = [f.variable(zero) for _ in block]
-            for source, tap in pixel.taps(f):
+            for tap in pixel.taps(f):
+                weights = filter + tap.index * spec.out_channels
+                parts = gradient + tap.source * spec.out_channels
                 for (first, used), total in zip(block, totals):
-                    weights = f.load(filter + tap * spec.out_channels + first, lanes, used)
-                    part = f.load(gradient + source * spec.out_channels + first, lanes, used)
-                    total.set(f.fma(part, weights, total.get()))
+                    part = f.load(parts + first, lanes, used)
+                    total.set(f.fma(part, f.load(weights + first, lanes, used), total.get()))
             return [total.get() for total in totals]
 
         if multiplier == 1:
@@ -87,23 +86,20 @@ def emit_depthwise_input_gradient(
             output.write(f, total.get(), pixel.index, channel, count)
 
 
-def depthwise_filter_gradient_workspace_bytes(spec: Conv, target: Target) -> int:
-    return _slices(spec, target).parts * _filter_size(spec) * spec.element.size
-
-
 def emit_depthwise_filter_gradient(
     f: Builder,
     spec: Conv,
     images: Value,
     gradient: Value,
     result: Value,
-    workspace: Value,
+    workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
     """Each task sums a slice of the rows, and the slices are added in a fixed order."""
     lanes, slices = f.target.lanes(spec.element), _slices(spec, f.target)
-    sums, size = f.cast(workspace, spec.element.pointer), _filter_size(spec)
-    with f.parallel(slices.parts) as part:
+    size = _filter_size(spec)
+    sums = workspace(spec.element, slices.parts * size)
+    with f.parallel(slices.parts, slices.parts > 1) as part:
         f.clear(sums + part * size, size)
         with f.loop(*slices.bounds(f, part)) as line:
             _add_line(f, spec, images, gradient, sums + part * size, line)
@@ -126,12 +122,11 @@ def _add_line(
 ) -> None:
     lanes, rows, columns = f.target.lanes(spec.element), spec.rows, spec.columns
     image, y = unravel(line, (spec.batch, rows.outputs))
-    top, first_tap, taps = rows.forward().at(f, y)
-    inside = [columns.outputs_inside(tap) for tap in range(columns.window)]
+    top, first_tap, taps = rows.forward().at(y)
     with f.loop(0, taps) as i, f.loop(0, columns.window) as tap_x:
-        low, high = look_up(f, [(each.start, each.stop) for each in inside], tap_x)
+        low, high = columns.outputs_inside(tap_x)
         source_line = image * rows.inputs + top + i * rows.dilation
-        origin = source_line * columns.inputs + tap_x * columns.dilation - columns.padding
+        origin = source_line * columns.inputs + columns.input_of(0, tap_x)
         own = sums + ((first_tap + i) * columns.window + tap_x) * spec.out_channels
         for block in _output_blocks(f, spec):
             with f.loop(low, high, RUN) as left:
@@ -156,9 +151,9 @@ def _filter_size(spec: Conv) -> int:
 
 def _slices(spec: Conv, target: Target) -> Split:
     lines = spec.batch * spec.rows.outputs
-    tasks = tasks_for(spec.pixels * _filter_size(spec) / target.lanes(spec.element))
+    tasks = tasks_for(spec.pixels * _filter_size(spec) // target.lanes(spec.element))
     runs = lines * ceil_div(spec.columns.outputs, RUN)  # which a slice adds one by one
-    return Split(lines, min(lines, max(tasks, runs // LONGEST_RUN + 1)))
+    return Split(lines, greatest(least(lines, greatest(tasks, runs // LONGEST_RUN + 1)), 1))
 
 
 def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[Lanes]]:

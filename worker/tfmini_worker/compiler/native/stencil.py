@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.splitting import tasks_for, unravel
+from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
 from tfmini_worker.compiler.native.values import Int
-from tfmini_worker.compiler.native.window import Walk
+from tfmini_worker.compiler.native.window import Reach, Sweep
 
 _VECTORS_AT_ONCE = 4  # independent sums, which also share the loops' own cost
 _MOST_UNROLLED = 3
@@ -23,47 +23,56 @@ class Lanes(NamedTuple):
     used: int
 
 
+class Tap(NamedTuple):
+    """One place of a pixel's window."""
+
+    index: Int  # among the taps of the window
+    source: Int  # among all pixels of the source
+    row: Int  # of that pixel in its image
+    column: Int
+
+
 @dataclass(frozen=True)
 class Pixel:
     """One pixel of a result, at run time."""
 
+    sweep: Sweep
     index: Int  # among all pixels of all images
     image: Int
-    rows: Walk
-    columns: Walk
-    down: tuple[Int, Int, Int]
-    across: tuple[Int, Int, Int]
+    down: Reach
+    across: Reach
 
     @property
     def tap_count(self) -> Int:
-        return self.down[2] * self.across[2]
+        return self.down.taps * self.across.taps
 
     @property
     def first_tap(self) -> Int:
-        return self.down[1] * self.columns.window + self.across[1]
+        return self.down.tap * self.sweep.columns.window + self.across.tap
 
-    def taps(self, f: Builder) -> Iterator[tuple[Int, Int]]:
-        """`for source, tap in pixel.taps(f):` visits the source's pixels, row by row."""
-        (top, tap_y, height), (left, tap_x, width) = self.down, self.across
-        rows, columns = self.rows, self.columns
+    def taps(self, f: Builder) -> Iterator[Tap]:
+        """`for tap in pixel.taps(f):` visits the source's pixels, row by row."""
+        rows, columns = self.sweep.rows, self.sweep.columns
+        top, left, first_tap = self.down.source, self.across.source, self.first_tap
         corner = (self.image * rows.source_size + top) * columns.source_size + left
-        first_tap = tap_y * columns.window + tap_x
-        for i in _repeat(f, height):
-            source = corner + i * (rows.source_step * columns.source_size)
+        for i in _repeat(f, self.down.taps):
+            down = i * rows.source_step
+            source = corner + down * columns.source_size
             tap = first_tap + i * (rows.tap_step * columns.window)
-            for j in _repeat(f, width):
-                yield source + j * columns.source_step, tap + j * columns.tap_step
+            for j in _repeat(f, self.across.taps):
+                across = j * columns.source_step
+                yield Tap(tap + j * columns.tap_step, source + across, top + down, left + across)
 
 
 @contextmanager
-def each_pixel(f: Builder, batch: int, rows: Walk, columns: Walk, channels: int) -> Iterator[Pixel]:
+def each_pixel(f: Builder, sweep: Sweep, channels: int) -> Iterator[Pixel]:
     """A parallel loop over the pixels of the result."""
-    elements = batch * len(rows) * len(columns) * channels
-    with f.parallel(batch * len(rows), tasks_for(elements) > 1) as line:
-        image, y = unravel(line, (batch, len(rows)))
-        down = rows.at(f, y)
-        with f.loop(0, len(columns)) as x:
-            yield Pixel(line * len(columns) + x, image, rows, columns, down, columns.at(f, x))
+    batch, rows, columns = sweep.batch, sweep.rows, sweep.columns
+    with f.parallel(batch * rows.positions, is_worth_sharing(sweep.pixels * channels)) as line:
+        image, y = unravel(line, (batch, rows.positions))
+        down = rows.at(y)
+        with f.loop(0, columns.positions) as x:
+            yield Pixel(sweep, line * columns.positions + x, image, down, columns.at(x))
 
 
 def channel_blocks(f: Builder, channels: int, lanes: int) -> Iterator[list[Lanes]]:
