@@ -22,8 +22,9 @@ from tfmini_worker.variable import updating
 Rule: TypeAlias = Callable[..., Sequence[Any]]
 Settings: TypeAlias = dict[str, Any]
 
-# A rule makes many passes. Over a block of this size, all but the first are in the cache.
-BLOCK_BYTES = 128 * 1024
+# A rule makes many passes. Over a block of this size, all but the first are in the cache, and
+# the temporaries stay small. Smaller blocks lose more to Python than they gain.
+BLOCK_BYTES = 1 << 20
 _OP_TYPES = [kind + name for name in RULES for kind in ("Apply", "SparseApply")]
 
 
@@ -56,8 +57,9 @@ def _prepare(rule: Rule, settings: Settings) -> None:
     elif rule is ftrl:
         if settings["lr_power"] == -0.5:
             settings["lr_power"] = None
-    elif "l1" in settings and not settings["l1"] > 0:
-        settings["l1"] = None
+    elif "l1" in settings:
+        l1 = settings["l1"][()]  # a scalar compares several times as fast as an array
+        settings["l1"] = l1 if l1 > 0 else None
 
 
 def _update(rule: Rule, state: Sequence[Array], grad: Array, settings: Settings) -> None:
