@@ -1,35 +1,70 @@
-"""Keeps the rows of a table accurate while any number of terms are added to them.
+"""Keeps totals accurate while any number of terms are added to them.
 
-After each run of terms, a row's total is carried to a second table, and leaves behind only what
-rounding took from it there. Most rows never get so far, and cost only their count.
+After each run of terms, a total is carried to a second one, and leaves behind only what rounding
+took from it there. Most totals never get so far.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.builder import Builder, Variable, Workspace
 from tfmini_worker.compiler.native.reduce import lanes_for
+from tfmini_worker.compiler.native.runs import is_at_most
 from tfmini_worker.compiler.native.types import I64
-from tfmini_worker.compiler.native.values import Int, Value
+from tfmini_worker.compiler.native.values import Int, Value, choose, least
 from tfmini_worker.summation import RUN
+
+
+def _carried(f: Builder, carry: Value, total: Value) -> tuple[Value, Value]:
+    """The new carry, and what is left of the total."""
+    moved = carry + total
+    return moved, f.select(f.intrinsic("fabs", moved) < math.inf, total - (moved - carry), 0)
+
+
+@contextmanager
+def summing_loop(
+    f: Builder, totals: Sequence[Variable], start: Int, stop: Int, step: int = 1
+) -> Iterator[Value]:
+    """`f.loop`, for a block that adds one term to each of the floats `totals`."""
+    run = RUN * step
+    if not totals or is_at_most(stop, run):
+        with f.loop(start, stop, step) as index:
+            yield index
+        return
+    carries = [f.variable(f.const(total.type, 0)) for total in totals]
+    first = f.variable(start)
+    with f.forever() as leave:
+        end = least(first.get() + run, stop)
+        with f.loop(first.get(), end, step) as index:
+            yield index
+        leave.when(end >= stop)
+        first.set(end)
+        for carry, total in zip(carries, totals):
+            moved, left = _carried(f, carry.get(), total.get())
+            carry.set(moved)
+            total.set(left)
+    for carry, total in zip(carries, totals):
+        total.set(total.get() + carry.get())
 
 
 @contextmanager
 def carrying(
-    f: Builder, table: Value, rows: Int, width: int, workspace: Value | None, own: tuple[Int, Int]
+    f: Builder, table: Value, rows: Int, width: Int, terms: Int, workspace: Workspace
 ) -> Iterator[Callable[[Value], None]]:
-    """Gives a function to call with each row that the block adds to, which is in the range `own`.
+    """For a block that adds `terms` rows into the floats of a table `[rows, width]`.
 
-    `workspace` holds an int64 for each row, and then the second table. With none, nothing is done.
+    Gives a function to call with each row that was added to. A row with few terms costs a count.
     """
-    if workspace is None:
+    if is_at_most(terms, RUN):
         yield lambda row: None
         return
-    counts, lanes = f.cast(workspace, I64.pointer), lanes_for(f, table.type.element, width)
-    carries = f.cast(counts + rows, table.type)
+    element, is_long = table.type.element, terms > RUN
+    tracked = choose(is_long, rows, 0)
+    counts, carries = workspace(I64, tracked), workspace(element, tracked * width)
+    lanes = lanes_for(f, element, width)
 
     def vectors(row: Value) -> Iterator[tuple[Value, Int, Value, Value]]:
         for start, used in f.chunks(width, lanes):
@@ -37,18 +72,18 @@ def carrying(
             yield at, used, f.load(table + at, lanes, used), f.load(carries + at, lanes, used)
 
     def note_term(row: Value) -> None:
-        count = f.load(counts + row) + 1
-        f.store(count, counts + row)
-        with f.when((count % RUN).eq(0)):
-            for at, used, total, stored in vectors(row):
-                carry = f.select(count > RUN, stored, 0)  # nothing is stored before the first run
-                moved = carry + total
-                lost = f.select(f.intrinsic("fabs", moved) < math.inf, total - (moved - carry), 0)
-                f.store(moved, carries + at, used)
-                f.store(lost, table + at, used)
+        with f.when(is_long):
+            count = f.load(counts + row) + 1
+            f.store(count, counts + row)
+            with f.when((count % RUN).eq(0)):
+                for at, used, total, stored in vectors(row):
+                    # Nothing is stored before the first run.
+                    moved, left = _carried(f, f.select(count > RUN, stored, 0), total)
+                    f.store(moved, carries + at, used)
+                    f.store(left, table + at, used)
 
-    f.clear(counts + own[0], own[1] - own[0])
+    f.clear(counts, tracked)
     yield note_term
-    with f.loop(*own) as row, f.when(f.load(counts + row) >= RUN):
+    with f.loop(0, tracked) as row, f.when(f.load(counts + row) >= RUN):
         for at, used, total, carry in vectors(row):
             f.store(total + carry, table + at, used)

@@ -4,46 +4,55 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.builder import Builder, Workspace
+from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.splitting import Split, specialize, tasks_for, unravel
-from tfmini_worker.compiler.native.types import F32, F64, I32, Type
-from tfmini_worker.compiler.native.values import Int, Value, ceil_div
+from tfmini_worker.compiler.native.runs import TOTALS, Run, fold_lanes, is_at_most
+from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
+from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.types import F32, F64, I32, I64, Type
+from tfmini_worker.compiler.native.values import (
+    Condition,
+    Int,
+    Value,
+    ceil_div,
+    choose,
+    greatest,
+    least,
+    product,
+)
 from tfmini_worker.summation import DOUBLE_RUN, RUN
 
 Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 
-_VECTORS = 4  # independent totals, which hide the latency of combining
-# A longer run is cut into slices, which threads can share and which lose fewer digits.
+# A longer axis is cut into slices, which threads can share and which lose fewer digits.
 _MOST_DOWN, _MOST_ALONG = 256, 8192
+_MOST_SLICINGS = 3  # they leave one slice's worth of an axis of 2**32
+_TASK_ELEMENTS = 4096  # short rows are taken together, up to about so many elements
 # The most terms that any kernel should add one by one. In float32 they lose up to about 1e-5.
 LONGEST_RUN = 1024
 
 
 @dataclass(frozen=True)
 class Axes:
-    """An array `[outer, size, inner]` that is not empty."""
+    """An array `[outer, size, inner]`."""
 
-    outer: int
-    size: int
-    inner: int
-
-    @property
-    def slices(self) -> Split:
-        return Split.at_most(self.size, _MOST_ALONG if self.inner == 1 else _MOST_DOWN)
+    outer: Int
+    size: Int
+    inner: Int
 
     @property
-    def result_columns(self) -> int:
-        """The length of the rows in which `emit_reduce` writes."""
-        return self.inner if self.inner > 1 else self.outer * self.slices.parts
+    def is_along_rows(self) -> bool:
+        """Whether the middle axis is known to be contiguous."""
+        return self.inner == 1
 
     @property
-    def is_worth_sharing(self) -> bool:
-        return tasks_for(self.outer * self.size * self.inner / 4) > 1
+    def is_worth_sharing(self) -> Condition:
+        return is_worth_sharing(self.outer * self.size * self.inner // 4)
 
 
 def identity(kind: Kind, element: Type) -> float:
@@ -66,109 +75,192 @@ def combine(f: Builder, kind: Kind, total: Value, x: Value) -> Value:
     return f.select(x.ne(x), x, best) if x.type.is_float else best
 
 
-def reduce_run(
-    f: Builder, kind: Kind, type: Type, size: int, term: Callable[[Int, int], Value]
-) -> Value:
-    """Reduces `size` numbers to a scalar. `term(start, count)` gives them, a vector at a time."""
-    lanes, neutral = type.lanes, f.const(type, identity(kind, type.scalar))
-    if size > _MOST_ALONG:
-        total = f.variable(f.const(type.scalar, identity(kind, type.scalar)))
-        for first, length in f.chunks(size, max(size // (64 * lanes) * lanes, _MOST_ALONG)):
-            assert isinstance(length, int)
-            part = reduce_run(f, kind, type, length, functools.partial(_shifted, term, first))
-            total.set(combine(f, kind, total.get(), part))
-        return total.get()
-    totals = [f.variable(neutral) for _ in range(_VECTORS if size > 8 * lanes else 1)]
-    for start, count in f.chunks(size, len(totals) * lanes):
-        assert isinstance(count, int)
-        for skip, total in zip(range(0, count, lanes), totals):
-            used = min(count - skip, lanes)
-            x = f.select(f.first_lanes(used, lanes), term(start + skip, used), neutral)
-            total.set(combine(f, kind, total.get(), x))
-    vector = totals[0].get()
-    for total in totals[1:]:
-        vector = combine(f, kind, vector, total.get())
-    while half := vector.type.lanes // 2:
-        halves = f.shuffle(vector, range(half)), f.shuffle(vector, range(half, 2 * half))
-        vector = combine(f, kind, *halves)
-    return vector
+def accumulator(kind: str, element: Type, terms: Int) -> Type:
+    """The type of a total. Each multiplication's error counts in full, whatever their order."""
+    return F64 if kind == "product" and element == F32 and not is_at_most(terms, RUN) else element
 
 
-def _shifted(term: Callable[[Int, int], Value], first: Int, start: Int, count: int) -> Value:
-    return term(first + start, count)
-
-
-def lanes_for(f: Builder, element: Type, size: int) -> int:
-    """A register's worth, or fewer if that covers `size`. Narrow types count as floats."""
-    return min(f.target.lanes(element), f.target.lanes(F32), 1 << (size - 1).bit_length())
+def lanes_for(f: Builder, element: Type, size: Int) -> int:
+    """A register's worth, or fewer if that is known to cover `size`. Narrow types count as F32."""
+    lanes = min(f.target.lanes(element), f.target.lanes(F32))
+    return min(lanes, 1 << max(size - 1, 0).bit_length()) if isinstance(size, int) else lanes
 
 
 def emit_reduce(
-    f: Builder, kind: Kind, axes: Axes, source: Value, result: Value, epilogue: Epilogue | None
+    f: Builder,
+    kind: Kind,
+    axes: Axes,
+    source: Value,
+    result: Value,
+    workspace: Workspace,
+    epilogue: Epilogue | None = None,
 ) -> None:
-    """Reduces each of `axes.slices`, which gives `[outer, slices, inner]`."""
-    emit = _reduce_along if axes.inner == 1 else _reduce_down
-    emit(f, kind, axes, source, Output(result, axes.result_columns, epilogue))
+    """Reduces to `[outer, inner]`, which an epilogue sees as one row if `axes.is_along_rows`."""
+    element = source.type.element
+    if accumulator(kind, element, axes.size) == element:  # slices would round a wider total
+        for _ in range(_MOST_SLICINGS):
+            axes, source = _shortened(f, kind, axes, source, workspace)
+    _reduce_slices(f, kind, axes, 1, source, result, epilogue)
 
 
-def _reduce_along(f: Builder, kind: Kind, axes: Axes, source: Value, output: Output) -> None:
-    element, slices, runs = source.type.element, axes.slices, output.columns
-    lanes = lanes_for(f, element, slices.longest)
-    group = lanes_for(f, element, runs) if slices.longest <= _MOST_DOWN else 1
+def _shortened(
+    f: Builder, kind: Kind, axes: Axes, source: Value, workspace: Workspace
+) -> tuple[Axes, Value]:
+    """If the middle axis is long, an array of the totals of its slices; otherwise the same one."""
+    element, most = source.type.element, _MOST_ALONG if axes.is_along_rows else _MOST_DOWN
+    if is_at_most(axes.size, most):
+        return axes, source
+    parts, is_long = ceil_div(axes.size, most), axes.size > most
+    kernel = _slicer(f.target, kind, element, axes.inner if isinstance(axes.inner, int) else None)
+    shorter = f.variable(source)
+    with f.when(is_long):
+        shorter.set(workspace(element, axes.outer * parts * axes.inner))
+        f.call(kernel, axes.outer, axes.size, axes.inner, parts, source, shorter.get())
+    return replace(axes, size=choose(is_long, parts, axes.size)), shorter.get()
 
-    def reduce_from(first: Value, size: int) -> Value:
-        type = element.vector(lanes)
-        return reduce_run(f, kind, type, size, lambda i, count: f.load(first + i, lanes, count))
 
+@functools.cache
+def _slicer(target: Target, kind: Kind, element: Type, known_inner: int | None) -> Kernel:
+    f = Builder([I64, I64, I64, I64, element.pointer, element.pointer], target=target)
+    outer, size, inner, parts, source, totals = f.arguments
+    axes = Axes(outer, size, inner if known_inner is None else known_inner)
+    _reduce_slices(f, kind, axes, parts, source, totals, None)
+    return f.finish()
+
+
+def _reduce_slices(
+    f: Builder,
+    kind: Kind,
+    axes: Axes,
+    parts: Int,
+    source: Value,
+    result: Value,
+    epilogue: Epilogue | None,
+) -> None:
+    """Cuts the middle axis into `parts`, and reduces each, which gives `[outer, parts, inner]`."""
+    slices = Split(axes.size, parts)
+    if axes.is_along_rows:
+        _reduce_along(f, kind, axes, slices, source, Output(result, axes.outer * parts, epilogue))
+    else:
+        _reduce_down(f, kind, axes, slices, source, Output(result, axes.inner, epilogue))
+
+
+def _reduce_along(
+    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
+) -> None:
+    element, runs = source.type.element, output.columns
+    wide = accumulator(kind, element, axes.size) if slices.parts == 1 else element
+    step, neutral = functools.partial(combine, f, kind), identity(kind, wide)
+    fitting = greatest(_TASK_ELEMENTS // greatest(slices.longest, 1), 1)
+    group = least(fitting, lanes_for(f, element, runs)) if slices.parts == 1 else 1
+    lanes = lanes_for(f, element, group)
     with f.parallel(ceil_div(runs, group), axes.is_worth_sharing) as task:
-        results, wanted = f.scratch(element, group), f.min(runs - task * group, group)
+        results, wanted = f.scratch(element, lanes), least(runs - task * group, group)
         with f.loop(0, wanted) as index:
             outer, part = unravel(task * group + index, (axes.outer, slices.parts))
-            first = source + outer * axes.size + slices.start(f, part)
-            for size in specialize(f, slices.size(f, part), slices.sizes()):
-                f.store(reduce_from(first, size), results + index)
-        for count in specialize(f, wanted, [min(runs, group), runs % group or group]):
-            output.write(f, f.load(results, group, count), 0, task * group, count)
+            start, stop = slices.bounds(f, part)
+            run = Run(f, stop - start, lanes_for(f, element, stop - start))
+            total = run.fold(step, neutral, source + (outer * axes.size + start), wide)
+            f.store(f.cast(total, element), results + index)
+        for count in _counts(f, wanted, runs, group):
+            output.write(f, f.load(results, lanes, count), 0, task * group, count)
 
 
-def _reduce_down(f: Builder, kind: Kind, axes: Axes, source: Value, output: Output) -> None:
-    element, slices, inner = source.type.element, axes.slices, axes.inner
+def _counts(f: Builder, count: Int, total: Int, piece: Int) -> Iterator[Int]:
+    """The `count` of one piece of `total`, as a Python integer wherever that can be had."""
+    if isinstance(total, int) and isinstance(piece, int):
+        yield from specialize(f, count, [min(total, piece), total % piece or piece])
+    else:
+        yield 1 if piece == 1 else count
+
+
+def _reduce_down(
+    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
+) -> None:
+    element, inner = source.type.element, axes.inner
+    wide = accumulator(kind, element, axes.size) if slices.parts == 1 else element
     lanes = lanes_for(f, element, inner)
-    block, neutral = _VECTORS * lanes, f.const(element.vector(lanes), identity(kind, element))
+    block, neutral = TOTALS * lanes, f.const(wide.vector(lanes), identity(kind, wide))
     grid = (axes.outer, slices.parts, ceil_div(inner, block))
-    with f.parallel(math.prod(grid), axes.is_worth_sharing) as task:
+    with f.parallel(product(grid), axes.is_worth_sharing) as task:
         outer, part, index = unravel(task, grid)
         left, results = index * block, f.scratch(element, block)
-        for width in specialize(f, f.min(inner - left, block), [block, inner % block or block]):
-            totals = {skip: f.variable(neutral) for skip in range(0, width, lanes)}
+        width, corner = least(inner - left, block), source + (outer * axes.size * inner + left)
+        for used in _widths(f, width, inner, block):
+            skips = range(0, used if isinstance(used, int) else block, lanes)
+            totals = {skip: f.variable(neutral) for skip in skips}
             with f.loop(*slices.bounds(f, part)) as row:
-                first = source + ((outer * axes.size + row) * inner + left)
+                first = corner + row * inner
                 for skip, total in totals.items():
-                    total.set(
-                        combine(f, kind, total.get(), f.load(first + skip, lanes, width - skip))
-                    )
+                    x = f.cast(f.load(first + skip, lanes, used - skip), wide)
+                    total.set(combine(f, kind, total.get(), x))
             for skip, total in totals.items():
-                f.store(total.get(), results + skip)
-        output.write_row(
-            f, results, outer * slices.parts + part, left, f.min(left + block, inner), lanes
-        )
+                f.store(f.cast(total.get(), element), results + skip)
+        output.write_row(f, results, outer * slices.parts + part, left, left + width, lanes)
+
+
+def _widths(f: Builder, width: Int, inner: Int, block: int) -> Iterator[Int]:
+    """As `_counts`, but a full block has code of its own, without masks."""
+    if isinstance(inner, int):
+        yield from _counts(f, width, inner, block)
+        return
+    with f.when(width >= block):
+        yield block
+    with f.when(width < block):
+        yield width
 
 
 def emit_position(f: Builder, kind: Kind, axes: Axes, source: Value, result: Value) -> None:
-    """Where the first `max` or `min` is. A NaN never wins, and `size` must fit in 32 bits."""
+    """Where the first `max` or `min` is. A NaN never wins, and `size` is at least 1."""
     element = source.type.element
-    lanes = lanes_for(f, element, axes.inner)
+    is_narrow = is_at_most(axes.size, 1 << 31) or result.type.element.bits <= 32
+    lanes = lanes_for(f, element, axes.size if axes.is_along_rows else axes.inner)
+    types = element.vector(lanes), (I32 if is_narrow else I64).vector(lanes)
     with f.parallel(axes.outer, axes.is_worth_sharing) as outer:
-        for column, count in f.chunks(axes.inner, lanes):
-            best = f.variable(f.const(element.vector(lanes), identity(kind, element)))
-            place = f.variable(f.const(I32.vector(lanes), 0))
-            with f.loop(0, axes.size) as row:
-                x = f.load(source + ((outer * axes.size + row) * axes.inner + column), lanes, count)
-                wins = x > best.get() if kind == "max" else x < best.get()
-                best.set(f.select(wins, x, best.get()))
-                place.set(f.select(wins, f.cast(row, I32), place.get()))
-            found = f.cast(place.get(), result.type.element)
-            f.store(found, result + (outer * axes.inner + column), count)
+        first = source + outer * axes.size * axes.inner
+        if axes.is_along_rows:
+            run, leaders = Run(f, axes.size, lanes), _Leaders(f, kind, *types)
+            with f.loop(0, run.whole, lanes) as start:
+                leaders.challenge(f.load(first + start, lanes), start)
+            leaders.challenge(run.padded(run.last(first), identity(kind, element)), run.whole)
+            f.store(f.cast(leaders.winner(), result.type.element), result + outer)
+        else:
+            for column, count in f.chunks(axes.inner, lanes):
+                leaders = _Leaders(f, kind, *types)
+                with f.loop(0, axes.size) as row:
+                    leaders.challenge(
+                        f.load(first + (row * axes.inner + column), lanes, count), row
+                    )
+                found = f.cast(leaders.places.get(), result.type.element)
+                f.store(found, result + (outer * axes.inner + column), count)
+
+
+class _Leaders:
+    """For each lane, the best value so far and the place where it first came."""
+
+    def __init__(self, f: Builder, kind: Kind, type: Type, place_type: Type) -> None:
+        self._f, self._kind = f, kind
+        self.best = f.variable(f.const(type, identity(kind, type.scalar)))
+        self.places = f.variable(f.const(place_type, 0))
+
+    def _beats(self, x: Value, best: Value) -> Value:
+        return x > best if self._kind == "max" else x < best
+
+    def _better(self, best: Value, x: Value) -> Value:
+        return self._f.select(self._beats(x, best), x, best)
+
+    def challenge(self, x: Value, place: Int) -> None:
+        f, best = self._f, self.best.get()
+        place = f.cast(f.coerce(place, I64), self.places.type.scalar)
+        self.places.set(f.select(self._beats(x, best), place, self.places.get()))
+        self.best.set(self._better(best, x))
+
+    def winner(self) -> Value:
+        """The first place of the best of all lanes, if each lane is one place after the last."""
+        f, best, type = self._f, self.best.get(), self.places.type
+        places = self.places.get() + f.const_vector(type.scalar, range(type.lanes))
+        is_best = best.eq(fold_lanes(f, self._better, best))
+        return fold_lanes(f, f.min, f.select(is_best, places, identity("min", type.scalar)))
 
 
 def emit_scan(
@@ -176,7 +268,7 @@ def emit_scan(
 ) -> None:
     """Running totals. Long ones are made in doubles, a block at a time, as NumPy's kernel does."""
     element = source.type.element
-    wide = F64 if element.is_float and axes.size > RUN else element
+    wide = F64 if element.is_float and not is_at_most(axes.size, RUN) else element
     lanes = lanes_for(f, element, axes.inner)
     neutral = f.const(wide.vector(lanes), identity(kind, wide))
     with f.parallel(axes.outer, axes.is_worth_sharing) as outer:
