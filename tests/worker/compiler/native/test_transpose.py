@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.native import run
+from tests.support.native import at_run_time, run
 from tfmini_worker.compiler.native.transpose import emit_transpose
 
 
@@ -19,15 +19,18 @@ from tfmini_worker.compiler.native.transpose import emit_transpose
         ((1, 7), (1, 0), "float32"),
         ((), (), "float32"),
         ((0, 3), (1, 0), "float32"),
+        ((2, 3, 0), (1, 0, 2), "float32"),
     ],
 )
-def test_transpose(cpu, shape, permutation, dtype):
+@pytest.mark.parametrize("run_time_axes", [(), (0,), (1,), (0, 1, 2, 3)], ids=str)
+def test_transpose(cpu, shape, permutation, dtype, run_time_axes):
     source = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 127, shape)
     source = np.asarray(source, dtype)
     expected = source.transpose(permutation)
-    _, result = run(
-        lambda f, *pointers: emit_transpose(f, shape, permutation, *pointers),
-        source,
-        np.zeros(expected.shape, dtype),
-    )
+
+    def emit(f, *pointers):
+        sizes = [at_run_time(f, n) if axis in run_time_axes else n for axis, n in enumerate(shape)]
+        emit_transpose(f, sizes, permutation, *pointers)
+
+    _, result = run(emit, source, np.zeros(expected.shape, dtype))
     np.testing.assert_array_equal(result, expected, strict=True)

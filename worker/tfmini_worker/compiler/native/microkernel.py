@@ -7,18 +7,18 @@ lies, in any layout. Constant strides become address offsets; run-time ones beco
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder, Variable
-from tfmini_worker.compiler.native.emitter import Kernel
+from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.splitting import specialize
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.types import I64, Type
+from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, round_up
 
-_MOST_ROWS = 12
-_AN_ARGUMENT = -(1 << 63)  # stands for a run-time stride in the key of a cached kernel
+MOST_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -26,57 +26,66 @@ class Tile:
     """`c[row, column] = sum(a[row] * b[column])`, as nested loops move `a` and `b`."""
 
     element: Type
-    rows: int
-    columns: int
+    rows: Int
+    columns: Int
     a_row_stride: Int
     c_row_stride: Int
     steps: tuple[tuple[Int, Int], ...]  # how far each loop moves a and b, outermost first
     b_is_padded: bool  # whether whole vectors may be read past the last column
-
-    def map_strides(self, change: Callable[[Int], Int]) -> Tile:
-        return replace(
-            self,
-            a_row_stride=change(self.a_row_stride),
-            c_row_stride=change(self.c_row_stride),
-            steps=tuple((change(a_step), change(b_step)) for a_step, b_step in self.steps),
-        )
+    # Run-time `rows` and `columns` need a bound: there is code for each shape from 1 up to it.
+    most_rows: int = 0
+    most_columns: int = 0
 
 
 @dataclass(frozen=True)
 class Panels:
     """`columns` cut into panels of the width of a tile; only the last may be narrower."""
 
-    columns: int
+    columns: Int
     width: int
     rows: int  # how many rows of that width fit in the registers
 
     @staticmethod
-    def of(target: Target, element: Type, columns: int, rows: int = _MOST_ROWS) -> Panels:
+    def of(target: Target, element: Type, columns: Int, rows: int = MOST_ROWS) -> Panels:
         """The shape that keeps the multipliers busiest, given at most `rows` rows."""
         lanes, spare = target.lanes(element), target.registers - (1 if target.has_fma else 2)
         vectors = target.registers // 8
         if rows <= 3:
             vectors = min((spare - rows) // rows, 8)
             vectors = 1 << (vectors.bit_length() - 1)
-        vectors = min(vectors, ceil_div(max(columns, 1), lanes))
+        if isinstance(columns, int):
+            vectors = min(vectors, ceil_div(max(columns, 1), lanes))
         if rows > 3:
             rows = min(rows, (spare - vectors) // vectors)
         return Panels(columns, vectors * lanes, rows)
 
     @property
-    def count(self) -> int:
+    def count(self) -> Int:
         return ceil_div(self.columns, self.width)
 
     @property
-    def padded(self) -> int:
+    def padded(self) -> Int:
         return round_up(self.columns, self.width)
 
     @property
     def widths(self) -> list[int]:
-        return [min(self.width, self.columns), self.columns - (self.count - 1) * self.width]
+        """Of columns that are known while the code is built."""
+        assert isinstance(self.columns, int)
+        return [min(self.width, self.columns), self.columns % self.width or self.width]
 
     def width_of(self, f: Builder, panel: Value) -> Value:
         return f.min(self.columns - panel * self.width, self.width)
+
+    def each_width(self, f: Builder, panel: Value) -> Iterator[Int]:
+        """Emits its block for a full panel, and for the last one, whose width may be a Value."""
+        width = self.width_of(f, panel)
+        if isinstance(self.columns, int):
+            yield from specialize(f, width, self.widths)
+            return
+        with f.when(width.eq(self.width)):
+            yield self.width
+        with f.when(width < self.width):
+            yield width
 
 
 def multiply_cycles(target: Target, element: Type, products: int) -> float:
@@ -88,46 +97,59 @@ def emit_tile(
     f: Builder, tile: Tile, a: Value, b: Value, c: Value, accumulate: Int, *counts: Int
 ) -> None:
     """Computes a tile, and adds it to `c` if `accumulate` is not 0. Each loop has a count."""
-    strides: list[Value] = []
-
-    def as_key(stride: Int) -> int:
-        if isinstance(stride, int):
-            return stride
-        strides.append(stride)
-        return _AN_ARGUMENT
-
-    key = tile.map_strides(as_key)
-    f.call(tile_kernel(f.target, key, len(strides)), a, b, c, accumulate, *counts, *strides)
+    a, b, c = (f.cast(pointer, tile.element.pointer) for pointer in (a, b, c))
+    _tile(f, tile, a, b, c, unbaked(f, accumulate), tuple(unbaked(f, each) for each in counts))
 
 
-@functools.lru_cache(maxsize=512)
-def tile_kernel(target: Target, tile: Tile, run_time_strides: int = 0) -> Kernel:
-    """`kernel(a, b, c, accumulate, *counts, *strides)`, which `emit_tile` calls."""
-    pointer = tile.element.pointer
-    f = Builder([pointer] * 3 + [I64] * (1 + len(tile.steps) + run_time_strides), target=target)
-    a, b, c, accumulate, *numbers = f.arguments
-    counts, strides = numbers[: len(tile.steps)], iter(numbers[len(tile.steps) :])
-    tile = tile.map_strides(lambda stride: next(strides) if stride == _AN_ARGUMENT else stride)
-    lanes = target.lanes(tile.element)
-    starts = range(0, tile.columns, lanes)
+@outlined
+def _tile(
+    f: Builder, tile: Tile, a: Value, b: Value, c: Value, accumulate: Value, counts: Sequence[Value]
+) -> None:
+    lanes = f.target.lanes(tile.element)
+    all_vectors = range(1, tile.most_columns // lanes + 1)
+    for rows in specialize(f, tile.rows, range(1, tile.most_rows + 1)):
+        for vectors in specialize(f, ceil_div(tile.columns, lanes), all_vectors):
+            last = (vectors - 1) * lanes
+            widths: dict[int, Int] = dict.fromkeys(range(0, last, lanes), lanes)
+            widths[last] = tile.columns - last
+            _sum(f, tile, rows, widths, a, b, c, accumulate, counts)
+
+
+def _sum(
+    f: Builder,
+    tile: Tile,
+    rows: int,
+    widths: dict[int, Int],
+    a: Value,
+    b: Value,
+    c: Value,
+    accumulate: Value,
+    counts: Sequence[Value],
+) -> None:
+    """`widths` says how many columns the vector that starts at each column holds."""
+    lanes = f.target.lanes(tile.element)
     zero = f.const(tile.element.vector(lanes), 0)
-    sums = {(row, start): f.variable(zero) for row in range(tile.rows) for start in starts}
+    sums = {(row, start): f.variable(zero) for row in range(rows) for start in widths}
     with ExitStack() as loops:
-        for count, (a_step, b_step) in zip(counts, tile.steps):
+        for count, (a_step, b_step) in zip(counts, tile.steps, strict=True):
             index = loops.enter_context(f.loop(0, count))
             a, b = a + index * a_step, b + index * b_step
-        _multiply(f, tile, a, b, sums)
+        _multiply(f, tile, widths, a, b, sums)
+    c_rows = [c + row * tile.c_row_stride for row in range(rows)]
     with f.when(accumulate.ne(0)):  # last, as a long sum loses fewer digits when added in blocks
         for (row, start), total in sums.items():
-            earlier = f.load(c + (row * tile.c_row_stride + start), lanes, tile.columns - start)
-            total.set(total.get() + earlier)
+            total.set(total.get() + f.load(c_rows[row] + start, lanes, widths[start]))
     for (row, start), total in sums.items():
-        f.store(total.get(), c + (row * tile.c_row_stride + start), tile.columns - start)
-    return f.finish()
+        f.store(total.get(), c_rows[row] + start, widths[start])
 
 
 def _multiply(
-    f: Builder, tile: Tile, a: Value, b: Value, sums: dict[tuple[int, int], Variable]
+    f: Builder,
+    tile: Tile,
+    widths: dict[int, Int],
+    a: Value,
+    b: Value,
+    sums: dict[tuple[int, int], Variable],
 ) -> None:
     lanes = f.target.lanes(tile.element)
 
@@ -137,10 +159,10 @@ def _multiply(
 
     @functools.cache
     def from_b(start: int) -> Value:
-        return f.load(b + start, lanes, None if tile.b_is_padded else tile.columns - start)
+        return f.load(b + start, lanes, None if tile.b_is_padded else widths[start])
 
     # The shorter side stays in registers while the longer one passes through a single one.
-    is_wide = tile.rows * tile.rows < len(sums)
+    is_wide = len(widths) * len(widths) > len(sums)
     for row, start in sorted(sums, key=lambda key: key[::-1] if is_wide else key):
         total = sums[row, start]
         total.set(f.fma(from_a(row), from_b(start), total.get()))

@@ -7,42 +7,79 @@ with unspecified numbers, which only reach lanes that are thrown away.
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.microkernel import Panels
-from tfmini_worker.compiler.native.splitting import specialize
+from tfmini_worker.compiler.native.outlining import outlined, unbaked
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.transpose import transpose_matrix
 from tfmini_worker.compiler.native.types import I64, Type
+from tfmini_worker.compiler.native.values import Int, Value
 
 _ROWS_AT_ONCE = 8  # few enough streams for the prefetcher, and long enough runs of stores
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A matrix, and the panels that it is cut into."""
+
+    panels: Panels
+    stride: Int  # between the rows of the matrix, or its columns if it is `transposed`
+    transposed: bool
+
+    def emit(
+        self,
+        f: Builder,
+        matrix: Value,
+        packed: Value,
+        panel_stride: Int,
+        rows: Int,
+        first: Int,
+        end: Int,
+    ) -> None:
+        """Packs panels `first` to `end`, of which the first lands at `packed`.
+
+        `matrix` points to column 0 of the first row to pack.
+        """
+        numbers = (unbaked(f, number) for number in (panel_stride, rows, first, end))
+        _pack(f, self, matrix, packed, *numbers)
 
 
 @functools.lru_cache(maxsize=256)
 def pack_kernel(
     target: Target, element: Type, panels: Panels, stride: int, transposed: bool
 ) -> Kernel:
-    """`kernel(matrix, packed, panel_stride, rows, first_panel, end_panel)`.
-
-    `matrix` points to column 0 of the first row to pack; `first_panel` lands at `packed`.
-    `stride` separates the rows of the matrix, or its columns if it is `transposed`.
-    """
+    """The kernel that `Packing.emit` calls, for constant sizes. It takes the same arguments."""
     f = Builder([element.pointer] * 2 + [I64] * 4, target=target)
-    matrix, packed, panel_stride, rows, first, end = f.arguments
-    lanes = target.lanes(element)
-    if transposed:
+    Packing(panels, stride, transposed).emit(f, *f.arguments)
+    return f.finish().callees[0]
+
+
+@outlined
+def _pack(
+    f: Builder,
+    packing: Packing,
+    matrix: Value,
+    packed: Value,
+    panel_stride: Value,
+    rows: Value,
+    first: Value,
+    end: Value,
+) -> None:
+    panels, stride, lanes = packing.panels, packing.stride, f.target.lanes(matrix.type.element)
+    if packing.transposed:
         with f.loop(first, end) as panel:
             source = matrix + panel * (panels.width * stride)
             result = packed + (panel - first) * panel_stride
-            for width in specialize(f, panels.width_of(f, panel), panels.widths):
+            for width in panels.each_width(f, panel):
                 transpose_matrix(f, source, stride, result, panels.width, width, rows)
-        return f.finish()
+        return
     with f.loop(0, rows, _ROWS_AT_ONCE) as top, f.loop(first, end) as panel:
         source, result = matrix + panel * panels.width, packed + (panel - first) * panel_stride
-        for width in specialize(f, panels.width_of(f, panel), panels.widths):
+        for width in panels.each_width(f, panel):
             with f.loop(top, f.min(top + _ROWS_AT_ONCE, rows)) as row:
-                for start in range(0, width, lanes):
+                for start in range(0, width if isinstance(width, int) else panels.width, lanes):
                     vector = f.load(source + row * stride + start, lanes, width - start)
                     f.store(vector, result + row * panels.width + start)
-    return f.finish()

@@ -9,6 +9,7 @@ from typing import overload
 
 from tfmini_core.host import usable_cores
 from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.folding import all_of, any_of, equal
 from tfmini_worker.compiler.native.values import Condition, Int, Value, ceil_div, greatest, least
 
 _TASKS_PER_CORE = 4  # so that the others can make up for a slow core
@@ -31,12 +32,20 @@ class Split:
     def longest(self) -> Int:
         return ceil_div(self.total, self.parts)
 
+    def divided(self) -> Split:
+        """The same split, with its division done here, instead of in each loop that walks it."""
+        return _DividedSplit(self.total, self.parts, self._division())
+
+    def _division(self) -> tuple[Int, Int]:
+        """The size of the shorter runs, and how many are longer."""
+        return self.total // self.parts, self.total % self.parts
+
     def start(self, f: Builder, part: Int) -> Int:
-        size, longer = self.total // self.parts, self.total % self.parts
+        size, longer = self._division()
         return part * size if longer == 0 else part * size + f.min(part, longer)
 
     def size(self, f: Builder, part: Int) -> Int:
-        size, longer = self.total // self.parts, self.total % self.parts
+        size, longer = self._division()
         return size if longer == 0 else f.select(part < longer, size + 1, size)
 
     def bounds(self, f: Builder, part: Int) -> tuple[Int, Int]:
@@ -49,6 +58,19 @@ class Split:
         """Of a split that is known while the code is built."""
         assert isinstance(self.total, int) and isinstance(self.parts, int)
         return sorted({ceil_div(self.total, self.parts), self.total // self.parts})
+
+
+@dataclass(frozen=True)
+class _DividedSplit(Split):
+    division: tuple[Int, Int]
+
+    @property
+    def longest(self) -> Int:
+        size, longer = self.division
+        return size + least(longer, 1)
+
+    def _division(self) -> tuple[Int, Int]:
+        return self.division
 
 
 def specialize(f: Builder, value: Int, choices: Sequence[int]) -> Iterator[int]:
@@ -95,7 +117,7 @@ def is_worth_sharing(cycles: Int) -> Condition:
     return cycles >= 2 * _LEAST_TASK_CYCLES
 
 
-def is_balanced(tasks: int, wanted: int) -> bool:
+def is_balanced(tasks: Int, wanted: Int) -> Condition:
     """Whether there are enough `tasks`, and they leave no core idle for long at the end."""
-    even = tasks % cores() == 0 or tasks >= 12 * cores() or wanted < cores()
-    return tasks >= wanted and even
+    even = any_of(equal(tasks % cores(), 0), tasks >= 12 * cores(), wanted < cores())
+    return all_of(tasks >= wanted, even)

@@ -108,8 +108,14 @@ def greatest(x: Int, y: Int) -> Int:
     return value.builder.max(x, y) if isinstance(value, Value) else max(x, y)
 
 
+@overload
+def choose(condition: Condition, if_true: Value, if_false: Value) -> Value: ...
+@overload
+def choose(condition: Condition, if_true: Int, if_false: Int) -> Int: ...
 def choose(condition: Condition, if_true: Int, if_false: Int) -> Int:
     """`if_true if condition else if_false`; unlike `select`, it keeps Python integers."""
+    if if_true == if_false:
+        return if_true
     if isinstance(condition, Value):
         return condition.builder.select(condition, if_true, if_false)
     return if_true if condition else if_false

@@ -1,0 +1,143 @@
+"""Computes a matrix product block by block.
+
+A task owns a block of C. It keeps a block of B, in panels, in the second-level cache, and runs
+each tile of rows of A across it from the first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.epilogue import Output, Prefetching
+from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
+from tfmini_worker.compiler.native.matmul_plan import B_BLOCK_BYTES, C_BLOCK_BYTES, Plan
+from tfmini_worker.compiler.native.matmul_spec import MatMul
+from tfmini_worker.compiler.native.microkernel import Tile, emit_tile
+from tfmini_worker.compiler.native.outlining import unbaked
+from tfmini_worker.compiler.native.packing import Packing
+from tfmini_worker.compiler.native.splitting import specialize, unravel
+from tfmini_worker.compiler.native.types import Type
+from tfmini_worker.compiler.native.values import Condition, Int, Value, choose, product
+
+_HIDING_DEPTH = 32
+
+
+def emit_blocks(
+    f: Builder,
+    spec: MatMul,
+    plan: Plan,
+    a: Value,
+    b: Value,
+    sums: Value,
+    output: Output,
+    is_fused: Condition,
+) -> None:
+    """Writes through the epilogue of `output` if `is_fused`, and else each slice's C to `sums`."""
+    panels, passes, tiles = plan.panels, plan.passes, plan.tiles
+    a_row_stride, a_step = (1, spec.m) if spec.transpose_a else (spec.k, 1)
+    # With an epilogue, sums wait in scratch memory: it may want to read what C held before.
+    staged_stride = plan.column_blocks.longest * panels.width
+    staged_tile = tiles.longest * staged_stride
+    keeps_all_tiles = plan.passes_per_slice > 1
+    c_stride = choose(is_fused, staged_stride, spec.n)
+    steps = ((a_step, choose(plan.reads_b_in_place, spec.n, panels.width)),)
+    is_padded = plan.reads_b_in_place is False
+    tile = Tile(spec.element, panels.rows, panels.width, a_row_stride, c_stride, steps, is_padded)
+    prefetches = all_of(is_fused, _gains_from_prefetching(spec, output))
+
+    grid = (product(spec.batch), plan.slices, plan.column_blocks.parts, plan.row_blocks.parts)
+    with f.parallel(product(grid), plan.is_shared) as task:
+        batch, k_slice, column_block, row_block = unravel(task, grid)
+        a_offset, b_offset = spec.offsets(batch)
+        a, b = a + a_offset, b + b_offset
+        first_panel, end_panel = plan.column_blocks.bounds(f, column_block)
+        first_tile, end_tile = plan.row_blocks.bounds(f, row_block)
+        left, right = first_panel * panels.width, f.min(end_panel * panels.width, spec.n)
+        sums += k_slice * spec.results + left
+        staged = sums
+        if is_fused is not False:
+            held = choose(keeps_all_tiles, plan.row_blocks.longest, 1) * staged_tile
+            staged = _scratch(f, spec.element, held, C_BLOCK_BYTES)
+
+        with f.loop(0, plan.passes_per_slice) as turn:
+            index = k_slice * plan.passes_per_slice + turn
+            front, depth = passes.start(f, index), passes.size(f, index)
+            is_last = turn.eq(plan.passes_per_slice - 1)
+            b_block, panel_stride = _b_block(f, spec, plan, b, front, depth, first_panel, end_panel)
+            with f.loop(first_tile, end_tile) as tile_index:
+                top, height = tiles.start(f, tile_index), tiles.size(f, tile_index)
+                row = batch * spec.m + top
+                a_tile = a + (top * a_row_stride + front * a_step)
+                place = (tile_index - first_tile) * choose(keeps_all_tiles, staged_tile, 0)
+                c_tile = choose(is_fused, staged + place, sums + row * spec.n)
+                with f.loop(0, end_panel - first_panel) as panel:
+                    for _ in provided(f, all_of(prefetches, is_last)):
+                        output.prefetch(f, row, height, left + panel * panels.width, panels.width)
+                    b_panel, c_panel = b_block + panel * panel_stride, c_tile + panel * panels.width
+                    for shaped in _each_shape(f, plan, tile, height, first_panel + panel):
+                        emit_tile(f, shaped, a_tile, b_panel, c_panel, turn, depth)
+                for _ in provided(f, all_of(is_fused, is_last)):
+                    with f.loop(0, height) as i:
+                        output.write_row(f, c_tile + i * c_stride, row + i, left, right)
+
+
+def _each_shape(f: Builder, plan: Plan, tile: Tile, height: Int, panel: Value) -> Iterator[Tile]:
+    """Emits its block for each kernel that a tile of this height may need in this panel."""
+    panels = plan.panels
+    heights: Iterable[Int]
+    if isinstance(plan.tiles.total, int):
+        heights = specialize(f, height, plan.tiles.sizes())
+    else:
+        heights, tile = [height], replace(_general(f, tile), most_rows=panels.rows)
+    for rows in heights:
+        for columns in panels.each_width(f, panel):
+            if isinstance(columns, Value):
+                yield replace(
+                    _general(f, tile), rows=rows, columns=columns, most_columns=panels.width
+                )
+            else:
+                is_whole = columns % f.target.lanes(tile.element) == 0
+                yield replace(
+                    tile, rows=rows, columns=columns, b_is_padded=tile.b_is_padded or is_whole
+                )
+
+
+def _general(f: Builder, tile: Tile) -> Tile:
+    """Code for many shapes is slow to compile, so one copy serves all strides."""
+    return replace(
+        tile,
+        a_row_stride=unbaked(f, tile.a_row_stride),
+        c_row_stride=unbaked(f, tile.c_row_stride),
+        steps=tuple((unbaked(f, a_step), unbaked(f, b_step)) for a_step, b_step in tile.steps),
+    )
+
+
+def _gains_from_prefetching(spec: MatMul, output: Output) -> Condition:
+    """Whether C is too large for the cache, and a tile takes long enough to hide a fetch."""
+    is_large = spec.m * spec.n > C_BLOCK_BYTES // spec.element.size
+    return all_of(isinstance(output.epilogue, Prefetching), is_large, spec.k >= _HIDING_DEPTH)
+
+
+def _b_block(
+    f: Builder, spec: MatMul, plan: Plan, b: Value, front: Int, depth: Int, first: Int, end: Int
+) -> tuple[Value, Int]:
+    """Rows `front` onwards of panels `first` to `end`, and the distance between those panels."""
+    width, in_place = plan.panels.width, plan.reads_b_in_place
+    block = b + choose(in_place, front * spec.n + first * width, (first * spec.k + front) * width)
+    panel_stride = choose(in_place, width, spec.k * width)
+    packs_now = negated(any_of(in_place, plan.packs_ahead))
+    if packs_now is False:
+        return block, panel_stride
+    own_stride = plan.passes.longest * width
+    own = _scratch(f, spec.element, plan.column_blocks.longest * own_stride, B_BLOCK_BYTES)
+    for _ in provided(f, packs_now):
+        source = b + front * (1 if spec.transpose_b else spec.n)
+        packing = Packing(plan.panels, spec.b_stride, spec.transpose_b)
+        packing.emit(f, source, own, own_stride, depth, first, end)
+    return choose(packs_now, own, block), choose(packs_now, own_stride, panel_stride)
+
+
+def _scratch(f: Builder, element: Type, count: Int, most_bytes: int) -> Value:
+    return f.scratch(element, count if isinstance(count, int) else most_bytes // element.size)
