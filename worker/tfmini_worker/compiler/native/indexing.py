@@ -41,7 +41,7 @@ def _checker(target: Target, element: Type, allow_negative: bool) -> Kernel:
     indices, count, limit = f.arguments
     if element.kind == "int" and not allow_negative:
         # Seen as unsigned, the negative numbers come after the greatest positive one.
-        limit = f.min(limit, min(1 << element.bits - 1, identity("min", I64)))
+        limit = f.min(limit, min(1 << element.bits - 1, (1 << 63) - 1))
         element = Type("uint", element.bits)
     step, failed = functools.partial(combine, f, "max"), f.scratch(I32, 1)
     f.store(0, failed)

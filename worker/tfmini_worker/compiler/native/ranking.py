@@ -167,7 +167,7 @@ class _Digit(NamedTuple):
     def of(self, f: Builder, key: Value) -> Value:
         return f.cast(key >> f.cast(self.shift, key.type), I64) & (1 << self.bits) - 1
 
-    def count(self, f: Builder, keys: Value, length: Value, buckets: Value) -> None:
+    def tally(self, f: Builder, keys: Value, length: Value, buckets: Value) -> None:
         """Counts the keys that have each value of this digit."""
         f.clear(buckets, 1 << self.bits)
         with f.loop(0, length) as index:
@@ -183,7 +183,7 @@ def _keep_contenders(f: Builder, own: _List, size: Value, k: Value, buckets: Val
     """Drops the keys whose leading digit shows that `k` others are ahead. Returns how many stay."""
     bits = _digit_bits(f, size)
     leading = _Digit(own.keys.type.element.bits - bits, bits)
-    leading.count(f, own.keys, size, buckets)
+    leading.tally(f, own.keys, size, buckets)
     end, ahead, length = f.variable(0), f.variable(0), f.variable(0)
     with f.forever() as enough:
         ahead.set(ahead.get() + f.cast(f.load(buckets + end.get()), I64))
@@ -202,7 +202,7 @@ def _radix_sort(f: Builder, own: _List, room: Value, length: Value, buckets: Val
     with f.loop(0, own.keys.type.element.bits, bits) as shift:
         digit = _Digit(shift, bits)
         source, destination = own.after(current.get()), own.after(room - current.get())
-        digit.count(f, source.keys, length, buckets)
+        digit.tally(f, source.keys, length, buckets)
         like_the_first = f.load(buckets + digit.of(f, f.load(source.keys)))
         with f.when(f.cast(like_the_first, I64) < length):
             so_far = f.variable(f.const(U32, 0))

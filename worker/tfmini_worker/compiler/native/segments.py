@@ -18,7 +18,7 @@ from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.carries import carrying, summing_loop
 from tfmini_worker.compiler.native.indexing import any_outside, load_index, prefetch_rows
 from tfmini_worker.compiler.native.reduce import Kind, accumulator, combine, identity, lanes_for
-from tfmini_worker.compiler.native.runs import is_at_most
+from tfmini_worker.compiler.native.runs import TOTALS, is_at_most
 from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
 from tfmini_worker.compiler.native.types import I64, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least, product
@@ -26,9 +26,9 @@ from tfmini_worker.summation import RUN
 
 SegmentKind: TypeAlias = Kind | Literal["last"]
 
-_MOST_SCATTERED = 31  # elements in a row
+# From these widths on, sorting pays. It costs more where it gives up reading the data in order.
+_SORTED_WIDTH, _SORTED_WIDTH_WITH_SOURCES = 64, 32
 _TASK_ELEMENTS = 1024  # of the result: enough to hide the divisions that find a task's place
-_TOTALS = 4  # vectors of a row that are reduced at once
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,8 @@ def emit_segments(
     failed = any_outside(f, ids, terms, length, allow_negative=True)
     if sources is not None:
         failed |= any_outside(f, sources, terms, height)
-    is_narrow = outer == 1 and is_at_most(width, _MOST_SCATTERED)
+    sorted_width = _SORTED_WIDTH if sources is None else _SORTED_WIDTH_WITH_SOURCES
+    is_narrow = outer == 1 and is_at_most(width, sorted_width - 1)
     emit = _scatter if is_narrow and accumulator(kind, element, terms) == element else _collect
     with f.when(~failed & (outer * length * width > 0)):
         emit(f, given, ids, length, result, workspace)
@@ -149,7 +150,7 @@ def _collect(
         with f.loop(part * piece, least((part + 1) * piece, length)) as segment:
             span = f.load(starts + segment), f.load(starts + segment + 1)
             row = result + (layer * length + segment) * width
-            for left, columns in f.chunks(width, _TOTALS * lanes):
+            for left, columns in f.chunks(width, TOTALS * lanes):
                 if isinstance(columns, int):
                     _reduce_span(f, terms, span, table + left, columns, row + left)
                 else:
@@ -166,7 +167,7 @@ def _reduce_span(
     skips = range(0, columns if isinstance(columns, int) else lanes, lanes)
     totals = [f.variable(f.const(wide.vector(lanes), terms.empty)) for _ in skips]
     with summing_loop(f, totals if terms.needs_carries else [], *span) as term:
-        if terms.outer == 1 and terms.sources is not None and PREFETCH:
+        if terms.outer == 1 and terms.sources is not None:
             prefetch_rows(
                 f, [table], terms.data_rows, terms.width, terms.sources, term, terms.count
             )
@@ -176,9 +177,6 @@ def _reduce_span(
             total.set(terms.step(f, total.get(), x, weight))
     for skip, total in zip(skips, totals):
         f.store(f.cast(total.get(), terms.element), row + skip, columns - skip)
-
-
-PREFETCH = True
 
 
 def _sorted_by_id(
