@@ -65,8 +65,8 @@ def workspace_in(f, memory):
 
 
 def at_run_time(f, number):
-    """`number`, as a size that the code being built cannot know."""
-    return f.load(f.table(I64, [number]))
+    """`number`, as a size that the code being built cannot know, nor LLVM fold."""
+    return f.emit(I64, f"load volatile i64, {f.typed(f.table(I64, [number]))}")
 
 
 def workspace(size=WORKSPACE_BYTES):

@@ -4,15 +4,16 @@ import re
 
 import pytest
 
+from tests.support.native import workspace_in
 from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.engine import load
 from tfmini_worker.compiler.native.linker import assembly, object_code
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul
-from tfmini_worker.compiler.native.microkernel import Panels, Tile, tile_kernel
+from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.pool import pool_kernels
 from tfmini_worker.compiler.native.target import current_target, named_target, runs_here
-from tfmini_worker.compiler.native.types import F32, F64
+from tfmini_worker.compiler.native.types import BYTES, F32, F64
 from tfmini_worker.compiler.native.window import Axis
 
 ELF_MACHINES = {"avx512": 62, "aarch64": 183}
@@ -22,14 +23,15 @@ ELF_MACHINES = {"avx512": 62, "aarch64": 183}
 @pytest.mark.parametrize("element", [F32, pytest.param(F64, marks=pytest.mark.slow)], ids=str)
 def test_every_kernel_compiles(name, element):
     target, axis = named_target(name), Axis(9, 9, 3, padding=1)
-    f = Builder([element.pointer] * 4, target=target)
+    f = Builder([element.pointer] * 3 + [BYTES], target=target)
+    operands = (*f.arguments[:3], workspace_in(f, f.arguments[3]))
     spec = conv.Conv(element, 4, axis, axis, 5, 35)
-    emit_matmul(f, MatMul(element, 48, 75, 600, True, True), *f.arguments)
-    conv.emit_conv(f, spec, *f.arguments)
-    conv.emit_conv_input_gradient(f, spec, *f.arguments)
-    conv_filter.emit_conv_filter_gradient(f, spec, *f.arguments)
-    depthwise.emit_depthwise(f, spec, *f.arguments[:3])
-    pooling.emit_max_pool_gradient(f, pooling.Pool(element, 4, axis, axis, 5), *f.arguments)
+    emit_matmul(f, MatMul(element, 48, 75, 600, True, True), *operands)
+    conv.emit_conv(f, spec, *operands)
+    conv.emit_conv_input_gradient(f, spec, *operands)
+    conv_filter.emit_conv_filter_gradient(f, spec, *operands)
+    depthwise.emit_depthwise(f, spec, *operands)
+    pooling.emit_max_pool_gradient(f, pooling.Pool(element, 4, axis, axis, 5), *operands)
     whole = f.finish()
     for kernel in (whole, *whole.callees, *pool_kernels(target)):
         assert object_code(kernel)[18] == ELF_MACHINES[name]
@@ -44,7 +46,10 @@ def test_the_innermost_loop_keeps_its_sums_in_registers(name, multiply, rows, co
     target = named_target(name)
     panels = Panels.of(target, F32, columns, rows)
     tile = Tile(F32, panels.rows, panels.width, 100, 512, ((1, panels.width),), True)
-    blocks = re.split(r"^\.?LBB\w+:", assembly(tile_kernel(target, tile)), flags=re.MULTILINE)
+    f = Builder([F32.pointer] * 3, target=target)
+    emit_tile(f, tile, *f.arguments, 0, 100)
+    (kernel,) = f.finish().callees
+    blocks = re.split(r"^\.?LBB\w+:", assembly(kernel), flags=re.MULTILINE)
     (block,) = (block for block in blocks if re.search(multiply, block))
     loop = re.split(r"\t(?:j\w+|b\.\w+|cbnz)\t", block)[0]
     assert len(re.findall(multiply, loop)) == panels.rows * panels.width // target.lanes(F32)

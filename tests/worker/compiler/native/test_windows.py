@@ -6,7 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.native import assert_computes, at_run_time, whole_numbers
+from tests.support.native import (
+    assert_computes,
+    at_run_time,
+    run,
+    whole_numbers,
+    workspace,
+    workspace_in,
+)
 from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.pooling import Pool
@@ -110,6 +117,35 @@ def test_convolution_and_gradients(cpu, check, spec, fused):
 def test_any_one_size_may_be_known_only_at_run_time(name):
     spec = Conv(F32, 6, axis(7, 3, 2, 1, 1, 1), axis(10, 3, 1, 1, 1, 1), 5, 16)
     check_convolution(checker([name]), spec, True)
+
+
+def test_a_pointwise_convolution_of_run_time_sizes_is_a_product():
+    def check(emit, spec, inputs, expected, fused):
+        def emit_hidden(f, *operands):
+            batch, height, width = (at_run_time(f, size) for size in (3, 5, 6))
+            axes = {"rows": Axis(height, height, 1), "columns": Axis(width, width, 1)}
+            pointwise = replace(spec, batch=batch, **axes)
+            assert pointwise.is_pointwise
+            emit(f, pointwise, *operands)
+
+        assert_computes(emit_hidden, inputs, expected, True, fused)
+
+    check_convolution(check, Conv(F32, 3, axis(5, 1), axis(6, 1), 10, 18), True)
+
+
+@pytest.mark.parametrize(
+    "emit", [conv_filter.emit_conv_filter_gradient, depthwise.emit_depthwise_filter_gradient]
+)
+@pytest.mark.parametrize("names", [(), SIZES], ids=["constant", "run-time"])
+def test_a_filter_gradient_over_many_pixels_keeps_its_digits(emit, names):
+    spec = Conv(F32, 2, axis(700, 1), axis(1500, 1), 1, 1)
+    x = np.full((2, 700, 1500, 1), 0.1, np.float32)  # added one by one, several percent off
+
+    def emit_hidden(f, images, gradient, result, memory):
+        emit(f, hidden(f, spec, names), images, gradient, result, workspace_in(f, memory))
+
+    result = run(emit_hidden, x, np.ones_like(x), np.zeros(1, np.float32), workspace())[2]
+    np.testing.assert_allclose(result, x.sum(dtype=np.float64), rtol=2e-5)
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 19), (33, 2)], ids=["plain", "mirrored"])

@@ -12,9 +12,9 @@ from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv_thin import emit_dot_products, is_thin
 from tfmini_worker.compiler.native.conv_tiles import emit_tiles
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b
+from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b, packed_b_size
 from tfmini_worker.compiler.native.microkernel import Panels
-from tfmini_worker.compiler.native.packing import pack_kernel
+from tfmini_worker.compiler.native.packing import Packing
 from tfmini_worker.compiler.native.splitting import is_worth_sharing
 from tfmini_worker.compiler.native.values import Value
 from tfmini_worker.compiler.native.window import Windows
@@ -61,10 +61,10 @@ def emit_conv(
         swapped = _swap_channels(f, spec, filter, workspace)
         emit_dot_products(f, spec.forward(), images, spec.in_channels, swapped, output)
     else:
-        panels = Panels.of(f.target, spec.element, spec.out_channels)
-        packed = workspace(spec.element, spec.depth * panels.padded)
+        size = packed_b_size(f.target, spec.element, spec.depth, spec.out_channels)
+        packed = workspace(spec.element, size)
         emit_pack_b(f, product, filter, packed)
-        emit_tiles(f, spec.forward(), images, spec.in_channels, packed, panels, output)
+        emit_tiles(f, spec.forward(), images, spec.in_channels, packed, output)
 
 
 def emit_conv_input_gradient(
@@ -85,9 +85,8 @@ def emit_conv_input_gradient(
     elif is_thin(spec.out_channels, spec.in_channels, f.target.lanes(spec.element)):
         emit_dot_products(f, spec.backward(), gradient, spec.out_channels, filter, output)
     else:
-        panels = Panels.of(f.target, spec.element, spec.in_channels)
-        packed = _pack_transposed(f, spec, panels, filter, workspace)
-        emit_tiles(f, spec.backward(), gradient, spec.out_channels, packed, panels, output)
+        packed = _pack_transposed(f, spec, filter, workspace)
+        emit_tiles(f, spec.backward(), gradient, spec.out_channels, packed, output)
 
 
 def _swap_channels(f: Builder, spec: Conv, filter: Value, workspace: Workspace) -> Value:
@@ -101,15 +100,13 @@ def _swap_channels(f: Builder, spec: Conv, filter: Value, workspace: Workspace) 
     return swapped
 
 
-def _pack_transposed(
-    f: Builder, spec: Conv, panels: Panels, filter: Value, workspace: Workspace
-) -> Value:
+def _pack_transposed(f: Builder, spec: Conv, filter: Value, workspace: Workspace) -> Value:
     """The filter as `[rows, columns, out]` by panels of its input channels."""
-    packed = workspace(spec.element, spec.window * spec.out_channels * panels.padded)
-    pack = pack_kernel(f.target, spec.element, panels, spec.out_channels, True)
-    tap_size = spec.out_channels * panels.width
-    with f.parallel(spec.window, is_worth_sharing(spec.depth * spec.out_channels)) as tap:
-        matrix, place = filter + tap * (spec.in_channels * spec.out_channels), tap * tap_size
-        panel_size = spec.window * tap_size
-        f.call(pack, matrix, packed + place, panel_size, spec.out_channels, 0, panels.count)
+    inputs, outputs = spec.in_channels, spec.out_channels
+    panels = Panels.of(f.target, spec.element, inputs)
+    packed = workspace(spec.element, spec.window * outputs * panels.padded)
+    packing, tap_size = Packing(panels, outputs, transposed=True), outputs * panels.width
+    with f.parallel(spec.window, is_worth_sharing(spec.depth * outputs)) as tap:
+        matrix, place = filter + tap * (inputs * outputs), packed + tap * tap_size
+        packing.emit(f, matrix, place, spec.window * tap_size, outputs, 0, panels.count)
     return packed

@@ -14,7 +14,8 @@ from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.conv_thin import is_thin
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
-from tfmini_worker.compiler.native.packing import pack_kernel
+from tfmini_worker.compiler.native.outlining import unbaked
+from tfmini_worker.compiler.native.packing import Packing
 from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import (
     Split,
@@ -24,7 +25,7 @@ from tfmini_worker.compiler.native.splitting import (
     unravel,
 )
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.types import F64, I64
+from tfmini_worker.compiler.native.types import F64
 from tfmini_worker.compiler.native.values import (
     Condition,
     Int,
@@ -131,7 +132,8 @@ def _plan(spec: Conv, target: Target) -> _Plan:
     wanted = greatest(wanted, patches // LONGEST_RUN + 1)  # a slice adds its patches one by one
     affordable = ceil_div(_SUMS_BYTES, spec.depth * panels.padded * spec.element.size)
     slices = Split(patches, least(least(patches, wanted), affordable))
-    return _Plan(panels, (images, rows, columns), slices, is_worth_sharing(cycles))
+    splits = (images.divided(), rows.divided(), columns.divided())
+    return _Plan(panels, splits, slices, is_worth_sharing(cycles))
 
 
 def _pad_rows(f: Builder, spec: Conv, width: Int, images: Value, workspace: Workspace) -> Value:
@@ -170,17 +172,17 @@ def _add_patch(
 
     # A patch is consecutive pixels, as it takes part of an axis only after whole later axes.
     packed = f.scratch(spec.element, _PATCH_BYTES // spec.element.size)
-    pack = pack_kernel(f.target, spec.element, panels, spec.out_channels, False)
+    packing = Packing(panels, spec.out_channels, transposed=False)
     pixel = (image * rows.outputs + top) * columns.outputs + left
     corner = gradient + pixel * spec.out_channels
-    f.call(pack, corner, packed, 0, count * height * width, panel, panel + 1)
+    packing.emit(f, corner, packed, 0, count * height * width, panel, panel + 1)
 
     # Steps that vary from layer to layer are made arguments, so that layers share tile kernels.
     line, packed_line = columns.inputs * spec.in_channels, columns.outputs * panels.width
     steps = (
-        (f.coerce(rows.inputs * line, I64), f.coerce(rows.outputs * packed_line, I64)),
-        (f.coerce(rows.stride * line, I64), f.coerce(packed_line, I64)),
-        (f.coerce(columns.stride * spec.in_channels, I64), panels.width),
+        (unbaked(f, rows.inputs * line), unbaked(f, rows.outputs * packed_line)),
+        (unbaked(f, rows.stride * line), unbaked(f, packed_line)),
+        (unbaked(f, columns.stride * spec.in_channels), panels.width),
     )
     tiles = Split.at_most(channels, panels.rows)
     with f.loop(0, tiles.parts) as index, f.loop(0, rows.window) as tap_y:

@@ -31,7 +31,7 @@ def emit_dot_products(
         sums = [[f.variable(zero) for _ in range(_VECTORS)] for _ in range(results)]
         for tap in pixel.taps(f):
             inputs = source + tap.source * channels
-            weights = filter + tap.index * (results * channels)
+            weights = filter + tap.number * (results * channels)
             for start, count in f.chunks(channels, _VECTORS * lanes):
                 assert isinstance(count, int)
                 for vector, skip in enumerate(range(0, count, lanes)):

@@ -1,7 +1,7 @@
 """Sums each pixel's window times a packed filter, a register tile at a time.
 
 The rows of a tile are pixels that use the same taps: neighbours in an image's row, or the same
-pixel of several images, whichever wastes less. Tiles are given their strides at run time, so that
+pixel of several images, whichever wastes less. Most tiles take their strides as arguments, so that
 the layers of a network share a few tile kernels.
 """
 
@@ -9,14 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Output
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
+from tfmini_worker.compiler.native.outlining import unbaked
 from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
-from tfmini_worker.compiler.native.types import I64
+from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import (
     Int,
     Value,
@@ -26,10 +27,11 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
-from tfmini_worker.compiler.native.window import Sweep, Walk
+from tfmini_worker.compiler.native.window import Reach, Sweep, Walk
 
 _FILTER_BLOCK_BYTES = 256 * 1024  # stays in the second-level cache
 _MOST_PANELS = 32
+_FEW_CHANNELS = 16
 _MOST_IMAGES = 7  # images are often a multiple of 4 KiB apart, and a cache set has eight ways
 _MOST_TILES_IN_A_TASK = 32  # so that a single long row can still be shared among threads
 _SUMS_IN_FLIGHT = 8  # a tile with fewer waits for the multipliers, and is no faster
@@ -43,73 +45,92 @@ class _Tiling:
     most_span: Int  # positions of a row in a tile
     source_stride: Int  # from one pixel of a tile to the next, in pixels of the source...
     result_stride: Int  # ...and of the result
-    heights: Sequence[int]  # how many pixels a tile may have
+    heights: Sequence[int] | None  # how many pixels tiles have, if that is known already
 
 
 def emit_tiles(
-    f: Builder,
-    sweep: Sweep,
-    source: Value,
-    channels: int,
-    filter: Value,
-    panels: Panels,
-    output: Output,
+    f: Builder, sweep: Sweep, source: Value, channels: int, filter: Value, output: Output
 ) -> None:
     """The filter is `[panel, rows, columns, the source's channels, column in panel]`."""
     element, rows, columns = source.type.element, sweep.rows, sweep.columns
     lanes, depth = f.target.lanes(element), sweep.window * channels
+    panels = Panels.of(f.target, element, output.columns)
     tiling = _tiling(sweep, panels.rows, panels.width // lanes)
     tap_size, panel_size = channels * panels.width, depth * panels.width
     most_panels = min(_FILTER_BLOCK_BYTES // (panel_size * element.size), _MOST_PANELS)
     blocks = Split.at_most(panels.count, most_panels)
-    line = columns.source_size * channels
-    down = (rows.source_step * line, rows.tap_step * columns.window * tap_size)
-    across = (columns.source_step * channels, columns.tap_step * tap_size)
-    is_contiguous = across == (channels, tap_size)  # then taps and channels make one loop
-    outer_steps = (down,) if is_contiguous else (down, across)
-    steps = (*((_argument(f, a), _argument(f, b)) for a, b in outer_steps), (1, panels.width))
-    a_row_stride = _argument(f, tiling.source_stride * channels)
+    # With an epilogue, sums wait in scratch memory: it may want to read what the output held.
+    staged_stride = max(blocks.sizes()) * panels.width
+    c_stride = tiling.result_stride * output.columns if output.epilogue is None else staged_stride
+    tile = _largest_tile(f, element, sweep, channels, panels, tiling, c_stride)
 
     shares = ceil_div(columns.positions, _MOST_TILES_IN_A_TASK * tiling.most_span)
     grid = (blocks.parts, tiling.images.parts, rows.positions, shares)
-    cycles = sweep.pixels * ceil_div(depth * panels.columns, 2 * lanes)
-    with f.parallel(product(grid) * least(sweep.batch, 1), is_worth_sharing(cycles)) as task:
+    tasks = choose(sweep.batch > 0, product(grid), 0)
+    cycles = sweep.pixels * ceil_div(depth * output.columns, 2 * lanes)
+    with f.parallel(tasks, is_worth_sharing(cycles)) as task:
         block, group, y, share = unravel(task, grid)
         first_panel, end_panel = blocks.bounds(f, block)
         left, right = first_panel * panels.width, f.min(end_panel * panels.width, output.columns)
         image, images = tiling.images.start(f, group), tiling.images.size(f, group)
-        source_y, tap_y, taps_y = rows.at(y)
-        source_line = source + (image * rows.source_size + source_y) * line
+        down = rows.at(y)
+        first_source = (image * rows.source_size + down.source) * columns.source_size
         first_pixel = (image * rows.positions + y) * columns.positions
-        with _each_tile(f, columns, tiling.most_span, share, shares) as (x, span):
-            source_x, tap_x, taps_x = columns.at(x)
-            counts = (taps_y, taps_x * channels) if is_contiguous else (taps_y, taps_x, channels)
-            a = source_line + source_x * channels
-            b = filter + (tap_y * columns.window + tap_x) * tap_size
+        with _each_tile(f, columns, tiling.most_span, share, shares) as (x, span, across):
+            a = source + (first_source + across.source) * channels
+            b = filter + (down.tap * columns.window + across.tap) * tap_size
+            counts = [across.taps * channels] if _is_dense(columns) else [across.taps, channels]
             pixel, height = first_pixel + x, images * span
             if output.epilogue is None:
-                c_stride = tiling.result_stride * output.columns
                 sums = output.pointer + (pixel * output.columns + left)
             else:
-                c_stride = min(panels.count, max(most_panels, 1)) * panels.width
-                sums = f.scratch(element, max(tiling.heights) * c_stride)
-            strides = (a_row_stride, _argument(f, c_stride))
-            with f.loop(first_panel, end_panel) as panel:
-                operands = (a, b + panel * panel_size, sums + (panel * panels.width - left))
-                width = panels.width_of(f, panel)
-                with _each_part(f, depth, operands, steps[0], counts) as arguments:
-                    for tall in specialize(f, height, tiling.heights):
-                        for wide in specialize(f, width, panels.widths):
-                            tile = Tile(element, tall, wide, *strides, steps, True)
-                            emit_tile(f, tile, *arguments[0], *arguments[1])
+                sums = f.scratch(element, panels.rows * staged_stride)
+            with (
+                f.loop(first_panel, end_panel) as panel,
+                _each_part(f, down.taps, depth) as (row, row_count),
+            ):
+                a_step, b_step = tile.steps[0]
+                a, b = a + row * a_step, b + (panel * panel_size + row * b_step)
+                c = sums + (panel * panels.width - left)
+                for tall in specialize(f, height, tiling.heights) if tiling.heights else [height]:
+                    for wide in panels.each_width(f, panel):
+                        shaped = replace(tile, rows=tall, columns=wide)
+                        emit_tile(f, shaped, a, b, c, row, row_count, *counts)
             if output.epilogue is not None:
                 with f.loop(0, height) as i:
                     row = pixel + i * tiling.result_stride
                     output.write_row(f, sums + i * c_stride, row, left, right)
 
 
-def _argument(f: Builder, stride: Int) -> Value:
-    return f.coerce(stride, I64)
+def _largest_tile(
+    f: Builder,
+    element: Type,
+    sweep: Sweep,
+    channels: int,
+    panels: Panels,
+    tiling: _Tiling,
+    c_stride: Int,
+) -> Tile:
+    """Its loops run over the window's rows, its columns and the channels."""
+    rows, columns, tap_size = sweep.rows, sweep.columns, channels * panels.width
+    # Few channels make those loops so short that constant strides are worth a kernel of their own.
+    is_shared = channels >= _FEW_CHANNELS or not tiling.heights
+
+    def stride(elements: Int) -> Int:
+        return unbaked(f, elements) if is_shared else elements
+
+    line = columns.source_size * channels
+    down = (stride(rows.source_step * line), stride(rows.tap_step * columns.window * tap_size))
+    across = (stride(columns.source_step * channels), stride(columns.tap_step * tap_size))
+    along = (1, panels.width)
+    steps = (down, along) if _is_dense(columns) else (down, across, along)
+    strides = (stride(tiling.source_stride * channels), stride(c_stride))
+    return Tile(element, panels.rows, panels.width, *strides, steps, True, panels.rows)
+
+
+def _is_dense(columns: Walk) -> bool:
+    """Whether a row's taps and their channels are consecutive, and so make a single loop."""
+    return columns.source_step == columns.tap_step == 1
 
 
 def _tiling(sweep: Sweep, most_rows: int, vectors: int) -> _Tiling:
@@ -130,11 +151,11 @@ def _tiling(sweep: Sweep, most_rows: int, vectors: int) -> _Tiling:
     is_across = across_images < batch * along_row
     images = Split.at_most(batch, choose(is_across, most_images, 1))
     most_span = choose(is_across, 1, most_rows)
-    heights: Sequence[int] = range(1, most_rows + 1)
+    heights = None
     if isinstance(is_across, bool):
         heights = images.sizes() if is_across else _spans(columns, most_rows)
     return _Tiling(
-        images,
+        images.divided(),
         most_span,
         choose(is_across, rows.source_size * columns.source_size, columns.advance),
         choose(is_across, rows.positions * columns.positions, columns.period),
@@ -157,40 +178,28 @@ def _spans(walk: Walk, most_span: int) -> list[int]:
 @contextmanager
 def _each_tile(
     f: Builder, walk: Walk, most_span: Int, share: Int, shares: Int
-) -> Iterator[tuple[Int, Int]]:
-    """Loops over one of the `shares` of a row's tiles, giving each one's first position and span.
+) -> Iterator[tuple[Int, Int, Reach]]:
+    """Loops over one of the `shares` of a row's tiles: each one's position, span and reach.
 
     Each run of positions that use the same taps is cut into tiles of nearly equal spans.
     """
-    with f.loop(0, least(walk.period, walk.positions)) as phase:
-        position = f.variable(phase)
-        with f.forever() as leave:
-            start = position.get()
-            length = walk.run_length(start)
-            tiles = ceil_div(length, most_span)
-            span, longer = length // tiles, length % tiles  # not in the loop, as dividing is slow
-            with f.loop(*Split(tiles, shares).bounds(f, share)) as tile:
-                skipped = tile * span + f.min(tile, longer)
-                yield start + skipped * walk.period, f.select(tile < longer, span + 1, span)
-            position.set(start + length * walk.period)
-            leave.when(position.get() >= walk.positions)
+    with walk.each_run(f) as (start, length):
+        source, tap, taps = walk.at(start)
+        tiles = Split.at_most(length, most_span).divided()
+        with f.loop(*Split(tiles.parts, shares).bounds(f, share)) as tile:
+            skipped = tiles.start(f, tile)
+            reach = Reach(source + skipped * walk.advance, tap, taps)
+            yield start + skipped * walk.period, tiles.size(f, tile), reach
 
 
 @contextmanager
-def _each_part(
-    f: Builder,
-    terms: int,
-    operands: tuple[Value, Value, Value],
-    row_step: tuple[Int, Int],
-    counts: Sequence[Int],
-) -> Iterator[tuple[tuple[Value, Value, Value], Sequence[Int]]]:
-    """A window of many terms is summed a row at a time, which loses fewer digits.
+def _each_part(f: Builder, rows: Int, terms: int) -> Iterator[tuple[Int, Int]]:
+    """Loops over the parts of a window that are summed apart: their first row, and how many.
 
-    Gives the operands of a tile, and then whether it accumulates and its counts.
+    A window of many terms is summed a row at a time, which loses fewer digits.
     """
     if terms <= LONGEST_RUN:
-        yield operands, (0, *counts)
+        yield 0, rows
         return
-    (a, b, sums), (a_step, b_step), (rows, *others) = operands, row_step, counts
-    with f.loop(0, f.max(rows, 1)) as row:  # with no rows, one call still clears the sums
-        yield (a + row * a_step, b + row * b_step, sums), (row, f.min(rows, 1), *others)
+    with f.loop(0, greatest(rows, 1)) as row:  # with no rows, one part still clears the sums
+        yield row, least(rows, 1)

@@ -34,7 +34,7 @@ def emit_depthwise(
         for block in _output_blocks(f, spec):
             totals = [f.variable(zero) for _ in block]
             for tap in pixel.taps(f):
-                weights = filter + tap.index * spec.out_channels
+                weights = filter + tap.number * spec.out_channels
                 for part, total in zip(block, totals):
                     x = _inputs(f, spec, images, tap.source, part)
                     total.set(f.fma(x, f.load(weights + part.first, lanes, part.used), total.get()))
@@ -58,7 +58,7 @@ def emit_depthwise_input_gradient(
         def sums(block: list[Lanes]) -> list[Value]:
             totals = [f.variable(zero) for _ in block]
             for tap in pixel.taps(f):
-                weights = filter + tap.index * spec.out_channels
+                weights = filter + tap.number * spec.out_channels
                 parts = gradient + tap.source * spec.out_channels
                 for (first, used), total in zip(block, totals):
                     part = f.load(parts + first, lanes, used)

@@ -64,7 +64,7 @@ def emit_max_pool_gradient(
         for block in channel_blocks(f, spec.channels, lanes):
             totals = [f.variable(zero) for _ in block]
             for tap in pixel.taps(f):
-                mine, window = _spread(f, spec, tap.index), tap.source * spec.channels
+                mine, window = _spread(f, spec, tap.number), tap.source * spec.channels
                 for (first, used), total in zip(block, totals):
                     winner = f.load(winners + window + first, lanes, used)
                     won = f.cast(winner, mine.type.scalar).eq(mine)
@@ -83,7 +83,7 @@ def _find_winners(f: Builder, spec: Pool, images: Value, winners: Value) -> None
             greatest = [f.variable(lowest) for _ in block]
             leaders = [f.variable(_spread(f, spec, pixel.first_tap)) for _ in block]
             for tap in pixel.taps(f):
-                inputs, mine = images + tap.source * spec.channels, _spread(f, spec, tap.index)
+                inputs, mine = images + tap.source * spec.channels, _spread(f, spec, tap.number)
                 for (first, used), best, leader in zip(block, greatest, leaders):
                     x, old = f.load(inputs + first, lanes, used), best.get()
                     wins = ~(x <= old) & old.eq(old)

@@ -26,7 +26,7 @@ class Lanes(NamedTuple):
 class Tap(NamedTuple):
     """One place of a pixel's window."""
 
-    index: Int  # among the taps of the window
+    number: Int  # among the taps of the window
     source: Int  # among all pixels of the source
     row: Int  # of that pixel in its image
     column: Int
@@ -71,8 +71,12 @@ def each_pixel(f: Builder, sweep: Sweep, channels: int) -> Iterator[Pixel]:
     with f.parallel(batch * rows.positions, is_worth_sharing(sweep.pixels * channels)) as line:
         image, y = unravel(line, (batch, rows.positions))
         down = rows.at(y)
-        with f.loop(0, columns.positions) as x:
-            yield Pixel(sweep, line * columns.positions + x, image, down, columns.at(x))
+        with columns.each_run(f) as (start, length):
+            source, tap, taps = columns.at(start)
+            first = line * columns.positions + start
+            with f.loop(0, length) as i:
+                across = Reach(source + i * columns.advance, tap, taps)
+                yield Pixel(sweep, first + i * columns.period, image, down, across)
 
 
 def channel_blocks(f: Builder, channels: int, lanes: int) -> Iterator[list[Lanes]]:

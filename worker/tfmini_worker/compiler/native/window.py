@@ -7,12 +7,14 @@ Everything is a closed form, so it serves sizes and positions that are known onl
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.types import Type
-from tfmini_worker.compiler.native.values import Int, ceil_div, choose, greatest, least
+from tfmini_worker.compiler.native.values import Int, Value, ceil_div, choose, greatest, least
 
 
 class Reach(NamedTuple):
@@ -36,10 +38,6 @@ class Walk:
     advance: int  # ...on sources so far apart
     unclipped: Callable[[Int], Reach]  # what a position would read if the source had no edges
 
-    @property
-    def most_taps(self) -> int:
-        return ceil_div(self.window, abs(self.tap_step))
-
     def at(self, position: Int) -> Reach:
         source, tap, taps = whole = self.unclipped(position)
         if self._stays_inside():
@@ -60,6 +58,20 @@ class Walk:
             gap = edge - (source + (tap - 1) * self.source_step)
             length = choose(tap > 0, least(length, ceil_div(gap, self.advance)), length)
         return length
+
+    @contextmanager
+    def each_run(self, f: Builder) -> Iterator[tuple[Value, Int]]:
+        """Loops over the runs that cover all positions, giving the start and length of each."""
+        position = f.variable(0)
+        with f.forever() as leave:
+            start = position.get()
+            length = self.run_length(start)
+            yield start, length
+            # After the last of the positions that are `period` apart comes the next such series.
+            following, phase = start + length * self.period, _remainder(start, self.period) + 1
+            is_last = following >= self.positions
+            leave.when(is_last & (phase >= least(self.period, self.positions)))
+            position.set(f.select(is_last, phase, following))
 
     def interior(self) -> Int:
         """How many of the positions 0, `period`, 2 * `period`... lose no tap to an edge."""
