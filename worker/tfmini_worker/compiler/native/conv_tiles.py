@@ -93,7 +93,7 @@ def emit_tiles(
                 a, b = a + row * a_step, b + (panel * panel_size + row * b_step)
                 c = sums + (panel * panels.width - left)
                 for tall in specialize(f, height, tiling.heights) if tiling.heights else [height]:
-                    for wide in panels.each_width(f, panel):
+                    for wide in specialize(f, panels.width_of(f, panel), panels.widths):
                         shaped = replace(tile, rows=tall, columns=wide)
                         emit_tile(f, shaped, a, b, c, row, row_count, *counts)
             if output.epilogue is not None:
