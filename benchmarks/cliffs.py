@@ -1,34 +1,28 @@
 """Measures what a steady step's time does not show. Run it under scripts/loopback-only.
 
-python cliffs.py [start] [cold] [shapes] [rows] [sharing]
+python cliffs.py [start] [rows] [sharing]
 """
 
 import argparse
 import json
-import os
+import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import compare
-import more_workloads
-import numpy as np
+import measure
 import workloads
 
-SCRIPT = str(Path(__file__).with_name("more_workloads.py"))
+
+def step_time(workload, mode):
+    command = [sys.executable, measure.__file__, "tfmini", workload, "--mode", mode]
+    return compare.run(command, {})["step_s"]
 
 
-def timed(framework, *arguments, **env):
-    return compare.measure([sys.executable, SCRIPT, framework, *map(str, arguments)], env)
-
-
-def in_new_process(function, *arguments, **env):
+def in_new_process(function, *arguments):
     command = [sys.executable, __file__, "--inside", function.__name__, *map(str, arguments)]
-    return subprocess.Popen(
-        command, env=os.environ | env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def result_of(process):
@@ -43,62 +37,14 @@ def start(seconds):
         begun = time.perf_counter()
         subprocess.run([sys.executable, "-c", program], check=True)
         times.append(time.perf_counter() - begun)
-    print(f"start: {min(times):.2f} s to the first result, Python's own start included")
-
-
-def cold(seconds):
-    """Steps in a whole run with an empty cache, against TensorFlow's best steady rate."""
-    for name in ("linear", "mlp", "cnn", "lstm", "wide_deep"):
-        with tempfile.TemporaryDirectory() as cache:
-            ours = timed("tfmini", name, "--seconds", seconds / 2, TFMINI_CACHE_DIR=cache)
-        best = min(
-            timed("tensorflow", name, "--seconds", 0.5, *flags, **env)["step_s"]
-            for env, flags in compare.SETTINGS.values()
-        )
-        print(
-            f"cold {name}: {ours['steps_per_s'] * best:.2f}x TensorFlow's steps in {seconds:g} s; "
-            f"first step {ours['first_s'] * 1e3:.0f} ms, slowest {ours['slowest_s']:.2f} s"
-        )
-
-
-def _vary_batch(name, seconds):
-    """Two sessions take turns at the same batches, so that the machine's noise falls on both."""
-    import tfmini as tf
-
-    model, rng = workloads.Model(tf), np.random.default_rng(0)
-    loss, train = more_workloads.WORKLOADS[name](tf, model)
-    spent = {}
-    for _ in range(2):
-        session = tf.Session()
-        session.run(tf.global_variables_initializer())
-        spent[session] = 0.0
-        os.environ["TFMINI_JIT"] = "0"  # for the second
-    rows = len(next(iter(model.feeds[0].values())))
-    while max(spent.values()) < float(seconds):
-        sizes = rng.integers(1, rows + 1, 10)
-        feeds = [{key: value[:size] for key, value in model.feeds[0].items()} for size in sizes]
-        for session in spent:
-            begun = time.perf_counter()
-            for feed in feeds:
-                session.run([loss, train], feed)
-            spent[session] += time.perf_counter() - begun
-    usual, plain = spent.values()
-    return plain / usual
-
-
-def shapes(seconds):
-    """A batch size drawn anew for every step, with an empty cache, against never compiling."""
-    for name in ("linear", "mlp", "cnn", "wide_deep", "gru_scan"):
-        with tempfile.TemporaryDirectory() as cache:
-            run = in_new_process(_vary_batch, name, seconds / 3, TFMINI_CACHE_DIR=cache)
-            print(f"shapes {name}: {result_of(run):.2f}x the speed of TFMINI_JIT=0")
+    print(
+        f"start: {statistics.median(times):.2f} s to the first result, Python's own start included"
+    )
 
 
 def rows(seconds):
     for mode in ("local", "ps"):
-        small, large = (
-            timed("tfmini", n, "--mode", mode)["step_s"] for n in ("wide_deep", "wide_deep_10m")
-        )
+        small, large = step_time("wide_deep", mode), step_time("wide_deep_10m", mode)
         print(f"rows {mode}: ten times the rows take {large / small:.2f}x the time")
 
 
@@ -131,10 +77,10 @@ def _task(cluster, job, index, seconds):
 def sharing(seconds):
     """Asynchronous `mlp` workers and a ps, all on this machine's cores."""
     for count in (1, 4):
-        addresses = [workloads.free_address() for _ in range(count + 1)]
+        addresses = [measure.free_address() for _ in range(count + 1)]
         cluster = json.dumps({"ps": addresses[:1], "worker": addresses[1:]})
         ps = in_new_process(_task, cluster, "ps", 0, 0)
-        workers = [in_new_process(_task, cluster, "worker", i, seconds / 6) for i in range(count)]
+        workers = [in_new_process(_task, cluster, "worker", i, seconds) for i in range(count)]
         for worker in workers:
             worker.stdout.readline()
         for worker in workers:
@@ -147,12 +93,12 @@ def main():
     if sys.argv[1:2] == ["--inside"]:
         print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])), flush=True)
         return
-    checks = {check.__name__: check for check in (start, cold, shapes, rows, sharing)}
+    checks = {check.__name__: check for check in (start, rows, sharing)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("checks", nargs="*", metavar="CHECK", default=list(checks))
-    parser.add_argument("--seconds", type=float, default=30, help="of a cold run; others scale")
+    parser.add_argument("--seconds", type=float, default=5, help="of counting steps, for sharing")
     args = parser.parse_args()
     for name in args.checks:
         checks[name](args.seconds)

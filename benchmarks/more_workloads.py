@@ -1,13 +1,10 @@
-"""Models of other kinds than those of workloads.py, to keep the tuning general.
-
-python more_workloads.py tfmini attention
-"""
+"""Models of other kinds than those of workloads.py, to keep the tuning general."""
 
 import numpy as np
 import workloads
 
 
-def attention(tf, m):
+def attention_fixed(tf, m):
     """Two transformer blocks: batched products, transposes, softmax and layer normalization."""
     batch, steps, width, heads = 16, 48, 96, 4
 
@@ -108,10 +105,7 @@ def wide_deep_10m(tf, m):
     return workloads.wide_deep(tf, m, rows=10_000_000)
 
 
-WORKLOADS = workloads.WORKLOADS | {
+WORKLOADS = {
     build.__name__: build
-    for build in (attention, resnet, gru_scan, long_scan, vae, word2vec, wide_deep_10m)
+    for build in (attention_fixed, resnet, gru_scan, long_scan, vae, word2vec, wide_deep_10m)
 }
-
-if __name__ == "__main__":
-    workloads.main(WORKLOADS)

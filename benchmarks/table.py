@@ -1,6 +1,8 @@
 """Times every case beside TensorFlow, and prints the table of docs/performance.md.
 
     python table.py [--rounds 3] [--seconds 2] [--chart docs/images/speed.png] [CASE ...]
+    python table.py --quick-start [CASE ...]
+    python table.py --baseline ../../last-release [CASE ...]
 
 TensorFlow's servers listen on every interface, so run this under scripts/loopback-only.
 """
@@ -29,8 +31,15 @@ TARGETS = {
     "transfer:ps": 3,
     f"mlp:ps{GRPC_ONLY}": 1,
     f"transfer:ps{GRPC_ONLY}": 1,
-    **dict.fromkeys(["attention", "resnet", "gru_scan", "long_scan", "vae", "word2vec"], 1),
+    **dict.fromkeys(["attention_fixed", "resnet", "gru_scan", "long_scan", "vae", "word2vec"], 1),
     "gru_scan:ps": 1,
+    **dict.fromkeys(["bert_block", "resnet_block", "resnet_inference"], 1),
+    "sentences": 2,
+    "decoder": 1.3,
+    "attention": 1.5,
+    "graphs": 1.5,
+    "images": 1.1,
+    **dict.fromkeys(["seq2seq", "sampler", "bags"], 1),
 }
 
 
@@ -45,28 +54,43 @@ def describe_machine():
     )
 
 
-def row(case, result):
-    ours, theirs = result["ours"], result["theirs"]
-    cells = [
-        re.sub(r"^(\S+)", r"`\1`", case),
-        f"{result['ratio']:.2f}x" + ("" if result["same_loss"] else ", LOSS DIFFERS"),
-        f"{TARGETS.get(case, 1)}x",
-        f"{ours['step_s'] * 1e3:.3g} ms",
-        f"{theirs['step_s'] * 1e3:.3g} ms ({result['setting']})",
-        f"{ours['peak_mb']} / {theirs['peak_mb']} MB",
-    ]
-    return f"| {' | '.join(cells)} |"
+def target(case, args):
+    return 1 if args.quick_start else TARGETS.get(case, 1)
 
 
-def draw(results, path):
+def row(case, result, args):
+    """The cells of one case, by their headings."""
+    ours, theirs, baseline = result.ours, result.tensorflow, result.baseline
+    cells = {
+        "Case": re.sub(r"^(\S+)", r"`\1`", case),
+        "Speed": f"{result.speed(theirs):.2f}x" + ("" if result.same_loss else ", LOSS DIFFERS"),
+        "Target": f"{target(case, args)}x",
+        "tfmini": compare.duration(ours.seconds),
+        "TensorFlow": f"{compare.duration(theirs.seconds)} ({theirs.side})",
+        "Peak memory, ours / theirs": f"{ours.peak_mb} / {theirs.peak_mb} MB",
+    }
+    if baseline:
+        cells["Speed against the baseline"] = f"{result.speed(baseline):.2f}x"
+        cells["Baseline"] = f"{compare.duration(baseline.seconds)}, {baseline.peak_mb} MB"
+    return cells
+
+
+def print_table(rows):
+    alignments = ["---"] + ["---:"] * (len(rows[0]) - 1)
+    for cells in [rows[0].keys(), alignments, *(each.values() for each in rows)]:
+        print(f"| {' | '.join(cells)} |")
+
+
+def draw(results, args):
     import matplotlib.pyplot as plt
 
     cases = list(results)[::-1]
+    speeds = [results[case].speed(results[case].tensorflow) for case in cases]
     figure, axes = plt.subplots(figsize=(7, 0.3 * len(cases) + 1), layout="constrained")
-    bars = axes.barh(cases, [results[case]["ratio"] - 1 for case in cases], left=1, color="#3b6fb6")
-    axes.bar_label(bars, [f"{results[case]['ratio']:.1f}x" for case in cases], padding=12)
+    bars = axes.barh(cases, [speed - 1 for speed in speeds], left=1, color="#3b6fb6")
+    axes.bar_label(bars, [f"{speed:.1f}x" for speed in speeds], padding=12)
     axes.plot(
-        [TARGETS.get(case, 1) for case in cases],
+        [target(case, args) for case in cases],
         cases,
         "|",
         color="#d9822b",
@@ -78,26 +102,25 @@ def draw(results, path):
     axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, dpi=110)
+    figure.savefig(args.chart, dpi=110)
 
 
 def main():
-    parser = compare.make_parser()
-    parser.description = __doc__
+    parser = compare.make_parser(__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", default=list(TARGETS))
     parser.add_argument("--chart", help="also draw the ratios in this file (needs matplotlib)")
     args = parser.parse_args()
+    if not args.settings:
+        parser.error("the table needs TensorFlow: use compare.py for a baseline alone")
     results = {}
     for case in args.cases:
         env = {"TFMINI_SHARED_MEMORY": "0"} if case.endswith(GRPC_ONLY) else {}
         results[case] = compare.compare(case.removesuffix(GRPC_ONLY), args, env)
     print(f"\n{describe_machine()}\n")
-    print("| Case | Speed | Target | tfmini | TensorFlow | Peak memory, ours / theirs |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
-    print("\n".join(row(case, result) for case, result in results.items()))
+    print_table([row(case, result, args) for case, result in results.items()])
     if args.chart:
-        draw(results, args.chart)
-    sys.exit(0 if all(result["same_loss"] for result in results.values()) else 1)
+        draw(results, args)
+    sys.exit(0 if all(result.same_loss for result in results.values()) else 1)
 
 
 if __name__ == "__main__":

@@ -1,28 +1,14 @@
-"""Times one training step of a TF1 model, on tfmini or on TensorFlow, and prints one JSON line.
+"""The first models of the benchmarks, and what all of them are built with.
 
-    python workloads.py tfmini mlp
-    python workloads.py tensorflow wide_deep --mode ps --xla
-
-Modes: `local` is one process; `ps` puts the variables in a second one; `remote` also moves the
-worker out, so that this process is only a client. Inputs and initial values come from a seeded
-NumPy generator, so both frameworks must report the same loss.
+A workload takes the framework and a `Model`, and returns a loss and what else a step runs. Inputs
+and initial values come from seeded NumPy generators, so both frameworks must report the same loss.
 """
 
-import argparse
-import importlib
 import itertools
-import json
-import resource
-import socket
-import statistics
-import subprocess
-import sys
-import time
 
 import numpy as np
 
 BATCHES = 4  # feeds rotate, so no step can reuse the work of the one before
-CHECKED_STEPS = 10
 
 
 class Model:
@@ -31,11 +17,40 @@ class Model:
     def __init__(self, tf):
         self.tf, self.rng = tf, np.random.default_rng(0)
         self.feeds = [{} for _ in range(BATCHES)]
+        self.draw = None  # where shapes change: makes one step's feeds from a generator
+        self.initial_values = {}
+        tf.get_variable_scope().set_initializer(self.initializer())
+
+    def initializer(self, scale=None):
+        """For `get_variable`. Values are fed, as if restored: constants would swell the graph."""
+
+        def fed(shape, dtype=None, partition_info=None):
+            shape = [int(size) for size in shape]
+            placeholder = self.tf.placeholder(self.tf.float32, shape)
+            self.initial_values[placeholder] = self._normal(shape, scale)
+            return placeholder
+
+        return fed
+
+    def _normal(self, shape, scale=None):
+        scale = np.prod(shape[:-1]) ** -0.5 if scale is None else scale
+        return self.rng.standard_normal(shape, np.float32) * np.float32(scale)
+
+    def initialize(self, session):
+        session.run(self.tf.global_variables_initializer(), self.initial_values)
+        self.initial_values.clear()
+
+    def batches(self, seed):
+        """Feeds without end, which are the same for the same seed."""
+        if self.draw is None:
+            return itertools.cycle(self.feeds)
+        return map(self.draw, itertools.repeat(np.random.default_rng(seed)))
 
     def weights(self, *shape, scale=None):
-        scale = np.prod(shape[:-1]) ** -0.5 if scale is None else scale
-        values = self.rng.standard_normal(shape, np.float32) * np.float32(scale)
-        return self.tf.Variable(values)
+        return self.tf.Variable(self._normal(shape, scale))
+
+    def table(self, name, rows, width, scale=0.5):
+        return self.tf.get_variable(name, [rows, width], initializer=self.initializer(scale))
 
     def input(self, draw):
         batches = [draw() for _ in self.feeds]
@@ -129,101 +144,3 @@ def transfer(tf, m):
 
 
 WORKLOADS = {f.__name__: f for f in (linear, mlp, cnn, lstm, wide_deep, transfer)}
-
-
-def load(framework):
-    if framework == "tfmini":
-        return importlib.import_module("tfmini")
-    tf = importlib.import_module("tensorflow").compat.v1
-    tf.disable_v2_behavior()
-    return tf
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
-def start_task(framework, cluster, job):
-    """The task lives until its standard input closes, so it cannot outlive this process."""
-    command = [sys.executable, sys.argv[0], framework, "--serve", job, json.dumps(cluster)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-
-def time_steps(session, loss, train, feeds, seconds):
-    feeds, times = itertools.cycle(feeds), []
-
-    def step():
-        feed, start = next(feeds), time.perf_counter()
-        value, _ = session.run([loss, train], feed)
-        times.append(time.perf_counter() - start)
-        return float(value)
-
-    def keep_stepping():
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end:
-            step()
-
-    checked = [step() for _ in range(CHECKED_STEPS)][-1]
-    keep_stepping()
-    first, slowest, early = times[0], max(times), list(times)
-    times.clear()
-    keep_stepping()
-    return {
-        "step_s": statistics.median(times),
-        "first_s": first,
-        "slowest_s": slowest,
-        "loss": checked,
-        "steps_per_s": (len(early) + len(times)) / sum(early + times),  # compilation included
-    }
-
-
-def main(workloads=WORKLOADS):
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("framework", choices=["tfmini", "tensorflow"])
-    parser.add_argument("workload", nargs="?", choices=workloads)
-    parser.add_argument("--mode", choices=["local", "ps", "remote"], default="local")
-    parser.add_argument("--xla", action="store_true", help="TensorFlow only: compile with XLA")
-    parser.add_argument("--seconds", type=float, default=2, help="of warm-up, and again of timing")
-    parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-
-    if args.serve:
-        tf = load(args.framework)
-        _server = tf.train.Server(tf.train.ClusterSpec(json.loads(args.serve[1])), args.serve[0], 0)
-        print("up", flush=True)
-        sys.stdin.read()
-        return
-
-    cluster = {"ps": [free_address()], "worker": [free_address()]}
-    jobs = {"local": [], "ps": ["ps"], "remote": ["ps", "worker"]}[args.mode]
-    tasks = [start_task(args.framework, cluster, job) for job in jobs]
-    tf, target, device = load(args.framework), "", None
-    for task in tasks:
-        task.stdout.readline()
-    if jobs:
-        spec, target = tf.train.ClusterSpec(cluster), f"grpc://{cluster['worker'][0]}"
-        device = tf.train.replica_device_setter(cluster=spec, worker_device="/job:worker/task:0")
-    if args.mode == "ps":
-        server = tf.train.Server(spec, "worker", 0)
-        target = server.target
-
-    model, config = Model(tf), tf.ConfigProto()
-    if args.xla:
-        config.graph_options.optimizer_options.global_jit_level = tf.OptimizerOptions.ON_1
-        config.graph_options.optimizer_options.cpu_global_jit = True
-    with tf.device(device):
-        loss, train = workloads[args.workload](tf, model)
-    with tf.Session(target, config=config) as session:
-        session.run(tf.global_variables_initializer())
-        result = time_steps(session, loss, train, model.feeds, args.seconds)
-    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(json.dumps(result), flush=True)
-    for task in tasks:
-        task.kill()
-
-
-if __name__ == "__main__":
-    main()

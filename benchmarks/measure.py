@@ -1,0 +1,151 @@
+"""Times one model in this process, on tfmini or on TensorFlow, and prints one JSON line.
+
+    python measure.py tfmini mlp
+    python measure.py tensorflow wide_deep --mode ps --xla
+    python measure.py tfmini sentences --first 200
+
+Modes: `local` is one process; `ps` puts the variables in a second one; `remote` also moves the
+worker out, so that this process is only a client.
+"""
+
+import argparse
+import importlib
+import json
+import math
+import os
+import resource
+import socket
+import statistics
+import subprocess
+import sys
+import time
+
+import changing
+import more_workloads
+import real_size
+import workloads
+
+WORKLOADS = (
+    workloads.WORKLOADS | more_workloads.WORKLOADS | real_size.WORKLOADS | changing.WORKLOADS
+)
+CHECKED_STEPS = 10
+BATCHES_A_SECOND = 50  # where shapes change, --seconds sets the number of timed steps
+
+
+def load(framework, workload=None):
+    if framework == "tfmini":
+        return importlib.import_module("tfmini")
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"  # tf.layers and the RNN cells live in tf-keras
+    tf = importlib.import_module("tensorflow").compat.v1
+    tf.disable_v2_behavior()
+    if workload in real_size.WORKLOADS | changing.WORKLOADS:
+        importlib.import_module("tf_keras")  # now, or it would count as building the graph
+    return tf
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def start_task(framework, cluster, job):
+    """The task lives until its standard input closes, so it cannot outlive this process."""
+    command = [sys.executable, __file__, framework, "--serve", job, json.dumps(cluster)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def timed_steps(session, fetches, feeds):
+    """Yields each step's time and its loss. Making the feeds is not counted."""
+    for feed in feeds:
+        start = time.perf_counter()
+        loss, _ = session.run(fetches, feed)
+        yield time.perf_counter() - start, float(loss)
+
+
+def take(steps, count):
+    """The total time of that many steps, and the loss at the checked one, or else the last."""
+    times, losses = zip(*(next(steps) for _ in range(count)))
+    return sum(times), losses[:CHECKED_STEPS][-1]
+
+
+def times_within(steps, seconds):
+    times, end = [], time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        times.append(next(steps)[0])
+    return times
+
+
+def steady_step(session, fetches, model, seconds):
+    steps = timed_steps(session, fetches, model.batches(seed=1))
+    _, loss = take(steps, CHECKED_STEPS)
+    times_within(steps, seconds)
+    if model.draw is None:
+        return {"step_s": statistics.median(times_within(steps, seconds)), "loss": loss}
+    # Steps differ in size, so every side gets the same ones, however far its warm-up got. They
+    # are new to it, and their mean counts any compilation that a new shape sets off.
+    count = math.ceil(BATCHES_A_SECOND * seconds)
+    total, _ = take(timed_steps(session, fetches, model.batches(seed=2)), count)
+    return {"step_s": total / count, "loss": loss}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("framework", choices=["tfmini", "tensorflow"])
+    parser.add_argument("workload", nargs="?", choices=WORKLOADS)
+    parser.add_argument("--mode", choices=["local", "ps", "remote"], default="local")
+    parser.add_argument("--xla", action="store_true", help="TensorFlow only: compile with XLA")
+    parser.add_argument("--seconds", type=float, default=2, help="of warm-up, and again of timing")
+    parser.add_argument(
+        "--first", type=int, metavar="STEPS", help="time building the graph and these first steps"
+    )
+    parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def main():
+    args = parse_arguments()
+    if args.serve:
+        tf = load(args.framework)
+        _server = tf.train.Server(tf.train.ClusterSpec(json.loads(args.serve[1])), args.serve[0], 0)
+        print("up", flush=True)
+        sys.stdin.read()
+        return
+
+    cluster = {"ps": [free_address()], "worker": [free_address()]}
+    jobs = {"local": [], "ps": ["ps"], "remote": ["ps", "worker"]}[args.mode]
+    tasks = [start_task(args.framework, cluster, job) for job in jobs]
+    tf, target, device = load(args.framework, args.workload), "", None
+    for task in tasks:
+        task.stdout.readline()
+    if jobs:
+        spec, target = tf.train.ClusterSpec(cluster), f"grpc://{cluster['worker'][0]}"
+        device = tf.train.replica_device_setter(cluster=spec, worker_device="/job:worker/task:0")
+    if args.mode == "ps":
+        server = tf.train.Server(spec, "worker", 0)
+        target = server.target
+
+    start = time.perf_counter()
+    model, config = workloads.Model(tf), tf.ConfigProto()
+    if args.xla:
+        config.graph_options.optimizer_options.global_jit_level = tf.OptimizerOptions.ON_1
+        config.graph_options.optimizer_options.cpu_global_jit = True
+    with tf.device(device):
+        fetches = WORKLOADS[args.workload](tf, model)
+    with tf.Session(target, config=config) as session:
+        model.initialize(session)
+        if args.first:
+            setup = time.perf_counter() - start
+            total, loss = take(timed_steps(session, fetches, model.batches(seed=1)), args.first)
+            result = {"total_s": setup + total, "setup_s": setup, "loss": loss}
+        else:
+            result = steady_step(session, fetches, model, args.seconds)
+    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    print(json.dumps(result), flush=True)
+    for task in tasks:
+        task.kill()
+
+
+if __name__ == "__main__":
+    main()
