@@ -12,6 +12,7 @@ from tests.support.native import (
     workspace,
     workspace_in,
 )
+from tfmini_worker.compiler.native.epilogue import Prefetching
 from tfmini_worker.compiler.native.matmul import (
     MatMul,
     emit_matmul,
@@ -44,7 +45,9 @@ PRODUCTS = [
     MatMul(F32, 3, 5, 40, False, True, (1,), (4,)),
     MatMul(F32, 21, 37, 3001, True),  # slices of k give the cores work
     MatMul(F64, 7, 9, 2500, True, True, (2,), (2,)),
-    MatMul(F32, 1, 1100, 771),  # a streamed B in slices
+    MatMul(F32, 1, 1100, 771),  # a single row, in slices
+    MatMul(F64, 1, 2301, 23, False, False, (1,), (3,)),
+    MatMul(F32, 5, 601, 1500),  # a streamed B in slices
     MatMul(F32, 3, 5, 40_000, False, True),  # dot products in slices
     MatMul(F32, 301, 3, 43, False, True),
     MatMul(F32, 3, 9, 0),
@@ -123,6 +126,7 @@ def test_one_kernel_serves_every_shape(cpu, transpose_a, transpose_b):
         MatMul(F32, 1, 2, 6_000_000, False, True),
         MatMul(F32, 3, 1, 3_000_000, True),
         MatMul(F32, 1, 130, 200_000),
+        MatMul(F32, 2, 130, 200_000),
     ],
     ids=sizes,
 )
@@ -164,16 +168,34 @@ def test_only_a_large_b_that_many_rows_use_gains_from_packing(m, n, k, transpose
     assert gains_from_packed_b(named_target("avx2"), F32, m, n, k, transpose_b) is gains
 
 
-def test_layers_with_a_run_time_batch_share_their_tile_kernel():
-    def callees(n, k):
+@pytest.mark.parametrize("names", ["", "m"])
+def test_an_epilogue_can_prefetch_every_line_of_a_large_result(names):
+    spec = MatMul(F32, 301, 257, 40)
+    (a, b), product = operands(spec)
+
+    def emit(f, a, b, c, announced, memory):
+        def prefetch(row, column):
+            with f.when(column < spec.n):
+                f.store(1, announced + (row * spec.n + column))
+
+        epilogue = Prefetching(lambda results, at: results, prefetch)
+        emit_matmul(f, hidden(f, spec, names), a, b, c, workspace_in(f, memory), epilogue)
+
+    _, _, c, announced, _ = run(emit, a, b, 0 * product, 0 * product, workspace())
+    np.testing.assert_array_equal(c, product)
+    assert announced[:, ::16].all()
+
+
+def test_layers_with_a_run_time_batch_share_one_kernel():
+    def callees(n, k, epilogue):
         def emit(f, x, memory):
             spec = MatMul(F32, at_run_time(f, 32), n, k)
-            emit_matmul(f, spec, x, x, x, workspace_in(f, memory), b_is_packed=True)
+            emit_matmul(f, spec, x, x, x, workspace_in(f, memory), epilogue)
 
         return {callee.symbol for callee in build(emit, [whole_numbers(()), workspace(0)]).callees}
 
     width = 8 * current_target().lanes(F32)
-    assert len(callees(width, 100) | callees(3 * width, 700)) == 1
+    assert len(callees(width, 100, None) | callees(3 * width + 1, 700, lambda x, at: x * x)) == 1
 
 
 @pytest.mark.parametrize("names", ["", "mnk"])

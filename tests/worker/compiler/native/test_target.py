@@ -13,7 +13,7 @@ from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.pool import pool_kernels
 from tfmini_worker.compiler.native.target import current_target, named_target, runs_here
-from tfmini_worker.compiler.native.types import BYTES, F32, F64
+from tfmini_worker.compiler.native.types import BYTES, F32, F64, I64
 from tfmini_worker.compiler.native.window import Axis
 
 ELF_MACHINES = {"avx512": 62, "aarch64": 183}
@@ -34,6 +34,19 @@ def test_every_kernel_compiles(name, element):
     pooling.emit_max_pool_gradient(f, pooling.Pool(element, 4, axis, axis, 5), *operands)
     whole = f.finish()
     for kernel in (whole, *whole.callees, *pool_kernels(target)):
+        assert object_code(kernel)[18] == ELF_MACHINES[name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ELF_MACHINES)
+@pytest.mark.parametrize("transpose_b", [False, True])
+def test_a_product_of_run_time_sizes_compiles(name, transpose_b):
+    f = Builder([F32.pointer] * 3 + [BYTES] + [I64] * 3, target=named_target(name))
+    a, b, c, memory, *sizes = f.arguments
+    emit_matmul(f, MatMul(F32, *sizes, False, transpose_b), a, b, c, workspace_in(f, memory))
+    kernels = [f.finish()]
+    for kernel in kernels:
+        kernels += [callee for callee in kernel.callees if callee not in kernels]
         assert object_code(kernel)[18] == ELF_MACHINES[name]
 
 

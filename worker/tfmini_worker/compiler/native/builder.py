@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from tfmini_worker.compiler.native.emitter import SELF, Frame, Kernel
@@ -46,6 +47,18 @@ class Variable:
         if self._builder.frame is not self._frame:
             raise ValueError("a variable cannot cross the edge of a parallel loop; use memory")
         return self._slot
+
+
+@dataclass(frozen=True)
+class Closure:
+    """Code of one kernel that another may call, on any thread, while the first is running."""
+
+    function: Value
+    captures: Value
+
+    def __call__(self, f: Builder, *arguments: Operand) -> None:
+        values = [self.captures, *(f.unify(argument)[0] for argument in arguments)]
+        f.do(f"call void {f.ref(self.function)}({', '.join(map(f.typed, values))})")
 
 
 class Builder(Instructions):
@@ -219,6 +232,21 @@ class Builder(Instructions):
         function = Value(self, BYTES, name, None)
         threads = self.select(worthwhile, threads, 1)
         self.external_void(PARALLEL_FOR, threads, function, closure, self.coerce(count, I64))
+
+    def closure(self, parameters: Sequence[Type], emit: Callable[..., None]) -> Closure:
+        """A function whose code is `emit(self, *arguments)`, which may use values from outside."""
+        if self.frame is not self._root:
+            raise ValueError("cannot make a closure inside a parallel loop")
+        name, threads = self.module.fresh("@closure"), self.threads
+        listed = "".join(f", {type} %p{index}" for index, type in enumerate(parameters))
+        body = Frame(f"define internal void {name}(ptr %closure{listed})")
+        self.frame, self.threads = body, self.const(I64, 1)
+        emit(self, *(Value(self, type, f"%p{i}", body) for i, type in enumerate(parameters)))
+        self.do("ret void")
+        self.frame, self.threads = self._root, threads
+        captures = self._close_over(body)
+        self.module.functions.append(body.text())
+        return Closure(Value(self, BYTES, name, None), captures)
 
     def _close_over(self, body: Frame) -> Value:
         """Hands the outer values that `body` names to it, under the same names."""

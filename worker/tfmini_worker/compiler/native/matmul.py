@@ -1,11 +1,16 @@
 """Matrix products of any size, layout and batch.
 
-Most are computed in blocks, and thin ones as dot products. A long k is cut into slices, whose
-products are added at the end. The sizes alone decide how a sum is split, so the result does not
-depend on the number of threads.
+Most are computed in blocks, and thin ones as dot products or as a sum of rows of B.
+A long k is cut into slices, whose products are added at the end. The sizes alone decide how a sum
+is split, so the result does not depend on the number of threads.
+
+A product with constant sizes has a kernel to itself. The others share a few general ones, which
+call back for the epilogue: their plans are much code, and constants would save little time.
 """
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
@@ -17,13 +22,19 @@ from tfmini_worker.compiler.native.matmul_dots import (
     suits_dot_products,
 )
 from tfmini_worker.compiler.native.matmul_plan import plan_product, reads_b_in_place
+from tfmini_worker.compiler.native.matmul_result import Result
+from tfmini_worker.compiler.native.matmul_row import (
+    emit_row_product,
+    row_product_slices,
+    suits_row_product,
+)
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.microkernel import Panels
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
 from tfmini_worker.compiler.native.packing import Packing
 from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, tasks_for, unravel
-from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.compiler.native.types import F64, Type
+from tfmini_worker.compiler.native.target import LINE_BYTES, Target
+from tfmini_worker.compiler.native.types import F64, I64, Type
 from tfmini_worker.compiler.native.values import (
     Int,
     Value,
@@ -32,6 +43,7 @@ from tfmini_worker.compiler.native.values import (
     greatest,
     least,
     product,
+    round_up,
 )
 
 __all__ = ["MatMul", "emit_matmul", "emit_pack_b", "gains_from_packed_b", "packed_b_size"]
@@ -87,10 +99,69 @@ def emit_matmul(
     """Emits the product. C must not overlap A or B, and `epilogue` must write to neither."""
     if b_is_packed and not spec.has_one_b:
         raise ValueError("only an unbatched B can be packed ahead")
-    sizes = (*spec.batch, spec.m, spec.n)
-    for _ in provided(f, all_of(*(size > 0 for size in sizes))):
-        output, b = Output(c, spec.n, epilogue), f.cast(b, spec.element.pointer)
-        _emit_product(f, spec.simplified(), a, b, output, workspace, b_is_packed)
+    for _ in provided(f, all_of(*(size > 0 for size in (*spec.batch, spec.m, spec.n)))):
+        spec = spec.simplified()
+        a, b, c = (f.cast(pointer, spec.element.pointer) for pointer in (a, b, c))
+        panels = Panels.of(f.target, spec.element, spec.n)
+        result = Result.of(Output(c, spec.n, epilogue), panels.width)
+        emit = _emit_product if spec.is_constant else _call_general_product
+        emit(f, spec, a, b, result, workspace, b_is_packed)
+
+
+def _call_general_product(
+    f: Builder,
+    spec: MatMul,
+    a: Value,
+    b: Value,
+    result: Result,
+    workspace: Workspace,
+    b_is_packed: bool,
+) -> None:
+    """Most products need no memory, so the first call offers none. It learns how much if any."""
+    operands = (_generalized(f, spec), a, b, result.as_callbacks(f), b_is_packed)
+    size = f.scratch(I64, 1)
+    f.store(0, size)
+    _general_product(f, *operands, f.cast(f.const(I64, 0), spec.element.pointer), size)
+    with f.when(f.load(size) > 0):
+        _general_product(f, *operands, workspace(spec.element, f.load(size)), size)
+
+
+def _generalized(f: Builder, spec: MatMul) -> MatMul:
+    """Keeps only the constants that call for tiles of another shape."""
+
+    def general(size: Int, most: int) -> Int:
+        return size if isinstance(size, int) and size <= most else unbaked(f, size)
+
+    return replace(
+        spec,
+        m=general(spec.m, 3),
+        n=general(spec.n, Panels.of(f.target, spec.element, unbaked(f, spec.n)).width),
+        k=unbaked(f, spec.k),
+        batch_a=tuple(general(size, 1) for size in spec.batch_a),
+        batch_b=tuple(general(size, 1) for size in spec.batch_b),
+    )
+
+
+@outlined
+def _general_product(
+    f: Builder,
+    spec: MatMul,
+    a: Value,
+    b: Value,
+    result: Result,
+    b_is_packed: bool,
+    memory: Value,
+    memory_size: Value,
+) -> None:
+    """If `memory` is too small, this only writes the size that it needs to `memory_size`."""
+
+    def workspace(_: Type, count: Int) -> Value:
+        with f.when(f.load(memory_size) < count):
+            f.store(count, memory_size)
+            f.ret()
+        return memory
+
+    _emit_product(f, spec, a, b, result, workspace, b_is_packed)
 
 
 def _emit_product(
@@ -98,60 +169,64 @@ def _emit_product(
     spec: MatMul,
     a: Value,
     b: Value,
-    output: Output,
+    result: Result,
     workspace: Workspace,
     b_is_packed: bool,
 ) -> None:
-    rows = product((*spec.batch, spec.m))
+    """For a product that has results. It calls `workspace` at most once, before any work."""
+    rows, columns = product((*spec.batch, spec.m)), spec.n
     # A single column would fill one lane of each vector; as a row, it has the same layout.
     is_turned = spec.n == 1 and spec.transpose_a and not b_is_packed
     if is_turned:
         spec = MatMul(spec.element, 1, spec.m, spec.k, batch_a=spec.batch_b, batch_b=spec.batch_a)
         spec, a, b = spec.simplified(), b, a
-    is_thin = False if b_is_packed else suits_dot_products(spec, f.target)
+    is_dots = False if b_is_packed else suits_dot_products(spec, f.target)
+    is_row = False if b_is_packed else suits_row_product(spec, f.target)
+    is_thin = any_of(is_dots, is_row)
     plan = plan_product(f, spec, b_is_packed)
-    slices = choose(is_thin, dot_product_slices(spec, f.target), plan.slices)
+    slices = choose(is_dots, dot_product_slices(spec, f.target), plan.slices)
+    slices = choose(is_row, row_product_slices(spec, f.target), slices)
 
-    # Only whole sums in blocks of the output's own shape can go through the epilogue at once.
-    has_epilogue = output.epilogue is not None
-    is_deferred = any_of(slices > 1, all_of(has_epilogue, any_of(is_thin, is_turned)))
-    sums = output.pointer
-    if is_deferred is not False:
-        deferred = workspace(spec.element, choose(is_deferred, slices * spec.results, 0))
-        sums = choose(is_deferred, deferred, sums)
+    # Only whole sums in blocks of the result's own shape can go through the epilogue at once.
+    is_deferred = any_of(slices > 1, all_of(result.has_epilogue, any_of(is_thin, is_turned)))
+    packs_ahead = all_of(not b_is_packed, negated(is_thin), plan.packs_ahead)
+    line = LINE_BYTES // spec.element.size
+    sums_size = choose(is_deferred, round_up(slices * spec.results, line), 0)
+    size = sums_size + choose(packs_ahead, plan.panels.padded * spec.k, 0)
+    sums = result.pointer
+    if size != 0:
+        memory = workspace(spec.element, size)
+        sums = choose(is_deferred, memory, sums)
+        for _ in provided(f, packs_ahead):
+            emit_pack_b(f, spec, b, memory + sums_size)
+        b = choose(packs_ahead, memory + sums_size, b)
 
-    for _ in provided(f, is_thin):
+    for _ in provided(f, is_dots):
         emit_dot_products(f, spec, slices, a, b, sums)
+    for _ in provided(f, is_row):
+        emit_row_product(f, spec, slices, a, b, sums)
     for _ in provided(f, negated(is_thin)):
-        if plan.packs_ahead is not False and not b_is_packed:
-            size = choose(plan.packs_ahead, plan.panels.padded * spec.k, 0)
-            packed = workspace(spec.element, size)
-            for _ in provided(f, plan.packs_ahead):
-                emit_pack_b(f, spec, b, packed)
-            b = choose(plan.packs_ahead, packed, b)
-        is_fused = all_of(has_epilogue and not is_turned, plan.slices <= 1)
-        emit_blocks(f, spec, plan, a, b, sums, output, is_fused)
+        is_fused = all_of(result.has_epilogue, not is_turned, plan.slices <= 1)
+        emit_blocks(f, spec, plan, a, b, sums, result, is_fused)
     for _ in provided(f, is_deferred):
-        _finish(f, sums, slices, rows, output)
+        _finish(f, sums, slices, rows, columns, result)
 
 
-def _finish(f: Builder, sums: Value, slices: Int, rows: Int, output: Output) -> None:
+def _finish(f: Builder, sums: Value, slices: Int, rows: Int, columns: Int, result: Result) -> None:
     """Adds the slices' products, and writes them through the epilogue."""
-    n, results = output.columns, rows * output.columns
-    height = greatest(_FINISHED_AT_ONCE // n, 1)
-    grid = (ceil_div(rows, height), ceil_div(n, _FINISHED_AT_ONCE))
+    results, height = rows * columns, greatest(_FINISHED_AT_ONCE // columns, 1)
+    grid = (ceil_div(rows, height), ceil_div(columns, _FINISHED_AT_ONCE))
     with f.parallel(product(grid), is_worth_sharing(results * (slices + 2) // 4)) as task:
         down, across = unravel(task, grid)
         top, left = down * height, across * _FINISHED_AT_ONCE
-        bottom, right = f.min(top + height, rows), f.min(left + _FINISHED_AT_ONCE, n)
-        start, stop = top * n + left, (bottom - 1) * n + right
-        totals = output.pointer if output.epilogue is None else sums
+        bottom, right = f.min(top + height, rows), f.min(left + _FINISHED_AT_ONCE, columns)
+        start, stop = top * columns + left, (bottom - 1) * columns + right
+        totals = choose(result.has_epilogue, sums, result.pointer) + start
         for _ in provided(f, slices > 1):
             numbers = (unbaked(f, number) for number in (stop - start, slices, results))
-            _add_slices(f, sums + start, totals + start, *numbers)
-        if output.epilogue is not None:
-            with f.loop(top, bottom) as row:
-                output.write_row(f, totals + (row * n + left), row, left, right)
+            _add_slices(f, sums + start, totals, *numbers)
+        for _ in provided(f, result.has_epilogue):
+            result.write(f, totals, columns, top, bottom, left, right)
 
 
 @outlined

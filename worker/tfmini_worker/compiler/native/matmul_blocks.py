@@ -6,13 +6,13 @@ each tile of rows of A across it from the first.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.epilogue import Output, Prefetching
 from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
 from tfmini_worker.compiler.native.matmul_plan import B_BLOCK_BYTES, C_BLOCK_BYTES, Plan
+from tfmini_worker.compiler.native.matmul_result import Result
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.microkernel import Tile, emit_tile
 from tfmini_worker.compiler.native.outlining import unbaked
@@ -31,10 +31,10 @@ def emit_blocks(
     a: Value,
     b: Value,
     sums: Value,
-    output: Output,
+    result: Result,
     is_fused: Condition,
 ) -> None:
-    """Writes through the epilogue of `output` if `is_fused`, and else each slice's C to `sums`."""
+    """Writes through the epilogue of `result` if `is_fused`, and else each slice's C to `sums`."""
     panels, passes, tiles = plan.panels, plan.passes, plan.tiles
     a_row_stride, a_step = (1, spec.m) if spec.transpose_a else (spec.k, 1)
     # With an epilogue, sums wait in scratch memory: it may want to read what C held before.
@@ -45,7 +45,9 @@ def emit_blocks(
     steps = ((a_step, choose(plan.reads_b_in_place, spec.n, panels.width)),)
     is_padded = plan.reads_b_in_place is False
     tile = Tile(spec.element, panels.rows, panels.width, a_row_stride, c_stride, steps, is_padded)
-    prefetches = all_of(is_fused, _gains_from_prefetching(spec, output))
+    # All products with a run-time n prefetch, so that they share their tiles.
+    tile = replace(tile, prefetches_b=plan.streams_b is not False or isinstance(spec.n, Value))
+    prefetches = all_of(is_fused, _gains_from_prefetching(spec, result))
 
     grid = (product(spec.batch), plan.slices, plan.column_blocks.parts, plan.row_blocks.parts)
     with f.parallel(product(grid), plan.is_shared) as task:
@@ -72,36 +74,56 @@ def emit_blocks(
                 a_tile = a + (top * a_row_stride + front * a_step)
                 place = (tile_index - first_tile) * choose(keeps_all_tiles, staged_tile, 0)
                 c_tile = choose(is_fused, staged + place, sums + row * spec.n)
-                with f.loop(0, end_panel - first_panel) as panel:
-                    for _ in provided(f, all_of(prefetches, is_last)):
-                        output.prefetch(f, row, height, left + panel * panels.width, panels.width)
+                is_prefetching = all_of(prefetches, is_last)
+                for panel, run in _runs(f, plan, tile, left, right, panel_stride, is_prefetching):
+                    for _ in provided(f, is_prefetching):
+                        result.prefetch(f, row, height, left + panel * panels.width)
                     b_panel, c_panel = b_block + panel * panel_stride, c_tile + panel * panels.width
-                    for shaped in _each_shape(f, plan, tile, height, first_panel + panel):
+                    for shaped in _heights(f, plan, run, height):
                         emit_tile(f, shaped, a_tile, b_panel, c_panel, turn, depth)
                 for _ in provided(f, all_of(is_fused, is_last)):
-                    with f.loop(0, height) as i:
-                        output.write_row(f, c_tile + i * c_stride, row + i, left, right)
+                    result.write(f, c_tile, c_stride, row, row + height, left, right)
 
 
-def _each_shape(f: Builder, plan: Plan, tile: Tile, height: Int, panel: Value) -> Iterator[Tile]:
-    """Emits its block for each kernel that a tile of this height may need in this panel."""
-    panels = plan.panels
-    heights: Iterable[Int]
-    if isinstance(plan.tiles.total, int):
-        heights = specialize(f, height, plan.tiles.sizes())
-    else:
-        heights, tile = [height], replace(_general(f, tile), most_rows=panels.rows)
-    for rows in heights:
-        for columns in panels.each_width(f, panel):
-            if isinstance(columns, Value):
-                yield replace(
-                    _general(f, tile), rows=rows, columns=columns, most_columns=panels.width
-                )
-            else:
-                is_whole = columns % f.target.lanes(tile.element) == 0
-                yield replace(
-                    tile, rows=rows, columns=columns, b_is_padded=tile.b_is_padded or is_whole
-                )
+def _runs(
+    f: Builder,
+    plan: Plan,
+    tile: Tile,
+    left: Int,
+    right: Int,
+    panel_stride: Int,
+    one_by_one: Condition,
+) -> Iterator[tuple[Int, Tile]]:
+    """Emits its block for the full panels from `left` to `right`, and for a narrower last one.
+
+    It yields the first panel of each run, counted from `left`, and the tiles that cover the run.
+    """
+    n, width = plan.panels.columns, plan.panels.width
+    count, rest = (right - left) // width, n % width
+    full = replace(tile, b_is_padded=True)
+    if n == width:
+        yield 0, full
+    elif (n > width) is not False:
+        step = unbaked(f, choose(one_by_one, 1, count))
+        with f.loop(0, count, step) as panel:
+            yield panel, replace(full, panels=step, b_panel_stride=unbaked(f, panel_stride))
+    for _ in provided(f, all_of(rest > 0, right > n - rest)):
+        if isinstance(rest, int):
+            yield count, replace(tile, columns=rest)
+        else:
+            # Where a mask costs little, one kernel serves B in place and packed.
+            is_padded = tile.b_is_padded and not f.target.has_masks
+            last = replace(tile, columns=rest, most_columns=width, b_is_padded=is_padded)
+            yield count, _general(f, last)
+
+
+def _heights(f: Builder, plan: Plan, tile: Tile, height: Int) -> Iterator[Tile]:
+    """Emits its block for each kernel that a tile of this height may need."""
+    if isinstance(plan.tiles.total, Value):
+        yield replace(_general(f, tile), rows=height, most_rows=plan.panels.rows)
+        return
+    for rows in specialize(f, height, plan.tiles.sizes()):
+        yield replace(tile, rows=rows)
 
 
 def _general(f: Builder, tile: Tile) -> Tile:
@@ -114,10 +136,10 @@ def _general(f: Builder, tile: Tile) -> Tile:
     )
 
 
-def _gains_from_prefetching(spec: MatMul, output: Output) -> Condition:
+def _gains_from_prefetching(spec: MatMul, result: Result) -> Condition:
     """Whether C is too large for the cache, and a tile takes long enough to hide a fetch."""
     is_large = spec.m * spec.n > C_BLOCK_BYTES // spec.element.size
-    return all_of(isinstance(output.epilogue, Prefetching), is_large, spec.k >= _HIDING_DEPTH)
+    return all_of(result.can_prefetch, is_large, spec.k >= _HIDING_DEPTH)
 
 
 def _b_block(

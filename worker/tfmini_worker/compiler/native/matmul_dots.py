@@ -94,7 +94,7 @@ def _dot_products(
             # The last round repeats the last row, and drops the repeated results.
             count = f.min(many - first, width)
             many_rows = [of_many + (first + f.min(j, count - 1)) * stride for j in range(width)]
-            sums = _sums(f, few_rows, many_rows, depth, width * stride)
+            sums = _sums(f, few_rows, many_rows, depth)
             for _ in provided(f, a_has_few):
                 for i in range(height):
                     row = f.shuffle(sums, range(i * width, (i + 1) * width))
@@ -104,9 +104,7 @@ def _dot_products(
                 f.store(f.shuffle(sums, turned), c + first * height, count * height)
 
 
-def _sums(
-    f: Builder, few_rows: Sequence[Value], many_rows: Sequence[Value], depth: Value, ahead: Value
-) -> Value:
+def _sums(f: Builder, few_rows: Sequence[Value], many_rows: Sequence[Value], depth: Value) -> Value:
     """A vector of the dot product of each of `few_rows` with each of `many_rows`."""
     element = few_rows[0].type.element
     lanes = f.target.lanes(element)
@@ -114,9 +112,6 @@ def _sums(
     sums = [[f.variable(zero) for _ in many_rows] for _ in few_rows]
     for start, count in f.chunks(depth, lanes):
         vectors = [f.load(row + start, lanes, count) for row in many_rows]
-        if isinstance(count, int):
-            for row in many_rows:  # rows are too short for the prefetcher to pick up
-                f.prefetch(row + ahead + start)
         for row, totals in zip(few_rows, sums):
             shared = f.load(row + start, lanes, count)
             for vector, total in zip(vectors, totals):

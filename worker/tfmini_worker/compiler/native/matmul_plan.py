@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, equal, negated, settle
 from tfmini_worker.compiler.native.matmul_spec import MatMul
-from tfmini_worker.compiler.native.microkernel import MOST_ROWS, Panels
+from tfmini_worker.compiler.native.microkernel import MOST_ROWS, STREAMED_ROWS, Panels
 from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, is_balanced, tasks_for
 from tfmini_worker.compiler.native.target import Target
@@ -28,9 +28,10 @@ from tfmini_worker.compiler.native.values import (
 B_BLOCK_BYTES = 128 * 1024
 C_BLOCK_BYTES = 192 * 1024
 _DEPTH_BYTES = 2048  # of one row of A in one pass, so that a tile's rows stay in the first cache
-_WIDTH_BYTES = 16 * 1024  # of one row of a block; the tallest tile's rows must fit a block of C
+_WIDTH_BYTES = 8192  # of one row of a block; the tallest tile's rows must fit a block of C
+_STREAMED_WIDTH_BYTES = 2048  # so that what one pass prefetches stays in the first cache
 _SMALL_B_BYTES = 16 * 1024  # stays in the first cache however it is laid out
-_STREAMED_ROWS = 8  # of a B that is read only once: the prefetcher follows no more
+_THINNEST_SLICE, _THINNEST_STREAMED_SLICE = 256, 96
 _ROWS_THAT_REPAY_PACKING = 96  # better than fetching what another core has packed
 _MOST_RUN_TIME_ROWS = 8  # of a tile: each height costs code, and each row an address register
 
@@ -45,6 +46,7 @@ class Plan:
     slices: Int  # passes into tasks, each with a C of its own
     passes_per_slice: Int
     reads_b_in_place: Condition
+    streams_b: Condition
     packs_ahead: Condition  # all of B before any task starts, rather than each task its own blocks
     is_shared: Condition
 
@@ -57,28 +59,35 @@ def reads_b_in_place(spec: MatMul, target: Target) -> Condition:
     return any_of(_is_small(spec, panels), spec.m <= 2 * panels.rows)
 
 
+def streams_b(spec: MatMul, target: Target) -> Condition:
+    """Whether B is read where it lies, though its rows are too long for a tile to run down it."""
+    panels = Panels.of(target, spec.element, spec.n)
+    is_large = all_of(panels.count > 2, negated(_is_small(spec, panels)))
+    return all_of(reads_b_in_place(spec, target), is_large)
+
+
 def plan_product(f: Builder, spec: MatMul, b_is_packed: bool) -> Plan:
     """For a product that has results."""
     m, n, k, size, batches = spec.m, spec.n, spec.k, spec.element.size, product(spec.batch)
     in_place = False if b_is_packed else reads_b_in_place(spec, f.target)
     most_rows = MOST_ROWS if isinstance(m, int) else _MOST_RUN_TIME_ROWS
     panels = Panels.of(f.target, spec.element, n, most_rows)
-    is_large = negated(_is_small(spec, panels))
     if in_place is True and isinstance(m, int) and m <= 3:
         panels = Panels.of(f.target, spec.element, n, m)
-    is_streamed = all_of(in_place, is_large, panels.count > 2)
+    is_streamed = False if b_is_packed else streams_b(spec, f.target)
 
     # Each step through a transposed A touches a new cache line, so it suits short, wide blocks.
     depth = _DEPTH_BYTES // size // (8 if spec.transpose_a else 1)
     cycles = spec.cycles(f.target)
     slices = _slices(spec, cycles, depth, is_streamed)
-    deepest = choose(is_streamed, _STREAMED_ROWS, depth)
+    deepest = choose(is_streamed, STREAMED_ROWS, depth)
     passes_per_slice = greatest(ceil_div(k, slices * deepest), 1)
     passes = Split(k, slices * passes_per_slice).divided()
     tiles = Split.at_most(m, panels.rows).divided()
 
     panel_bytes = panels.width * size
-    width_bytes = least(B_BLOCK_BYTES // greatest(passes.longest, 1), _WIDTH_BYTES)
+    widest = choose(is_streamed, _STREAMED_WIDTH_BYTES, _WIDTH_BYTES)
+    width_bytes = least(B_BLOCK_BYTES // greatest(passes.longest, 1), widest)
     columns = Split.at_most(panels.count, width_bytes // panel_bytes)
     tiles_held = C_BLOCK_BYTES // panel_bytes // (tiles.longest * columns.longest)
     rows = Split.at_most(tiles.parts, choose(passes_per_slice > 1, tiles_held, tiles.parts))
@@ -102,6 +111,7 @@ def plan_product(f: Builder, spec: MatMul, b_is_packed: bool) -> Plan:
         slices,
         passes_per_slice,
         in_place,
+        is_streamed,
         packs_ahead,
         wanted > 1,
     )
@@ -115,13 +125,14 @@ def _is_small(spec: MatMul, panels: Panels) -> Condition:
 def _slices(spec: MatMul, cycles: Int, depth: int, is_streamed: Condition) -> Int:
     m, n, size, batches = spec.m, spec.n, spec.element.size, product(spec.batch)
     blocks = batches * ceil_div(m * n, C_BLOCK_BYTES // size)
-    thinnest = 256 if spec.transpose_a else 1024
-    blocked = spec.slices(cycles, blocks, thinnest, depth * LONGEST_RUN, greatest(m, n))
+    blocked = spec.slices(cycles, blocks, _THINNEST_SLICE, depth * LONGEST_RUN, 2 * greatest(m, n))
     if is_streamed is False:
         return blocked
-    # Memory delivers whole rows of B faster than a strip of its columns.
-    strips = batches * ceil_div(n, _WIDTH_BYTES // size)
-    streamed = spec.slices(cycles, strips, 96, _STREAMED_ROWS * LONGEST_RUN, 32 * m)
+    # A narrow B is shared out by rows: memory delivers short strips of its columns slowly.
+    strips = batches * ceil_div(n, _STREAMED_WIDTH_BYTES // size)
+    streamed = spec.slices(
+        cycles, strips, _THINNEST_STREAMED_SLICE, STREAMED_ROWS * LONGEST_RUN, 32 * m
+    )
     return choose(is_streamed, streamed, blocked)
 
 

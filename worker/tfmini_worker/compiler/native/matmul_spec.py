@@ -7,9 +7,18 @@ from dataclasses import dataclass, replace
 from tfmini_worker.compiler.native.splitting import unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import Type
-from tfmini_worker.compiler.native.values import Int, ceil_div, greatest, least, product, round_up
+from tfmini_worker.compiler.native.values import (
+    Int,
+    ceil_div,
+    choose,
+    greatest,
+    least,
+    product,
+    round_up,
+)
 
 _MOST_SHARED_SLICES = 16
+_FEWEST_TASKS = 6  # with fewer, C must be cut finer too, and then slices only add work
 _LEAST_SLICE_CYCLES = 20_000
 
 
@@ -35,6 +44,10 @@ class MatMul:
         return tuple(of_b if of_a == 1 else of_a for of_a, of_b in pairs)
 
     @property
+    def is_constant(self) -> bool:
+        return all(isinstance(size, int) for size in (*self.batch, self.m, self.n, self.k))
+
+    @property
     def has_one_b(self) -> bool:
         return all(size == 1 for size in self.batch_b)
 
@@ -48,7 +61,7 @@ class MatMul:
         return product((*self.batch, self.m, self.n))
 
     def simplified(self) -> MatMul:
-        """Drops transposes of vectors, and stacks the matrices of A if they all meet one B."""
+        """Drops transposes of vectors, stacks As that all meet one B, and joins batch axes."""
         spec = replace(
             self,
             transpose_a=self.transpose_a and 1 not in (self.m, self.k),
@@ -56,6 +69,9 @@ class MatMul:
         )
         if spec.has_one_b and not spec.transpose_a:
             return replace(spec, m=product((*spec.batch, spec.m)), batch_a=(), batch_b=())
+        if all((of_a == 1) == (of_b == 1) for of_a, of_b in zip(spec.batch_a, spec.batch_b)):
+            batch = (product(spec.batch),)
+            return replace(spec, batch_a=batch, batch_b=batch)
         return spec
 
     def cycles(self, target: Target) -> Int:
@@ -78,7 +94,9 @@ class MatMul:
                 number = number * size + coordinate
         return number
 
-    def slices(self, cycles: Int, tasks: Int, thinnest: int, thickest: int, repaying: Int) -> Int:
+    def slices(
+        self, cycles: Int, tasks: Int, thinnest: int, thickest: int, repaying: Int = 0
+    ) -> Int:
         """Into how many slices to cut k, whose products are computed apart and then added.
 
         A slice of more than `thickest` terms would lose digits. More slices give idle cores work,
@@ -89,4 +107,5 @@ class MatMul:
         if isinstance(self.k, int) and self.k < 2 * thinnest:
             return needed
         affordable = least(self.k // greatest(repaying, thinnest), cycles // _LEAST_SLICE_CYCLES)
-        return greatest(least(affordable, _MOST_SHARED_SLICES // tasks) // 2 * 2, needed)
+        useful = least(affordable, _MOST_SHARED_SLICES // tasks) // 2 * 2
+        return greatest(choose(useful * tasks >= _FEWEST_TASKS, useful, 1), needed)

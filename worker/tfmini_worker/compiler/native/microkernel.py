@@ -7,18 +7,19 @@ lies, in any layout. Constant strides become address offsets; run-time ones beco
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder, Variable
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
 from tfmini_worker.compiler.native.splitting import specialize
-from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.target import LINE_BYTES, Target
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, round_up
 
 MOST_ROWS = 12
+STREAMED_ROWS = 8  # in each pass over a B that is read only once: the prefetcher follows no more
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Tile:
     # Run-time `rows` and `columns` need a bound: there is code for each shape from 1 up to it.
     most_rows: int = 0
     most_columns: int = 0
+    # Several tiles side by side cost one call. Their Bs lie `b_panel_stride` apart.
+    panels: Int = 1
+    b_panel_stride: Int = 0
+    prefetches_b: bool = False  # `STREAMED_ROWS` rounds ahead
 
 
 @dataclass(frozen=True)
@@ -76,17 +81,6 @@ class Panels:
     def width_of(self, f: Builder, panel: Value) -> Value:
         return f.min(self.columns - panel * self.width, self.width)
 
-    def each_width(self, f: Builder, panel: Value) -> Iterator[Int]:
-        """Emits its block for a full panel, and for the last one, whose width may be a Value."""
-        width = self.width_of(f, panel)
-        if isinstance(self.columns, int):
-            yield from specialize(f, width, self.widths)
-            return
-        with f.when(width.eq(self.width)):
-            yield self.width
-        with f.when(width < self.width):
-            yield width
-
 
 def multiply_cycles(target: Target, element: Type, products: int) -> float:
     """About how long one core takes for so many multiply-adds."""
@@ -112,7 +106,10 @@ def _tile(
             last = (vectors - 1) * lanes
             widths: dict[int, Int] = dict.fromkeys(range(0, last, lanes), lanes)
             widths[last] = tile.columns - last
-            _sum(f, tile, rows, widths, a, b, c, accumulate, counts)
+            with nullcontext(0) if tile.panels == 1 else f.loop(0, tile.panels) as panel:
+                b_panel, c_panel = b + panel * tile.b_panel_stride, c + panel * tile.columns
+                _sum(f, tile, rows, widths, a, b_panel, c_panel, accumulate, counts)
+            f.ret()
 
 
 def _sum(
@@ -159,6 +156,8 @@ def _multiply(
 
     @functools.cache
     def from_b(start: int) -> Value:
+        if tile.prefetches_b and start * tile.element.size % LINE_BYTES == 0:
+            f.prefetch(b + STREAMED_ROWS * tile.steps[-1][1] + start)
         return f.load(b + start, lanes, None if tile.b_is_padded else widths[start])
 
     # The shorter side stays in registers while the longer one passes through a single one.

@@ -7,12 +7,14 @@ with unspecified numbers, which only reach lanes that are thrown away.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.microkernel import Panels
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.splitting import specialize
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.transpose import transpose_matrix
 from tfmini_worker.compiler.native.types import I64, Type
@@ -73,13 +75,25 @@ def _pack(
         with f.loop(first, end) as panel:
             source = matrix + panel * (panels.width * stride)
             result = packed + (panel - first) * panel_stride
-            for width in panels.each_width(f, panel):
+            for width in _each_width(f, panels, panel):
                 transpose_matrix(f, source, stride, result, panels.width, width, rows)
         return
     with f.loop(0, rows, _ROWS_AT_ONCE) as top, f.loop(first, end) as panel:
         source, result = matrix + panel * panels.width, packed + (panel - first) * panel_stride
-        for width in panels.each_width(f, panel):
+        for width in _each_width(f, panels, panel):
             with f.loop(top, f.min(top + _ROWS_AT_ONCE, rows)) as row:
                 for start in range(0, width if isinstance(width, int) else panels.width, lanes):
                     vector = f.load(source + row * stride + start, lanes, width - start)
                     f.store(vector, result + row * panels.width + start)
+
+
+def _each_width(f: Builder, panels: Panels, panel: Value) -> Iterator[Int]:
+    """Emits its block for a full panel, and for the last one, whose width may be a Value."""
+    width = panels.width_of(f, panel)
+    if isinstance(panels.columns, int):
+        yield from specialize(f, width, panels.widths)
+        return
+    with f.when(width.eq(panels.width)):
+        yield panels.width
+    with f.when(width < panels.width):
+        yield width

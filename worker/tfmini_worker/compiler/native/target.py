@@ -9,6 +9,8 @@ from typing import Any
 
 from tfmini_worker.compiler.native.types import Type
 
+LINE_BYTES = 64  # of the caches
+
 
 @dataclass(frozen=True)
 class Target:
