@@ -22,6 +22,7 @@ from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Condition, Int, Value, choose, product
 
 _HIDING_DEPTH = 32
+_CACHED_B_BYTES = 1 << 20
 
 
 def emit_blocks(
@@ -45,8 +46,7 @@ def emit_blocks(
     steps = ((a_step, choose(plan.reads_b_in_place, spec.n, panels.width)),)
     is_padded = plan.reads_b_in_place is False
     tile = Tile(spec.element, panels.rows, panels.width, a_row_stride, c_stride, steps, is_padded)
-    # All products with a run-time n prefetch, so that they share their tiles.
-    tile = replace(tile, prefetches_b=plan.streams_b is not False or isinstance(spec.n, Value))
+    tile = replace(tile, prefetches_b=_prefetches_b(spec, plan))
     prefetches = all_of(is_fused, _gains_from_prefetching(spec, result))
 
     grid = (product(spec.batch), plan.slices, plan.column_blocks.parts, plan.row_blocks.parts)
@@ -134,6 +134,12 @@ def _general(f: Builder, tile: Tile) -> Tile:
         c_row_stride=unbaked(f, tile.c_row_stride),
         steps=tuple((unbaked(f, a_step), unbaked(f, b_step)) for a_step, b_step in tile.steps),
     )
+
+
+def _prefetches_b(spec: MatMul, plan: Plan) -> bool:
+    """Whether B may stream from memory. Products with a run-time n agree, to share their tiles."""
+    outgrows_cache = spec.k * spec.n > _CACHED_B_BYTES // spec.element.size
+    return isinstance(spec.n, Value) or all_of(plan.streams_b, outgrows_cache) is not False
 
 
 def _gains_from_prefetching(spec: MatMul, result: Result) -> Condition:

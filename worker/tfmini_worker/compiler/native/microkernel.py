@@ -82,11 +82,6 @@ class Panels:
         return f.min(self.columns - panel * self.width, self.width)
 
 
-def multiply_cycles(target: Target, element: Type, products: int) -> float:
-    """About how long one core takes for so many multiply-adds."""
-    return products / (2 * target.lanes(element))
-
-
 def emit_tile(
     f: Builder, tile: Tile, a: Value, b: Value, c: Value, accumulate: Int, *counts: Int
 ) -> None:
