@@ -6,18 +6,14 @@ with unspecified numbers, which only reach lanes that are thrown away.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.microkernel import Panels
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
 from tfmini_worker.compiler.native.splitting import specialize
-from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.transpose import transpose_matrix
-from tfmini_worker.compiler.native.types import I64, Type
 from tfmini_worker.compiler.native.values import Int, Value
 
 _ROWS_AT_ONCE = 8  # few enough streams for the prefetcher, and long enough runs of stores
@@ -47,16 +43,6 @@ class Packing:
         """
         numbers = (unbaked(f, number) for number in (panel_stride, rows, first, end))
         _pack(f, self, matrix, packed, *numbers)
-
-
-@functools.lru_cache(maxsize=256)
-def pack_kernel(
-    target: Target, element: Type, panels: Panels, stride: int, transposed: bool
-) -> Kernel:
-    """The kernel that `Packing.emit` calls, for constant sizes. It takes the same arguments."""
-    f = Builder([element.pointer] * 2 + [I64] * 4, target=target)
-    Packing(panels, stride, transposed).emit(f, *f.arguments)
-    return f.finish().callees[0]
 
 
 @outlined
