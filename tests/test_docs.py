@@ -39,7 +39,7 @@ SETTINGS = {
         import numpy as np
         import tfmini as tf
         from tfmini_core.dtypes import Array
-        from tfmini_worker.compiler.lowering import all_lowerings, lowering
+        from tfmini_worker.compiler.tracing.lowering import all_lowerings, lowering
         from tfmini_worker.compiler.tensors import Sizes, Tensor
         from tfmini_worker.compiler.trace import Trace
         from tfmini_worker.kernels.elementwise import ELEMENTWISE, Elementwise

@@ -55,7 +55,7 @@ def evaluator(task: str) -> Evaluate:
 
 def compilable_regions(part: Graph) -> list[tuple[str, ...]]:
     """The groups of nodes that a worker would hand to its compiler. Nothing is compiled."""
-    from tfmini_worker.compiler.regions import is_whole, split
+    from tfmini_worker.compiler.regions import obstacles, split
 
     if settings.switch("TFMINI_JIT") is False:
         return []
@@ -67,7 +67,7 @@ def compilable_regions(part: Graph) -> list[tuple[str, ...]]:
         )
         return list  # stands for a runner, which nothing will call
 
-    if is_whole(part):
+    if obstacles(part) is None:
         note(part)
     else:
         for loop in (node for node in split(part, note) if node.op == "_While"):

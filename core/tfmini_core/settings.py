@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-DEBUG_TOPICS = ("passes", "ir", "rpc")
+DEBUG_TOPICS = ("passes", "ir", "llvm", "rpc")
 
 
 def switch(name: str, env: Mapping[str, str] = os.environ) -> bool | None:

@@ -11,7 +11,7 @@ from tests.support.runtime import open_session
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.ir import Graph, Ref, argument
 from tfmini_core.services import StepReport
-from tfmini_worker.compiler.executable import Executable
+from tfmini_worker.compiler.cpu.executable import Executable
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.tiering import make_runner
 

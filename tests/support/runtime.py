@@ -9,7 +9,7 @@ import tfmini as tf
 from tfmini import assembly
 from tfmini.client import targets
 from tfmini_core.devices import task_name
-from tfmini_worker.compiler.lowering import can_lower
+from tfmini_worker.compiler.tracing.lowering import can_lower
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]
 # The master removes the first few, and the compiler takes the others only when they fold.

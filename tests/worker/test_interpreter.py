@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini_worker.compiler import driver
-from tfmini_worker.compiler.memory import Recycler
+from tfmini_worker.compiler.cpu.memory import Recycler
+from tfmini_worker.compiler.native import driver
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.executor.program import owned
 from tfmini_worker.variable import Variable

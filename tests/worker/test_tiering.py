@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from tfmini_worker.compiler.specialize import Obstacles
 
 import tfmini as tf
 from tests.support.compiled import compare, native_calls
 from tests.support.differential import assert_same, rand
 from tests.support.runtime import open_session
 from tfmini_worker.compiler import pipeline
-from tfmini_worker.compiler.executable import Executable
+from tfmini_worker.compiler.cpu.executable import Executable
 from tfmini_worker.compiler.native.linker import object_code
-from tfmini_worker.compiler.specialize import Obstacles
 
 
 @pytest.fixture

@@ -82,6 +82,28 @@ class Counter:
             self._next = replace(stream, low=(stream.low + blocks) & _LOW_64)
         return stream
 
+    def lease(self) -> Array:
+        """For compiled code, which learns only as it runs how many blocks it needs.
+
+        That gets the key and both halves of the block number, and so 2**64 blocks. Until the lease
+        ends, other steps draw from far away.
+        """
+        with self._lock:
+            stream = self._next
+            self._next = _beyond(stream)
+        return np.array([stream.key, stream.high, stream.low], np.uint64)
+
+    def end_lease(self, leased: Array, reached: Array) -> None:
+        """Takes back the blocks that were not used, unless another step has drawn meanwhile."""
+        with self._lock:
+            if self._next == _beyond(Stream(*leased.tolist())):
+                self._next = Stream(*reached.tolist())
+
+
+def _beyond(stream: Stream) -> Stream:
+    """Far from the streams of other nodes too, whose high halves are their seeds."""
+    return Stream(stream.key, (stream.high + (1 << 40)) & _LOW_64, stream.low)
+
 
 def counter_of(node: Node, env: Environment) -> Counter:
     """The node's counter in this session, whichever plan runs it."""

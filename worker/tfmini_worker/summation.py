@@ -17,6 +17,7 @@ from tfmini_core.dtypes import Array
 
 RUN = 256  # so many terms, added one by one, lose at most about 4e-6 of their total in float32
 DOUBLE_RUN = 1 << 13  # and so many about 2e-13 in float64
+LONGEST_RUN = 1024  # the most that any compiled kernel adds one by one; they lose up to about 1e-5
 _FOLD, _WIDE_ROW = 64, 512
 _FEW_ELEMENTS = 1 << 12  # widening these takes less time than another call to NumPy
 

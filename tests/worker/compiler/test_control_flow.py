@@ -4,12 +4,12 @@ import threading
 
 import numpy as np
 import pytest
+from tfmini_worker.compiler.lowerings import loops
 
 import tfmini as tf
 from tests.support.compiled import compare, native_calls
 from tests.support.differential import ints, rand
 from tests.support.runtime import open_session
-from tfmini_worker.compiler.lowerings import loops
 
 
 @pytest.mark.parametrize("flag", [False, True])

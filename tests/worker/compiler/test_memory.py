@@ -1,6 +1,6 @@
 import numpy as np
 
-from tfmini_worker.compiler.memory import Recycler
+from tfmini_worker.compiler.cpu.memory import Recycler
 
 
 def test_memory_is_used_again_only_when_nothing_sees_it():

@@ -13,7 +13,7 @@ from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_core.schema import find_schema
-from tfmini_worker.compiler.lowering import can_lower
+from tfmini_worker.compiler.tracing.lowering import can_lower
 from tfmini_worker.kernels.elementwise import ELEMENTWISE
 from tfmini_worker.kernels.elementwise_numpy import digamma
 

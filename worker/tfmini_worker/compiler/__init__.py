@@ -1,4 +1,4 @@
 """Turns a hot graph into native code. `docs/compiler.md` walks through the stages.
 
-Only `heat` is imported before something is hot; the rest loads LLVM.
+Until something is hot, only `variants` and what it imports are loaded, which is not LLVM.
 """

@@ -1,22 +1,25 @@
-"""How a region's arguments become tensors, and its result tensors become arrays again."""
+"""How a graph's arguments become a program's inputs, and its outputs the graph's results."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.lowering import NATIVE_TYPES
-from tfmini_worker.compiler.signatures import Signature
-from tfmini_worker.compiler.tensors import Buffer, Home, Rows, Tensor, whole
-from tfmini_worker.compiler.trace import Trace
-from tfmini_worker.environment import DEAD
+from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.ir.primitives import ToSize
+from tfmini_worker.compiler.ir.program import Condition, Program, Tensor
+from tfmini_worker.compiler.ir.sizes import Size, Symbol, constants
+from tfmini_worker.compiler.signatures import Matcher, Pattern, Signature
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES
+from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
+from tfmini_worker.compiler.tracing.walk import Edge
+from tfmini_worker.environment import DEAD, Step
 
-Finish: TypeAlias = Callable[[list[Any]], list[Any]]
-Delivery: TypeAlias = Callable[[Sequence[Any], Sequence[Array]], Any]
+Delivery: TypeAlias = Callable[[Sequence[Any], Sequence[Array]], Any]  # of arguments and outputs
 
 _NUMPY_TYPES = frozenset(dtype.numpy for dtype in NATIVE_TYPES)
 
@@ -29,83 +32,117 @@ class Opaque:
 
 
 class Boundary:
-    def __init__(self, t: Trace, args: Sequence[Any], signature: Signature) -> None:
-        self._t = t
-        self.inputs: dict[Buffer, int] = {}  # with each one's position among the arguments
-        self.outputs: list[Tensor] = []
-        # For each result, a function of the arguments and the outputs; None for just the outputs.
+    """The inputs are the arguments that are numbers, and then a vector of the symbols' values."""
+
+    def __init__(self, t: Trace, signature: Signature, followed: Collection[int]) -> None:
+        """The arguments in `followed` are made of their elements in the signature."""
+        self._t, self.signature = t, signature.following(followed)
+        self.inputs: dict[Tensor, int] = {}  # with each one's position among the arguments
+        self._outputs: list[Edge] = []
         self._deliveries: list[Delivery] = []
-        self._is_plain = True
-        # Arguments of equal length share their Rows, which the first of them gives.
-        varying = [index for index, arg in enumerate(args) if signature.varies(index, arg)]
-        self.counted = list({len(args[index]): index for index in reversed(varying)}.values())
-        self.counts = Buffer(np.dtype(np.int64), len(self.counted), Home.INPUT)
-        cells = whole(self.counts, (len(self.counted),))
-        rows = {
-            len(args[index]): Rows(cells.sliced(place), signature.capacity)
-            for place, index in enumerate(self.counted)
-        }
-        self.values = [
-            self._argument(i, arg, i in signature.keyed, rows[len(arg)] if i in varying else None)
-            for i, arg in enumerate(args)
-        ]
+        self._is_plain = True  # the results are just the outputs
 
-    @property
-    def deliveries(self) -> list[Delivery] | None:
-        return None if self._is_plain else self._deliveries
+        symbols = self.signature.symbols
+        self._vector = Tensor(np.dtype(np.int64), (len(symbols),))
+        self._sizes: dict[int | Symbol, Size] = {}
+        for index, symbol in enumerate(symbols):
+            own = t.symbol(symbol.is_signed)
+            t.add(ToSize(), [t.index(self._vector, index)], binds=[own])
+            self._sizes[symbol] = own.size
+        self.values = [self._argument(index, signature) for index in range(len(signature.kinds))]
 
-    def _argument(self, position: int, arg: Any, is_keyed: bool, rows: Rows | None) -> Any:
-        if not isinstance(arg, np.ndarray) or arg.dtype not in _NUMPY_TYPES:
-            return arg if arg is DEAD else Opaque(position)
-        if is_keyed:
-            return self._t.constant(arg.copy())
-        buffer = Buffer(arg.dtype, arg.size, Home.INPUT)
-        self.inputs[buffer] = position
-        shape = (rows.most, *arg.shape[1:]) if rows else arg.shape
-        return whole(buffer, shape, rows)
+    def _argument(self, position: int, offered: Signature) -> Any:
+        t, (_, dtype), elements = self._t, offered.kinds[position], self.signature.values[position]
+        if not isinstance(dtype, np.dtype) or dtype not in _NUMPY_TYPES:
+            return DEAD if dtype is True else Opaque(position)
+        shape = self._sized(offered.shapes[position])
+        if elements is None:
+            x = Tensor(dtype, shape)
+            self.inputs[x] = position
+            if offered.values[position] is not None:
+                t.offered[x] = offered.is_steady(position)
+            return x
+        return t.reshape(t.from_sizes(self._sized(elements), dtype), shape)
 
-    def add_result(self, value: Any) -> bool:
-        """Returns False for what cannot leave the region."""
-        delivery = self._without_code(value)
-        if delivery is not None:
-            self._is_plain = False
-        elif not isinstance(value, Tensor):
+    def _sized(self, pattern: Pattern) -> tuple[Size, ...]:
+        return tuple(x if isinstance(x, int) else self._sizes[x] for x in pattern)
+
+    def add_result(self, edge: Edge) -> bool:
+        """Returns False for what cannot leave the program."""
+        deliver = self._without_code(edge.value)
+        self._is_plain &= deliver is None and not edge.when
+        if deliver is None and not isinstance(edge.value, Tensor):
             return False
-        elif value.rows is None:
-            index = self._output(value)
-            delivery = lambda args, outputs: outputs[index]  # noqa: E731
-        else:
-            self._is_plain = False
-            index, count = self._output(value), self._output(value.rows.cell)
-            delivery = lambda args, outputs: outputs[index][: outputs[count]]  # noqa: E731
-        self._deliveries.append(delivery)
+        self._deliveries.append(self._unless_dead(deliver or self._output(edge), edge.when))
         return True
 
     def _without_code(self, value: Any) -> Delivery | None:
-        if value is DEAD:
-            return lambda args, outputs: DEAD
         if isinstance(value, Opaque):
             return lambda args, outputs: args[value.position]
-        if isinstance(value, np.ndarray):  # a constant of a type that has no native form
+        if value is DEAD or isinstance(value, np.ndarray):  # a constant with no native form
             return lambda args, outputs: value
         if not isinstance(value, Tensor):
             return None
-        if value.is_dense and (known := value.known) is not None:
+        if value.known is not None:
+            known = value.known.view()
             known.flags.writeable = False
             return lambda args, outputs: known
-        position = self.inputs.get(value.buffer)
-        if position is None:
-            return None
-        given: Tensor = self.values[position]
-        if value == given:
+        position, shape = self.inputs.get(unreshaped(value)), constants(value.shape)
+        if position is not None and value in self.inputs:
             return lambda args, outputs: args[position]
-        if not value.rows and value.access == given.access:
-            return lambda args, outputs: args[position].reshape(value.shape)
+        if position is not None and shape is not None:
+            return lambda args, outputs: args[position].reshape(shape)
         return None
 
-    def _output(self, x: Tensor) -> int:
-        if not (x.buffer.home is Home.ARENA and x.is_dense and x.size == x.buffer.size):
-            x = self._t.copied(x)
-        x.buffer.home = Home.OUTPUT
-        self.outputs.append(x)
-        return len(self.outputs) - 1
+    def _output(self, edge: Edge) -> Delivery:
+        index = len(self._outputs)
+        self._outputs.append(edge)
+        return lambda args, outputs: outputs[index]
+
+    def _unless_dead(self, deliver: Delivery, when: Condition) -> Delivery:
+        if not when:
+            return deliver
+        tests = [(self._output(Edge(x, when[:i])), holds) for i, (x, holds) in enumerate(when)]
+
+        def deliver_if_live(args: Sequence[Any], outputs: Sequence[Array]) -> Any:
+            is_live = all(read(args, outputs) == holds for read, holds in tests)
+            return deliver(args, outputs) if is_live else DEAD
+
+        return deliver_if_live
+
+    def program(self) -> Program:
+        main = self._t.main
+        main.parameters = (*self.inputs, *([self._vector] if self._sizes else []))
+        main.results = tuple(value for value, _ in self._outputs)
+        return Program(main, tuple(when for _, when in self._outputs))
+
+    def variant(self, code: Executable, finish: Callable[[list[Any]], list[Any]] | None) -> Variant:
+        positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
+        deliveries = None if self._is_plain else self._deliveries
+        return Variant(self.signature, Matcher(self.signature), code, positions, deliveries, finish)
+
+
+@dataclass(eq=False)
+class Variant:
+    """A graph's code for one signature."""
+
+    signature: Signature
+    matcher: Matcher
+    code: Executable
+    positions: list[int] | None  # of the arguments that it takes, unless that is all of them
+    deliveries: list[Delivery] | None  # None if the results are just its outputs
+    finish: Callable[[list[Any]], list[Any]] | None
+    balance: int = 0  # runs that it has served, less those that it has left to NumPy
+
+    @property
+    def is_stale(self) -> bool:
+        return self.code.is_stale
+
+    def __call__(self, args: Sequence[Any], sizes: list[int], step: Step) -> list[Any] | None:
+        inputs = args if self.positions is None else [args[index] for index in self.positions]
+        outputs = self.code([*inputs, np.array(sizes, np.int64)] if sizes else inputs, step)
+        if outputs is None or self.deliveries is None:
+            return outputs
+        results = [deliver(args, outputs) for deliver in self.deliveries]
+        del outputs  # so that `finish` can tell which results nothing else refers to
+        return results if self.finish is None else self.finish(results)

@@ -1,109 +1,115 @@
-"""The stages from a graph and its arguments to an Executable, in order."""
+"""The stages from a graph and a signature to a variant of its code, in order."""
 
 from __future__ import annotations
 
-import bisect
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tfmini_core import settings
 from tfmini_core.ir import Graph
-from tfmini_worker.compiler import schedule
-from tfmini_worker.compiler.boundary import Boundary, Finish
-from tfmini_worker.compiler.codegen import build_kernel
-from tfmini_worker.compiler.executable import Executable
-from tfmini_worker.compiler.fusion import fuse
-from tfmini_worker.compiler.native.emitter import Kernel
+from tfmini_worker.compiler.boundary import Boundary, Variant
+from tfmini_worker.compiler.cpu.backend import LateCheck, Module, generate
+from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.ir.printing import format_program
+from tfmini_worker.compiler.ir.program import Program
+from tfmini_worker.compiler.ir.pruning import prune
+from tfmini_worker.compiler.ir.verify import verify
 from tfmini_worker.compiler.native.target import current_target
-from tfmini_worker.compiler.recipes import Launch, describe
+from tfmini_worker.compiler.regions import obstacles
 from tfmini_worker.compiler.signatures import Signature
-from tfmini_worker.compiler.specialize import Doomed, Obstacles, Walk
-from tfmini_worker.compiler.steps import Step
-from tfmini_worker.compiler.trace import Trace
+from tfmini_worker.compiler.tracing.scopes import InvalidInputs
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.walk import Walk
+from tfmini_worker.compiler.variants import Finish
 from tfmini_worker.environment import Environment
 
 
-class Lowered(NamedTuple):
-    trace: Trace
+class Refusals(dict[str, str]):
+    """The graph must be cut into regions. These nodes stay outside them, each for its reason."""
+
+
+class Traced(NamedTuple):
+    program: Program
     boundary: Boundary
-    launches: list[Launch]
-    kernels: list[Kernel]
+    nodes: list[str]
 
 
 def compile_graph(
     graph: Graph,
     env: Environment,
-    args: Sequence[Any],
     signature: Signature,
     finish: Finish | None,
-) -> Executable | Obstacles | None:
-    """Code for arguments like `args`, or what stands in the way, or None if NumPy must run them.
-
-    The code passes its results through `finish`, unless they are all fresh arrays.
-    """
-    lowered = lower_graph(graph, env, args, signature)
-    dump(graph.name or "a graph", lowered)
-    if not isinstance(lowered, Lowered):
-        return lowered
-    executable = Executable(*lowered, finish)
-    return executable if executable.fits else None  # the reference may fit, or names the node
-
-
-def lower_graph(
-    graph: Graph, env: Environment, args: Sequence[Any], signature: Signature
-) -> Lowered | Obstacles | None:
-    """`compile_graph`, short of machine code, so the target need not be this machine."""
-    t = Trace(current_target(), env)
+) -> Variant | Refusals | None:
+    """None means that NumPy's kernels will raise an error, or first set a variable."""
+    title = graph.name or "a graph"
     try:
-        boundary = Boundary(t, args, signature)
-        walk = Walk(t, graph, boundary.values)
-        results = walk.run(is_all_or_nothing=bool(signature.varying))
-    except Doomed:
+        traced = trace_graph(graph, env, signature)
+    except InvalidInputs as error:
+        _dump("ir", title, "not compiled, as {}".format, error)
         return None
-    obstacles = walk.obstacles
-    if obstacles:
-        return obstacles
+    outcome = traced if isinstance(traced, Refusals) else _for_cpu(traced, env, finish, title)
+    if isinstance(outcome, Refusals):
+        _dump("ir", title, _format_refusals, outcome)
+    return outcome
+
+
+def _for_cpu(
+    traced: Traced, env: Environment, finish: Finish | None, title: str
+) -> Variant | Refusals:
+    _dump("ir", title, format_program, traced.program)
+    try:
+        module = generate(traced.program, current_target())
+    except LateCheck as late:
+        return Refusals(dict.fromkeys(late.nodes, "it could fail after a variable has changed"))
+    _dump("llvm", title, _format_module, module)
+    dtypes = [x.dtype for x in traced.program.main.results]
+    code = Executable(module, env, traced.nodes, dtypes, recycles=finish is None)
+    return traced.boundary.variant(code, finish)
+
+
+def trace_graph(graph: Graph, env: Environment, signature: Signature) -> Traced | Refusals:
+    """The part that is the same for every target."""
+    if (found := obstacles(graph)) is not None:
+        return Refusals(found)
+    followed: set[int] = set()
+    while True:  # until the trace has the value of every argument that it can use
+        t = Trace(env)
+        boundary = Boundary(t, signature, followed)
+        walk = Walk(t, graph, boundary.values)
+        results = walk.run()
+        if not t.wanted:
+            break
+        followed.update(boundary.inputs[x] for x in t.wanted)
+    refusals = Refusals(walk.refused)
     for ref, result in zip(graph.results, results):
-        t.node = ref.node
         if not boundary.add_result(result):
-            obstacles.refused[ref.node] = "its result exists only inside compiled code"
-
-    steps, unsafe = ordered_steps(t)
-    names = list(graph.nodes)
-    for index, step in enumerate(t.steps) if unsafe else ():
-        if step in unsafe:
-            name = names[bisect.bisect(walk.first_steps, index) - 1]
-            obstacles.refused[name] = "it could fail after a variable has changed"
-    return obstacles or generate(t, boundary, steps)
+            refusals[ref.node] = "its result exists only inside compiled code"
+    if refusals:
+        return refusals
+    program = _checked(prune(_checked(boundary.program(), "tracing")), "pruning")
+    return Traced(program, boundary, list(t.covered))
 
 
-def ordered_steps(t: Trace) -> tuple[list[Step], set[Step]]:
-    """The steps to run, and any of them that could fail too late to be redone."""
-    early, late = schedule.split_at_effects(schedule.without_unused(t.steps))
-    unsafe = {step for step in late if step.can_fail}
-    return schedule.without_snapshots(early + late, t.snapshots), unsafe
+def _checked(program: Program, stage: str) -> Program:
+    if settings.debugging("verify"):
+        verify(program, stage)
+    return program
 
 
-def generate(t: Trace, boundary: Boundary, steps: Sequence[Step]) -> Lowered:
-    launches = list(describe(fuse(steps)))
-    return Lowered(t, boundary, launches, [build_kernel(x.recipe, t.target) for x in launches])
+def _dump(topic: str, title: str, show: Callable[[Any], str], subject: object) -> None:
+    if settings.debugging(topic):
+        settings.dump(f"{topic} of {title}", show(subject))
 
 
-def dump(title: str, lowered: Lowered | Obstacles | None) -> None:
-    if settings.debugging("ir"):
-        settings.dump(f"ir of {title}", _explain(lowered))
+def _format_refusals(refusals: Refusals) -> str:
+    return "\n".join(f"left to NumPy: {name}, as {why}" for name, why in refusals.items())
 
 
-def _explain(lowered: Lowered | Obstacles | None) -> str:
-    if lowered is None:
-        return (
-            "not compiled: a variable is uninitialized, or the reference will refuse these inputs"
-        )
-    if isinstance(lowered, Obstacles):
-        lines = [f"left to NumPy: {name}, as {why}" for name, why in lowered.refused.items()]
-        lines += [f"cut after: {name}" for name in sorted(lowered.cuts)]
-        lines += [f"specialised on the value of argument {i}" for i in sorted(lowered.keyed)]
-        return "\n".join(lines)
-    pairs = zip(lowered.launches, lowered.kernels)
-    lines = [f"; {kernel.symbol[:9]}: {' '.join(launch.nodes)}" for launch, kernel in pairs]
-    return "\n".join([*lines, *dict.fromkeys(kernel.ir for kernel in lowered.kernels)])
+def _format_module(module: Module) -> str:
+    lines = []
+    for index, kernel in enumerate(module.kernels):
+        recipe, launch = module.assembly.entries[index][0], module.assembly.launches.get(index)
+        nodes = dict.fromkeys(step.node for step in launch.group.steps) if launch else ()
+        name = recipe.emit.__name__ if recipe.emit else "map"
+        lines.append(f"; {index} {kernel.symbol[:9]} {name}: {' '.join(nodes)}")
+    return "\n".join([*lines, *dict.fromkeys(kernel.ir for kernel in module.kernels)])

@@ -16,7 +16,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
-from tfmini_worker.compiler.lowering import can_lower
+from tfmini_worker.compiler.tracing.lowering import can_lower, why_not_lowered
 from tfmini_worker.executor.program import MAY_GIVE_DEAD
 
 MOST_NODES = 4000
@@ -31,24 +31,27 @@ class _Place(NamedTuple):
     wave: int
 
 
-def is_whole(graph: Graph) -> bool:
-    """Whether the graph can be one region as it is."""
+def obstacles(graph: Graph) -> dict[str, str] | None:
+    """None if the graph can be one region. Otherwise any nodes with no lowering, and why."""
+    reasons = {
+        node.name: why for node in graph if node.op != "_Arg" and (why := why_not_lowered(node))
+    }
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
-    return is_small and len(waves) <= 1 and not _outsiders(graph, ()) and not _takes_handles(graph)
+    is_whole = is_small and len(waves) <= 1 and not (_outsiders(graph, ()) or _takes_handles(graph))
+    return None if is_whole else reasons
 
 
 def split(
     graph: Graph,
     make_runner: Callable[[Graph], Callable[..., Any]],
     refused: Collection[str] = (),
-    cuts: Collection[str] = (),
     keeps_free: bool = False,
 ) -> Graph:
-    """The graph with `_Region` nodes. No reader of a node in `cuts` shares its region."""
+    """The graph with `_Region` nodes."""
     outsiders = _outsiders(graph, refused)
     while True:
-        places = _sink(graph, _rise(graph, outsiders, cuts), outsiders, cuts)
+        places = _sink(graph, _rise(graph, outsiders), outsiders)
         parted = _parted_by_handles(graph, outsiders, places)
         if not parted:
             break
@@ -116,7 +119,7 @@ def _parted_by_handles(graph: Graph, outsiders: set[str], places: dict[str, _Pla
     return {name for name in reached - outsiders if name in places}
 
 
-def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str, _Place]:
+def _rise(graph: Graph, outsiders: set[str]) -> dict[str, _Place]:
     """Gives each node the lowest level that it can have."""
     places: dict[str, _Place] = {}
     sizes: Counter[_Place] = Counter()
@@ -127,7 +130,7 @@ def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str,
         # What partitioning adds, such as the token of a control edge, is in its source's wave.
         place = _Place(0, node.attrs.get("_wave", max((p.wave for _, p in before), default=0)))
         for name, other in before:
-            is_apart = other.wave != place.wave or name in cuts
+            is_apart = other.wave != place.wave
             level = other.level + (is_apart or name in outsiders or node.name in outsiders)
             place = place._replace(level=level) if level > place.level else place
         while sizes[place] >= MOST_NODES:
@@ -137,9 +140,7 @@ def _rise(graph: Graph, outsiders: set[str], cuts: Collection[str]) -> dict[str,
     return places
 
 
-def _sink(
-    graph: Graph, places: dict[str, _Place], outsiders: set[str], cuts: Collection[str]
-) -> dict[str, _Place]:
+def _sink(graph: Graph, places: dict[str, _Place], outsiders: set[str]) -> dict[str, _Place]:
     """Moves each node down into the first region that needs it, which joins up the fragments."""
     successors: defaultdict[str, list[str]] = defaultdict(list)
     sizes = Counter(places.values())
@@ -147,7 +148,7 @@ def _sink(
         if node.name not in places:
             continue
         later = successors[node.name]
-        if later and node.name not in outsiders and node.name not in cuts:
+        if later and node.name not in outsiders:
             own, first = places[node.name], min(places[name] for name in later)
             inside = [places[name] == first and name not in outsiders for name in later]
             # Any other reader must wait for that region anyway, or the move could hang the step.

@@ -1,104 +1,134 @@
 """Says which arguments one variant of a graph's code can serve.
 
-Code is specialised on each argument's shape. Two things are learnt along the way: which values it
-must also depend on, such as a predicate, and which numbers of rows it should not. Where no
-variant can serve for long, a watch finds the part of the graph whose shapes do stay the same.
+A size that has had one value in all runs is a constant. Sizes that have changed are symbols, and
+those that have always been equal share one. The elements of a small integer or bool argument are
+followed in the same way, for code that takes one as a shape, an axis or a predicate.
 """
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.environment import DEAD
-from tfmini_worker.executor import Program
 
-MOST_KEYED = 8  # elements of a value that code comes to be specialised on
-_LEAST_CAPACITY = 64
+Layout: TypeAlias = tuple[tuple[tuple[int, ...], Hashable], ...]  # each argument's shape and type
+Pattern: TypeAlias = tuple[int | Symbol, ...]
 
-_layout = operator.attrgetter("shape", "dtype")
+_MOST_FOLLOWED = 8  # elements of an argument
+
+_shape_and_type = operator.attrgetter("shape", "dtype")
 
 
-@dataclass(frozen=True, eq=False)
+def layout_of(args: Sequence[Any]) -> Layout:
+    try:
+        return tuple(map(_shape_and_type, args))
+    except AttributeError:  # a handle, or a dead value
+        return tuple(
+            _shape_and_type(x) if isinstance(x, np.ndarray) else ((), x is DEAD) for x in args
+        )
+
+
+def kinds_of(layout: Layout) -> list[tuple[int, Hashable]]:
+    """What no variant can leave open: each argument's rank and type."""
+    return [(len(shape), dtype) for shape, dtype in layout]
+
+
+@dataclass(frozen=True)
 class Signature:
-    keyed: frozenset[int] = frozenset()  # the arguments whose values are compiled in
-    # The arguments that may have any number of rows, up to the capacity.
-    varying: frozenset[int] = frozenset()
-    capacity: int = _LEAST_CAPACITY
+    kinds: list[tuple[int, Hashable]]
+    shapes: tuple[Pattern, ...]
+    values: tuple[Pattern | None, ...]  # None where they are not followed
 
-    def key(self, args: Sequence[Any]) -> Hashable:
-        """Equal for arguments that one variant can serve."""
-        if not self.varying:
-            try:
-                layouts = tuple(map(_layout, args))
-                if self.keyed:
-                    return layouts, *[args[index].tobytes() for index in self.keyed]
-                return layouts
-            except AttributeError:  # not every argument is an array
-                pass
-        parts: list[Hashable] = []
-        first_of_length: dict[int, int] = {}
-        for index, x in enumerate(args):
-            if not isinstance(x, np.ndarray):
-                parts.append(x is DEAD)
-            elif index in self.keyed:
-                parts.append((_layout(x), x.tobytes()))
-            elif self.varies(index, x):
-                twin = first_of_length.setdefault(len(x), index)
-                parts.append((self.capacity, twin, x.shape[1:], x.dtype))
-            else:
-                parts.append(_layout(x))
-        return tuple(parts)
+    @staticmethod
+    def of(args: Sequence[Any]) -> Signature:
+        layout = layout_of(args)
+        return Signature(
+            kinds_of(layout), tuple(shape for shape, _ in layout), tuple(map(_elements, args))
+        )
 
-    def stand_ins(self, args: Sequence[Any]) -> list[Any]:
-        """As much of the arguments as the compiler reads, in a form that may outlast their step."""
-        return [_stand_in(x, index in self.keyed) for index, x in enumerate(args)]
+    def joined(self, other: Signature) -> Signature:
+        """The narrowest that allows for both, if they are of the same kinds, and else the other."""
+        if self == other or self.kinds != other.kinds:
+            return other
+        symbols: dict[tuple[int | Symbol, int | Symbol], Symbol] = {}
 
-    def varies(self, index: int, x: Any) -> bool:
-        return index in self.varying and index not in self.keyed and 0 < _rows(x) <= self.capacity
+        def join(a: Pattern, b: Pattern, is_signed: bool) -> Pattern:
+            return tuple(
+                x
+                if isinstance(x, int) and x == y
+                else symbols.setdefault((x, y), Symbol(len(symbols), is_signed))
+                for x, y in zip(a, b)
+            )
 
-    def widened(self, runs: Sequence[Sequence[int]]) -> Signature:
-        """Allows for the numbers of rows that differ between these runs, and for somewhat more."""
-        columns = list(zip(*runs))
-        varying = self.varying | {i for i, rows in enumerate(columns) if len(set(rows) - {0}) > 1}
-        longest = max((max(columns[index]) for index in varying), default=0)
-        capacity = max(self.capacity, 1 << (longest * 9 // 8).bit_length())
-        return replace(self, varying=varying, capacity=capacity)
+        shapes = tuple(join(a, b, False) for a, b in zip(self.shapes, other.shapes))
+        values = tuple(
+            join(a, b, True) if a is not None and b is not None and _is_constant(shape) else None
+            for a, b, shape in zip(self.values, other.values, shapes)
+        )
+        return Signature(self.kinds, shapes, values)
 
+    def following(self, positions: Collection[int]) -> Signature:
+        """This, but for the values of all other arguments."""
+        values = tuple(x if index in positions else None for index, x in enumerate(self.values))
+        return Signature(self.kinds, self.shapes, values)
 
-def _stand_in(x: Any, is_keyed: bool) -> Any:
-    if not isinstance(x, np.ndarray):
-        return x
-    if is_keyed or x.size <= MOST_KEYED:
-        return x.copy()
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+    def is_steady(self, position: int) -> bool:
+        values = self.values[position]
+        return values is not None and _is_constant(values)
+
+    @property
+    def entries(self) -> list[int | Symbol]:
+        return [x for pattern in (*self.shapes, *self.values) for x in pattern or ()]
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return [x for x in dict.fromkeys(self.entries) if isinstance(x, Symbol)]
 
 
-def count_rows(args: Sequence[Any]) -> list[int]:
-    return list(map(_rows, args))
+class Matcher:
+    """Tells quickly whether a signature allows for some arguments."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._kinds, entries = signature.kinds, signature.entries
+        self._followed = [index for index, x in enumerate(signature.values) if x is not None]
+        self._firsts = [entries.index(symbol) for symbol in signature.symbols]
+        self._constants = [x for x in entries if isinstance(x, int)]
+        pool = [*signature.symbols, *self._constants]
+        self._sources = [pool.index(x) for x in entries]
+        is_exact = not (self._firsts or self._followed)
+        # The one layout that it allows, if that says all.
+        self.layout = (
+            tuple(zip(signature.shapes, (x for _, x in self._kinds))) if is_exact else None
+        )
+
+    def bind(self, args: Sequence[Any], layout: Layout) -> list[int] | None:
+        """The values of the signature's symbols, or None if the arguments do not fit."""
+        if self.layout is not None:
+            return [] if layout == self.layout else None
+        if kinds_of(layout) != self._kinds:
+            return None
+        found = list(itertools.chain.from_iterable(shape for shape, _ in layout))
+        for index in self._followed:
+            found += _elements(args[index]) or ()
+        if len(found) != len(self._sources):
+            return None
+        sizes = [found[index] for index in self._firsts]
+        pool = sizes + self._constants
+        return sizes if found == [pool[index] for index in self._sources] else None
 
 
-def _rows(x: Any) -> int:
-    return len(x) if isinstance(x, np.ndarray) and x.ndim and not x.dtype.hasobject else 0
+def _elements(x: Any) -> tuple[int, ...] | None:
+    if isinstance(x, np.ndarray) and x.size <= _MOST_FOLLOWED and x.dtype.kind in "ib":
+        return tuple(map(int, x.ravel().tolist()))
+    return None
 
 
-class ShapeWatch:
-    """Finds the nodes whose shapes change, by looking at what the executor saw in a few runs."""
-
-    def __init__(self) -> None:
-        self.restless: set[str] = set()
-        self.looks = 0
-        self._seen: dict[str, list[Any]] = {}
-
-    def look(self, program: Program) -> None:
-        self.looks += 1
-        for unit in program.units:
-            if (shapes := unit.shapes) is not None:
-                node, before = unit.node, self._seen.setdefault(unit.node.name, shapes)
-                for ref, old, new in zip(node.inputs, before, shapes):
-                    if old != new:
-                        self.restless.update((node.name, ref.node))
+def _is_constant(pattern: Pattern) -> bool:
+    return all(isinstance(x, int) for x in pattern)

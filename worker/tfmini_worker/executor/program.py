@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ from tfmini_worker.executor.watched import WatchedUnit
 
 MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
 
+_work_of = operator.attrgetter("work")
 _SPECIAL_UNITS = {"_Region": RegionUnit, "StackPushV2": StackUnit, "StackPopV2": StackUnit}
 
 
@@ -48,6 +50,7 @@ class Program:
         self.readers: list[int] = []  # how many each slot has
         self._wire()
         self.roots = [index for index, count in enumerate(self.missing) if not count]
+        self._loops = [node.name for node in graph if node.op == "_While"]
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
         """The results, which may be DEAD, or views of the arguments, constants or variables."""
@@ -55,6 +58,11 @@ class Program:
             if step.recorder is not None:
                 return RecordedRun(self, args, step, step.recorder).finish()
             return (InOrderRun if step.iteration else Run)(self, args, step).finish()
+
+    def work(self, step: Step) -> float:
+        """About how many microseconds the latest run took, by its shapes and its loops' rounds."""
+        in_loops = sum(step.state.pop(name, 0) for name in self._loops)
+        return float(sum(map(_work_of, self.units)) + in_loops)
 
     @cached_property
     def turns(self) -> list[Turn]:

@@ -15,6 +15,7 @@ from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
 from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
 from tfmini_worker.executor import sizes
+from tfmini_worker.executor.work import PER_NODE, estimate_work
 from tfmini_worker.registry import bind_kernel
 
 # Handing a unit to another thread costs about as much as touching this many elements.
@@ -28,6 +29,7 @@ class Unit:
     waits = False  # `run` returns a Future
     heavy = False  # worth a thread of its own, as far as `prepare` last saw
     makes = 0  # bytes of new outputs, likewise; 0 if they are few or cannot be foreseen
+    work = PER_NODE  # microseconds that it takes, likewise
     own_thread = False  # may block while it runs
     takes_dead = False  # runs even when an input is dead
 
@@ -39,7 +41,6 @@ class Unit:
         self.guards: list[int] = []  # slots that make this unit dead if they are
         self.done = -1  # the slot that marks this unit as dead, if another asks
         self.successors: list[int] = []
-        self.shapes: list[Any] | None = None  # of the arguments that `prepare` last passed
 
     def prepare(self, args: list[Any]) -> None:
         """Checks the arguments before they are run."""
@@ -92,7 +93,8 @@ class KernelUnit(Unit):
                 known[index] = None
         inferred = self._schema.shape_rule(ShapeContext(known, self.node.attrs, value_of))
         self.makes = sizes.checked_bytes(self.node, inferred)
-        self.shapes, self._accepted = shapes, (shapes, values)
+        self.work = estimate_work(self.node, known, inferred)
+        self._accepted = shapes, values
         elements = sum(array.size for array in arrays if array is not None)
         self.heavy = elements >= _HEAVY_ELEMENTS or self.node.op in _ALWAYS_HEAVY
 

@@ -27,7 +27,7 @@ def merge(inputs: list[Any]) -> tuple[Any, Any]:
 
 @kernel_factory("_While")
 def loop(node: Node, env: Environment) -> Kernel:
-    rounds = Loop(node.attrs["cond"], node.attrs["body"], env)
+    rounds = Loop(node, env)
     return lambda variables, captured, *, step: rounds.run(variables, captured, step)
 
 

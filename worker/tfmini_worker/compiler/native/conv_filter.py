@@ -16,7 +16,6 @@ from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.outlining import unbaked
 from tfmini_worker.compiler.native.packing import Packing
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import (
     Split,
     is_worth_sharing,
@@ -35,6 +34,7 @@ from tfmini_worker.compiler.native.values import (
     least,
 )
 from tfmini_worker.compiler.native.window import Axis
+from tfmini_worker.summation import LONGEST_RUN
 
 _PATCH_BYTES = 16 * 1024  # of one panel of the gradient, which every tap then reads
 _SUMS_BYTES = 32 << 20

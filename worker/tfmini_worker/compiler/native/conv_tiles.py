@@ -15,7 +15,6 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Output
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.outlining import unbaked
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import (
@@ -28,6 +27,7 @@ from tfmini_worker.compiler.native.values import (
     product,
 )
 from tfmini_worker.compiler.native.window import Reach, Sweep, Walk
+from tfmini_worker.summation import LONGEST_RUN
 
 _FILTER_BLOCK_BYTES = 256 * 1024  # stays in the second-level cache
 _MOST_PANELS = 32

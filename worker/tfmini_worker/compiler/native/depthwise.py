@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
 from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least
-from tfmini_worker.summation import RUN
+from tfmini_worker.summation import LONGEST_RUN, RUN
 
 
 def emit_depthwise(

@@ -11,7 +11,6 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
@@ -24,6 +23,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
+from tfmini_worker.summation import LONGEST_RUN
 
 _FEW = 4  # a side this short cannot pay for turning the other operand over
 _SUMS = 8  # at once, which hides the latency of adding

@@ -12,7 +12,6 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, equal, negated, settle
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.microkernel import MOST_ROWS, STREAMED_ROWS, Panels
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, is_balanced, tasks_for
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
@@ -24,6 +23,7 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
+from tfmini_worker.summation import LONGEST_RUN
 
 B_BLOCK_BYTES = 128 * 1024
 C_BLOCK_BYTES = 192 * 1024

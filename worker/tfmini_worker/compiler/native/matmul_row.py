@@ -11,7 +11,6 @@ from tfmini_worker.compiler.native.folding import all_of
 from tfmini_worker.compiler.native.matmul_plan import streams_b
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.outlining import outlined, unbaked
-from tfmini_worker.compiler.native.reduce import LONGEST_RUN
 from tfmini_worker.compiler.native.splitting import Split, cores, tasks_for, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
@@ -23,6 +22,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
+from tfmini_worker.summation import LONGEST_RUN
 
 _ROWS_AT_ONCE = 4  # of B
 _THINNEST_SLICE = 96

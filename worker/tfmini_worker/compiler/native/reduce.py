@@ -33,8 +33,6 @@ Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 _MOST_DOWN, _MOST_ALONG = 256, 8192
 _MOST_SLICINGS = 3  # they leave one slice's worth of an axis of 2**32
 _TASK_ELEMENTS = 4096  # short rows are taken together, up to about so many elements
-# The most terms that any kernel should add one by one. In float32 they lose up to about 1e-5.
-LONGEST_RUN = 1024
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The CPU target: turns a program of primitives into a table of LLVM kernels, and runs it."""

@@ -1,0 +1,234 @@
+"""A compiled program, and the Python around its one native call, which a small step mostly is."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import operator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import limits
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import AbortedError, OpError, ResourceExhaustedError
+from tfmini_worker.compiler.cpu.backend import Module
+from tfmini_worker.compiler.cpu.memory import Arenas, Recycler, new_arena
+from tfmini_worker.compiler.cpu.recipes import Launch
+from tfmini_worker.compiler.cpu.variables import Variables
+from tfmini_worker.compiler.cpu.views import Buffer, Home
+from tfmini_worker.compiler.ir.formulas import NumpyType
+from tfmini_worker.compiler.ir.sizes import constants
+from tfmini_worker.compiler.native import driver, heap
+from tfmini_worker.compiler.native.engine import link, load
+from tfmini_worker.compiler.native.splitting import cores
+from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.environment import Environment, Step
+from tfmini_worker.recorder import KernelCost, Recorder
+
+_LEAST_DONATION = 1 << 20
+
+_shape_of = operator.attrgetter("shape")
+
+
+class Executable:
+    """Call it with the program's inputs, from any number of threads, for its results.
+
+    It gives None, having changed no variable, if the reference kernels must run instead.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        env: Environment,
+        nodes: Sequence[str],
+        dtypes: Sequence[NumpyType],
+        recycles: bool,
+    ) -> None:
+        """With `recycles`, the results stay inside the step, so their memory may be used again."""
+        assembly = module.assembly
+        self.nodes, self._target, self._commit = nodes, module.target, module.commit
+        self._entries, self._costs = (
+            list(assembly.launches),
+            list(_costs(assembly.launches.values())),
+        )
+        self.kernel_nodes = [cost.nodes for cost in self._costs]
+        self.is_stale = False  # a variable no longer has the shape that the code assumes
+        self._threads = env.options.intra_op_threads or cores()
+        self._arenas = env.private.get("", Arenas, Arenas, container="compiler")
+        self._arena_bytes, self._most_bytes = assembly.arena_bytes, limits.STEP_BYTES.value
+        self._variables = Variables(module)
+        self._counters = [stream.counter for stream in module.streams]
+        self._output_shapes = [constants(x.shape) or () for x in module.outputs]
+        self._output_types = [x.dtype for x in module.outputs]
+        self._reported = [(index, dtypes[index]) for index in module.reported]
+        recyclers = list(map(Recycler, self._output_shapes, self._output_types))
+        self._recyclers = recyclers if recycles and any(x.is_large for x in recyclers) else None
+        self._is_simple = not (self._counters or self._reported or self._variables.saved)
+
+        # The table holds the addresses of the code and of the constants, so both are kept.
+        self._libraries = {kernel: link(kernel) for kernel in module.kernels}
+        buffers = (buffer for launch in assembly.launches.values() for buffer in launch.buffers)
+        self._constants = [buffer.value for buffer in buffers if buffer.value is not None]
+        entries = [
+            (self._libraries[kernel].address, operands)
+            for kernel, (_, operands) in zip(module.kernels, assembly.entries)
+        ]
+        self._table = driver.make_table(assembly.arrays, assembly.registers, entries)
+        self._table_address, self._entry_count = self._table.ctypes.data, len(entries)
+        self._run = _load_driver(module.target)
+
+    def __call__(self, inputs: Sequence[Any], step: Step, times: int = 0) -> list[Array] | None:
+        if step.recorder is not None and not times:
+            return self._recorded(inputs, step, step.recorder)
+        held, variables = [], self._variables
+        try:
+            try:
+                if self._recyclers is None:
+                    outputs = list(map(np.empty, self._output_shapes, self._output_types))
+                else:
+                    outputs = [recycler.take() for recycler in self._recyclers]
+                arena = self._arenas.take(self._arena_bytes)
+                for lock in variables.locks:
+                    lock.acquire()
+                    held.append(lock)
+                values = list(map(operator.call, variables.openers))
+            except OpError:  # a variable has been cleared
+                values = []
+            except MemoryError:  # the reference may need less, and otherwise names the node
+                return None
+            if list(map(_shape_of, values)) != variables.shapes:
+                self.is_stale = True
+                return None
+            given = (*map(np.ascontiguousarray, inputs), *outputs)
+            if self._is_simple:
+                arrays = (*given, *values, arena)
+                status = self._run(self._threads, self._table_address, id(arrays), times, 0)
+                if status == driver.DONE:
+                    self._arenas.append(arena)
+                elif not self._finish(status, given, values, [arena], times, step, outputs):
+                    return None
+            elif not self._finish(None, given, values, [arena], times, step, outputs):
+                return None
+        finally:
+            for lock in held:
+                lock.release()
+        if step.report is not None and self not in step.state:  # a loop's body is listed once
+            step.state[self] = True
+            step.report.compiled_nodes.extend(self.nodes)
+        return outputs
+
+    def _finish(
+        self,
+        status: int | None,
+        given: Sequence[Array],
+        values: list[Array],
+        memory: list[Array],
+        times: int,
+        step: Step,
+        outputs: list[Array],
+    ) -> bool:
+        """Runs the program, or goes on from where it stopped. False leaves the step to NumPy."""
+        variables, frame = self._variables, memory[0]
+        copies = [values[index].copy() for index in variables.saved]
+        streams = [counter.lease() for counter in self._counters]
+        drawn, can_undo = [each.copy() for each in streams], True
+        try:
+            while status != driver.DONE:
+                if status == driver.PAUSED:
+                    can_undo &= self._pause(values, step)
+                elif status is not None and not (
+                    status == driver.NEEDS_MEMORY and self._grow(memory)
+                ):
+                    self._check_undoable(can_undo, int(frame[driver.ENTRY]))
+                    variables.restore(values, copies)
+                    drawn = streams
+                    return False
+                arrays = (*given, *values, *drawn, frame)
+                status = self._run(
+                    self._threads, self._table_address, id(arrays), times, status is not None
+                )
+            for index, dtype in self._reported:
+                address, *shape = outputs[index].tolist()
+                outputs[index] = result = np.empty(shape, dtype)
+                ctypes.memmove(result.ctypes.data, address, result.nbytes)
+            return True
+        finally:
+            for counter, first, last in zip(self._counters, streams, drawn):
+                counter.end_lease(first, last)
+            # The next run finds all its memory in one piece.
+            self._arenas.append(new_arena(sum(x.nbytes for x in memory)) if memory[1:] else frame)
+
+    def _pause(self, values: list[Array], step: Step) -> bool:
+        """Between two rounds of a long loop. False if another step has written a variable."""
+        step.cancellation.check()
+        if not self._variables.are_written_in_loop:
+            return True
+        has_changed = self._variables.let_others_in(values)
+        if list(map(_shape_of, values)) != self._variables.shapes:
+            raise AbortedError.of("another step reshaped a variable that a running loop changes")
+        return not has_changed
+
+    def _grow(self, memory: list[Array]) -> bool:
+        frame, held = memory[0], sum(each.nbytes for each in memory)
+        wanted, allowed = int(frame[heap.WANTED]) + heap.OVERHEAD, self._most_bytes - held
+        if not heap.OVERHEAD <= wanted <= allowed:
+            return False
+        try:
+            more = new_arena(min(max(wanted, held // 2, _LEAST_DONATION), allowed))
+        except MemoryError:
+            return False
+        _load_donation(self._target)(1, frame.ctypes.data, more.ctypes.data, more.nbytes)
+        memory.append(more)
+        return True
+
+    def _check_undoable(self, is_alone: bool, entry: int) -> None:
+        if entry > self._commit:  # every check comes before that, so it was memory that ran out
+            raise ResourceExhaustedError.of(
+                "the step ran out of memory after it had changed a variable",
+                f"use a smaller batch, or raise {limits.STEP_BYTES.setting}",
+            )
+        if not is_alone:
+            raise AbortedError.of(
+                "a check failed in a compiled loop whose variables another step had changed too",
+                "run the step again, with TFMINI_JIT=0 to see which check",
+            )
+
+    def timed(self, inputs: Sequence[Any], step: Step) -> tuple[list[Array] | None, list[int]]:
+        """The results, and the nanoseconds that each of `kernel_nodes`' kernels took in all."""
+        times = np.zeros(self._entry_count, np.int64)
+        return self(inputs, step, times.ctypes.data), times[self._entries].tolist()
+
+    def _recorded(
+        self, inputs: Sequence[Any], step: Step, recorder: Recorder
+    ) -> list[Array] | None:
+        start = time.monotonic_ns()
+        results, times = self.timed(inputs, step)
+        if results is not None:
+            edges = list(itertools.accumulate(times, initial=start))
+            recorder.note_region(self.nodes, self._costs, edges)
+        return results
+
+
+def _costs(launches: Iterable[Launch]) -> Iterator[KernelCost]:
+    """A buffer of a fixed size is charged to the first kernel that touches it, which fills it."""
+    seen: set[Buffer] = set()
+    for launch in launches:
+        new = {x for x in launch.buffers if x.home in (Home.SCRATCH, Home.OUTPUT)} - seen
+        seen |= new
+        allocated = sum(x.size * x.dtype.itemsize for x in new if isinstance(x.size, int))
+        nodes = tuple({step.node: None for step in launch.group.steps})
+        yield KernelCost(nodes, launch.recipe.emit is not None, allocated)
+
+
+@functools.cache
+def _load_driver(target: Target) -> Callable[[int, int, int, int, int], int]:
+    return load(driver.driver_kernel(target))
+
+
+@functools.cache
+def _load_donation(target: Target) -> Callable[[int, int, int, int], int]:
+    return load(heap.donation_kernel(target))

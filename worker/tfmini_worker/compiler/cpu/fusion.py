@@ -1,0 +1,156 @@
+"""Gathers steps into groups, each of which becomes one loop and one kernel.
+
+Maps of one size share a loop if whatever passes between them stays at the same flat position. A
+group may begin with a Call that has an epilogue, which then drives its loop. Steps only ever move
+up to their last dependency or down to their first dependent, so the order stays valid and the work
+linear.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tfmini_worker.compiler.cpu.steps import Call, Loop, Map, Step
+from tfmini_worker.compiler.cpu.views import Access, Buffer, Home
+from tfmini_worker.compiler.ir.sizes import Size, by_divisibility, exact_quotient
+
+_MOST_STEPS = 64  # LLVM's time grows faster than a loop's length
+_MOST_STREAMS = 20  # of memory in one loop: the prefetcher and the registers follow no more
+
+
+class Group:
+    def __init__(self, step: Step) -> None:
+        self.call = step if isinstance(step, Call) else None
+        self.maps = [step] if isinstance(step, Map) else []
+        self.can_fail, self.has_effect = step.can_fail, step.has_effect
+        self.loop = step if isinstance(step, Loop) else None
+        self.when = step.when
+        self.size = step.size if isinstance(step, Map) else 0  # 0 if nothing can join
+        # How each buffer is touched; None stands for anywhere.
+        self.reads: defaultdict[Buffer, set[Access | None]] = defaultdict(set)
+        self.writes: defaultdict[Buffer, set[Access | None]] = defaultdict(set)
+        # The flat strides at which some view stops being regular. Each divides the next.
+        self.cuts: set[Size] = set()
+        if isinstance(step, Map):
+            self._note_map(step)
+        else:
+            self._note_call(step)
+
+    def _note_map(self, step: Map) -> None:
+        for tensors, table in ((step.reads, self.reads), (step.writes, self.writes)):
+            for x in tensors:
+                access = x.access
+                table[x.buffer].add(access)
+                cut: Size = 1
+                for size, _ in access.runs[:-1]:
+                    cut *= size
+                    self.cuts.add(cut)
+
+    def _note_call(self, step: Step) -> None:
+        columns = step.columns if isinstance(step, Call) else None
+        for x in step.reads:
+            self.reads[x.buffer].add(None)
+        for index, x in enumerate(step.writes):
+            if index == 0 and columns is not None and x.buffer.home is not Home.VARIABLE:
+                self.size = x.size
+                self.writes[x.buffer].add(x.access)
+                self.cuts.add(columns)
+            else:
+                self.writes[x.buffer].add(None)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.call, *self.maps] if self.call else [*self.maps]
+
+    def can_precede(self, later: Group) -> bool:
+        """Whether one loop can do this group's work and then that of `later`."""
+        call = self.call or later.call
+        if (
+            self.size == 0
+            or self.size != later.size
+            or self.when != later.when
+            or (self.call and later.call)
+            or len(self.maps) + len(later.maps) > _MOST_STEPS
+            or ((self.can_fail or later.can_fail) and (self.has_effect or later.has_effect))
+        ):
+            return False
+        cuts = by_divisibility(self.cuts | later.cuts)
+        if any(exact_quotient(larger, cut) is None for cut, larger in itertools.pairwise(cuts)):
+            return False
+        if call and cuts[0] != call.columns:
+            return False
+        sources = (self.reads.keys() | later.reads.keys()) - self.writes.keys()
+        if sum(buffer.size != 1 for buffer in sources) > _MOST_STREAMS:
+            return False
+        return not (self._disturbs(later) or later._disturbs(self))
+
+    def _disturbs(self, other: Group) -> bool:
+        for buffer, written in self.writes.items():
+            seen = other.reads.get(buffer, set())
+            if not buffer.in_parts:
+                seen = seen | other.writes.get(buffer, set())
+            if seen and (None in written or len(written | seen) > 1):
+                return True
+        return False
+
+    def absorb(self, other: Group, is_earlier: bool) -> None:
+        self.maps = other.maps + self.maps if is_earlier else self.maps + other.maps
+        self.call = self.call or other.call
+        self.can_fail |= other.can_fail
+        self.has_effect |= other.has_effect
+        self.cuts |= other.cuts
+        for mine, theirs in ((self.reads, other.reads), (self.writes, other.writes)):
+            for buffer, accesses in theirs.items():
+                mine[buffer] |= accesses
+
+
+def fuse(steps: Sequence[Step]) -> list[Group]:
+    """No effect moves above a step that can fail. A loop is a group of its own."""
+    groups, dependents = _pull_up(steps)
+    kept = []
+    for index, group in enumerate(groups):
+        first = min(dependents[index], default=None)
+        if first is not None and not group.can_fail and group.can_precede(groups[first]):
+            groups[first].absorb(group, is_earlier=True)
+            dependents[first] |= dependents[index] - {first}
+        else:
+            kept.append(group)
+    return kept
+
+
+def _pull_up(steps: Sequence[Step]) -> tuple[list[Group], list[set[int]]]:
+    groups: list[Group] = []
+    dependents: list[set[int]] = []
+    writers: defaultdict[Buffer, set[int]] = defaultdict(set)
+    readers: defaultdict[Buffer, set[int]] = defaultdict(set)
+    last_check = last_fence = -1
+    for step in steps:
+        group, needs = Group(step), set[int]()
+        for buffer in group.reads:
+            needs |= writers[buffer]
+        for buffer in group.writes:
+            needs |= readers[buffer] if buffer.in_parts else readers[buffer] | writers[buffer]
+        index = max(needs, default=-1)
+        is_too_early = index <= last_fence or (group.has_effect and index <= last_check)
+        if not is_too_early and not group.call and groups[index].can_precede(group):
+            groups[index].absorb(group, is_earlier=False)
+        else:
+            index = len(groups)
+            groups.append(group)
+            dependents.append(set())
+        for need in needs - {index}:
+            dependents[need].add(index)
+        for buffer in group.reads:
+            readers[buffer].add(index)
+        for buffer in group.writes:
+            if not buffer.in_parts:
+                readers[buffer].clear()
+                writers[buffer].clear()
+            writers[buffer].add(index)
+        if step.can_fail:
+            last_check = max(last_check, index)
+        if step.is_fence:
+            last_fence = index
+    return groups, dependents

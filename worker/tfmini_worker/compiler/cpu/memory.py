@@ -1,0 +1,59 @@
+"""Memory that runs hand on to each other, since fresh pages cost more than filling them does."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_core.refcounts import ONLY_IN_A_LIST
+from tfmini_worker.compiler.ir.formulas import NumpyType
+from tfmini_worker.compiler.native import driver
+from tfmini_worker.variable import allocate
+
+_LEAST_RECYCLED_BYTES = 256 << 10  # malloc keeps smaller blocks by itself
+
+
+def new_arena(size: int) -> Array:
+    """Memory for a frame and a heap, as words."""
+    arena = allocate((size // 8 + 1,), np.dtype(np.int64))
+    arena[driver.ARENA_BYTES] = arena.nbytes
+    return arena
+
+
+class Arenas(list[Array]):
+    """A session's idle arenas. Each running program has one to itself."""
+
+    def take(self, size: int) -> Array:
+        try:
+            arena = self.pop()
+        except IndexError:
+            return new_arena(size)
+        return arena if arena.nbytes >= size else new_arena(size)
+
+    def close(self) -> None:
+        self.clear()
+
+
+class Recycler:
+    """Gives the arrays for one output: the last one again, once nothing else refers to it."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: NumpyType) -> None:
+        self._shape, self._dtype = shape, dtype
+        self.is_large = math.prod(shape) * dtype.itemsize >= _LEAST_RECYCLED_BYTES
+        self._spare: list[Array] = []
+
+    def take(self) -> Array:
+        if not self.is_large:
+            return np.empty(self._shape, self._dtype)
+        try:
+            held = [self._spare.pop()]
+        except IndexError:
+            held = []
+        if not held or sys.getrefcount(held[0]) > ONLY_IN_A_LIST:  # a view of it counts too
+            held = [np.empty(self._shape, self._dtype)]
+        view = held[0].view()
+        self._spare = held
+        return view

@@ -1,0 +1,1 @@
+"""How this target does each primitive. Layouts, packing and kernels are chosen here."""

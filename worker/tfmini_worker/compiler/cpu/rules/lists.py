@@ -1,0 +1,88 @@
+"""Lists of tensors. Sizes go to their kernels at run time, so that one for each rank will do."""
+
+from __future__ import annotations
+
+from tfmini_worker.compiler.cpu.selection import Selection, rule
+from tfmini_worker.compiler.cpu.steps import Out, Reference, RunTime, Service, Shared
+from tfmini_worker.compiler.cpu.views import Home, View
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Instruction
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, Symbol, product
+from tfmini_worker.compiler.native import lists
+
+
+@rule(p.NewList)
+def create(s: Selection, primitive: p.NewList, each: Instruction) -> None:
+    held = s.lists[primitive.list] = s.registers(lists.REGISTERS)
+    held.buffer.list_rank = primitive.list.rank or 0
+    s.call(lists.resize, Out(held), RunTime(0))
+
+
+@rule(p.ListResize)
+def resize(s: Selection, primitive: p.ListResize, each: Instruction) -> None:
+    s.call(lists.resize, Out(s.lists[primitive.list]), RunTime(primitive.length))
+
+
+@rule(p.ListLength)
+def length(s: Selection, primitive: p.ListLength, each: Instruction) -> View:
+    result = s.output(each.outputs[0])
+    s.call(lists.length, s.lists[primitive.list], Out(result))
+    return result
+
+
+@rule(p.ListHas)
+def has(s: Selection, primitive: p.ListHas, each: Instruction, index: View) -> View:
+    result, held = s.output(each.outputs[0]), s.lists[primitive.list]
+    s.call(lists.has, held, held.buffer.list_rank, index, Out(result), can_fail=True)
+    return result
+
+
+@rule(p.ListSet)
+def put(s: Selection, primitive: p.ListSet, each: Instruction, indices: View, x: View) -> None:
+    rules = primitive.grows, primitive.replaces, primitive.list.is_uniform
+    places, shape = (indices, RunTime(indices.size)), x.shape[indices.rank :]
+    sizes = map(RunTime, (product(shape) * x.dtype.itemsize, *shape))
+    s.call(lists.put, *_changing(s, primitive), rules, *places, Shared(x), *sizes, can_fail=True)
+
+
+@rule(p.ListPush)
+def push(s: Selection, primitive: p.ListPush, each: Instruction, x: View) -> None:
+    arguments = RunTime(primitive.list.most), Shared(x), *map(RunTime, x.shape)
+    s.call(lists.push, *_changing(s, primitive), *arguments, can_fail=each.can_fail)
+
+
+@rule(p.ListGet, p.ListPop)
+def get(s: Selection, primitive: p.ListGet | p.ListPop, each: Instruction, *index: View) -> View:
+    result = s.output(each.outputs[0], Home.REFERENCE)
+    emit, place = (
+        (lists.get, (primitive.clears, *index))
+        if isinstance(primitive, p.ListGet)
+        else (lists.pop, ())
+    )
+    arguments = *place, Reference(result.buffer), *_expected(s, each, result.shape)
+    s.call(emit, *_changing(s, primitive), *arguments, can_fail=True, is_fence=bool(each.binds))
+    return result
+
+
+@rule(p.ListGather)
+def gather(s: Selection, primitive: p.ListGather, each: Instruction, indices: View) -> View:
+    result, places = s.output(each.outputs[0]), (indices, RunTime(indices.size))
+    shape = result.shape[1:]
+    if each.binds:
+        arguments = s.lists[primitive.list], *places, *_expected(s, each, shape)
+        s.call(lists.first_shape, *arguments, can_fail=True, is_fence=True)
+    rules = primitive.clears, primitive.has_zeros
+    sizes = map(RunTime, (product(shape) * result.dtype.itemsize, *shape))
+    s.call(
+        lists.gather, *_changing(s, primitive), rules, *places, Out(result), *sizes, can_fail=True
+    )
+    return result
+
+
+def _changing(s: Selection, primitive: p.ListPrimitive) -> tuple[Service, Out]:
+    return Service.HEAP, Out(s.lists[primitive.list])
+
+
+def _expected(s: Selection, each: Instruction, shape: Sizes) -> list[Out | RunTime]:
+    found: dict[Size, Symbol] = {symbol.size: symbol for symbol in each.binds}
+    return [Out(s.symbols[found[size]]) if size in found else RunTime(size) for size in shape]

@@ -1,0 +1,1 @@
+"""The compiler's one intermediate form: typed primitives over symbolic sizes, for any target."""

@@ -1,0 +1,323 @@
+"""The primitives. Shapes stand on an instruction's tensors, and `verify.py` has their rules.
+
+Apart from the indices that they check, primitives trust their operands: a size that has to equal or
+exceed another does so in its form, or after a `Guard`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tfmini_worker.compiler.ir.formulas import Formula
+from tfmini_worker.compiler.ir.program import Cell, Primitive, Stream, TensorList
+from tfmini_worker.compiler.ir.sizes import Size, Sizes
+
+Combiner: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
+Part: TypeAlias = Literal["output", "input gradient", "filter gradient"]
+
+# Sizes.
+
+
+@dataclass(frozen=True)
+class ToSize(Primitive):
+    """Binds a symbol to an integer scalar."""
+
+
+@dataclass(frozen=True)
+class FromSize(Primitive):
+    """An int64 scalar."""
+
+    size: Size
+
+
+@dataclass(frozen=True)
+class Guard(Primitive):
+    """Fails unless `size == 0`, or `size >= 0`."""
+
+    size: Size
+    relation: Literal["==", ">="]
+    can_fail = True
+
+
+# Elements and their places.
+
+
+@dataclass(frozen=True)
+class Map(Primitive):
+    """The formula at each position. An input may lack leading axes, or have the constant size 1."""
+
+    formula: Formula
+    op: str = ""  # the elementwise op that it is, for passes that know some
+
+
+@dataclass(frozen=True)
+class Iota(Primitive):
+    """The vector 0, 1, 2..."""
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    """The same elements in row-major order."""
+
+
+@dataclass(frozen=True)
+class Broadcast(Primitive):
+    """Adds leading axes, and repeats along those of the constant size 1."""
+
+
+@dataclass(frozen=True)
+class Transpose(Primitive):
+    permutation: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Slice(Primitive):
+    """`output[i] = input[start + i * step]`, on each axis."""
+
+    starts: Sizes
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pad(Primitive):
+    """`output[start + i * step] = input[i]`, on each axis. All else is the second input."""
+
+    starts: Sizes
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Concatenate(Primitive):
+    axis: int
+
+
+@dataclass(frozen=True)
+class Choose(Primitive):
+    """The second input if the first holds, and else the third. The other need not exist."""
+
+
+# Reductions and products.
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    combiner: Combiner
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ArgReduce(Primitive):
+    """Where the first greatest or least number is. A NaN never wins."""
+
+    combiner: Combiner
+    axis: int
+
+
+@dataclass(frozen=True)
+class Scan(Primitive):
+    combiner: Combiner
+    axis: int
+    exclusive: bool
+    reverse: bool
+
+
+@dataclass(frozen=True)
+class Softmax(Primitive):
+    """Along the last axis."""
+
+    is_log: bool
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Primitive):
+    """Each row's loss and gradient, given logits and either probabilities or checked classes."""
+
+
+@dataclass(frozen=True)
+class Dot(Primitive):
+    """`a @ b`, or with more inputs `a @ b + c @ d + ...` of plain matrices of equal shapes."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """On one axis, tap `k` of output `o` reads input `o * stride + k * dilation - padding`."""
+
+    inputs: Size
+    outputs: Size
+    taps: int
+    stride: int
+    dilation: int
+    padding: Size
+
+
+@dataclass(frozen=True)
+class Convolution(Primitive):
+    """Of images `[batch, rows, columns, in]`, a filter and the result, one from the other two."""
+
+    part: Part
+    windows: tuple[Window, Window]
+    is_depthwise: bool
+
+
+@dataclass(frozen=True)
+class Pool(Primitive):
+    """An input gradient takes the result's gradient, after the images if it is of a maximum."""
+
+    part: Part
+    windows: tuple[Window, Window]
+    is_average: bool
+
+
+# Indices.
+
+
+@dataclass(frozen=True)
+class Gather(Primitive):
+    """Rows of `[batch, outer, rows, width]` at the indices `[batch, picks]`."""
+
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class SegmentReduce(Primitive):
+    """Combines each row of `[outer, terms, width]` into the output's row that its id names.
+
+    The inputs are the ids and the data, and then the `sources` and the `weights`, if it has them.
+    With the first, term `t` is row `sources[t]`. A term with a negative id drops out.
+    """
+
+    combiner: Combiner | Literal["last"]
+    has_sources: bool = False
+    has_weights: bool = False
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class Compact(Primitive):
+    """The positions where a vector is true. Binds their number."""
+
+
+@dataclass(frozen=True)
+class Unique(Primitive):
+    """A vector's distinct integers as they first come, and each one's place. Binds their number."""
+
+
+@dataclass(frozen=True)
+class TopK(Primitive):
+    """The greatest of each row of a matrix, in order, and their places."""
+
+
+@dataclass(frozen=True)
+class SearchSorted(Primitive):
+    """For each number, how many in the same row of a sorted matrix are less, or also equal."""
+
+    is_right: bool
+
+
+# State.
+
+
+@dataclass(frozen=True)
+class RandomWords(Primitive):
+    """The stream's next Philox words. It then moves on by `blocks`."""
+
+    stream: Stream
+    blocks: Size
+    has_effect = True
+
+
+@dataclass(frozen=True)
+class Read(Primitive):
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class Update(Primitive):
+    """`cells = formula(*cells, *inputs)`, at each position."""
+
+    cells: tuple[Cell, ...]
+    formula: Formula
+    has_effect = True
+
+
+@dataclass(frozen=True)
+class UpdateRows(Primitive):
+    """`Update` of the rows that the first input names, in turn. Those have been checked.
+
+    The cells are seen as `[height, width]`. Each other input is a scalar, or has a row for each.
+    """
+
+    cells: tuple[Cell, ...]
+    formula: Formula
+    height: int
+    width: int
+    is_distinct: bool
+    has_effect = True
+
+
+@dataclass(frozen=True)
+class ListPrimitive(Primitive):
+    """Each that names a place fails if the list has no such place."""
+
+    list: TensorList
+
+
+@dataclass(frozen=True)
+class NewList(ListPrimitive):
+    """It starts with no places."""
+
+
+@dataclass(frozen=True)
+class ListResize(ListPrimitive):
+    length: Size
+
+
+@dataclass(frozen=True)
+class ListLength(ListPrimitive):
+    """An int64 scalar."""
+
+
+@dataclass(frozen=True)
+class ListHas(ListPrimitive):
+    """Whether the place that the input names was ever filled."""
+
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class ListGet(ListPrimitive):
+    """Binds those sizes of the tensor that are new symbols. Fails if any other is wrong."""
+
+    clears: bool  # so that the place can be neither read nor filled again
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class ListSet(ListPrimitive):
+    """Puts the second input in the place that the first names, or its rows in several places."""
+
+    grows: bool
+    replaces: bool  # otherwise a place that was ever filled is a failure
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class ListGather(ListPrimitive):
+    """`ListGet` at several places, as the rows of one tensor."""
+
+    clears: bool
+    has_zeros: bool  # for a place that was never filled
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class ListPush(ListPrimitive):
+    """Adds a place at the end."""
+
+
+@dataclass(frozen=True)
+class ListPop(ListPrimitive):
+    """`ListGet` at the last place, which it removes."""
+
+    can_fail = True

@@ -1,0 +1,68 @@
+"""Decides when to compile, and for which arguments: pure functions of counts, so that runs repeat.
+
+Costs are rough microseconds. Code is bought once the runs in NumPy have cost a fair part of its
+price. It is for exact shapes if those have held, and else for all that were seen.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tfmini_core.ir import Graph
+from tfmini_worker.compiler.signatures import Signature
+
+MOST_COMPILATIONS = 8
+
+_PRICE_SHARE = 0.25
+_MOST_ADVANCED = 500_000  # of a price, before runs have cost that much
+_LEAST_RUNS = 3  # which show what changes, unless one alone has cost the whole price
+_STEADY_RUNS = 8
+
+
+def price_of(graph: Graph) -> float:
+    nodes = list(graph.walk())
+    windows = sum("strides" in node.schema.attrs for node in nodes)
+    # Large graphs repeat themselves, and equal kernels are compiled once.
+    return 60_000 + 1500 * min(len(nodes), 200) + 250 * len(nodes) + 80_000 * min(windows, 12)
+
+
+@dataclass(frozen=True)
+class History:
+    """Of the runs that no code served. The counts start again at each compilation."""
+
+    seen: Signature | None = None  # allows for all of them
+    latest: Signature | None = None  # allows for those since the shapes last changed
+    streak: int = 0  # how many those are
+    runs: int = 0
+    work: float = 0
+    compilations: int = 0
+
+    def with_run(self, signature: Signature, work: float) -> History:
+        seen = self.seen.joined(signature) if self.seen else signature
+        is_repeat = self.latest is not None and self.latest.shapes == signature.shapes
+        latest = self.latest.joined(signature) if self.latest and is_repeat else signature
+        streak = self.streak + 1 if is_repeat else 1
+        return History(seen, latest, streak, self.runs + 1, self.work + work, self.compilations)
+
+    def with_compilation(self) -> History:
+        return History(self.seen, compilations=self.compilations + 1)
+
+
+def is_due(history: History, price: float) -> bool:
+    """Each compilation makes the next wait longer, and after a few there is none."""
+    if history.compilations >= MOST_COMPILATIONS:
+        return False
+    share = (
+        max(_PRICE_SHARE * price, price - _MOST_ADVANCED) if history.runs >= _LEAST_RUNS else price
+    )
+    return history.work >= share * (1 + history.compilations)
+
+
+def signature_for(history: History, has_failed: bool) -> Signature:
+    """For a history that ends with the run at hand.
+
+    `has_failed` says that there is code for such arguments, but that they broke one of its guards.
+    """
+    assert history.seen and history.latest
+    is_steady = history.streak >= min(history.runs, _STEADY_RUNS) and not history.compilations
+    return history.latest if is_steady or has_failed else history.seen

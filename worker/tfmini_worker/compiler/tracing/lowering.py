@@ -1,0 +1,91 @@
+"""The table of lowerings, and how one is written.
+
+A lowering looks like a kernel. It takes the Trace, and then one argument for each input of its
+schema: a Tensor, a list of them, a Cell for a `ref` input, or an array for a `static` one. Its
+keyword-only parameters name what else it wants: any attribute, or `node`. The op's shape rule has
+passed, but saw no symbolic size: what it asks of those, the lowering must assume with a guard.
+
+It returns its one output, a flat sequence of all, or None. It raises Unsupported for a case that it
+cannot do. Nodes whose inputs are all known and small never reach it: NumPy folds them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tfmini_core import dtypes
+from tfmini_core.ir import Node
+from tfmini_core.schema import import_modules
+
+L = TypeVar("L", bound=Callable[..., Any])
+
+NATIVE_TYPES = dtypes.INTEGERS | {dtypes.float32, dtypes.float64, dtypes.bool}
+
+
+@dataclass(frozen=True)
+class Lowering:
+    function: Callable[..., Any]
+    static: Collection[int]
+    accepts: Callable[[Node], bool]
+    any_types: bool
+
+
+_LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowering(
+    *op_types: str,
+    static: Collection[int] = (),
+    accepts: Callable[[Node], bool] = lambda node: True,
+    any_types: bool = False,
+) -> Callable[[L], L]:
+    """Registers a function as the lowering of these op types.
+
+    static: the positions, among the schema's inputs, of those whose values it must know.
+    accepts: what can be decided from the attributes alone.
+    any_types: it may have inputs or outputs that are not numbers, such as handles.
+    """
+
+    def register(function: L) -> L:
+        for op_type in op_types:
+            if op_type in _LOWERINGS:
+                raise ValueError(f"{op_type} has two lowerings")
+            _LOWERINGS[op_type] = Lowering(function, static, accepts, any_types)
+        return function
+
+    return register
+
+
+@functools.cache
+def all_lowerings() -> Mapping[str, Lowering]:
+    import_modules("tfmini_worker.compiler.tracing.lowerings")
+    return _LOWERINGS
+
+
+def can_lower(node: Node) -> bool:
+    """Whether the node may run compiled, as far as its op, types and attributes tell."""
+    return not why_not_lowered(node)
+
+
+def why_not_lowered(node: Node) -> str:
+    """Empty if it may be."""
+    found = all_lowerings().get(node.op)
+    if found is None:
+        return f"the compiler has no lowering for {node.op}"
+    types = () if found.any_types else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
+    if others := [dtype for dtype in types if dtype.base_dtype not in NATIVE_TYPES]:
+        return f"compiled code has no {others[0].base_dtype.name} tensors"
+    for inner in (each for body in node.bodies.values() for each in body):
+        if inner.op != "_Arg" and (reason := why_not_lowered(inner)):
+            return f"it holds {inner.label}, and {reason}"
+    if not found.accepts(node):
+        return f"the lowering of {node.op} is not for these types or attributes"
+    return ""
+
+
+def on_floats(node: Node) -> bool:
+    """An `accepts` for ops whose lowering is right only if `T` is a float."""
+    return bool(node.attrs["T"].is_floating)

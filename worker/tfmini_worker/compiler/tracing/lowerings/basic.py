@@ -1,0 +1,65 @@
+"""Lowers the ops that pass values on, or check something."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, lowering
+from tfmini_worker.compiler.tracing.scopes import Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+
+
+@lowering("Const", any_types=True)
+def constant(t: Trace, *, value: Array, dtype: DType) -> Tensor | Array:
+    if dtype not in NATIVE_TYPES:
+        return value  # for the message of an Assert, which only NumPy ever prints
+    return t.constant(value)
+
+
+@lowering("NoOp", "ControlTrigger")
+def nothing(t: Trace) -> None:
+    return None
+
+
+@lowering(
+    "Identity",
+    "IdentityN",
+    "StopGradient",
+    "PreventGradient",
+    "PlaceholderWithDefault",
+    "LoopCond",
+    any_types=True,
+)
+def identity(t: Trace, value: Any) -> Any:
+    return value
+
+
+@lowering("Switch", "Merge", any_types=True)
+def branch(t: Trace, *inputs: Any) -> None:
+    raise AssertionError("the walk makes conditions of these")
+
+
+@lowering("EnsureShape")
+def ensure_shape(t: Trace, x: Tensor, *, node: Node) -> Tensor:
+    declared = node.attrs["shape"].dims
+    if declared is None:
+        return x
+    return t.conform(x, [own if size is None else size for own, size in zip(x.shape, declared)])
+
+
+@lowering("CheckNumerics")
+def check_numerics(t: Trace, x: Tensor) -> Tensor:
+    t.require(lambda e, x: e.call("fabs", x) < math.inf, x)
+    return x
+
+
+@lowering("Assert", any_types=True)
+def assert_(t: Trace, condition: Tensor, data: list[Any]) -> None:
+    if condition.shape != ():
+        raise Unsupported("the condition is not a scalar")
+    if condition.known is None or not condition.known:
+        t.require(lambda e, holds: holds, condition)

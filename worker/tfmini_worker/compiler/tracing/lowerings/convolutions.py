@@ -1,0 +1,70 @@
+"""Two-dimensional convolutions, full and depthwise, with their gradients."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tfmini_core import windows
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    Sizes,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channels_last, sliding
+from tfmini_worker.compiler.tracing.scopes import Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.summation import LONGEST_RUN
+
+
+class _Geometry(NamedTuple):
+    images: Sizes
+    filter: Sizes
+    output: Sizes
+    windows: tuple[p.Window, p.Window]
+    is_depthwise: bool
+
+
+def _geometry(t: Trace, images: Sizes, filter: Sizes, node: Node) -> _Geometry:
+    is_depthwise = node.op.startswith("Depthwise")
+    *taps, inputs, outputs = t.fixed(filter, "the shape of the filter")
+    if 0 in (inputs, outputs):
+        raise Unsupported("the filter is empty")
+    channels = {"Conv2D": inputs, "Conv2DBackpropInput": outputs}.get(node.op, 1)
+    if math.prod(taps) > LONGEST_RUN or taps[1] * channels > 8 * LONGEST_RUN:
+        raise Unsupported("the window has too many terms to add one by one")
+    rows, columns = sliding(t, images, taps, node)
+    output = (images[0], rows.outputs, columns.outputs, outputs * (inputs if is_depthwise else 1))
+    images = (*images[:-1], t.assume_equal(images[-1], inputs))
+    return _Geometry(images, filter, output, (rows, columns), is_depthwise)
+
+
+def _convolve(t: Trace, part: p.Part, g: _Geometry, *inputs: Tensor) -> Tensor:
+    shapes = {"input gradient": g.images, "filter gradient": g.filter, "output": g.output}
+    shape = shapes.pop(part)
+    inputs = tuple(map(t.conform, inputs, shapes.values()))
+    return t.apply(p.Convolution(part, g.windows, g.is_depthwise), inputs, inputs[0].dtype, shape)
+
+
+@lowering("Conv2D", "DepthwiseConv2dNative")
+def convolution(t: Trace, images: Tensor, filter: Tensor, *, node: Node) -> Tensor:
+    x = channels_last(t, images, node)
+    result = _convolve(t, "output", _geometry(t, x.shape, filter.shape, node), x, filter)
+    return as_formatted(t, result, node)
+
+
+@lowering("Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput")
+def input_gradient(t: Trace, sizes: Tensor, filter: Tensor, g: Tensor, *, node: Node) -> Tensor:
+    images = windows.to_channels_last(t.dimensions(sizes), node.attrs)
+    geometry = _geometry(t, images, filter.shape, node)
+    result = _convolve(t, "input gradient", geometry, filter, channels_last(t, g, node))
+    return as_formatted(t, result, node)
+
+
+@lowering("Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter")
+def filter_gradient(t: Trace, images: Tensor, sizes: Tensor, g: Tensor, *, node: Node) -> Tensor:
+    x = channels_last(t, images, node)
+    geometry = _geometry(t, x.shape, t.dimensions(sizes), node)
+    return _convolve(t, "filter gradient", geometry, x, channels_last(t, g, node))

@@ -1,0 +1,113 @@
+"""Lowers a loop to one `While`, whatever its number of rounds and the shapes that it carries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tfmini_core.ir import Graph, Node, topological
+from tfmini_core.schema import Effect
+from tfmini_worker.compiler.ir.program import Tensor, While
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+    Symbol,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.variables import find_variable
+from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.walk import inline
+
+# A loop that has one of these computes with its variables, rather than watching them.
+_LAYERS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "_Gather", "GatherV2"}
+
+# For each axis of each variable, the number of its symbol, or None if its size never changes.
+_Pattern: TypeAlias = list[list[int | None]]
+
+
+def _is_self_contained(loop: Node) -> bool:
+    """False if it may wait for another step to set a variable, which compiled code reads once."""
+    cond, body = loop.attrs["cond"], loop.attrs["body"]
+    deciding = topological(cond.nodes, [cond.results[0].node])
+    carried: set[int] = set()
+    while new := {n.attrs["index"] for n in deciding if n.op == "_Arg"} - carried:
+        carried |= new
+        deciding += topological(
+            body.nodes, [body.results[i].node for i in new if i < len(body.results)]
+        )
+    inner = [each for node in deciding for graph in node.bodies.values() for each in graph.walk()]
+    watched = {node.name for node in deciding + inner if node.op == "VariableV2"} - _written(loop)
+    return not watched or any(node.op in _LAYERS for node in deciding + inner)
+
+
+def _written(loop: Node) -> set[str]:
+    nodes = (node for graph in loop.bodies.values() for node in graph.walk())
+    return {
+        ref.node for node in nodes if node.schema.effect is Effect.WRITES for ref in node.inputs
+    }
+
+
+@lowering("_While", accepts=_is_self_contained, any_types=True)
+def loop(
+    t: Trace, initial: list[Any], captured: list[Any], *, cond: Graph, body: Graph, node: Node
+) -> list[Tensor]:
+    if not all(isinstance(x, Tensor) for x in initial):
+        raise Unsupported("it carries something other than a tensor of numbers")
+    _read_in_advance(t, node)
+    pattern: _Pattern = [[None] * x.rank for x in initial]
+    while True:  # until the shapes that a round takes allow for those that it gives
+        parameters, symbols = _generalized(t, initial, pattern)
+        with t.block(parameters, symbols) as rounds:
+            rounds.results = tuple(inline(t, body, parameters + captured))
+        if (wider := _widened(pattern, parameters, rounds.results)) == pattern:
+            break
+        pattern = wider
+    with t.block(parameters, symbols) as test:
+        test.results = tuple(inline(t, cond, parameters + captured))
+    if test.results[0].shape:
+        raise Unsupported("the predicate is not a scalar")
+    outputs, found = _generalized(t, initial, pattern)
+    t.add(While(test, rounds, tuple(symbols)), initial, outputs, found)
+    return outputs
+
+
+def _read_in_advance(t: Trace, loop: Node) -> None:
+    """So that the target can prepare a weight once, and nothing has to keep it for a gradient."""
+    nodes = [node for graph in loop.bodies.values() for node in graph.walk()]
+    try:
+        cells = {n.name: find_variable(t, node=n) for n in nodes if n.op == "VariableV2"}
+    except InvalidInputs as error:  # which matters only if a round comes to it
+        raise Unsupported(error) from error
+    changed = {cells[name] for name in _written(loop) if name in cells}
+    for cell in cells.values():
+        if cell not in changed:
+            t.read(cell)
+        elif (read := t.forget(cell)) and read.depth < t.here.depth:
+            raise Unsupported("it changes a variable that an outer loop read in advance")
+
+
+def _generalized(
+    t: Trace, variables: Sequence[Tensor], pattern: _Pattern
+) -> tuple[list[Tensor], list[Symbol]]:
+    symbols = {number: t.symbol() for row in pattern for number in row if number is not None}
+    tensors = [
+        Tensor(
+            x.dtype, tuple(size if n is None else symbols[n].size for size, n in zip(x.shape, row))
+        )
+        for x, row in zip(variables, pattern)
+    ]
+    return tensors, list(symbols.values())
+
+
+def _widened(pattern: _Pattern, before: Sequence[Tensor], after: Sequence[Tensor]) -> _Pattern:
+    """Sizes share a symbol for as long as they start equal and a round leaves them so."""
+    if [(x.dtype, x.rank) for x in before] != [(x.dtype, x.rank) for x in after]:
+        raise Unsupported("a round changes the rank of a tensor that it carries")
+    numbers: dict[tuple[Size, Size], int] = {}
+    return [
+        [
+            None if n is None and old == new else numbers.setdefault((old, new), len(numbers))
+            for n, old, new in zip(row, x.shape, y.shape)
+        ]
+        for row, x, y in zip(pattern, before, after)
+    ]

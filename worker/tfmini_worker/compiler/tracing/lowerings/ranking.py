@@ -1,0 +1,63 @@
+"""The greatest few of each row, and whether a given class is among them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tfmini_core import dtypes
+from tfmini_core.dtypes import DType
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    product,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.gathering import gather
+from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
+from tfmini_worker.compiler.tracing.scopes import Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.lanes import Emitter, Lanes
+
+
+@lowering("TopKV2")
+def top_k(t: Trace, x: Tensor, k: Tensor, *, index_type: DType) -> list[Tensor]:
+    (count,), (*batch, size) = t.dimensions(k), x.shape
+    t.assume_at_least(size, count)
+    t.assume_at_least((1 << 31) - 1, size)
+    outputs = [Tensor(dtype, (product(batch), count)) for dtype in (x.dtype, index_type.numpy)]
+    t.add(p.TopK(), [t.reshape(x, (product(batch), size))], outputs)
+    return [t.reshape(each, (*batch, count)) for each in outputs]
+
+
+@lowering("LowerBound", "UpperBound", accepts=lambda node: node.attrs["T"].is_integer)
+def search_sorted(t: Trace, table: Tensor, x: Tensor, *, out_type: DType, node: Node) -> Tensor:
+    x = t.conform(x, (table.shape[0], x.shape[1]))
+    found = t.apply(p.SearchSorted(is_right=node.op == "UpperBound"), [table, x], np.int64, x.shape)
+    return t.cast(found, out_type.numpy)
+
+
+@lowering("InTopKV2")
+def in_top_k(t: Trace, predictions: Tensor, targets: Tensor, k: Tensor) -> Tensor:
+    rows, classes = predictions.shape
+    if classes == 0:
+        raise Unsupported("there are no classes")
+    targets = t.conform(targets, (rows,))
+    clamped = t.map(_class_or_zero, targets, t.from_size(classes, targets.dtype))
+    chosen = gather(t, predictions, t.reshape(clamped, (rows, 1)), axis=1, batch_dims=1)
+    better = t.map(lambda e, x, own: e.cast(x > own, dtypes.int32), predictions, chosen)
+    is_finite = t.map(lambda e, x: e.call("fabs", x) < math.inf, predictions)
+    ranks, is_valid = reduce(t, better, [1]), reduce(t, is_finite, [1], "all")
+    return t.map(_is_in_top, is_valid, ranks, k, targets, clamped)
+
+
+def _class_or_zero(e: Emitter, target: Lanes, classes: Lanes) -> Lanes:
+    return e.select((target >= 0) & (target < classes), target, 0)
+
+
+def _is_in_top(
+    e: Emitter, is_valid: Lanes, rank: Lanes, k: Lanes, target: Lanes, clamped: Lanes
+) -> Lanes:
+    return is_valid & target.eq(clamped) & (e.cast(rank, e.dtype(k)) < k)

@@ -1,0 +1,124 @@
+"""Lowers the ops that move or mask elements by their position."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tfmini_core.dtypes import Array
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+    maximum,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.gathering import gather
+from tfmini_worker.compiler.tracing.lowerings.indexing import require_indices
+from tfmini_worker.compiler.tracing.lowerings.slicing import margins, padded
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.lanes import Emitter, Lanes
+
+
+@lowering("MatrixBandPart")
+def band_part(t: Trace, x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
+    rows, columns = x.shape[-2:]
+    t.assume_at_least(rows, t.size(num_lower))
+    t.assume_at_least(columns, t.size(num_upper))
+    places = t.index(t.iota(rows, np.int32), slice(None), None), t.iota(columns, np.int32)
+    return t.map(
+        _in_band, x, *places, *(t.cast(t.reshape(n, ()), np.int32) for n in (num_lower, num_upper))
+    )
+
+
+def _in_band(e: Emitter, x: Lanes, row: Lanes, column: Lanes, lower: Lanes, upper: Lanes) -> Lanes:
+    is_inside = ((lower < 0) | (row - column <= lower)) & ((upper < 0) | (column - row <= upper))
+    return e.select(is_inside, x, 0)
+
+
+@lowering("Roll", static=[2])
+def roll(t: Trace, x: Tensor, shifts: Tensor, axes: Array) -> Tensor:
+    for shift, axis in zip(t.sizes(shifts), axes.ravel().tolist(), strict=True):
+        size = x.shape[axis]
+        cut = -shift % maximum(size, 1)
+        x = t.concatenate([t.part(x, axis, cut, size - cut), t.part(x, axis, 0, cut)], axis)
+    return x
+
+
+@lowering("MirrorPad")
+def mirror_pad(t: Trace, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+    skipped = int(mode == "REFLECT")  # whose mirror does not repeat the edge
+    for axis, (before, after) in enumerate(margins(t, paddings)):
+        if (before, after) != (0, 0):
+            mirror = t.along(x, axis, slice(None, None, -1))
+            head = t.part(mirror, axis, x.shape[axis] - skipped - before, before)
+            x = t.concatenate([head, x, t.part(mirror, axis, skipped, after)], axis)
+    return x
+
+
+@lowering("ReverseSequence")
+def reverse_sequence(
+    t: Trace, x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int
+) -> Tensor:
+    batch, seq = range(x.rank)[batch_dim], range(x.rank)[seq_dim]
+    require_indices(t, lengths, x.shape[seq] + 1)
+    sources = t.map(
+        lambda e, step, end: e.select(step < end, end - 1 - step, step),
+        t.iota(x.shape[seq], lengths.dtype),
+        t.index(lengths, slice(None), None),
+    )
+    order = [batch, seq, *(axis for axis in range(x.rank) if axis not in (batch, seq))]
+    flipped = gather(t, t.transpose(x, order), sources, axis=1, batch_dims=1)
+    return t.transpose(flipped, [order.index(axis) for axis in range(x.rank)])
+
+
+@lowering("SpaceToDepth", accepts=lambda node: node.attrs["data_format"] == "NHWC")
+def space_to_depth(t: Trace, x: Tensor, *, block_size: int) -> Tensor:
+    batch, height, width, depth = x.shape
+    rows, columns = _divided(t, height, block_size), _divided(t, width, block_size)
+    blocks = t.reshape(x, (batch, rows, block_size, columns, block_size, depth))
+    shape = (batch, rows, columns, depth * block_size**2)
+    return t.reshape(t.transpose(blocks, [0, 1, 3, 2, 4, 5]), shape)
+
+
+@lowering("DepthToSpace", accepts=lambda node: node.attrs["data_format"] == "NHWC")
+def depth_to_space(t: Trace, x: Tensor, *, block_size: int) -> Tensor:
+    batch, rows, columns, depth = *x.shape[:3], _divided(t, x.shape[3], block_size**2)
+    blocks = t.reshape(x, (batch, rows, columns, block_size, block_size, depth))
+    shape = (batch, rows * block_size, columns * block_size, depth)
+    return t.reshape(t.transpose(blocks, [0, 1, 3, 2, 4, 5]), shape)
+
+
+def _divided(t: Trace, size: Size, divisor: int) -> Size:
+    t.assume_equal(size % divisor, 0)
+    return size // divisor
+
+
+def _offsets_first(count: int, rank: int) -> list[int]:
+    """Of the axes batch, (block, offset) * count and the rest: offsets, batch, blocks, the rest."""
+    end = 2 * count + 1
+    return [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank)]
+
+
+@lowering("SpaceToBatchND", static=[1])
+def space_to_batch(t: Trace, x: Tensor, block_shape: Array, paddings: Tensor) -> Tensor:
+    blocks, rest = block_shape.tolist(), x.shape[len(block_shape) + 1 :]
+    x = padded(t, x, [(0, 0), *margins(t, paddings), *[(0, 0)] * len(rest)])
+    space = [_divided(t, size, side) for size, side in zip(x.shape[1:], blocks)]
+    split = t.reshape(x, (x.shape[0], *(n for pair in zip(space, blocks) for n in pair), *rest))
+    moved = t.transpose(split, _offsets_first(len(blocks), split.rank))
+    return t.reshape(moved, (x.shape[0] * math.prod(blocks), *space, *rest))
+
+
+@lowering("BatchToSpaceND", static=[1])
+def batch_to_space(t: Trace, x: Tensor, block_shape: Array, crops: Tensor) -> Tensor:
+    blocks = block_shape.tolist()
+    batch = _divided(t, x.shape[0], math.prod(blocks))
+    split = t.reshape(x, (*blocks, batch, *x.shape[1:]))
+    order = _offsets_first(len(blocks), split.rank)
+    split = t.transpose(split, [order.index(axis) for axis in range(split.rank)])
+    space = [size * side for size, side in zip(x.shape[1:], blocks)]
+    x = t.reshape(split, (batch, *space, *x.shape[len(blocks) + 1 :]))
+    for axis, (before, after) in enumerate(margins(t, crops), 1):
+        x = t.part(x, axis, before, x.shape[axis] - before - after)
+    return x

@@ -1,0 +1,80 @@
+"""Reductions of runs of rows, as `embedding_lookup_sparse` makes them, and their gradients."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
+from tfmini_worker.compiler.tracing.lowerings.gathering import gather
+from tfmini_worker.compiler.tracing.lowerings.indexing import length_for, require_sorted
+from tfmini_worker.compiler.tracing.lowerings.segments import COMBINERS, reduce_segments
+from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.lanes import Emitter, Lanes
+
+_SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+
+
+@lowering("SegmentSum", "SegmentProd")
+def segment(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+    combiner = COMBINERS[node.op.removeprefix("Segment")]
+    return reduce_segments(t, combiner, data, ids, _length(t, ids))
+
+
+@lowering("SegmentMin", "SegmentMax")
+def segment_extreme(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+    """An empty segment gives 0."""
+    extremes = segment(t, data, ids, node=node)
+    return t.map(lambda e, x, n: e.select(n > 0, x, 0), extremes, _counts(t, extremes, ids))
+
+
+@lowering("SegmentMean", accepts=on_floats)
+def segment_mean(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+    return _scaled(t, reduce_segments(t, "sum", data, ids, _length(t, ids)), ids, node)
+
+
+@lowering(*_SPARSE, *(f"{name}WithNumSegments" for name in _SPARSE), accepts=on_floats)
+def sparse_segment(
+    t: Trace, data: Tensor, indices: Tensor, ids: Tensor, count: Tensor | None = None, *, node: Node
+) -> Tensor:
+    rows = gather(t, data, t.conform(indices, ids.shape))
+    return _scaled(t, reduce_segments(t, "sum", rows, ids, _length(t, ids, count)), ids, node)
+
+
+@lowering(*(f"{name}Grad" for name in _SPARSE), accepts=on_floats)
+def sparse_segment_gradient(
+    t: Trace, gradient: Tensor, indices: Tensor, ids: Tensor, data_rows: Tensor, *, node: Node
+) -> Tensor:
+    t.require(lambda e, index: index >= 0, indices)
+    rows = gather(t, _scaled(t, gradient, ids, node), t.conform(ids, indices.shape))
+    return reduce_segments(t, "sum", rows, indices, *t.dimensions(data_rows))
+
+
+def _length(t: Trace, ids: Tensor, count: Tensor | None = None) -> Size:
+    """The number of segments, after a check of their ids."""
+    t.require(lambda e, id: id >= 0, ids)
+    require_sorted(t, ids)
+    return length_for(t, ids) if count is None else t.dimensions(count)[0]
+
+
+def _counts(t: Trace, segments: Tensor, ids: Tensor) -> Tensor:
+    """Of each segment's rows, in a shape that broadcasts to the segments'."""
+    counts = reduce_segments(t, "sum", t.full(ids.shape, 1, np.int64), ids, segments.shape[0])
+    return t.reshape(counts, counts.shape + (1,) * (segments.rank - 1))
+
+
+def _scaled(t: Trace, segments: Tensor, ids: Tensor, node: Node) -> Tensor:
+    """Each segment's row, divided as the op's name says."""
+    if "Sum" in node.op:
+        return segments
+    counts = t.cast(_counts(t, segments, ids), segments.dtype)
+    return t.map(_divided, segments, counts, by_root="SqrtN" in node.op)
+
+
+def _divided(e: Emitter, x: Lanes, size: Lanes, *, by_root: bool) -> Lanes:
+    size = e.select(size > 1, size, 1)
+    return x / (e.call("sqrt", size) if by_root else size)

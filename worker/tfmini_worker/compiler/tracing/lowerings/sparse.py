@@ -1,0 +1,112 @@
+"""The ops on sparse tensors that look-ups and products are built of."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    Sizes,
+    product,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
+from tfmini_worker.compiler.tracing.lowerings.gathering import gather
+from tfmini_worker.compiler.tracing.lowerings.indexing import (
+    compact,
+    flat_positions,
+    require_sorted,
+    unravel,
+)
+from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
+from tfmini_worker.compiler.tracing.lowerings.segments import reduce_segments, weighted_sums
+from tfmini_worker.compiler.tracing.lowerings.shaping import completed
+from tfmini_worker.compiler.tracing.scopes import Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+
+
+def _positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes) -> Tensor:
+    """Of the entries, which are checked."""
+    return flat_positions(t, t.conform(indices, (*values.shape, len(shape))), shape)
+
+
+@lowering("SparseTensorDenseMatMul", accepts=on_floats)
+def sparse_matmul(
+    t: Trace,
+    indices: Tensor,
+    values: Tensor,
+    shape: Tensor,
+    b: Tensor,
+    *,
+    adjoint_a: bool,
+    adjoint_b: bool,
+) -> Tensor:
+    sizes, order = t.dimensions(shape), slice(None, None, -1 if adjoint_a else 1)
+    _positions(t, indices, values, sizes)
+    (height, inner), (rows, columns) = sizes[order], [t.along(indices, 1, i) for i in (0, 1)][order]
+    b = t.transpose(b, (1, 0)) if adjoint_b else b
+    t.assume_equal(inner, b.shape[0])
+    return t.index(weighted_sums(t, t.index(b, None), columns, values, rows, height), 0)
+
+
+@lowering("SparseToDense")
+def to_dense(
+    t: Trace, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor, *, node: Node
+) -> Tensor:
+    sizes = t.dimensions(shape)
+    indices = indices if indices.rank == 2 else t.reshape(indices, (indices.size, 1))
+    values = values if values.rank else t.broadcast(values, indices.shape[:1])
+    positions = _positions(t, indices, values, sizes)
+    if node.attrs["validate_indices"]:
+        require_sorted(t, positions, is_strict=True)
+    dense, is_given = (
+        reduce_segments(t, "last", x, positions, product(sizes))
+        for x in (values, t.full(values.shape, True, bool))
+    )
+    return t.reshape(t.map(lambda e, *choice: e.select(*choice), is_given, dense, default), sizes)
+
+
+@lowering("SparseReshape")
+def sparse_reshape(t: Trace, indices: Tensor, shape: Tensor, wanted: Tensor) -> list[Tensor]:
+    old = t.dimensions(shape)
+    new = completed(t, old, t.sizes(wanted))
+    if not new:
+        raise Unsupported("the new shape is a scalar's")
+    t.assume_equal(product(old), product(new))
+    return [unravel(t, flat_positions(t, indices, old), new), t.from_sizes(new, np.int64)]
+
+
+@lowering("SparseFillEmptyRows")
+def fill_empty_rows(
+    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, default: Tensor
+) -> list[Tensor]:
+    """For entries whose rows are in order, as they nearly always are. NumPy sorts any others."""
+    height, *others = sizes = t.dimensions(shape)
+    _positions(t, indices, values, sizes)
+    indices = t.conform(indices, (*values.shape, len(sizes)))
+    rows = t.along(indices, 1, 0)
+    require_sorted(t, rows)
+    counts = reduce_segments(t, "sum", t.full(rows.shape, 1, np.int64), rows, height)
+    is_empty = t.map(lambda e, count: count.eq(0), counts)
+    empty_rows = compact(t, is_empty)
+
+    def places_of(own_rows: Tensor, other_counts: Tensor) -> Tensor:
+        """Each entry moves down by as many of the other kind as lie in the rows above it."""
+        above = t.apply(p.Scan("sum", 0, True, False), [other_counts], np.int64, (height,))
+        return t.map(lambda e, x, y: x + y, t.iota(own_rows.size), gather(t, above, own_rows))
+
+    kept = places_of(rows, t.cast(is_empty, np.int64))
+    places = t.concatenate([kept, places_of(empty_rows, counts)], 0)
+    zeros = t.full((empty_rows.size, len(others)), 0, np.int64)
+    fillers = t.concatenate([t.index(empty_rows, slice(None), None), zeros], 1)
+    pairs = (indices, fillers), (values, t.broadcast(default, empty_rows.shape))
+    filled = [reduce_segments(t, "last", t.concatenate(x, 0), places, places.size) for x in pairs]
+    return [*filled, is_empty, kept]
+
+
+@lowering("SparseFillEmptyRowsGrad", accepts=on_floats)
+def fill_empty_rows_gradient(t: Trace, places: Tensor, g: Tensor) -> list[Tensor]:
+    is_kept = reduce_segments(t, "last", t.full(places.shape, True, bool), places, g.size)
+    of_fillers = t.map(lambda e, is_kept, g: e.select(is_kept, 0, g), is_kept, g)
+    return [gather(t, g, places), reduce(t, of_fillers, [0])]

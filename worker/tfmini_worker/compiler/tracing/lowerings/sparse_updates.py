@@ -1,0 +1,97 @@
+"""Changes some rows of variables in place, at a cost set by those rows alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tfmini_core import dtypes
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.formulas import Function, record
+from tfmini_worker.compiler.ir.program import Cell, Tensor
+from tfmini_worker.compiler.ir.sizes import (
+    is_nonnegative,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.indexing import (
+    flat_positions,
+    flatten,
+    require_indices,
+)
+from tfmini_worker.compiler.tracing.lowerings.segments import (
+    are_distinct,
+    as_rows,
+    reduce_segments,
+    unique,
+)
+from tfmini_worker.compiler.tracing.trace import Trace
+
+_COMBINERS: dict[str, Function] = {
+    "Update": lambda e, old, x: x,
+    "Add": lambda e, old, x: old + x,
+    "Sub": lambda e, old, x: old - x,
+    "Mul": lambda e, old, x: old * x,
+    "Div": lambda e, old, x: old / x,
+    "Min": lambda e, old, x: e.select((x < old) | x.ne(x), x, old),
+    "Max": lambda e, old, x: e.select((x > old) | x.ne(x), x, old),
+}
+# Merging nearly doubles the cost. So many float32 updates of one row lose up to about 5e-5.
+_MOST_UNMERGED = 4096
+_MERGERS: dict[str, p.Combiner] = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
+
+
+def update_rows(
+    t: Trace,
+    function: Function,
+    cells: Sequence[Cell],
+    indices: Tensor,
+    *inputs: Tensor,
+    depth: int = 1,
+) -> None:
+    """Checks a vector of indices, and then for each in order replaces that row of every cell.
+
+    `function(e, *cells, *inputs)` gives the new values. An input is a scalar, or has a row for each
+    index. The first `depth` axes of a cell count as one.
+    """
+    height, row = math.prod(cells[0].shape[:depth]), cells[0].shape[depth:]
+    require_indices(t, indices, height)
+    matrix = (indices.size, math.prod(row))
+    inputs = tuple(
+        t.reshape(t.conform(x, (indices.size, *row)), matrix) if x.rank else x for x in inputs
+    )
+    formula = record(function, (*(cell.dtype for cell in cells), *(x.dtype for x in inputs)))
+    primitive = p.UpdateRows(tuple(cells), formula, height, math.prod(row), are_distinct(indices))
+    t.update(primitive, indices, *inputs)
+
+
+def _is_supported(node: Node) -> bool:
+    """Dividing integers has checks of its own."""
+    return node.op != "ScatterDiv" or bool(node.attrs["T"].is_floating)
+
+
+@lowering(*(f"Scatter{name}" for name in _COMBINERS), accepts=_is_supported)
+def scatter(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
+    _combine(t, node.op.removeprefix("Scatter"), cell, indices, updates, 1)
+
+
+@lowering(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
+def scatter_nd(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
+    (depth,) = t.fixed(indices.shape[-1:], "the length of an index")
+    positions = flat_positions(t, indices, cell.shape[:depth])
+    _combine(t, node.op.removeprefix("ScatterNd"), cell, positions, updates, depth)
+
+
+def _combine(t: Trace, how: str, cell: Cell, indices: Tensor, updates: Tensor, depth: int) -> None:
+    """Many updates of one row would lose digits in turn, so they are first made into one."""
+    updates, indices = (
+        as_rows(t, updates, indices) if updates.rank else updates,
+        flatten(t, indices),
+    )
+    is_safe = is_nonnegative(_MOST_UNMERGED - indices.size) or are_distinct(indices)
+    if not is_safe and how in _MERGERS and cell.dtype.kind == "f":
+        shape = (indices.size, *cell.shape[depth:])
+        updates = t.conform(updates, shape) if updates.rank else t.broadcast(updates, shape)
+        indices, places = unique(t, indices, out_idx=dtypes.int32)
+        updates = reduce_segments(t, _MERGERS[how], updates, places, indices.size)
+    update_rows(t, _COMBINERS[how], [cell], indices, updates, depth=depth)

@@ -1,0 +1,97 @@
+"""Lowers the stacks on which a loop keeps its values for its gradient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import dtypes
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.ir import Node
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Tensor, TensorList
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+)
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, lowering
+from tfmini_worker.compiler.tracing.lowerings.lists import Contents
+from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
+from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+
+
+@dataclass(eq=False)
+class _TracedStack:
+    contents: Contents
+    pushed: list[Any] = field(default_factory=list)  # by each instruction that pushes
+    is_popped: bool = False
+
+
+def _traced(handle: Any) -> _TracedStack:
+    if not isinstance(handle, _TracedStack):
+        raise Unsupported("its stack is also used by nodes that are not compiled with it")
+    return handle
+
+
+def _is_for_numbers_or_arrays(node: Node) -> bool:
+    return node.attrs["elem_type"] in NATIVE_TYPES or node.attrs["elem_type"] is dtypes.resource
+
+
+@lowering("StackV2", static=[0], accepts=_is_for_numbers_or_arrays, any_types=True)
+def create(t: Trace, max_size: Array, *, elem_type: DType) -> _TracedStack:
+    dtype = np.dtype(np.int64) if elem_type is dtypes.resource else elem_type.numpy
+    return _TracedStack(Contents.create(t, TensorList(dtype, most=int(max_size))))
+
+
+@lowering("StackPushV2", any_types=True)
+def push(t: Trace, handle: Any, value: Any) -> Any:
+    """Of an inner loop's TensorArray the gradient reads nothing, so its length will do."""
+    stack = _traced(handle)
+    if stack.is_popped or not isinstance(value, Tensor | TracedArray):
+        raise Unsupported("it is not used as the stack of a gradient is")
+    kept = value if isinstance(value, Tensor) else t.from_size(value.size(t))
+    stack.contents.note(kept.shape, kept.dtype)
+    stack.pushed.append(value)
+    t.add(p.ListPush(stack.contents.held), [kept], can_fail=stack.contents.held.most >= 0)
+    return value
+
+
+@lowering("StackPopV2", any_types=True)
+def pop(t: Trace, handle: Any, *, elem_type: DType) -> Any:
+    stack = _traced(handle)
+    contents, stack.is_popped = stack.contents, True
+    if not stack.pushed or isinstance(stack.pushed[-1], TracedArray) != (
+        elem_type is dtypes.resource
+    ):
+        raise Unsupported("it is not used as the stack of a gradient is")
+    if isinstance(array := stack.pushed[-1], TracedArray):
+        return _stand_in(t, array, t.size(contents.take(t, p.ListPop(contents.held))))
+    if contents.held.dtype != elem_type.numpy:
+        raise InvalidInputs("its stack holds another type")
+    is_gradient = t.here.depth > t.home(contents.held).depth
+    return (is_gradient and _invariant(t, stack)) or contents.take(t, p.ListPop(contents.held))
+
+
+def _invariant(t: Trace, stack: _TracedStack) -> Tensor | None:
+    """What every round pushed, if that is known. Above all, shapes need not pass through memory."""
+    first: Tensor = stack.pushed[0]
+    if all(x is first for x in stack.pushed) and stack.contents.is_steady(t, first):
+        return first
+    elements = [t.known_elements(x) for x in stack.pushed]
+    forms = {None if x is None else (x.shape, *x.flat) for x in elements}
+    if len(forms) > 1 or elements[0] is None or first.dtype.kind != "i":
+        return None
+    sizes = list(elements[0].flat)
+    if not all(stack.contents.is_steady(t, size) for size in sizes):
+        return None
+    return t.reshape(t.from_sizes(sizes, first.dtype), first.shape)
+
+
+def _stand_in(t: Trace, array: TracedArray, length: Size) -> TracedArray:
+    """Like `array` in all but its contents, which any read fails to find."""
+    contents = Contents.create(t, TensorList(array.contents.held.dtype))
+    if array.contents.shape is not None:
+        contents.note(array.contents.shape, contents.held.dtype)
+    return TracedArray(contents, length, array.declared)

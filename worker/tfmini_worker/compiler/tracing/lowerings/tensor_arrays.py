@@ -1,0 +1,203 @@
+"""Lowers TensorArrays to lists. Every misuse fails a check, and NumPy's kernels say what it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfmini_core import shapes
+from tfmini_core.dtypes import DType
+from tfmini_core.ir import Node
+from tfmini_core.shapes import Shape, ShapeAttr
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Tensor, TensorList
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+)
+from tfmini_worker.compiler.tracing.lowering import lowering
+from tfmini_worker.compiler.tracing.lowerings.lists import Contents, holds_numbers
+from tfmini_worker.compiler.tracing.lowerings.segments import are_distinct
+from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
+from tfmini_worker.compiler.tracing.trace import Trace
+
+
+@dataclass(eq=False)
+class TracedArray:
+    contents: Contents
+    length: Size | None  # None if it grows
+    declared: Shape = None
+    clears: bool = False
+    primal: TracedArray | None = None  # set in an array of gradients, where writes add up
+    is_written: bool = False
+    gradients: dict[str, TracedArray] = field(default_factory=dict)
+
+    def size(self, t: Trace) -> Size:
+        if self.length is not None:
+            return self.length
+        symbol = t.symbol()
+        t.add(
+            p.ToSize(),
+            [t.apply(p.ListLength(self.contents.held), [], np.int64, ())],
+            binds=[symbol],
+        )
+        return symbol.size
+
+
+def _traced(handle: Any) -> TracedArray:
+    if not isinstance(handle, TracedArray):
+        raise Unsupported("its TensorArray is also used by nodes that are not compiled with it")
+    return handle
+
+
+def _flow(t: Trace) -> Tensor:
+    return t.constant(0, np.float32)
+
+
+def _as_declared(t: Trace, x: Tensor, declared: Shape, skipped: int = 0) -> Tensor:
+    if declared is None:
+        return x
+    own = x.shape[skipped:]
+    if len(own) != len(declared):
+        raise InvalidInputs("the rank of its elements is not the one declared")
+    return t.conform(
+        x, (*x.shape[:skipped], *(a if b is None else b for a, b in zip(own, declared)))
+    )
+
+
+@lowering("TensorArrayV3", accepts=holds_numbers, any_types=True)
+def create(
+    t: Trace, size: Tensor, *, dtype: DType, element_shape: ShapeAttr, node: Node
+) -> list[Any]:
+    held = TensorList(dtype.numpy, is_uniform=node.attrs["identical_element_shapes"])
+    contents, (length,) = Contents.create(t, held), t.dimensions(size)
+    t.add(p.ListResize(held, length))
+    if shapes.is_known(element_shape.dims):
+        contents.note(element_shape.dims, dtype.numpy)
+    fixed = None if node.attrs["dynamic_size"] else length
+    return [
+        TracedArray(contents, fixed, element_shape.dims, node.attrs["clear_after_read"]),
+        _flow(t),
+    ]
+
+
+@lowering("TensorArrayGradV3", any_types=True)
+def gradients(t: Trace, handle: Any, flow: Tensor, *, source: str) -> list[Any]:
+    primal = _traced(handle)
+    if source not in primal.gradients:
+        with t.at(t.home(primal.contents.held)):
+            contents = Contents.create(t, TensorList(primal.contents.held.dtype))
+            if primal.length is not None:
+                t.add(p.ListResize(contents.held, primal.length))
+        if primal.contents.shape is not None:
+            contents.note(primal.contents.shape, contents.held.dtype)
+        primal.gradients[source] = TracedArray(
+            contents, primal.length, primal.declared, primal=primal
+        )
+    found = primal.gradients[source]
+    if found.length is None:
+        t.add(p.ListResize(found.contents.held, primal.size(t)))
+    return [found, _flow(t)]
+
+
+def _put(t: Trace, array: TracedArray, places: Tensor, x: Tensor, replaces: bool) -> Tensor:
+    x = _as_declared(t, x, array.declared, places.rank)
+    known = array.contents.shape
+    if array.primal and known is not None and len(known) == x.rank - places.rank:
+        pairs = zip(x.shape[places.rank :], array.contents.known_shape(t))
+        x = t.conform(x, (*places.shape, *(own if size is None else size for own, size in pairs)))
+    array.contents.note(x.shape[places.rank :], x.dtype)
+    array.is_written = True
+    grows = array.length is None and array.primal is None
+    t.add(p.ListSet(array.contents.held, grows, replaces), [t.cast(places, np.int32), x])
+    return _flow(t)
+
+
+def _is_filled(t: Trace, array: TracedArray, index: Tensor) -> Tensor:
+    return t.apply(p.ListHas(array.contents.held), [index], bool, ())
+
+
+@lowering("TensorArrayWriteV3", accepts=holds_numbers, any_types=True)
+def write(t: Trace, handle: Any, index: Tensor, value: Tensor, flow: Tensor) -> Tensor:
+    array = _traced(handle)
+    if array.primal is not None:
+        is_filled, earlier = _is_filled(t, array, index), Tensor(value.dtype, value.shape)
+        array.contents.held.rank = array.contents.held.rank or value.rank
+        with t.provided(is_filled):
+            t.add(p.ListGet(array.contents.held, clears=False), [index], [earlier])
+            both = t.map(lambda e, x, y: x + y, earlier, value)
+        value = t.choose(is_filled, both, value)
+    return _put(t, array, index, value, replaces=array.primal is not None)
+
+
+@lowering("TensorArrayScatterV3", accepts=holds_numbers, any_types=True)
+def scatter(t: Trace, handle: Any, indices: Tensor, value: Tensor, flow: Tensor) -> Tensor:
+    array, value = _traced(handle), t.conform(value, (*indices.shape, *value.shape[1:]))
+    is_in_loop = t.here.depth > t.home(array.contents.held).depth
+    adds = array.primal is not None and (array.is_written or is_in_loop)
+    if adds:
+        known = indices.known
+        if not (are_distinct(indices) or (known is not None and len({*known}) == len(known))):
+            raise Unsupported("its gradients add up at indices that may repeat")
+        earlier = Tensor(value.dtype, value.shape)
+        array.contents.held.rank = array.contents.held.rank or value.rank - 1
+        t.add(p.ListGather(array.contents.held, False, has_zeros=True), [indices], [earlier])
+        value = t.map(lambda e, x, y: x + y, earlier, value)
+    return _put(t, array, indices, value, replaces=adds)
+
+
+@lowering("TensorArrayReadV3", accepts=holds_numbers, any_types=True)
+def read(t: Trace, handle: Any, index: Tensor, flow: Tensor, *, dtype: DType) -> Tensor:
+    array = _readable(handle, dtype)
+    contents, get = array.contents, p.ListGet(array.contents.held, array.clears)
+    shape = [size for size in contents.known_shape(t) if size is not None]
+    if len(shape) != contents.held.rank or not (array.primal or shapes.is_known(array.declared)):
+        return contents.take(t, get, index)
+    is_filled = _is_filled(t, array, index)
+    with t.provided(is_filled):
+        value = contents.take(t, get, index)
+    return t.choose(is_filled, value, t.full(shape, 0, value.dtype))
+
+
+@lowering("TensorArrayGatherV3", accepts=holds_numbers, any_types=True)
+def gather(
+    t: Trace, handle: Any, indices: Tensor, flow: Tensor, *, dtype: DType, element_shape: ShapeAttr
+) -> Tensor:
+    array = _readable(handle, dtype)
+    held, is_declared = array.contents.held, shapes.is_known(array.declared)
+    if not (is_declared or array.primal):  # then NumPy learns the shape from a tensor in the array
+        t.assume_at_least(indices.size, 1)
+        t.require(lambda e, is_filled: is_filled, _is_filled(t, array, t.index(indices, 0)))
+    has_zeros = is_declared or held.is_uniform or array.primal is not None
+    primitive = p.ListGather(held, array.clears, has_zeros)
+    rows = array.contents.take(t, primitive, indices, rows=indices.shape)
+    return _as_declared(t, rows, element_shape.dims, 1)
+
+
+@lowering("TensorArrayConcatV3", accepts=holds_numbers, any_types=True)
+def concat(
+    t: Trace, handle: Any, flow: Tensor, *, dtype: DType, element_shape_except0: ShapeAttr
+) -> list[Tensor]:
+    array = _readable(handle, dtype)
+    if not array.contents.held.rank or None in array.contents.known_shape(t):
+        raise Unsupported("the tensors that it joins may differ in length")
+    places = t.iota(array.size(t), np.int32)
+    rows = gather(t, array, places, flow, dtype=dtype, element_shape=ShapeAttr(None))
+    count, length, *rest = rows.shape
+    joined = _as_declared(
+        t, t.reshape(rows, (count * length, *rest)), element_shape_except0.dims, 1
+    )
+    return [joined, t.broadcast(t.from_size(length), (count,))]
+
+
+@lowering("TensorArraySizeV3", any_types=True)
+def size(t: Trace, handle: Any, flow: Tensor) -> Tensor:
+    return t.from_size(_traced(handle).size(t), np.int32)
+
+
+def _readable(handle: Any, dtype: DType) -> TracedArray:
+    array = _traced(handle)
+    if array.contents.held.dtype != dtype.numpy:
+        raise InvalidInputs("its TensorArray holds another type")
+    return array

@@ -1,0 +1,146 @@
+"""Where instructions are written: the open blocks, their conditions, and what exists in them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from tfmini_worker.compiler.ir.primitives import Guard
+from tfmini_worker.compiler.ir.program import Block, Condition, Instruction, Primitive, Tensor
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, Symbol, is_nonnegative, symbols_of
+
+T = TypeVar("T")
+
+
+class Unsupported(Exception):
+    """The compiler cannot do this case, so the node is left to its NumPy kernel."""
+
+
+class InvalidInputs(Exception):
+    """The node's NumPy kernel will raise an error for such inputs."""
+
+
+class Scope(NamedTuple):
+    depth: int
+    block: Block
+    when: Condition
+
+
+class Scopes:
+    def __init__(self) -> None:
+        self.main = Block()
+        self.node = ""  # the one being lowered
+        self._open = [Scope(0, self.main, ())]
+        self._homes: dict[object, Scope] = {}  # of each tensor, symbol and list
+        self._shared: dict[Hashable, tuple[Scope, Any]] = {}
+        self._numbers = itertools.count()
+
+    @property
+    def here(self) -> Scope:
+        return self._open[-1]
+
+    def symbol(self, is_signed: bool = False) -> Symbol:
+        return Symbol(next(self._numbers), is_signed)
+
+    def add(
+        self,
+        primitive: Primitive,
+        inputs: Sequence[Tensor] = (),
+        outputs: Sequence[Tensor] = (),
+        binds: Sequence[Symbol] = (),
+        can_fail: bool = False,
+    ) -> Instruction:
+        operands = tuple(inputs), tuple(outputs), tuple(binds)
+        can_fail = can_fail or primitive.can_fail
+        instruction = Instruction(primitive, *operands, self.node, self.here.when, can_fail)
+        self.here.block.instructions.append(instruction)
+        self.declare(*outputs, *binds)
+        for output in outputs:
+            output.producer = instruction
+        return instruction
+
+    def declare(self, *values: object) -> None:
+        self._homes.update(dict.fromkeys(values, self.here))
+
+    def home(self, value: object) -> Scope:
+        return self._homes.get(value) or Scope(0, self.main, ())
+
+    def is_open(self, scope: Scope) -> bool:
+        """Whether what was made there exists here."""
+        if scope.depth > self.here.depth:
+            return False
+        _, block, when = self._open[scope.depth]
+        return block is scope.block and all(each in when for each in scope.when)
+
+    def is_steady(self, value: Tensor | Size, depth: int) -> bool:
+        """Whether it exists here, and changes in no loop that is deeper than `depth`."""
+        parts = [value] if isinstance(value, Tensor) else symbols_of([value])
+        return all(self.is_open(home) and home.depth <= depth for home in map(self.home, parts))
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for this key before, if that still exists here."""
+        if key not in self._shared or not self.is_open(self._shared[key][0]):
+            self._shared[key] = self.here, make()
+        value: T = self._shared[key][1]
+        return value
+
+    def forget(self, key: Hashable) -> Scope | None:
+        """Gives the scope in which the key's value was made, if it still exists here."""
+        scope, _ = self._shared.pop(key, (None, None))
+        return scope if scope and self.is_open(scope) else None
+
+    @contextmanager
+    def at(self, scope: Scope) -> Iterator[None]:
+        """Writes to the end of an open block, under any condition."""
+        before, self._open = self._open, [*self._open[: scope.depth], scope]
+        try:
+            yield
+        finally:
+            self._open = before
+
+    def under(self, when: Condition) -> AbstractContextManager[None]:
+        return self.at(self.here._replace(when=when))
+
+    def provided(self, predicate: Tensor, holds: bool = True) -> AbstractContextManager[None]:
+        return self.under((*self.here.when, (predicate, holds)))
+
+    @contextmanager
+    def block(self, parameters: Sequence[Tensor], symbols: Sequence[Symbol]) -> Iterator[Block]:
+        block = Block(tuple(parameters))
+        with self.at(Scope(self.here.depth + 1, block, ())):
+            self.declare(*parameters, *symbols)
+            yield block
+
+    # Guards. Where one fails, the NumPy kernels run the step, and raise any error that is due.
+
+    def assume_at_least(self, size: Size, least: Size = 0) -> None:
+        if not is_nonnegative(size - least):
+            self._guard(size - least, ">=")
+
+    def assume_equal(self, a: Size, b: Size) -> Size:
+        """Gives the one that more kernels can work with: a constant, or else the older."""
+        if a == b:
+            return a
+        a, b = sorted((a, b), key=_age)
+        self._guard(b - a, "==")
+        return a
+
+    def assume_same(self, *shapes: Sequence[Size]) -> Sizes:
+        if len(set(map(len, shapes))) > 1:
+            raise InvalidInputs(f"the shapes {shapes} differ in rank")
+        merged = tuple(shapes[0])
+        for shape in shapes[1:]:
+            merged = tuple(map(self.assume_equal, merged, shape))
+        return merged
+
+    def _guard(self, size: Size, relation: Literal["==", ">="]) -> None:
+        if isinstance(size, int):
+            raise InvalidInputs("its sizes do not fit each other")
+        guard = Guard(size, relation)
+        self.shared(guard, lambda: self.add(guard))
+
+
+def _age(size: Size) -> tuple[int, int]:
+    return max((symbol.number for symbol in symbols_of([size])), default=-1), len(str(size))

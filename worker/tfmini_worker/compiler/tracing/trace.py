@@ -1,0 +1,248 @@
+"""What a lowering writes with: NumPy's way with arrays, for tensors whose sizes may be symbols.
+
+Each method guards what its primitive takes on trust.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tfmini_core.dtypes import as_dtype
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.formulas import Formula, Function, record
+from tfmini_worker.compiler.ir.program import Cell, Stream, Tensor
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, constants, maximum, minimum, product, total
+from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
+from tfmini_worker.compiler.tracing.size_tensors import SizeTensors
+from tfmini_worker.environment import Environment
+from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.philox import Counter
+from tfmini_worker.variable import Variable
+
+Index: TypeAlias = "Size | slice | None"
+
+_MOST_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset would overflow
+
+
+class Trace(SizeTensors):
+    def __init__(self, env: Environment) -> None:
+        super().__init__()
+        self.env = env
+        self.covered: dict[str, None] = {}  # the nodes that have been lowered or folded
+        self.cells: dict[Variable, Cell] = {}
+        self.streams: dict[Counter, Stream] = {}
+
+    # New tensors.
+
+    def full(self, shape: Sequence[Size], number: float, dtype: DTypeLike) -> Tensor:
+        return self.broadcast(self.constant(number, dtype), shape)
+
+    def iota(self, length: Size, dtype: DTypeLike = np.int64) -> Tensor:
+        def make() -> Tensor:
+            self.assume_at_least(min(int(as_dtype(dtype).max), _MOST_ELEMENTS), length)
+            return self.apply(p.Iota(), [], dtype, (length,))
+
+        return self.shared(("iota", length, np.dtype(dtype)), make)
+
+    # Formulas.
+
+    def map(
+        self, function: Function, *inputs: Tensor, op: str = "", **keywords: Hashable
+    ) -> Tensor:
+        """`function(emitter, *scalars, **keywords)` at each position of inputs that broadcast."""
+        formula = record(function, tuple(x.dtype for x in inputs), **keywords)
+        return self.map_formula(formula, *inputs, op=op)
+
+    def map_formula(self, formula: Formula, *inputs: Tensor, op: str = "") -> Tensor:
+        shape = self.common_shape(*(x.shape for x in inputs))
+        aligned = [self.align(x, shape) for x in inputs]
+        (dtype,) = formula.outputs
+        return self.apply(p.Map(formula, op), aligned, dtype, shape, formula.can_fail)
+
+    def require(self, function: Function, *inputs: Tensor) -> None:
+        """Unless `function` holds everywhere, NumPy runs the step instead, and raises its error."""
+
+        def checked(e: Emitter, *scalars: Lanes) -> Lanes:
+            holds: Lanes = function(e, *scalars)
+            e.require(holds)
+            return holds
+
+        self.map(checked, *inputs)
+
+    def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
+        if x.dtype == dtype:
+            return x
+        return self.map(lambda e, x: e.cast(x, as_dtype(dtype)), x, op="Cast")
+
+    # Shapes.
+
+    def common_shape(self, *shapes: Sizes) -> Sizes:
+        """What they broadcast to. A symbol is taken not to be a 1 that is repeated."""
+        rank = max(map(len, shapes))
+        columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes))
+        sizes = ([size for size in column if size != 1] or [1] for column in columns)
+        return tuple(functools.reduce(self.assume_equal, column) for column in sizes)
+
+    def conform(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        """`x`, which must have this shape, with its sizes written that way."""
+        self.assume_same(x.shape, shape)
+        return self._reshaped(x, tuple(shape))
+
+    def alike(self, *tensors: Tensor) -> list[Tensor]:
+        shape = self.assume_same(*(x.shape for x in tensors))
+        return [self._reshaped(x, shape) for x in tensors]
+
+    def align(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        """`conform`, for an `x` that is to be broadcast to the shape."""
+        if x.rank > len(shape):
+            raise InvalidInputs(f"cannot broadcast {x} to {shape}")
+        tail = shape[len(shape) - x.rank :]
+        return self.conform(x, [1 if own == 1 else size for own, size in zip(x.shape, tail)])
+
+    def broadcast(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        x, size = self.align(x, shape), product(shape)
+        if isinstance(size, int) and size > _MOST_ELEMENTS:
+            raise Unsupported(f"no tensor can have the shape {list(shape)}")
+        return x if x.shape == tuple(shape) else self.apply(p.Broadcast(), [x], x.dtype, shape)
+
+    def reshape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        self.assume_equal(x.size, product(shape))
+        return self._reshaped(x, tuple(shape))
+
+    def _reshaped(self, x: Tensor, shape: Sizes) -> Tensor:
+        if x.shape != shape:
+            x = unreshaped(x)
+        return x if x.shape == shape else self.apply(p.Reshape(), [x], x.dtype, shape)
+
+    def transpose(self, x: Tensor, permutation: Sequence[int]) -> Tensor:
+        if list(permutation) == [*range(x.rank)]:
+            return x
+        shape = [x.shape[axis] for axis in permutation]
+        return self.apply(p.Transpose(tuple(permutation)), [x], x.dtype, shape)
+
+    # Parts.
+
+    def window(self, x: Tensor, starts: Sequence[Size], shape: Sequence[Size]) -> Tensor:
+        for start, size, length in zip(starts, shape, x.shape, strict=True):
+            self.assume_at_least(start)
+            self.assume_at_least(size)
+            self.assume_at_least(length, start + size)
+        return self._sliced(x, tuple(starts), (1,) * x.rank, tuple(shape))
+
+    def part(self, x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
+        starts: list[Size] = [0] * x.rank
+        shape = list(x.shape)
+        starts[axis], shape[axis] = start, size
+        return self.window(x, starts, shape)
+
+    def index(self, x: Tensor, *key: Index) -> Tensor:
+        """NumPy's basic indexing."""
+        starts, steps, counts, shape = self.resolve(x.shape, key)
+        return self._reshaped(self._sliced(x, starts, steps, counts), shape)
+
+    def along(self, x: Tensor, axis: int, index: Index) -> Tensor:
+        return self.index(x, *[slice(None)] * range(x.rank)[axis], index)
+
+    def resolve(
+        self, shape: Sizes, key: Sequence[Index]
+    ) -> tuple[Sizes, tuple[int, ...], Sizes, Sizes]:
+        """Each axis's start, step and count, and the shape of the result."""
+        rest = len(shape) - sum(item is not None for item in key)
+        ranges: list[tuple[Size, int, Size]] = []
+        result: list[Size] = []
+        for item in (*key, *[slice(None)] * rest):
+            if item is None:
+                result.append(1)
+            elif isinstance(item, slice):
+                ranges.append(_clamped(item, shape[len(ranges)]))
+                result.append(ranges[-1][2])
+            else:
+                place = _from_the_front(item, shape[len(ranges)])
+                self.assume_at_least(place)
+                self.assume_at_least(shape[len(ranges)], place + 1)
+                ranges.append((place, 1, 1))
+        starts, steps, counts = zip(*ranges) if ranges else ((), (), ())
+        return starts, steps, counts, tuple(result)
+
+    def _sliced(self, x: Tensor, starts: Sizes, steps: tuple[int, ...], shape: Sizes) -> Tensor:
+        if shape == x.shape and set(starts) <= {0} and set(steps) <= {1}:
+            return x
+        return self.apply(p.Slice(starts, steps), [x], x.dtype, shape)
+
+    def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        axis = range(parts[0].rank)[axis]
+        rest = self.assume_same(*(x.shape[:axis] + x.shape[axis + 1 :] for x in parts))
+        parts = [self._reshaped(x, (*rest[:axis], x.shape[axis], *rest[axis:])) for x in parts]
+        shape = (*rest[:axis], total(x.shape[axis] for x in parts), *rest[axis:])
+        if len(parts) == 1:
+            return parts[0]
+        return self.apply(p.Concatenate(axis), parts, parts[0].dtype, shape)
+
+    def stack(self, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+        axis = range(parts[0].rank + 1)[axis]
+        return self.concatenate([self.index(x, *[slice(None)] * axis, None) for x in parts], axis)
+
+    def choose(self, predicate: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+        """Of two tensors that each exist under one outcome of the predicate."""
+        if if_true is if_false:
+            return if_true
+        if if_true.rank != if_false.rank:
+            raise Unsupported("its branches give tensors of different ranks")
+        pairs = list(zip(if_true.shape, if_false.shape))
+        symbols = {pair: self.symbol() for pair in pairs if pair[0] != pair[1]}
+        shape = tuple(symbols[pair].size if pair in symbols else pair[0] for pair in pairs)
+        result = Tensor(if_true.dtype, shape)
+        self.add(p.Choose(), [predicate, if_true, if_false], [result], [*symbols.values()])
+        return result
+
+    # Variables.
+
+    def read(self, cell: Cell) -> Tensor:
+        return self.shared(cell, lambda: self.apply(p.Read(cell), [], cell.dtype, cell.shape))
+
+    def update(self, primitive: p.Update | p.UpdateRows, *inputs: Tensor) -> None:
+        for cell in primitive.cells:
+            if (read := self.forget(cell)) and read.depth < self.here.depth:
+                raise Unsupported("it changes a variable that its loop read in advance")
+        self.add(primitive, inputs)
+
+    def fixed(self, sizes: Sequence[Size], what: str) -> tuple[int, ...]:
+        known = constants(sizes)
+        if known is None:
+            raise Unsupported(f"{what} changes from step to step")
+        return known
+
+
+def unreshaped(x: Tensor) -> Tensor:
+    """The tensor that `x` is a reshape of, or else `x`."""
+    made = x.producer
+    return made.inputs[0] if made and isinstance(made.primitive, p.Reshape) else x
+
+
+def _from_the_front(index: Size, length: Size) -> Size:
+    is_negative = minimum(maximum(-index, 0), 1)
+    return index + is_negative * length
+
+
+def _clamped(item: slice, length: Size) -> tuple[Size, int, Size]:
+    """`slice.indices`, but with the count in place of the stop."""
+    step = item.step or 1
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def place(index: Size | None, default: Size) -> Size:
+        if index is None:
+            return default
+        return minimum(maximum(_from_the_front(index, length), low), high)
+
+    start = place(item.start, low if step > 0 else high)
+    distance = place(item.stop, high if step > 0 else low) - start
+    return (
+        start,
+        step,
+        (maximum(distance if step > 0 else -distance, 0) + abs(step) - 1) // abs(step),
+    )

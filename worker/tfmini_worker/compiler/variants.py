@@ -1,0 +1,99 @@
+"""The one cache of compiled code: a graph's few variants, and the history of its other runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfmini_core.ir import Graph
+from tfmini_worker.compiler import policy
+from tfmini_worker.compiler.attempts import Attempts, Job
+from tfmini_worker.compiler.signatures import Layout, Signature, layout_of
+from tfmini_worker.environment import Environment, Step
+
+if TYPE_CHECKING:
+    from tfmini_worker.compiler.boundary import Variant
+
+Finish: TypeAlias = Callable[[list[Any]], list[Any]]
+
+_FAILURES_FORGIVEN = 8
+
+
+class Variants:
+    def __init__(
+        self,
+        graph: Graph,
+        env: Environment,
+        finish: Finish | None,
+        on_refusal: Callable[[Mapping[str, str]], None],
+        price_factor: float = 1,
+    ) -> None:
+        """`finish` sees all results but fresh arrays. Without it, the results stay in the step.
+
+        If the graph cannot be compiled whole, `on_refusal` is told of the nodes in the way, with
+        their reasons, and no more is compiled here.
+        """
+        self._graph, self._env, self._finish, self._on_refusal = graph, env, finish, on_refusal
+        self._attempts = Attempts(env)
+        self._price = price_factor * policy.price_of(graph)
+        self._history = policy.History()
+        self._variants: list[Variant] = []
+        self._is_settled = env.jit is False
+        self.is_due = bool(env.jit)  # the next run that no variant serves compiles one
+
+    def run(self, args: Sequence[Any], step: Step) -> list[Any] | None:
+        """The results, or None if NumPy must compute them."""
+        if not (self._variants or self.is_due):
+            return None
+        layout = layout_of(args)
+        variant, sizes = self._find(args, layout)
+        if variant is not None:
+            results = self._call(variant, args, sizes, step)
+            if results is not None or (self._env.jit and not variant.is_stale):
+                return results
+        if self.is_due:
+            self._attempts.consider(lambda: self._decide(args, layout, variant), step)
+        newer, sizes = self._find(args, layout)
+        return None if newer is None or newer is variant else self._call(newer, args, sizes, step)
+
+    def note_run(self, args: Sequence[Any], work: float) -> None:
+        """Counts a run that NumPy has finished. Threads that race here lose only a count."""
+        if not self._is_settled:
+            self._history = self._history.with_run(Signature.of(args), work)
+            self.is_due = bool(self._env.jit) or policy.is_due(self._history, self._price)
+
+    def _find(self, args: Sequence[Any], layout: Layout) -> tuple[Variant | None, list[int]]:
+        for variant in self._variants:
+            if (sizes := variant.matcher.bind(args, layout)) is not None:
+                return variant, sizes
+        return None, []
+
+    def _call(
+        self, variant: Variant, args: Sequence[Any], sizes: list[int], step: Step
+    ) -> list[Any] | None:
+        results = variant(args, sizes, step)
+        variant.balance += -1 if results is None else 1
+        # Code whose guards fail more often than not only adds to the time that NumPy takes.
+        if results is None and (variant.is_stale or variant.balance < -_FAILURES_FORGIVEN):
+            self._variants = [each for each in self._variants if each is not variant]
+        return results
+
+    def _decide(self, args: Sequence[Any], layout: Layout, failed: Variant | None) -> Job | None:
+        if not self.is_due or self._find(args, layout)[0] not in (None, failed):
+            return None  # another thread got there first
+        history = self._history.with_run(Signature.of(args), 0)
+        has_failed = failed is not None and not failed.is_stale
+        self._history, self.is_due = history.with_compilation(), bool(self._env.jit)
+        return functools.partial(self._compile, policy.signature_for(history, has_failed))
+
+    def _compile(self, signature: Signature) -> None:
+        from tfmini_worker.compiler.pipeline import Refusals, compile_graph
+
+        outcome = compile_graph(self._graph, self._env, signature, self._finish)
+        if isinstance(outcome, Refusals):
+            self._on_refusal(outcome)
+            self._is_settled, self.is_due = True, False
+        elif outcome is not None:  # narrow code is faster, so it is asked first
+            everything = [outcome, *self._variants]
+            self._variants = sorted(everything, key=lambda each: len(each.signature.symbols))
