@@ -38,10 +38,10 @@ SETTINGS = {
         os.environ["TFMINI_JIT"] = "1"
         import numpy as np
         import tfmini as tf
-        from tfmini_core.dtypes import Array
         from tfmini_worker.compiler.tracing.lowering import all_lowerings, lowering
-        from tfmini_worker.compiler.tensors import Sizes, Tensor
-        from tfmini_worker.compiler.trace import Trace
+        from tfmini_worker.compiler.ir.program import Tensor
+        from tfmini_worker.compiler.ir.sizes import product
+        from tfmini_worker.compiler.tracing.trace import Trace
         from tfmini_worker.kernels.elementwise import ELEMENTWISE, Elementwise
         del all_lowerings()["Tile"], ELEMENTWISE["Softsign"]
         BLOCKS

@@ -72,3 +72,25 @@ def kernel_count(calls):
     """Of a step that is one native call."""
     (call,) = calls
     return len(call.kernel_nodes)
+
+
+def compare_runs(fetches, feeds, native=True, tolerance=1e-4):
+    """Checks each run, and then all variables, against the NumPy kernels.
+
+    With `native`, each run must be a single call of compiled code. Gives the set of that code.
+    """
+    outcomes, used = [], set()
+    for jit in (False, True):
+        with open_session(jit=jit) as session, native_calls() as calls:
+            session.run(tf.global_variables_initializer())
+            values = []
+            for index, feed in enumerate(feeds):
+                calls.clear()
+                values.append(session.run(fetches, feed))
+                used.update(calls)
+                assert not (jit and native) or len(calls) == 1, f"{len(calls)} calls in run {index}"
+            values.append(session.run(tf.global_variables()))
+        outcomes.append([value for value in tf.nest.flatten(values) if value is not None])
+    for index, (want, got) in enumerate(zip(*outcomes, strict=True)):
+        assert_same(got, want, f"value {index}", tolerance)
+    return used

@@ -1,22 +1,26 @@
 """When code is compiled, which runs it serves, and what happens when it cannot."""
 
+import itertools
 import logging
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from tfmini_worker.compiler.specialize import Obstacles
 
 import tfmini as tf
 from tests.support.compiled import compare, native_calls
 from tests.support.differential import assert_same, rand
 from tests.support.runtime import open_session
 from tfmini_worker.compiler import pipeline
+from tfmini_worker.compiler.boundary import Variant
+from tfmini_worker.compiler.cpu.backend import generate
 from tfmini_worker.compiler.cpu.executable import Executable
 from tfmini_worker.compiler.native.linker import object_code
+from tfmini_worker.compiler.native.target import named_target
 
 
 @pytest.fixture
@@ -65,80 +69,84 @@ def test_a_cold_run_loads_no_llvm():
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
-def test_shapes_that_keep_changing_are_not_chased(unforced):
+def run_until_compiled(session, fetch, draw, most=3000):
+    with native_calls() as calls:
+        for _ in range(most):
+            session.run(fetch, draw())
+            if calls:
+                return
+    pytest.fail("it was never compiled")
+
+
+def test_shapes_that_keep_changing_are_compiled_once(unforced):
     session, outcomes = unforced
-    x = tf.placeholder(tf.float32, [None, 64])
+    x, rng = tf.placeholder(tf.float32, [None, None]), np.random.default_rng(0)
     y = tf.reduce_sum(tf.tanh(tf.matmul(x, x, transpose_a=True)))
-    for rows in np.random.default_rng(0).integers(1, 200, 3000):
-        session.run(y, {x: np.ones((rows, 64), np.float32)})
-    assert not any(isinstance(outcome, Executable) for outcome in outcomes)
-    assert len(outcomes) <= 1
+    run_until_compiled(session, y, lambda: {x: rand(*rng.integers(1, 200, 2))})
+    with native_calls() as calls:
+        for shape in [*rng.integers(1, 300, (300, 2)), (1, 1), (0, 5), (5, 0)]:
+            value = rand(*shape) / 9
+            assert_same(session.run(y, {x: value}), np.tanh(value.T @ value).sum(), tolerance=1e-3)
+    assert len(calls) == 303 and [type(each) for each in outcomes] == [Variant]
 
 
 def test_shapes_that_each_stay_a_while_are_not_all_compiled(unforced):
     session, outcomes = unforced
     x = tf.placeholder(tf.float32, [None, 1000])
-    y = tf.reduce_sum(tf.matmul(x, x, transpose_b=True))
-    for rows in np.arange(200, 212).repeat(10):
+    y = tf.reduce_sum(tf.tanh(tf.matmul(x, x, transpose_b=True)))
+    for rows in np.arange(400, 412).repeat(60):
         session.run(y, {x: np.ones((rows, 1000), np.float32)})
-    assert len(outcomes) == 1
+    assert [len(each.signature.symbols) for each in outcomes] == [0, 1]
 
 
-def test_a_recurrent_body_stays_compiled_as_the_sequence_length_changes(unforced):
+def test_a_recurrence_of_any_length_is_one_call(unforced):
     session, outcomes = unforced
-    x = tf.placeholder(tf.float32, [16, None, 32])
+    x, rng = tf.placeholder(tf.float32, [None, None, 32]), np.random.default_rng(0)
     outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.BasicRNNCell(64), x, dtype=tf.float32)
     session.run(tf.global_variables_initializer())
-    for length in range(2, 70):
-        session.run(outputs, {x: rand(16, length, 32)})
+    run_until_compiled(session, outputs, lambda: {x: rand(*rng.integers(2, 50, 2), 32)})
     with native_calls() as calls:
-        session.run(outputs, {x: rand(16, 99, 32)})
-    stretches, left_over = divmod(99, 16)
-    products = [call for call in calls if any("MatMul" in name for name in call.nodes)]
-    assert len(products) == stretches + left_over
-    assert len(outcomes) < 6
+        session.run(outputs, {x: rand(61, 999, 32)})
+    assert len(calls) == len(outcomes) == 1
 
 
-def test_a_loop_finds_the_rows_that_change_between_its_runs(unforced):
-    session, _ = unforced
-    x = tf.placeholder(tf.float32, [20, None, 500])
-    states = tf.scan(lambda h, x: tf.tanh(h * 0.5 + x, name="state"), x)
-    for rows in np.random.default_rng(0).permutation(np.arange(1, 50).repeat(4)):
-        session.run(states, {x: np.ones((20, rows, 500), np.float32)})
-    metadata = tf.RunMetadata()
-    session.run(states, {x: np.ones((20, 55, 500), np.float32)}, run_metadata=metadata)
-    assert any(name.endswith("state") for name in metadata.compiled_nodes)
+def test_a_long_loop_is_taken_over_in_its_first_run(unforced):
+    session, outcomes = unforced
+    grow = lambda i, rows: (i + 1, tf.concat([rows[-99:], [i * 2]], 0))  # noqa: E731
+    shapes = [tf.TensorShape([]), tf.TensorShape([None])]
+    _, rows = tf.while_loop(lambda i, _: i < 3_000_000, grow, [0, tf.zeros([0], tf.int32)], shapes)
+    assert session.run(rows).tolist() == list(range(5_999_800, 6_000_000, 2))
+    assert len(outcomes) <= 2
 
 
-def test_a_slice_that_keeps_moving_does_not_keep_the_rest_in_numpy(unforced):
-    session, _ = unforced
+def test_a_slice_that_starts_to_move_is_compiled_once_more(unforced):
+    session, outcomes = unforced
     data, start = rand(4000, 100), tf.placeholder(tf.int32, [])
-    total = tf.reduce_sum(tf.tanh(tf.slice(data, [start, 0], [3000, 100]) * 2) + 1, name="total")
-    for number in [0] * 100 + list(range(1, 900)):
-        session.run(total, {start: number})
-    metadata = tf.RunMetadata()
-    got = session.run(total, {start: 999}, run_metadata=metadata)
-    assert_same(got, np.sum(np.tanh(data[999:3999] * 2) + 1))
-    assert "total" in metadata.compiled_nodes
+    total = tf.reduce_sum(tf.tanh(tf.slice(data, [start, 0], [3000, 100]) * 2) + 1)
+    run_until_compiled(session, total, lambda: {start: 0})
+    starts = itertools.cycle(range(1, 900))
+    run_until_compiled(session, total, lambda: {start: next(starts)})
+    with native_calls() as calls:
+        assert_same(session.run(total, {start: 999}), np.sum(np.tanh(data[999:3999] * 2) + 1))
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not inside"):
+            session.run(total, {start: 1001})
+    assert len(calls) == 1 and len(outcomes) == 2
 
 
-def test_the_steady_part_of_a_restless_step_is_compiled(unforced):
-    session, _ = unforced
-    x, w = tf.placeholder(tf.float32, [None, 300]), tf.Variable(tf.zeros([300, 900]))
-    gradient = tf.matmul(x, tf.tile(x, [1, 3]), transpose_a=True)
-    step = tf.train.MomentumOptimizer(1.0, 0.0).apply_gradients([(gradient, w)])
-    session.run(tf.global_variables_initializer())
-    counts = np.random.default_rng(0).permutation(np.arange(1, 60).repeat(25))
-    metadata = tf.RunMetadata()
-    for count in counts[:-1]:
-        session.run(step, {x: np.ones((count, 300), np.float32)})
-    session.run(step, {x: np.ones((counts[-1], 300), np.float32)}, run_metadata=metadata)
-    assert "Momentum/update_Variable/ApplyMomentum" in metadata.compiled_nodes
-    assert gradient.op.name not in metadata.compiled_nodes
-    assert (session.run(w) == -counts.sum()).all()
+def test_a_size_that_turns_out_to_be_a_repeated_one_gets_code_of_its_own(unforced):
+    session, outcomes = unforced
+    x, y = (tf.placeholder(tf.float32, [None, 500]) for _ in range(2))
+    total, rng = tf.tanh(x + y), np.random.default_rng(0)
+    run_until_compiled(
+        session, total, lambda: dict.fromkeys([x, y], rand(rng.integers(2, 400), 500))
+    )
+    feeds = {x: rand(300, 500), y: rand(1, 500)}
+    run_until_compiled(session, total, lambda: feeds)
+    assert_same(session.run(total, feeds), np.tanh(feeds[x] + feeds[y]))
+    assert len(outcomes) <= 3
 
 
-def test_one_variant_serves_any_number_of_rows(unforced):
+def test_one_variant_of_a_region_serves_any_number_of_rows(unforced):
     session, outcomes = unforced
     table, expected = tf.Variable(tf.zeros([500, 300])), np.zeros((500, 300), np.float32)
     ids, rows = tf.placeholder(tf.int64, [None]), tf.placeholder(tf.float32, [None, 300])
@@ -147,14 +155,14 @@ def test_one_variant_serves_any_number_of_rows(unforced):
     session.run(table.initializer)
     rng = np.random.default_rng(0)
     with native_calls() as calls:
-        for count in rng.integers(250, 400, 150):
+        for count in rng.integers(250, 400, 400):
             feeds = {ids: rng.permutation(500)[:count], rows: rand(count, 300)}
             assert_same(session.run(step, feeds)[1], expected[feeds[ids]] - feeds[rows])
             expected[feeds[ids]] += feeds[rows] * 2
         with pytest.raises(tf.errors.InvalidArgumentError):
             session.run(step, {ids: [1, 2, 3], rows: rand(2, 300)})
     assert_same(session.run(table), expected)
-    assert len(outcomes) == 1 and len(calls) > 50
+    assert sum(isinstance(each, Variant) for each in outcomes) == 1 and len(calls) > 50
 
 
 def test_a_fault_in_the_compiler_costs_only_speed(unforced, monkeypatch, caplog):
@@ -173,12 +181,12 @@ def test_what_has_no_lowering_runs_between_regions():
     assert len(compare(build, rand(5))) == 2
 
 
-def test_a_shape_that_depends_on_data_cuts_the_region():
+def test_a_shape_that_depends_on_data_leaves_one_call():
     def build(x):
         rows = tf.cast(tf.reduce_max(x), tf.int32)
         return tf.reshape(x * 2, [rows, -1]) + 1
 
-    assert len(compare(build, np.arange(12, dtype=np.float32) / 3)) == 2
+    assert len(compare(build, np.arange(12, dtype=np.float32) / 3)) == 1
 
 
 def test_a_failing_step_raises_the_references_error_and_writes_nothing():
@@ -264,43 +272,51 @@ def test_many_threads_share_one_variant():
         assert (session.run(total) == 50 * 6).all()
 
 
-def test_the_debug_dump_names_nodes_and_obstacles(monkeypatch, capfd):
-    monkeypatch.setenv("TFMINI_DEBUG", "ir")
-    compare(lambda x: tf.cond(x > 0, lambda: tf.exp(x, name="grown"), lambda: x), np.float32(1))
+def test_the_debug_dump_shows_primitives_kernels_and_obstacles(monkeypatch, capfd):
+    monkeypatch.setenv("TFMINI_DEBUG", "ir,llvm")
+
+    def build(x):
+        return tf.digamma(tf.cond(x > 0, lambda: tf.exp(x, name="grown"), lambda: x))
+
+    compare(build, np.float32(1))
     dumped = capfd.readouterr().err
-    assert "cut after: Greater" in dumped and "cond/grown" in dumped and "define i32" in dumped
+    assert "left to NumPy: Digamma, as the compiler has no lowering" in dumped
+    assert re.search(r"float32\[\] = Map\(.*exp\(x0\).* if %\d+  # cond/grown", dumped)
+    assert "Choose(" in dumped and "define i32" in dumped
 
 
-def test_timing_gives_the_edges_of_each_kernel(monkeypatch):
+def test_timing_gives_each_kernel_its_share(monkeypatch):
     timings, original = [], Executable.__call__
 
-    def timed(self, args, step, clock=0):
-        if clock:
-            return original(self, args, step, clock)
-        results, edges = self.timed(args, step)
-        timings.append((self.kernel_nodes, edges))
+    def timed(self, inputs, step, times=0):
+        if times:
+            return original(self, inputs, step, times)
+        results, nanoseconds = self.timed(inputs, step)
+        timings.append((self.kernel_nodes, nanoseconds))
         return results
 
     monkeypatch.setattr(Executable, "__call__", timed)
-    compare(lambda x: tf.reduce_sum(tf.exp(x)), rand(100))
-    nodes, edges = timings[-1]
+    compare(lambda x: tf.reduce_sum(tf.exp(x)), rand(10_000))
+    nodes, nanoseconds = timings[-1]
     assert nodes == [("Exp",), ("Sum",)]
-    assert len(edges) == 3 and 0 < edges[0] <= edges[1] <= edges[2]
+    assert len(nanoseconds) == 2 and min(nanoseconds) > 0
 
 
-def test_a_training_step_compiles_for_arm(monkeypatch):
-    lowered = []
+def test_a_recurrent_training_step_compiles_for_arm(monkeypatch):
+    programs = []
 
-    def lower_only(graph, env, args, signature, finish):
-        lowered.append(pipeline.lower_graph(graph, env, args, signature))
+    def trace_only(graph, env, signature, finish):
+        if isinstance(traced := pipeline.trace_graph(graph, env, signature), pipeline.Traced):
+            programs.append(traced.program)
 
-    monkeypatch.setenv("TFMINI_JIT_CPU", "aarch64")
-    monkeypatch.setattr(pipeline, "compile_graph", lower_only)
-    x = tf.placeholder(tf.float32, [None, 5])
-    logits = tf.tanh(tf.matmul(x, tf.Variable(rand(5, 3))))
-    train = tf.train.AdamOptimizer().minimize(tf.reduce_mean(tf.nn.log_softmax(logits) ** 1.5))
+    x = tf.placeholder(tf.float32, [None, None, 5])
+    outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.BasicRNNCell(3), x, dtype=tf.float32)
+    train = tf.train.AdamOptimizer().minimize(tf.reduce_mean(tf.nn.log_softmax(outputs) ** 2))
     with open_session(jit=True) as session:
         session.run(tf.global_variables_initializer())
-        session.run(train, {x: rand(7, 5)})
-    assert not isinstance(lowered[-1], Obstacles)
-    assert all(b"\x7fELF" in object_code(kernel)[:4] for kernel in lowered[-1].kernels)
+        monkeypatch.setattr(pipeline, "compile_graph", trace_only)
+        for shape in (7, 4, 5), (2, 3, 5):
+            session.run(train, {x: rand(*shape)})
+    step = max(reversed(programs), key=lambda program: len(program.main.instructions))
+    kernels = set(generate(step, named_target("aarch64")).kernels)
+    assert all(object_code(kernel).startswith(b"\x7fELF") for kernel in kernels)

@@ -132,7 +132,7 @@ class Variant:
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
     deliveries: list[Delivery] | None  # None if the results are just its outputs
     finish: Callable[[list[Any]], list[Any]] | None
-    balance: int = 0  # runs that it has served, less those that it has left to NumPy
+    failures: int = 0  # the runs in a row that it has left to NumPy
 
     @property
     def is_stale(self) -> bool:

@@ -312,6 +312,14 @@ class ListGather(ListPrimitive):
 
 
 @dataclass(frozen=True)
+class ListConcatenate(ListPrimitive):
+    """All its tensors, joined along their first axes, and their lengths. Binds the sum of those."""
+
+    clears: bool
+    can_fail = True
+
+
+@dataclass(frozen=True)
 class ListPush(ListPrimitive):
     """Adds a place at the end."""
 

@@ -12,7 +12,7 @@ from tfmini_core.errors import InternalError
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Block, Condition, Instruction, Program, Tensor, While
 from tfmini_worker.compiler.ir.pruning import symbols_used
-from tfmini_worker.compiler.ir.sizes import Sizes, total
+from tfmini_worker.compiler.ir.sizes import Sizes, product, total
 
 
 def verify(program: Program, stage: str) -> None:
@@ -91,8 +91,9 @@ def _follows_rule(each: Instruction) -> bool:
         case p.Map(formula), _:
             fits = (types, made) == (formula.inputs, formula.outputs)
             return fits and all(_spreads(x, shape) for x in shapes)
-        case p.Reshape(), [_]:
-            return types == made
+        case p.Reshape(), [x]:
+            excess = product(x) - product(shape)
+            return types == made and (excess == 0 or not isinstance(excess, int))
         case p.Broadcast(), [x]:
             return types == made and _spreads(x, shape)
         case p.Transpose(permutation), [x]:
@@ -149,6 +150,8 @@ def _follows_rule(each: Instruction) -> bool:
             return (held.dtype, held.rank) == (made[0], len(shape))
         case p.ListGather(held), [(count,)]:
             return (held.dtype, held.rank, count) == (made[0], len(shape) - 1, shape[0])
+        case p.ListConcatenate(held), []:
+            return (held.dtype, held.rank, shape[0]) == (made[0], len(shape), each.binds[0].size)
         case p.ListSet(held), [places, x]:
             return held.rank == len(x) - len(places) and x[: len(places)] == places
         case p.ListPush(held), [x]:

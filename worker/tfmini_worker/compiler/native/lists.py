@@ -234,3 +234,31 @@ def gather(
             held.require(held.state(index).ne(_CLEARED))  # it was named twice
             with f.when(held.state(index).eq(_FULL)):
                 held.clear(heap, index)
+
+
+def measure(f: Builder, registers: Value, lengths: Value, total: Value, *rest: Value) -> None:
+    """The length of each tensor, whose other sizes must be `rest`, and the sum of the lengths."""
+    held = _List(f, registers, 1 + len(rest))
+    f.store(0, total)
+    with f.loop(0, held[_LENGTH]) as index:
+        _find(held, index, [lengths + index, *rest])
+        f.store(f.load(total) + f.load(lengths + index), total)
+
+
+def join(
+    f: Builder,
+    heap: Heap,
+    registers: Value,
+    rank: int,
+    clears: bool,
+    result: Value,
+    row_bytes: Value,
+) -> None:
+    """Copies the tensors that `measure` has checked, each after the other."""
+    held, end = _List(f, registers, rank), f.variable(f.cast(result, BYTES))
+    with f.loop(0, held[_LENGTH]) as index:
+        size = f.load(held.place(index) + _SHAPE) * row_bytes
+        f.copy(end.get(), f.cast(f.load(held.place(index) + _REFERENCE), BYTES), size)
+        end.set(end.get() + size)
+        if clears:
+            held.clear(heap, index)

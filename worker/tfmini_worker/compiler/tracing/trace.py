@@ -159,8 +159,11 @@ class Trace(SizeTensors):
             if item is None:
                 result.append(1)
             elif isinstance(item, slice):
-                ranges.append(_clamped(item, shape[len(ranges)]))
-                result.append(ranges[-1][2])
+                start, step, count = _clamped(item, shape[len(ranges)])
+                if _is_of_one(item) and not isinstance(count, int):  # so that it can broadcast
+                    count = self.assume_equal(count, 1)
+                ranges.append((start, step, count))
+                result.append(count)
             else:
                 place = _from_the_front(item, shape[len(ranges)])
                 self.assume_at_least(place)
@@ -227,6 +230,12 @@ def unreshaped(x: Tensor) -> Tensor:
 def _from_the_front(index: Size, length: Size) -> Size:
     is_negative = minimum(maximum(-index, 0), 1)
     return index + is_negative * length
+
+
+def _is_of_one(item: slice) -> bool:
+    """Whether it asks for one element, as `[:1]`, `[-1:]` and `[i : i + 1]` do."""
+    start, stop = (0 if index is None else index for index in (item.start, item.stop))
+    return item.step in (None, 1) and stop - start == 1 and (item.stop is None) == (start == -1)
 
 
 def _clamped(item: slice, length: Size) -> tuple[Size, int, Size]:

@@ -79,6 +79,19 @@ def gather(s: Selection, primitive: p.ListGather, each: Instruction, indices: Vi
     return result
 
 
+@rule(p.ListConcatenate)
+def concatenate(s: Selection, primitive: p.ListConcatenate, each: Instruction) -> list[View]:
+    joined, lengths = map(s.output, each.outputs)
+    rows, rest = Out(s.symbols[each.binds[0]]), joined.shape[1:]
+    arguments = s.lists[primitive.list], Out(lengths), rows, *map(RunTime, rest)
+    s.call(lists.measure, *arguments, can_fail=True, is_fence=True)
+    row_bytes = RunTime(product(rest) * joined.dtype.itemsize)
+    s.call(
+        lists.join, *_changing(s, primitive), joined.rank, primitive.clears, Out(joined), row_bytes
+    )
+    return [joined, lengths]
+
+
 def _changing(s: Selection, primitive: p.ListPrimitive) -> tuple[Service, Out]:
     return Service.HEAP, Out(s.lists[primitive.list])
 

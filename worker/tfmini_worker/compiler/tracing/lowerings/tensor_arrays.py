@@ -180,15 +180,15 @@ def concat(
     t: Trace, handle: Any, flow: Tensor, *, dtype: DType, element_shape_except0: ShapeAttr
 ) -> list[Tensor]:
     array = _readable(handle, dtype)
-    if not array.contents.held.rank or None in array.contents.known_shape(t):
-        raise Unsupported("the tensors that it joins may differ in length")
-    places = t.iota(array.size(t), np.int32)
-    rows = gather(t, array, places, flow, dtype=dtype, element_shape=ShapeAttr(None))
-    count, length, *rest = rows.shape
-    joined = _as_declared(
-        t, t.reshape(rows, (count * length, *rest)), element_shape_except0.dims, 1
-    )
-    return [joined, t.broadcast(t.from_size(length), (count,))]
+    known, count, rows = array.contents.known_shape(t), array.size(t), t.symbol()
+    rest = [size for size in known[1:] if size is not None]
+    if len(rest) != len(known) - 1:
+        raise Unsupported("the shape of the rows that it joins changes from round to round")
+    if not shapes.is_known(element_shape_except0.dims):  # NumPy then needs a tensor to tell it
+        t.assume_at_least(count, 1)
+    joined, lengths = Tensor(dtype.numpy, (rows.size, *rest)), Tensor(np.dtype(np.int64), (count,))
+    t.add(p.ListConcatenate(array.contents.held, array.clears), [], [joined, lengths], [rows])
+    return [_as_declared(t, joined, element_shape_except0.dims, 1), lengths]
 
 
 @lowering("TensorArraySizeV3", any_types=True)

@@ -1,12 +1,12 @@
 """How many kernels a step becomes, and how much memory they need."""
 
 import numpy as np
-from tfmini_worker.compiler.arena import plan_arena
-from tfmini_worker.compiler.tensors import Buffer
 
 import tfmini as tf
 from tests.support.compiled import compare, kernel_count
 from tests.support.differential import rand
+from tfmini_worker.compiler.cpu.arena import plan_arena
+from tfmini_worker.compiler.cpu.views import Buffer
 
 
 def test_a_chain_with_broadcasts_and_reshapes_is_one_loop():
