@@ -62,7 +62,7 @@ def test_code_is_kept_for_the_values_that_the_cancelled_step_was_fed(compiler):
         with native_calls() as calls:
             assert session.run(y, {x: ones, shape: [2, 3]}).tolist() == [3, 3]
     assert len(calls) == 1
-    assert compiler.count == 2  # once to learn that the shape is needed, and once with it
+    assert compiler.count == 1
 
 
 def test_a_long_compilation_is_announced(compiler, monkeypatch):
@@ -115,3 +115,36 @@ def test_a_process_that_may_not_execute_memory_says_so_once_and_goes_on(jit, has
     if "no MDWE" in output:
         pytest.skip("PR_SET_MDWE needs Linux 6.3")
     assert output.count("may not make memory executable") == 1
+
+
+def test_a_process_may_exit_while_llvm_is_at_work():
+    script = """
+        import threading
+        from tfmini_worker.compiler.native import linker, pool, target
+
+        kernels, began = pool.pool_kernels(target.current_target()), threading.Barrier(5)
+
+        def keep_compiling():
+            linker.object_code(*kernels)
+            began.wait()
+            while True:
+                linker.object_code(*kernels)
+
+        for _ in range(4):
+            threading.Thread(target=keep_compiling, daemon=True).start()
+        began.wait()
+        linker.object_code(*kernels)
+    """
+    assert [run_python(script) for _ in range(3)] == [""] * 3
+
+
+def test_a_step_that_comes_after_llvm_has_been_left_runs_in_numpy():
+    script = """
+        import atexit
+        import tfmini as tf
+
+        session, x = tf.Session(), tf.placeholder(tf.float32)
+        atexit.register(lambda: print(session.run(tf.tanh(x) + 3, {x: 0})))
+        session.run(x * 2, {x: 2})
+    """
+    assert run_python(script, TFMINI_JIT="1") == "3.0\n"

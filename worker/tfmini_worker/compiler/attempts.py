@@ -59,6 +59,9 @@ class Attempts:
         """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""
         try:
             return attempt()
+        except SystemExit:  # the linker's answer once the process has begun to exit
+            self._has_failed = True
+            return None
         except Exception:
             if self._insists:
                 raise

@@ -1,12 +1,13 @@
 import gc
+import threading
 import weakref
 
 import numpy as np
 import pytest
 
-from tfmini_worker.compiler.native import linker
+from tfmini_worker.compiler.native import bundles, linker
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.engine import load
+from tfmini_worker.compiler.native.engine import link, load
 from tfmini_worker.compiler.native.types import F32, F64
 
 
@@ -16,7 +17,7 @@ def scaling(factor):
 
 
 def calling(*kernels):
-    f = Builder([F64], F64, optimize=False)
+    f = Builder([F64], F64)
     value = f.arguments[0]
     for kernel in kernels:
         value = f.call(kernel, value)
@@ -28,7 +29,12 @@ def compiled(monkeypatch, tmp_path):
     """The symbols that LLVM compiles from here on, starting from an empty disk cache."""
     symbols, original = [], linker.object_code
     monkeypatch.setenv("TFMINI_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(linker, "object_code", lambda k: symbols.append(k.symbol) or original(k))
+
+    def object_code(*kernels):
+        symbols.extend(kernel.symbol for kernel in kernels)
+        return original(*kernels)
+
+    monkeypatch.setattr(linker, "object_code", object_code)
     return symbols
 
 
@@ -41,7 +47,8 @@ def test_equal_kernels_compile_once_even_with_no_disk_cache(compiled, tmp_path):
 
 def test_code_is_freed_with_its_last_user_and_then_comes_from_disk(compiled):
     function = load(scaling(5.0))
-    library, caller = weakref.ref(function.libraries[0]), load(calling(scaling(5.0)))
+    library = weakref.ref(function.code[scaling(5.0).symbol].library)
+    caller = load(calling(scaling(5.0)))
     del function
     gc.collect()
     assert caller(1, 2.0) == 10.0
@@ -50,6 +57,41 @@ def test_code_is_freed_with_its_last_user_and_then_comes_from_disk(compiled):
     assert library() is None
     assert load(scaling(5.0))(1, 3.0) == 15.0
     assert compiled.count(scaling(5.0).symbol) == 1
+
+
+def test_a_kernel_comes_from_a_bundle_whose_other_kernels_lack_their_callees(compiled):
+    elsewhere = link([scaling(11.0)])
+    link([calling(scaling(11.0)), scaling(12.0)])
+    del elsewhere
+    gc.collect()
+    assert load(scaling(12.0))(1, 2.0) == 24.0
+    assert compiled.count(scaling(12.0).symbol) == 1
+
+
+def test_bundles_may_call_each_other(compiled):
+    a, b = scaling(13.0), scaling(14.0)
+    bundles.bundle_of(a, calling(b))
+    bundles.bundle_of(b, calling(a))
+    assert load(calling(calling(a), calling(b)))(1, 1.0) == 13.0 * 14.0
+    assert [compiled.count(x.symbol) for x in (a, b, calling(a), calling(b))] == [1] * 4
+
+
+def test_many_kernels_take_a_few_bundles_on_several_threads(compiled, monkeypatch):
+    both_began, sizes, original = threading.Barrier(2, timeout=60), {}, linker.object_code
+
+    def object_code(*kernels):
+        if threading.get_ident() not in sizes:
+            both_began.wait()
+        sizes.setdefault(threading.get_ident(), []).append(len(kernels))
+        return original(*kernels)
+
+    kernels = [calling(scaling(100.0 + number)) for number in range(200)]
+    with monkeypatch.context() as patch:
+        patch.setattr(linker, "object_code", object_code)
+        code = link(kernels, most_threads=2)
+    assert len(code) == sum(map(sum, sizes.values())) == 400
+    assert sum(map(len, sizes.values())) < 20
+    assert [load(kernel)(1, 1.0) for kernel in kernels] == list(range(100, 300))
 
 
 def test_a_damaged_cache_costs_only_a_compilation(compiled, tmp_path):

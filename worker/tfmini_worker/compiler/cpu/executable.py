@@ -70,11 +70,11 @@ class Executable:
         self._is_simple = not (self._counters or self._reported or self._variables.saved)
 
         # The table holds the addresses of the code and of the constants, so both are kept.
-        self._libraries = {kernel: link(kernel) for kernel in module.kernels}
+        self._code = link(module.kernels, self._threads)
         buffers = (buffer for launch in assembly.launches.values() for buffer in launch.buffers)
         self._constants = [buffer.value for buffer in buffers if buffer.value is not None]
         entries = [
-            (self._libraries[kernel].address, operands)
+            (self._code[kernel.symbol].address, operands)
             for kernel, (_, operands) in zip(module.kernels, assembly.entries)
         ]
         self._table = driver.make_table(assembly.arrays, assembly.registers, entries)

@@ -10,13 +10,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tfmini_worker.compiler.native.emitter import SELF, Frame, Kernel
+from tfmini_worker.compiler.native.emitter import PARALLEL_FOR, SELF, Frame, Kernel
 from tfmini_worker.compiler.native.instructions import Instructions
 from tfmini_worker.compiler.native.target import Target, current_target
 from tfmini_worker.compiler.native.types import BOOL, BYTES, I64, Type
 from tfmini_worker.compiler.native.values import Condition, Int, Operand, Value
 
-PARALLEL_FOR = "tfmini_parallel_for"  # the engine binds this name to the pool
 STACK_LIMIT = 512 * 1024
 
 
@@ -62,10 +61,7 @@ class Closure:
 
 
 class Builder(Instructions):
-    """Builds a function of `parameters`.
-
-    Pass `optimize=False` for long code that only calls other kernels: it compiles much sooner.
-    """
+    """Builds a function of `parameters`."""
 
     def __init__(
         self,
@@ -73,12 +69,11 @@ class Builder(Instructions):
         returns: Type | None = None,
         *,
         target: Target | None = None,
-        optimize: bool = True,
     ) -> None:
         listed = "".join(f", {type} %a{index}" for index, type in enumerate(parameters))
         frame = Frame(f"define {returns or 'void'} {SELF}(i64 %threads{listed})")
         super().__init__(target or current_target(), frame)
-        self._root, self._returns, self._optimize = frame, returns, optimize
+        self._root, self._returns = frame, returns
         self.arguments = [Value(self, type, f"%a{i}", frame) for i, type in enumerate(parameters)]
         self.threads = Value(self, I64, "%threads", frame)
 
@@ -87,7 +82,7 @@ class Builder(Instructions):
         self._return(result)
         self.module.functions.append(self.frame.text())
         parameters = [argument.type for argument in self.arguments]
-        return self.module.finish(parameters, self._returns, self._optimize)
+        return self.module.finish(parameters, self._returns)
 
     def ret(self, result: Operand | None = None) -> None:
         """Returns early. A parallel body cannot: it reports through memory."""

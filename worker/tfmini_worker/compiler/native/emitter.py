@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import Type
 
+PARALLEL_FOR = "tfmini_parallel_for"  # the engine binds this name to the pool
 SELF = "@self"  # a kernel's name is the hash of its text, so it is filled in last
 
 
@@ -27,7 +28,6 @@ class Kernel:
     parameters: tuple[Type, ...]
     returns: Type | None
     callees: tuple[Kernel, ...] = field(repr=False)
-    optimize: bool
 
 
 class Frame:
@@ -61,15 +61,17 @@ class Module:
     def declare(self, name: str, returns: Type | None, parameters: Sequence[Type]) -> None:
         if name not in self.declarations:
             listed = ", ".join(each.ir for each in parameters)
-            self.declarations[name] = f"declare {returns or 'void'} @{name}({listed})"
+            # So that a bundle can be linked for some of its kernels, without the others' callees.
+            linkage = "extern_weak " if name in self.callees or name == PARALLEL_FOR else ""
+            self.declarations[name] = f"declare {linkage}{returns or 'void'} @{name}({listed})"
 
-    def finish(self, parameters: Sequence[Type], returns: Type | None, optimize: bool) -> Kernel:
+    def finish(self, parameters: Sequence[Type], returns: Type | None) -> Kernel:
         bits = self.target.vector_bytes * 8
         attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
         text = "\n".join(
             [*self.declarations.values(), *self.functions, f"attributes #0 = {{ {attributes} }}"]
         )
-        digest = hashlib.sha256(f"{self.target}{optimize}{text}".encode())
+        digest = hashlib.sha256(f"{self.target}{text}".encode())
         symbol = "k" + digest.hexdigest()[:40]
         return Kernel(
             symbol,
@@ -78,5 +80,4 @@ class Module:
             tuple(parameters),
             returns,
             tuple(self.callees.values()),
-            optimize,
         )

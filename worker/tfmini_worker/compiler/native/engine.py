@@ -5,18 +5,20 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tfmini_worker.compiler.native.builder import PARALLEL_FOR, Builder
-from tfmini_worker.compiler.native.emitter import Kernel
+from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.bundles import bundles_of
+from tfmini_worker.compiler.native.cache import Bundle
+from tfmini_worker.compiler.native.emitter import PARALLEL_FOR, Kernel
 from tfmini_worker.compiler.native.float_mode import flushing_denormals
-from tfmini_worker.compiler.native.linker import LOCK, Library
-from tfmini_worker.compiler.native.pool import pool_library
-from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.linker import LOCK, Function, Library, Symbol
+from tfmini_worker.compiler.native.pool import parallel_for
+from tfmini_worker.compiler.native.target import Target, runs_here
 from tfmini_worker.compiler.native.types import BYTES, I64, Type
 
-_libraries: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
+_functions: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
 
 
 def load(kernel: Kernel) -> Callable[..., Any]:
@@ -25,29 +27,69 @@ def load(kernel: Kernel) -> Callable[..., Any]:
     Pointers are passed as integers. A call releases the GIL, uses at most `threads` threads and
     flushes denormals. The code is freed when the function is.
     """
-    library = link(kernel)
-    entry = link(_entry(kernel.target, kernel.parameters, kernel.returns))
+    entry = _entry(kernel.target, kernel.parameters, kernel.returns)
+    code = link([kernel, entry])
     returns = None if kernel.returns is None else _c_type(kernel.returns)
     parameters = [ctypes.c_void_p, ctypes.c_int64, *map(_c_type, kernel.parameters)]
-    native = ctypes.CFUNCTYPE(returns, *parameters)(entry.address)
-    function = functools.partial(native, library.address)
-    vars(function)["libraries"] = (library, entry)
+    native = ctypes.CFUNCTYPE(returns, *parameters)(code[entry.symbol].address)
+    function = functools.partial(native, code[kernel.symbol].address)
+    vars(function)["code"] = code
     return function
 
 
-def link(kernel: Kernel) -> Library:
-    """Compiles `kernel` and all it calls, for other generated code to call by address."""
-    library = _libraries.get(kernel.symbol)
-    if library is not None:
-        return library
-    imports = {callee.symbol: link(callee) for callee in kernel.callees}
-    with LOCK:  # held for one kernel at a time, so a fork or another region never waits long
-        library = _libraries.get(kernel.symbol)
-        if library is None:
-            if PARALLEL_FOR in kernel.ir:
-                imports[PARALLEL_FOR] = pool_library()
-            library = _libraries[kernel.symbol] = Library(kernel, imports)
-        return library
+def link(kernels: Sequence[Kernel], most_threads: int = 1) -> dict[str, Function]:
+    """Compiles kernels and all they call, for generated code to call by address. By symbol."""
+    needed = _with_callees(kernels)
+    if foreign := [kernel.target for kernel in needed if not runs_here(kernel.target)]:
+        raise ValueError(
+            f"this machine cannot run code for {foreign[0].cpu} ({foreign[0].triple});"
+            " unset TFMINI_JIT_CPU"
+        )
+    with LOCK:
+        linked = {x.symbol: function for x in needed if (function := _functions.get(x.symbol))}
+    missing = [kernel for kernel in needed if kernel.symbol not in linked]
+    bundles = bundles_of(missing, most_threads)
+    for kernel in missing:
+        if kernel.symbol not in linked:
+            linked |= _link_bundle(bundles[kernel.symbol], missing, linked)
+    with LOCK:
+        _functions.update(linked)
+    return linked
+
+
+def _link_bundle(
+    bundle: Bundle, wanted: Sequence[Kernel], linked: dict[str, Function]
+) -> dict[str, Function]:
+    """Those wanted kernels of the bundle that call only each other and what is linked."""
+    ready: dict[str, Kernel] = {}
+    for kernel in wanted:
+        if kernel.symbol in bundle.symbols and kernel.symbol not in linked:
+            callees = _with_callees(kernel.callees)
+            if all(x.symbol in linked or x.symbol in ready for x in callees):
+                ready[kernel.symbol] = kernel
+    reached = _with_callees(ready.values())
+    imports: dict[str, Symbol] = {
+        x.symbol: linked[x.symbol] for x in reached if x.symbol not in bundle.symbols
+    }
+    if any(PARALLEL_FOR in kernel.ir for kernel in reached):
+        imports[PARALLEL_FOR] = parallel_for()
+    library = Library(bundle.code, ready, imports)
+    return {symbol: Function(library, symbol) for symbol in ready}
+
+
+def _with_callees(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """Each once, and after all that it calls."""
+    found: dict[str, Kernel] = {}
+
+    def visit(kernel: Kernel) -> None:
+        if kernel.symbol not in found:
+            for callee in kernel.callees:
+                visit(callee)
+            found[kernel.symbol] = kernel
+
+    for kernel in kernels:
+        visit(kernel)
+    return list(found.values())
 
 
 @functools.cache

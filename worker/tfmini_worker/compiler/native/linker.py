@@ -1,27 +1,31 @@
-"""Turns a kernel into object code, and object code into executable memory."""
+"""Turns kernels into object code, and object code into executable memory."""
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import ctypes
 import functools
-import hashlib
 import itertools
-from collections.abc import Mapping
-from pathlib import Path
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from tfmini_core import forks
-from tfmini_worker.compiler.native.cache import ObjectCache, cache_directory
 from tfmini_worker.compiler.native.emitter import Kernel
-from tfmini_worker.compiler.native.target import Target, runs_here
+from tfmini_worker.compiler.native.target import Target
 
-_RECIPE = f"1 {llvmlite.__version__} {llvm.llvm_version_info}"  # raise the 1 when passes change
+VERSION = f"2 {llvmlite.__version__} {llvm.llvm_version_info}"  # raise the 2 when passes change
 _library_numbers = itertools.count()
 
 # The lock that llvmlite takes for each call, even one that frees code during a garbage collection.
 LOCK = forks.guard(llvm.ffi.lib._lock._lock)
+_locks = [LOCK]  # one of which is held during each long call
+_is_exiting = threading.Event()
 
 
 class Symbol(Protocol):
@@ -31,79 +35,121 @@ class Symbol(Protocol):
 
 
 class Library:
-    """A kernel in executable memory, which is freed with the last reference to this."""
+    """Object code in executable memory, which is freed with the last reference to this."""
 
-    def __init__(self, kernel: Kernel, imports: Mapping[str, Symbol]) -> None:
-        if not runs_here(kernel.target):
-            raise ValueError(
-                f"this machine cannot run code for {kernel.target.cpu} ({kernel.target.triple});"
-                " unset TFMINI_JIT_CPU"
-            )
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, Symbol]) -> None:
         self._imports = imports
-        with LOCK:
-            builder = llvm.JITLibraryBuilder().add_object_img(_cached_object_code(kernel))
-            builder.add_current_process().export_symbol(kernel.symbol)
-            for name, library in imports.items():
-                builder.import_symbol(name, library.address)
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        for name, symbol in imports.items():
+            builder.import_symbol(name, symbol.address)
+        with _inside_llvm(LOCK):
             self._tracker = builder.link(_jit(), f"library{next(_library_numbers)}")
-        self.address: int = self._tracker[kernel.symbol]
+
+    def address_of(self, name: str) -> int:
+        return int(self._tracker[name])
 
 
-def object_code(kernel: Kernel) -> bytes:
-    """Compiles `kernel`, without its callees, for its target, which need not be this machine."""
-    with LOCK, llvm.create_context() as context, _optimized(kernel, context) as module:
-        return bytes(_machine(kernel.target, kernel.optimize).emit_object(module))
+class Function:
+    """A kernel that a library exports."""
+
+    def __init__(self, library: Library, name: str) -> None:
+        self.library, self.address = library, library.address_of(name)
+
+
+def object_code(*kernels: Kernel) -> bytes:
+    """Compiles kernels, without their callees, for their target, which need not be this machine."""
+    with _backend(kernels[0].target) as backend, backend.optimized(kernels) as module:
+        return backend.emit_object(module)
 
 
 def assembly(kernel: Kernel) -> str:
     """The machine code of `kernel`, for reading."""
-    with LOCK, llvm.create_context() as context, _optimized(kernel, context) as module:
-        return str(_machine(kernel.target, kernel.optimize).emit_assembly(module))
+    with _backend(kernel.target) as backend, backend.optimized([kernel]) as module:
+        return str(backend.machine.emit_assembly(module))
 
 
-def _cached_object_code(kernel: Kernel) -> bytes:
-    directory = cache_directory()
-    if directory is None:
-        return object_code(kernel)
-    key = hashlib.sha256(f"{_RECIPE} {kernel.symbol}".encode()).hexdigest()[:40]
-    code = _cache(directory).get(key)
-    if code is None:
-        code = object_code(kernel)
-        _cache(directory).put(key, code)
-    return code
+class _Backend:
+    """LLVM's code generator for one target. One thread may use it at a time."""
+
+    def __init__(self, target: Target) -> None:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        self.machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+        )
+        self._triple, self._layout = target.triple, str(self.machine.target_data)
+        self._emitting = forks.guard(threading.RLock())  # LLVM has a few locks of its own
+        _locks.append(self._emitting)
+
+    @contextlib.contextmanager
+    def optimized(self, kernels: Sequence[Kernel]) -> Iterator[Any]:
+        """One module of them all, in a context of its own."""
+        with llvm.create_context() as context, llvm.parse_assembly("", context) as module:
+            for kernel in kernels:
+                module.link_in(llvm.parse_assembly(kernel.ir, context))
+            module.triple, module.data_layout = self._triple, self._layout
+            module.verify()
+            # Kernels arrive vectorized and unrolled, so the standard pipelines would only add time.
+            with (
+                _inside_llvm(LOCK),
+                llvm.create_pipeline_tuning_options(1) as options,
+                llvm.create_pass_builder(self.machine, options) as builder,
+                llvm.create_new_module_pass_manager() as passes,
+            ):
+                passes.add_sroa_pass()
+                passes.add_instruction_combine_pass()
+                passes.add_simplify_cfg_pass()
+                passes.run(module, builder)
+            yield module
+
+    def emit_object(self, module: Any) -> bytes:
+        """llvmlite's `emit_object` without its one lock, as this is most of a compilation.
+
+        LLVM allows that for threads which share no context and no target machine.
+        """
+        api = llvm.ffi.lib
+        emit = api.LLVMPY_TargetMachineEmitToMemory._cfn
+        with llvm.ffi.OutputString() as error:
+            with _inside_llvm(self._emitting):
+                buffer = emit(self.machine, module, True, error)
+            if not buffer:
+                raise RuntimeError(str(error))
+        code = ctypes.string_at(api.LLVMPY_GetBufferStart(buffer), api.LLVMPY_GetBufferSize(buffer))
+        api.LLVMPY_DisposeMemoryBuffer(buffer)
+        return code
 
 
-def _optimized(kernel: Kernel, context: Any) -> Any:
-    machine = _machine(kernel.target, kernel.optimize)
-    module = llvm.parse_assembly(kernel.ir, context)
-    module.triple, module.data_layout = kernel.target.triple, str(machine.target_data)
-    module.verify()
-    if kernel.optimize:
-        # Kernels arrive vectorized and unrolled, so the standard pipelines would only add time.
-        with (
-            llvm.create_pipeline_tuning_options(1) as options,
-            llvm.create_pass_builder(machine, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
-    return module
+_idle_backends: dict[Target, list[_Backend]] = defaultdict(list)
 
 
-@functools.cache
-def _cache(directory: Path) -> ObjectCache:
-    return ObjectCache(directory)
+@contextlib.contextmanager
+def _backend(target: Target) -> Iterator[_Backend]:
+    idle = _idle_backends[target]
+    try:
+        backend = idle.pop()
+    except IndexError:
+        backend = _Backend(target)
+    yield backend
+    idle.append(backend)
 
 
-@functools.cache
-def _machine(target: Target, optimize: bool) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2 if optimize else 0, reloc="pic", codemodel="small"
-    )
+@contextlib.contextmanager
+def _inside_llvm(lock: threading.RLock) -> Iterator[None]:
+    with lock:
+        if _is_exiting.is_set():
+            raise SystemExit
+        yield
+
+
+@atexit.register
+def _leave_llvm() -> None:
+    """A thread that is still in LLVM when the process destroys LLVM's globals would crash it."""
+    _is_exiting.set()
+    for lock in _locks:
+        with lock:
+            pass
 
 
 @functools.cache

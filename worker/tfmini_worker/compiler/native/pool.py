@@ -11,15 +11,15 @@ their code nor their state is ever freed, so the interpreter may exit under them
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import time
 from collections.abc import Callable
 
 from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.bundles import bundle_of
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.float_mode import flushing_denormals
-from tfmini_worker.compiler.native.linker import Library
+from tfmini_worker.compiler.native.linker import Function, Library
 from tfmini_worker.compiler.native.target import Target, named_target
 from tfmini_worker.compiler.native.types import BYTES, I32, I64
 from tfmini_worker.compiler.native.values import Int, Value
@@ -44,6 +44,7 @@ _FIELD_BITS = 16  # the fields: first chunk, end of the chunks, the job's thread
 _FIELD_MASK = (1 << _FIELD_BITS) - 1
 
 _STATE = "tfmini_pool_state"
+_pools: list[Function] = []
 
 
 class _State:
@@ -69,12 +70,13 @@ class _State:
         self._libc.pthread_attr_setstacksize(at(_ATTRIBUTES), ctypes.c_size_t(_STACK_BYTES))
 
 
-@functools.cache
-def pool_library() -> Library:
+def parallel_for() -> Function:
     """`parallel_for(threads, body, closure, count)`, which calls `body(closure, begin, end)`."""
-    state = _State()
-    helper, parallel_for = pool_kernels(named_target("host"))
-    return Library(parallel_for, {_STATE: state, helper.symbol: Library(helper, {_STATE: state})})
+    if not _pools:  # of threads that race here, all use the first one's
+        helper, loop = pool_kernels(named_target("host"))
+        code = bundle_of(helper, loop).code
+        _pools.append(Function(Library(code, [loop.symbol], {_STATE: _State()}), loop.symbol))
+    return _pools[0]
 
 
 def pool_kernels(target: Target) -> tuple[Kernel, Kernel]:
