@@ -143,8 +143,8 @@ def test_a_step_that_comes_after_llvm_has_been_left_runs_in_numpy():
         import atexit
         import tfmini as tf
 
-        session, x = tf.Session(), tf.placeholder(tf.float32)
-        atexit.register(lambda: print(session.run(tf.tanh(x) + 3, {x: 0})))
-        session.run(x * 2, {x: 2})
+        x = tf.placeholder(tf.float32)
+        atexit.register(lambda: print(tf.Session().run(tf.tanh(x) + 3, {x: 0})))
+        tf.Session().run(x * 2, {x: 2})
     """
     assert run_python(script, TFMINI_JIT="1") == "3.0\n"
