@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,10 +15,12 @@ from tfmini_core import interruptible, json_logs, limits, moves, settings
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.devices import LOCAL_TASK, task_name
+from tfmini_core.dtypes import Array
 from tfmini_core.errors import FailedPreconditionError
-from tfmini_core.ir import Graph
+from tfmini_core.ir import Graph, Ref
 from tfmini_core.meters import StepMeter
 from tfmini_core.services import MasterService, SessionOptions, Trust, WorkerService
+from tfmini_core.shapes import Shape
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
 from tfmini_ps import kernels as kernels  # every task has them, since any may hold variables
@@ -30,6 +32,7 @@ from tfmini_worker.service import Worker
 
 if TYPE_CHECKING:
     from tfmini_core.rpc.worker_stub import RemoteWorker
+    from tfmini_worker.compiler.forecast import Forecast
 
 
 class _InProcessCluster:
@@ -53,26 +56,12 @@ def evaluator(task: str) -> Evaluate:
     return partial(evaluate, env=Environment(task, SessionOptions(trust=Trust.ANONYMOUS)))
 
 
-def compilable_regions(part: Graph) -> list[tuple[str, ...]]:
-    """The groups of nodes that a worker would hand to its compiler. Nothing is compiled."""
-    from tfmini_worker.compiler.regions import obstacles, split
+def forecast(part: Graph, shapes: Mapping[Ref, Shape], values: Mapping[Ref, Array]) -> Forecast:
+    """What a worker would compile of its part, given what is known of the step's tensors."""
+    from tfmini_worker.compiler.forecast import Forecast
 
-    if settings.switch("TFMINI_JIT") is False:
-        return []
-    regions: list[tuple[str, ...]] = []
-
-    def note(region: Graph) -> Callable[..., object]:
-        regions.append(
-            tuple(node.name for node in region.walk() if node.inputs and "#" not in node.name)
-        )
-        return list  # stands for a runner, which nothing will call
-
-    if obstacles(part) is None:
-        note(part)
-    else:
-        for loop in (node for node in split(part, note) if node.op == "_While"):
-            regions += (each for body in loop.bodies.values() for each in compilable_regions(body))
-    return [region for region in regions if region]
+    options, jit = SessionOptions(trust=Trust.ANONYMOUS), settings.switch("TFMINI_JIT")
+    return Forecast(part, Environment(LOCAL_TASK, options, jit=jit), shapes, values)
 
 
 class Task:

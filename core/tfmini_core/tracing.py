@@ -45,6 +45,7 @@ class Span(NamedTuple):
     allocated: int = 0  # bytes of new memory that its results took
     region: int = 0  # numbers the calls of compiled code on its task; 0 if NumPy ran it
     message: str = ""  # what a Send has in common with its Recv
+    reason: str = ""  # why NumPy ran it, in a sentence for the user
 
     @property
     def duration(self) -> int:
@@ -131,6 +132,7 @@ def _encode_span(span: Span) -> NodeExecStats:
         origin=span.origin,
         region=span.region,
         message=span.message,
+        reason=span.reason,
     )
     if span.allocated:
         stats.memory.add(allocator_name="cpu", total_bytes=span.allocated)
@@ -162,6 +164,7 @@ def _decode_span(stats: NodeExecStats, device: str) -> Span:
         sum(memory.total_bytes for memory in stats.memory),
         stats.region,
         stats.message,
+        stats.reason,
     )
 
 

@@ -63,6 +63,42 @@ def test_transfers_and_regions_are_those_of_the_real_step():
     assert planned <= set(metadata.compiled_nodes)
 
 
+def test_the_share_is_of_nodes_unless_a_traced_step_is_given():
+    x = tf.placeholder(tf.float32, [None])
+    y, feeds = tf.exp(tf.digamma(tf.tanh(tf.square(x)), "odd")), {x: np.ones(1000)}
+    with runtime.open_session(jit=True) as session:
+        metadata = tf.RunMetadata()
+        counted = tf.explain(session, y, feeds)
+        with pytest.raises(ValueError, match="has no trace"):
+            tf.explain(session, y, feeds, metadata)
+        session.run(y, feeds, TRACE, metadata)
+        timed = tf.explain(session, y, feeds, metadata)
+        with pytest.raises(ValueError, match="of another step"):
+            tf.explain(session, -x, feeds, metadata)
+        with pytest.raises(TypeError, match="run_metadata"):
+            tf.explain(session, y, feeds, TRACE)
+    assert (counted.coverage.measure, counted.coverage.share) == ("nodes", 0.75)
+    assert "75% of its nodes" in str(counted)
+    assert timed.coverage.measure == "time"
+    assert 0 < timed.coverage.share < 1
+    assert "of the computing" in str(timed)
+    for plan in (counted, timed):
+        assert "odd (Digamma, test_explanation.py:" in str(plan)
+        assert "no lowering for Digamma" in str(plan)
+
+
+def test_a_fed_axis_is_known_and_a_computed_one_leaves_doubt():
+    x, axis = tf.placeholder(tf.float32, [2, 3]), tf.placeholder(tf.int32, [])
+    called = tf.reshape(tf.py_func(lambda axis: axis, [axis], tf.int32), [])
+    feeds = {x: np.ones((2, 3)), axis: 1}
+    with runtime.open_session(jit=True) as session:
+        sure, unsure = (tf.explain(session, tf.reduce_sum(x, at), feeds) for at in (axis, called))
+    assert sure.coverage.share == 1
+    assert [region.is_traced for region in sure.regions] == [True]
+    assert [node.op for node in unsure.coverage.uncompiled] == ["PyFunc"]
+    assert "not known well enough" in str(unsure)
+
+
 def test_sizes_that_depend_on_the_data_and_transfers_in_loops():
     with tf.device("/job:ps"):
         table = tf.get_variable("table", [1000, 8])

@@ -92,6 +92,9 @@ def test_the_page(with_a_slow_task, tmp_path, open_page):
     path.write_text(report.render("<b>train.py", record, report.ranked_profiles(record)))
     page = open_page(path)
     assert "on worker 1" in page.locator("h1").inner_text()
+    assert page.locator("h1").inner_text().startswith("Compiled code did ")
+    reason = page.locator("#coverage details").first.inner_text()
+    assert all(words in reason for words in ("It calls Python", "slow", "test_findings.py:"))
     assert "<b>train.py" in page.locator("#script").inner_text()
     assert page.locator("#tasks td").first.inner_text() == "worker 1"
     assert "slow" in page.locator("#path tbody tr").first.inner_text()

@@ -1,5 +1,6 @@
 """FULL_TRACE, from the client's side."""
 
+import itertools
 import time
 
 import numpy as np
@@ -66,9 +67,41 @@ def test_a_long_loop_is_itemised_only_so_far(monkeypatch):
     monkeypatch.setattr(recorder, "MOST_SPANS", 100)
     with runtime.open_session() as session:
         short, long = ([s.op for s in traced(session, after, {limit: n})[1]] for n in (5, 500))
-    assert (short.count("Less"), short.count("_While")) == (6, 0)
-    assert len(long) < 110
+    assert (short.count("Less"), short.count("_While")) == (6, 1)
+    assert len(long) < 120
     assert (long.count("_While"), long[-1]) == (1, "Neg")
+
+
+def test_the_rest_of_a_long_loop_keeps_its_totals(monkeypatch):
+    def body(i, x):
+        paused = tf.py_func(lambda x: time.sleep(0.002) or x, [x], tf.float32)
+        return i + 1, tf.tanh(tf.reshape(paused, [3]))
+
+    x = tf.placeholder(tf.float32, [3])
+    y = tf.while_loop(lambda i, _: i < 100, body, [0, x])
+    monkeypatch.setattr(recorder, "MOST_SPANS", 30)
+    with runtime.open_session(jit=True) as session:
+        _, spans = traced(session, y, {x: rand(3)})
+    assert len(spans) < 60
+    assert sum(span.duration for span in spans if span.op == "PyFunc") >= 100 * 2e6
+    first, *_, total = (span for span in spans if span.op == "Tanh")
+    assert first.region and total.region and total.duration
+
+
+def test_the_kernels_of_a_native_loop_add_up_to_its_time():
+    x = tf.placeholder(tf.float32, [64, None, 128])
+    outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.LSTMCell(256), x, dtype=tf.float32)
+    y, feeds = tf.reduce_sum(outputs), {x: rand(64, 200, 128)}
+    with runtime.open_session(jit=True) as session:
+        session.run(tf.global_variables_initializer())
+        session.run(y, feeds)
+        _, (start, *spans) = traced(session, y, feeds)
+    timed = [span for span in spans if span.duration]
+    assert all(span.region for span in timed)
+    assert all(a.end <= b.start for a, b in itertools.pairwise(timed))
+    assert max(timed, key=lambda span: span.duration).name.startswith("rnn/while/")
+    # One round alone, in place of all 200, would be a sliver of this.
+    assert sum(span.duration for span in timed) > (timed[-1].end - start.start) / 4
 
 
 def test_a_slow_send_of_several_tensors_moves_no_clock(monkeypatch):

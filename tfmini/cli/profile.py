@@ -48,7 +48,6 @@ def profile(output: Path, is_module: bool, script: str, args: tuple[str, ...]) -
         )
         sys.exit(status or 1)
     output.write_text(report.render(os.path.basename(script), record, profiles), "utf-8")
-    for line in (findings.biggest_cost(profiles[0]), findings.context(profiles[0])):
-        click.echo(line, err=True)
+    click.echo(findings.summary(profiles[0]), err=True)
     click.echo(f"The report is in {output}", err=True)
     sys.exit(status)

@@ -84,6 +84,7 @@ class Timeline:
             "op": span.op,
             "line": span.origin or (op.origin if op else ""),
             "compiled region": span.region,
+            "not compiled": span.reason,
             **{f"input{index}": name for index, name in enumerate(span.inputs)},
             **{f"output{x.port}": f"{x.dtype.name} {shapes.show(x.shape)}" for x in span.outputs},
         }

@@ -11,15 +11,18 @@ from tfmini import assembly
 from tfmini.framework.graph import Graph as ClientGraph
 from tfmini.pages import in_frame, units
 from tfmini.plans import page, text
-from tfmini.plans.changes import Pass, compare
+from tfmini.plans.changes import Pass, compare, flattened
 from tfmini.plans.shapes import ShapeFinder
+from tfmini.profiling.coverage import Coverage, Uncompiled
 from tfmini_core import shapes
-from tfmini_core.devices import LOCAL_TASK, task_of
-from tfmini_core.dtypes import DType
+from tfmini_core.devices import LOCAL_TASK, short_task_name, task_of
+from tfmini_core.dtypes import Array, DType
 from tfmini_core.formats.paths import local_path
 from tfmini_core.ir import Graph, Ref
+from tfmini_core.proto.config_pb2 import StepStats
 from tfmini_core.services import Signature, Stage
 from tfmini_core.shapes import Shape
+from tfmini_core.tracing import PART_START, decode_spans
 
 
 class Transfer(NamedTuple):
@@ -56,6 +59,7 @@ class Region(NamedTuple):
 
     task: str
     nodes: tuple[str, ...]
+    is_traced: bool  # or else too little is known of its inputs, and it may be cut further
 
 
 class Explanation:
@@ -67,6 +71,8 @@ class Explanation:
         signature: Signature,
         feed_shapes: Sequence[Shape],
         stages: Sequence[Stage],
+        feeds: Sequence[Array] = (),
+        trace: StepStats | None = None,
     ) -> None:
         def declared(ref: Ref) -> Shape:
             op = graph.find_op(ref.node)
@@ -81,15 +87,46 @@ class Explanation:
                 self.passes.append(compare(name, whole, after))
                 whole = after
         finder = ShapeFinder(declared, assembly.evaluator(LOCAL_TASK))
+        finder.feed(whole, feeds)
         finder.visit(whole, feed_shapes)
         self.shapes = finder.shapes
         found = (each for part in self.parts.values() for each in self._transfers(part))
         self.transfers = sorted(found, key=lambda transfer: transfer.message)
-        self.regions = [
-            Region(task, nodes)
-            for task, part in self.parts.items()
-            for nodes in assembly.compilable_regions(part)
-        ]
+        self.regions: list[Region] = []
+        self.reasons: dict[str, dict[str, str]] = {}  # for each task's nodes outside the regions
+        for task, part in self.parts.items():
+            forecast = assembly.forecast(part, finder.shapes, finder.values)
+            self.reasons[task] = forecast.uncompiled
+            for region, is_traced in forecast.regions:
+                if names := tuple(n.name for n in region.walk() if n.inputs and "#" not in n.name):
+                    self.regions.append(Region(task, names, is_traced))
+        self.coverage = self._counted() if trace is None else self._timed(trace)
+
+    def _counted(self) -> Coverage:
+        compiled, uncompiled = 0, []
+        for task, part in self.parts.items():
+            for name, node in flattened(part).items():
+                if node.op in text.COMPUTES_NOTHING:
+                    continue
+                if reason := self.reasons[task].get(name):
+                    where = node.origin, short_task_name(task)
+                    uncompiled.append(Uncompiled(name, node.op, *where, reason, 1))
+                else:
+                    compiled += 1
+        return Coverage("nodes", compiled, uncompiled)
+
+    def _timed(self, trace: StepStats) -> Coverage:
+        spans = decode_spans(trace)
+        planned = {PART_START, *(node.name for part in self.parts.values() for node in part.walk())}
+        # What the master adds is numbered anew each time that it plans.
+        strangers = [x.name for x in spans if x.name not in planned and not x.op.startswith("_")]
+        if strangers or not spans:
+            fault = f"is of another step, which ran '{strangers[0]}'" if spans else "has no trace"
+            raise ValueError(
+                f"run_metadata {fault}; fill it by running these fetches and feeds with "
+                "options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)"
+            )
+        return Coverage.of_steps([spans])
 
     def _transfers(self, graph: Graph, in_loop: bool = False) -> Iterator[Transfer]:
         for node in graph:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tfmini.pages import DAGRE, render_page
 from tfmini.plans import text
 from tfmini.plans.changes import Pass, flattened
+from tfmini.profiling import coverage
 from tfmini_core import shapes
 from tfmini_core.devices import short_task_name
 from tfmini_core.ir import Node, Ref
@@ -51,6 +52,8 @@ def render(plan: Explanation) -> str:
     data = {
         "headline": text.headline(plan),
         "request": text.request(plan),
+        "share": f"{plan.coverage.headline()} {text.coverage_source(plan)}",
+        "coverage": plan.coverage.page_data(),
         "strings": list(strings),
         "views": views,
         "tasks": [short_task_name(task) for task in plan.parts],
@@ -61,7 +64,7 @@ def render(plan: Explanation) -> str:
             for row in text.part_rows(plan, task)
         ],
     }
-    return render_page("tfmini plan", [*DAGRE, *_FILES], data)
+    return render_page("tfmini plan", [*DAGRE, *coverage.PAGE_FILES, *_FILES], data)
 
 
 def _types(plan: Explanation, node: Node) -> str:
@@ -98,7 +101,8 @@ def _part_nodes(plan: Explanation) -> dict[str, _Drawn]:
         notes = _region_notes(region.nodes for region in plan.regions if region.task == task)
         for name, node in nodes.items():
             inputs = [f"{task}/{source}" for source in node.predecessors]
-            each = _Drawn(node, inputs, "compiled" if name in notes else "", notes.get(name, ""))
+            note = notes.get(name) or plan.reasons[task].get(name, "")
+            each = _Drawn(node, inputs, "compiled" if name in notes else "", note)
             if node.op == "_Recv":
                 transfer = transfers[node.attrs["tensor_name"], task]
                 note = ", ".join(text.transfer_row(transfer)[1:4])

@@ -254,6 +254,8 @@ function tabLabel(view) {
 
 show(byId("headline"), DATA.headline);
 show(byId("request"), DATA.request);
+show(byId("share"), DATA.share);
+showCoverage(byId("coverage"), DATA.coverage);
 const transferRows = DATA.transfers.map(([tensor, ...rest]) => [html("code", {}, tensor), ...rest]);
 byId("transfers").hidden = !transferRows.length;
 byId("transfers").append(table(["Tensor", "Route", "Type", ">Size", ">Message"], transferRows));

@@ -25,9 +25,15 @@ class ShapeFinder:
     ) -> None:
         """`declared` gives what was known of a tensor when it was built."""
         self.shapes: dict[Ref, Shape] = {}
-        self._values: dict[Ref, Array] = {}
+        self.values: dict[Ref, Array] = {}  # of small tensors
         self._declared = declared
         self._evaluate = evaluate
+
+    def feed(self, graph: Graph, feeds: Sequence[Array]) -> None:
+        """Lets `visit` work out shapes from the values that are fed."""
+        for node, value in zip(graph.args, feeds):
+            if value.size <= _LARGEST_WORKED_OUT:
+                self.values[Ref(node.name)] = value
 
     def visit(self, graph: Graph, args: Sequence[Shape]) -> None:
         for node in graph:
@@ -39,7 +45,7 @@ class ShapeFinder:
                     self.shapes[ref] = shapes.merge(shape, self._declared(ref))
             with suppress(OpError):
                 for port, value in enumerate(self._work_out(node)):
-                    self._values[Ref(node.name, port)] = value
+                    self.values[Ref(node.name, port)] = value
 
     def _infer(self, node: Node) -> list[Shape]:
         given = [self.shapes[ref] for ref in node.inputs]
@@ -49,7 +55,7 @@ class ShapeFinder:
             for body in node.bodies.values():
                 self.visit(body, [*[None] * count, *given[count:]])
             return [None] * count
-        context = ShapeContext(given, node.attrs, lambda i: self._values.get(node.inputs[i]))
+        context = ShapeContext(given, node.attrs, lambda i: self.values.get(node.inputs[i]))
         try:
             return node.schema.infer_shapes(context)
         except ValueError:
@@ -68,8 +74,8 @@ class ShapeFinder:
             node.schema.pure
             and node.op not in ("Switch", "Merge")
             and all(dtype.is_integer for dtype in node.dtypes)
-            and all(ref in self._values for ref in node.inputs)
+            and all(ref in self.values for ref in node.inputs)
             and all((size or 0) <= _LARGEST_WORKED_OUT for size in sizes)
         ):
-            return self._evaluate(node, [self._values[ref] for ref in node.inputs])
+            return self._evaluate(node, [self.values[ref] for ref in node.inputs])
         return []

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _MOST_CHANGES = 3
 _MOST_TRANSFERS = 20
-_NEEDS_NO_CODE = frozenset({"Const", "_Arg", "_Send", "_Recv", "VariableV2", "NoOp", "_While"})
+_MOST_REASONS = 10
+
+COMPUTES_NOTHING = frozenset({"Const", "_Arg", "_Send", "_Recv", "VariableV2", "NoOp"})
 
 
 def headline(plan: Explanation) -> str:
@@ -39,6 +41,19 @@ def request(plan: Explanation) -> str:
     return f"Runs {wanted or 'nothing'}" + (f", given {fed}" if fed else "")
 
 
+def coverage_source(plan: Explanation) -> str:
+    """Says whether the compiled share was measured."""
+    if plan.coverage.measure == "time":
+        return "That is from the traced step."
+    advice = "For the share of the time, give tf.explain the run_metadata of a traced step."
+    if untraced := sum(not region.is_traced for region in plan.regions):
+        return (
+            f"The inputs of {units.count(untraced, 'region')} are not known well enough to be "
+            f"sure. {advice}"
+        )
+    return advice
+
+
 def transfer_row(transfer: Transfer) -> list[str]:
     is_control = transfer.tensor.startswith("^")
     return [
@@ -55,9 +70,10 @@ def part_rows(plan: Explanation, task: str) -> list[list[str]]:
     nodes = flattened(plan.parts[task])
     regions = [region.nodes for region in plan.regions if region.task == task]
     groups = {f"compiled region {number}": names for number, names in enumerate(regions, 1)}
-    compiled = {name for names in regions for name in names}
     groups["NumPy"] = tuple(
-        name for name, n in nodes.items() if name not in compiled and n.op not in _NEEDS_NO_CODE
+        name
+        for name, n in nodes.items()
+        if name in plan.reasons[task] and n.op not in COMPUTES_NOTHING
     )
     return [
         [place, units.count(len(names), "node"), _commonest(nodes[name].op for name in names)]
@@ -67,7 +83,9 @@ def part_rows(plan: Explanation, task: str) -> list[list[str]]:
 
 
 def describe(plan: Explanation, full: bool) -> str:
-    lines = [headline(plan), f"{request(plan)}.", "", "Passes"]
+    lines = [headline(plan), f"{request(plan)}.", "", plan.coverage.headline()]
+    lines += plan.coverage.lines() if full else plan.coverage.lines(_MOST_REASONS, _MOST_CHANGES)
+    lines += [coverage_source(plan), "", "Passes"]
     for each in plan.passes:
         if each.did_anything or full:
             lines += _pass_lines(each, full)

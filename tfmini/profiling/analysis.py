@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from tfmini.profiling.coverage import Coverage
 from tfmini.profiling.critical_path import Activity, Leg, activity_of, critical_path
 from tfmini.profiling.recording import StepKind
 from tfmini_core.devices import short_task_name
@@ -68,6 +69,7 @@ class Profile:
         self.samples = _steady([_sample(stats) for stats in traces if stats.dev_stats])
         self.duration = self._mean(sample.duration for sample in self.samples)
         self.typical = sorted(self.samples, key=lambda s: s.duration)[(len(self.samples) - 1) // 2]
+        self.coverage = Coverage.of_steps([sample.spans for sample in self.samples])
         self.path: defaultdict[Stretch, float] = defaultdict(float)
         for leg in (leg for sample in self.samples for leg in sample.path):
             node = (leg.span.op, leg.span.name, leg.span.origin) if leg.span else ()
@@ -120,18 +122,18 @@ def _sample(stats: StepStats) -> Sample:
 
 
 def _steady(samples: list[Sample]) -> list[Sample]:
-    """Those that ran as the last did, less any that stopped to plan or to compile.
+    """Those since the step became as compiled as it got, less any that stopped to plan or compile.
 
-    Only tfmini's own pauses disqualify a step. A slow op or a late input is what is looked for.
+    Only tfmini's own pauses disqualify a step. A slow op, a late input or a relapse into NumPy is
+    what is looked for, so each step's overhead is compared with that of its like.
     """
+    in_numpy = [len({span.name for span in sample.spans if span.reason}) for sample in samples]
+    warm = list(zip(samples, in_numpy))[in_numpy.index(min(in_numpy)) :]
 
-    def compiling_devices(sample: Sample) -> set[str]:
-        return {span.device for span in sample.spans if span.region}
+    def usual_overhead(count: int) -> int:
+        return statistics.median_low(sample.overhead for sample, other in warm if other == count)
 
-    last = compiling_devices(samples[-1])
-    alike = [sample for sample in samples if compiling_devices(sample) == last]
-    limit = _PAUSE_FACTOR * statistics.median_low(sample.overhead for sample in alike)
-    return [sample for sample in alike if sample.overhead <= limit]
+    return [x for x, count in warm if x.overhead <= _PAUSE_FACTOR * usual_overhead(count)]
 
 
 def _covered(spans: Sequence[Span]) -> int:

@@ -1,4 +1,4 @@
-"""A profile in words: its biggest cost first."""
+"""A profile in words: how much was compiled, and the biggest cost."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from collections import defaultdict
 from tfmini.pages import units
 from tfmini.profiling.analysis import Profile, Stretch
 from tfmini.profiling.critical_path import Activity
+
+_MOST_REASONS = 4
+_MOST_NODES = 2
 
 
 def step_name(profile: Profile) -> str:
@@ -56,15 +59,16 @@ def biggest_cost(profile: Profile) -> str:
 
 def context(profile: Profile) -> str:
     kind = profile.kind
-    costs = [cost for _, cost in profile.costs(lambda span: span.op)]
-    tier = "None of it was compiled"
-    if compiled := sum(cost.compiled for cost in costs):
-        tier = (
-            f"Compiled code did {compiled / sum(cost.time for cost in costs):.0%} of the computing"
-        )
     return (
         f"{step_name(profile)} ran {units.count(kind.count, 'time')}, usually in "
-        f"{units.duration(kind.usual_time)}. {tier}. The figures are "
+        f"{units.duration(kind.usual_time)}. The figures are "
         f"from {units.count(len(profile.samples), 'traced step')}, "
         f"which averaged {units.duration(profile.duration)}."
     )
+
+
+def summary(profile: Profile) -> str:
+    """For a terminal."""
+    coverage = profile.coverage
+    why = coverage.lines(_MOST_REASONS, _MOST_NODES)
+    return "\n".join([coverage.headline(), *why, biggest_cost(profile), context(profile)])

@@ -103,6 +103,7 @@ function showKind(index) {
   const groupings = Object.keys(kind.costs);
   show(byId("headline"), kind.headline);
   show(byId("context"), kind.context);
+  showCoverage(byId("coverage"), kind.coverage);
   showTasks(kind);
   showPath(kind);
   tabs(byId("groupings"), groupings, (chosen) => showCosts(kind, groupings[chosen]));

@@ -10,7 +10,7 @@ from typing import Any
 from tfmini.client.timeline import rows_for
 from tfmini.framework.origins import source_lines
 from tfmini.pages import UPLOT, render_page, units
-from tfmini.profiling import findings
+from tfmini.profiling import coverage, findings
 from tfmini.profiling.analysis import Profile, Sample, scope_of
 from tfmini.profiling.critical_path import Activity, activity_of
 from tfmini.profiling.recording import Recording
@@ -42,7 +42,7 @@ def render(script: str, record: Recording, profiles: list[Profile]) -> str:
         "script": f"{script}, {units.count(steps, 'step')} in {elapsed}",
         "kinds": list(map(_kind, profiles)),
     }
-    return render_page(f"tfmini profile of {script}", [*UPLOT, *_FILES], data)
+    return render_page(f"tfmini profile of {script}", [*UPLOT, *coverage.PAGE_FILES, *_FILES], data)
 
 
 def _kind(profile: Profile) -> dict[str, Any]:
@@ -54,7 +54,8 @@ def _kind(profile: Profile) -> dict[str, Any]:
     return {
         "name": findings.step_name(profile),
         "total": profile.kind.total,
-        "headline": findings.biggest_cost(profile),
+        "headline": f"{profile.coverage.headline()} {findings.biggest_cost(profile)}",
+        "coverage": profile.coverage.page_data(),
         "context": findings.context(profile),
         "duration": profile.duration,
         "times": profile.kind.times,

@@ -19,13 +19,14 @@ from tfmini_worker.tiering import make_body_tiers
 
 class Loop:
     def __init__(self, node: Node, env: Environment) -> None:
-        self._name = node.name
+        self._node = node
+        self._refusals: dict[str, str] = {}
         self._asked, lean_cond = _without_unused_args(node.attrs["cond"])
         self._cond, self._body = (make_body_tiers(x, env) for x in (lean_cond, node.attrs["body"]))
         # Compiled code has lists of its own, and cannot take over those that NumPy's kernels made.
         has_handles = dtypes.resource in node.schema.input_dtypes(node.attrs)
         whole_env = replace(env, jit=False) if has_handles else env
-        self._whole = Variants(_alone(node), whole_env, None, lambda refused: None)
+        self._whole = Variants(_alone(node), whole_env, None, self._refusals.update)
 
     def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
         work, may_compile = 0.0, True
@@ -45,7 +46,10 @@ class Loop:
             variables = self._body.run(args, iteration)
             self._whole.note_run(args, self._cond.work + self._body.work)
             work += self._cond.work + self._body.work
-        step.state[self._name] = work
+        if step.recorder is not None and number:
+            step.recorder.note_reasons(self._refusals)
+            step.recorder.note_interpreted(self._node)
+        step.state[self._node.name] = work
         return variables
 
 

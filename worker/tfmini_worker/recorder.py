@@ -1,4 +1,4 @@
-"""Notes when each node of a task's part ran. Only a traced step has a Recorder.
+"""Notes when each node of a task's part ran, and why not compiled. Only a traced step has one.
 
 The running step pays for little more than reading the clock. Everything else about a node is
 looked up afterwards, in the part as it was registered.
@@ -6,8 +6,11 @@ looked up afterwards, in the part as it was registered.
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,11 +18,14 @@ import numpy as np
 from tfmini_core.dtypes import as_dtype
 from tfmini_core.ir import Graph, Node
 from tfmini_core.tracing import PART_START, Output, Span, Trace
+from tfmini_core.watching import is_watched
+from tfmini_worker.compiler import reasons
+from tfmini_worker.compiler.tracing.lowering import why_not_lowered
 
 if TYPE_CHECKING:
     from tfmini_worker.environment import Step
 
-MOST_SPANS = 50_000  # after which the rest of a loop's rounds become one span
+MOST_SPANS = 50_000  # after which the rest of a loop's rounds are kept only as totals
 
 
 class KernelCost(NamedTuple):
@@ -30,16 +36,27 @@ class KernelCost(NamedTuple):
     allocated: int
 
 
+class _Call(NamedTuple):
+    """Of compiled code. Its kernels are laid end to end, each with its time over all rounds."""
+
+    nodes: Sequence[str]
+    kernels: Sequence[KernelCost]
+    edges: Sequence[int]  # kernel `i` has the time from `edges[i]` to `edges[i + 1]`
+
+
 class Recorder:
     """Its times are by the monotonic clock."""
 
     def __init__(self) -> None:
         self._spans: list[Span] = []
-        self._calls: list[tuple[Sequence[str], Sequence[KernelCost], Sequence[int]]] = []
+        self._calls: list[_Call] = []
+        self._reasons: dict[str, str] = {}  # for each node's next run in NumPy
+        self._failures: dict[str, Sequence[str]] = {}  # for each node whose code gave up, where
         self._count = 0
         self._open_loops: list[None] = []  # a counter that threads can share
         self._itemised_until = 0
-        self._has_dropped = False
+        self._totals: Counter[Span] = Counter()  # nanoseconds, by a span with no times
+        self._call_totals: dict[int, _Call] = {}  # by the identity of the kernels; from time 0
 
     def note(
         self,
@@ -50,37 +67,67 @@ class Recorder:
         allocated: int = 0,
         message: str = "",
     ) -> None:
+        reason = self._reasons.get(node.name, "")
         if not self._has_room(1, end):
+            unpaired = message and node.name  # a total is no one message
+            self._totals[Span(node.name, 0, 0, message=unpaired, reason=reason)] += end - start
             return
         outputs = tuple(
             Output(port, as_dtype(value.dtype), value.shape)
             for port, value in enumerate(results)
             if isinstance(value, np.ndarray)
         )
-        self._spans.append(
-            Span(node.name, start, end, outputs=outputs, allocated=allocated, message=message)
-        )
+        span = Span(node.name, start, end, outputs=outputs, allocated=allocated, message=message)
+        self._spans.append(span._replace(reason=reason))
 
     def note_region(
         self, nodes: Sequence[str], kernels: Sequence[KernelCost], edges: Sequence[int]
     ) -> None:
-        """One call of compiled code. Kernel `i` ran from `edges[i]` to `edges[i + 1]`."""
+        """One call of compiled code. Kernel `i` took `edges[i + 1] - edges[i]` in all."""
         if self._has_room(len(nodes), edges[-1]):
-            self._calls.append((nodes, kernels, edges))
+            self._calls.append(_Call(nodes, kernels, edges))
+            return
+        so_far = self._call_totals.get(id(kernels))
+        totals: Iterable[int] = so_far.edges if so_far else itertools.repeat(0)
+        added = [total + edge - edges[0] for total, edge in zip(totals, edges)]
+        self._call_totals[id(kernels)] = _Call(nodes, kernels, added)
+
+    def note_reasons(self, by_node: Mapping[str, str]) -> None:
+        """Why these nodes are about to run in NumPy."""
+        self._reasons.update(by_node)
+
+    def note_failure(self, nodes: Sequence[str], suspects: Sequence[str] = ()) -> None:
+        """The code for `nodes` gave up, in a kernel of the `suspects`. The first word stands."""
+        self._failures = dict.fromkeys(nodes, suspects) | self._failures
+
+    def note_interpreted(self, loop: Node) -> None:
+        """Gives a loop an instant of its own, to carry its reason. Its time is in its nodes."""
+        now = time.monotonic_ns()
+        self.note(loop, now, now, ())
 
     def enter_loop(self) -> None:
         self._open_loops.append(None)
 
-    def leave_loop(self, node: Node, start: int, end: int) -> None:
-        """A loop's rounds speak for it, unless there were too many to keep."""
+    def leave_loop(self, start: int, end: int) -> None:
+        """Lays the totals end to end, over the time of the rounds that were too many to keep."""
         self._open_loops.pop()
-        if self._has_dropped and not self._open_loops:
-            self._has_dropped = False
-            self._spans.append(Span(node.name, max(start, self._itemised_until), end))
+        if self._open_loops:
+            return
+        totals, self._totals = self._totals, Counter()
+        calls, self._call_totals = list(self._call_totals.values()), {}
+        now = max(start, self._itemised_until)
+        # Nodes that ran side by side took more time in all than there was.
+        needed = totals.total() + sum(call.edges[-1] for call in calls)
+        scale = min(1, max(end - now, 0) / max(needed, 1))
+        for call in calls:
+            edges = [now + int(edge * scale) for edge in call.edges]
+            self._calls.append(call._replace(edges=edges))
+            now = edges[-1]
+        for span, total in totals.items():
+            self._spans.append(span._replace(start=now, end=(now := now + int(total * scale))))
 
     def _has_room(self, count: int, end: int) -> bool:
         if self._open_loops and self._count >= MOST_SPANS:
-            self._has_dropped = True
             return False
         self._count += count
         self._itemised_until = end
@@ -88,7 +135,20 @@ class Recorder:
 
     def described(self, graph: Graph, epoch: int) -> Iterator[Span]:
         """Leaves out the nodes that the compiler made up, such as a region's shell."""
-        nodes = {node.name: node for node in graph.walk()}
+        nodes, has_debugger = {node.name: node for node in graph.walk()}, is_watched(graph)
+
+        @functools.cache
+        def explained(name: str, noted: str) -> str:
+            """What will last is said before what will pass, such as that a step is cold."""
+            if noted == reasons.SWITCHED_OFF:
+                noted = reasons.WATCHED if has_debugger else noted
+            elif name in self._failures:
+                suspects = [nodes[each] for each in self._failures[name] if each in nodes]
+                noted = reasons.failed_check(suspects)
+            else:
+                noted = why_not_lowered(nodes[name]) or noted
+            return noted and reasons.as_sentence(noted)
+
         compiled = (_shares(number, *call) for number, call in enumerate(self._calls, 1))
         for span in itertools.chain(self._spans, *compiled):
             node = nodes.get(span.name)
@@ -99,6 +159,7 @@ class Recorder:
                     device=node.device,
                     origin=node.origin,
                     inputs=(*inputs, *(f"^{name}" for name in node.controls)),
+                    reason="" if span.region else explained(span.name, span.reason),
                 )
 
 

@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 
 from tfmini_core.ir import Graph
 from tfmini_core.watching import is_watched
+from tfmini_worker.compiler import reasons
 from tfmini_worker.compiler.variants import Finish, Variants
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
 
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 
-_MOST_DEPTH = 12  # of regions cut from regions
 # A loop's body alone is the last thing to compile: the loop, or the step around it, may yet be.
 _BODY_PRICE_FACTOR = 4
 # The graph that a region was cut from has paid for it, so it waits only to see its shapes.
@@ -50,6 +50,7 @@ class Tiers:
         self._variants = Variants(graph, env, finish, self._cut, price_factor)
         # What runs without a variant. A part that the executor refuses is refused at once.
         self._program = None if depth else Program(graph, env)
+        self._reasons: Mapping[str, str] | None = None  # for the nodes that a cut left to NumPy
         self.work = 0.0  # of the latest run in NumPy
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
@@ -57,18 +58,28 @@ class Tiers:
         if results is not None:
             return results
         program = self._program = self._program or Program(self._graph, self._env)
+        if step.recorder is not None:
+            step.recorder.note_reasons(self._why_in_numpy(args))
         results = program.run(args, step)
         self.work = program.work(step)
         self._variants.note_run(args, self.work)
         return results if self._finish is None else self._finish(results)
 
+    def _why_in_numpy(self, args: Sequence[Any]) -> Mapping[str, str]:
+        if self._reasons is not None:
+            return self._reasons
+        return dict.fromkeys(self._graph.nodes, self._variants.why_unserved(args))
+
     def _cut(self, refused: Mapping[str, str]) -> None:
-        from tfmini_worker.compiler.regions import split
+        from tfmini_worker.compiler.regions import MOST_DEPTH, split
 
         env, depth = self._env, self._depth + 1
 
         def run_region(region: Graph) -> Runner:
             return Tiers(region, env, None, _REGION_PRICE_FACTOR, depth).run
 
-        if depth <= _MOST_DEPTH:
-            self._program = Program(split(self._graph, run_region, refused, bool(env.jit)), env)
+        if depth <= MOST_DEPTH:
+            cut = split(self._graph, run_region, refused, bool(env.jit))
+            self._program, self._reasons = Program(cut.graph, env), cut.reasons
+        else:
+            self._reasons = {**dict.fromkeys(self._graph.nodes, reasons.CUT_TOO_OFTEN), **refused}

@@ -16,6 +16,7 @@ from concurrent.futures import Future
 from typing import TypeAlias, TypeVar
 
 from tfmini_core import threads
+from tfmini_worker.compiler import reasons
 from tfmini_worker.environment import Environment, Step
 
 T = TypeVar("T")
@@ -54,6 +55,12 @@ class Attempts:
                 elif not self._insists:
                     return
             step.cancellation.wait(running, "the compiler")
+
+    def obstacle(self) -> str:
+        """Why there can be no attempt now, if there cannot."""
+        if self._has_failed:
+            return reasons.FAULT if _may_execute_memory() else reasons.NO_EXECUTABLE_MEMORY
+        return "" if self._latest is None or self._latest.done() else reasons.COMPILING
 
     def _guarded(self, attempt: Callable[[], T]) -> T | None:
         """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""

@@ -8,7 +8,7 @@ one only if the master put them in the same wave.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,12 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
-from tfmini_worker.compiler.tracing.lowering import can_lower, why_not_lowered
+from tfmini_worker.compiler import reasons
+from tfmini_worker.compiler.tracing.lowering import why_not_lowered
 from tfmini_worker.executor.program import MAY_GIVE_DEAD
 
 MOST_NODES = 4000
+MOST_DEPTH = 12  # of regions cut from regions
 
 # A region of these alone would save nothing.
 _FREE = {"Identity", "IdentityN", "StopGradient", "NoOp", "_Read", "Switch", "Merge"}
@@ -31,25 +33,28 @@ class _Place(NamedTuple):
     wave: int
 
 
+class Cut(NamedTuple):
+    graph: Graph  # with `_Region` nodes
+    reasons: dict[str, str]  # for each node that is in no region
+
+
 def obstacles(graph: Graph) -> dict[str, str] | None:
     """None if the graph can be one region. Otherwise any nodes with no lowering, and why."""
-    reasons = {
-        node.name: why for node in graph if node.op != "_Arg" and (why := why_not_lowered(node))
-    }
+    unlowered = _unlowered(graph)
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
-    is_whole = is_small and len(waves) <= 1 and not (_outsiders(graph, ()) or _takes_handles(graph))
-    return None if is_whole else reasons
+    is_apart = _outsiders(graph, unlowered) or _takes_handles(graph)
+    return None if is_small and len(waves) <= 1 and not is_apart else unlowered
 
 
 def split(
     graph: Graph,
     make_runner: Callable[[Graph], Callable[..., Any]],
-    refused: Collection[str] = (),
+    refused: Mapping[str, str],
     keeps_free: bool = False,
-) -> Graph:
-    """The graph with `_Region` nodes."""
-    outsiders = _outsiders(graph, refused)
+) -> Cut:
+    own = {node.name: refused[node.name] for node in graph if node.name in refused}
+    outsiders = _outsiders(graph, own | _unlowered(graph))
     while True:
         places = _sink(graph, _rise(graph, outsiders), outsiders)
         parted = _parted_by_handles(graph, outsiders, places)
@@ -60,10 +65,13 @@ def split(
     for node in graph:
         if node.name in places and node.name not in outsiders:
             members[places[node.name]].append(node)
-    regions = [
-        nodes for nodes in members.values() if keeps_free or any(n.op not in _FREE for n in nodes)
-    ]
-    return _Outliner(graph, regions).rewritten(make_runner)
+    regions = []
+    for nodes in members.values():
+        if keeps_free or any(node.op not in _FREE for node in nodes):
+            regions.append(nodes)
+        else:
+            outsiders.update((node.name, reasons.TOO_SLIGHT) for node in nodes)
+    return Cut(_Outliner(graph, regions).rewritten(make_runner), outsiders)
 
 
 def _is_source(node: Node) -> bool:
@@ -71,20 +79,24 @@ def _is_source(node: Node) -> bool:
     return node.op in ("Const", "VariableV2") and not (node.controls or node.after)
 
 
-def _outsiders(graph: Graph, refused: Collection[str]) -> set[str]:
-    found = {
-        node.name
-        for node in graph
-        if node.op != "_Arg" and (node.name in refused or not can_lower(node))
+def _unlowered(graph: Graph) -> dict[str, str]:
+    return {
+        node.name: why for node in graph if node.op != "_Arg" and (why := why_not_lowered(node))
     }
+
+
+def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
+    """The refused nodes and those that must go with them, each with its reason."""
+    found = {name: why for name, why in refused.items() if graph.nodes[name].op != "_Arg"}
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
-    leaving = [ref for name in found for ref in graph.nodes[name].inputs]
-    found.update(ref.node for ref in leaving if graph.nodes[ref.node].op == "_Read")
+    for ref in [ref for name in found for ref in graph.nodes[name].inputs]:
+        if graph.nodes[ref.node].op == "_Read":
+            found.setdefault(ref.node, reasons.READ_FOR_NUMPY)
     for node in graph:
         if (node.op == "VariableV2" and not _is_source(node)) or any(
             ref.node in found and graph.dtype(ref).is_ref for ref in node.inputs
         ):
-            found.add(node.name)
+            found.setdefault(node.name, reasons.GUARDED_VARIABLE)
     return found
 
 
@@ -101,25 +113,46 @@ def _handle_edges(graph: Graph) -> list[tuple[str, str]]:
     ]
 
 
-def _parted_by_handles(graph: Graph, outsiders: set[str], places: dict[str, _Place]) -> set[str]:
+def _parted_by_handles(
+    graph: Graph, outsiders: dict[str, str], places: dict[str, _Place]
+) -> dict[str, str]:
     """A compiled TensorArray has no handle to give out: its users share a region, or have none."""
+    edges = _handle_edges(graph)
     neighbours: defaultdict[str, list[str]] = defaultdict(list)
-    pending: list[str] = []
-    for edge in _handle_edges(graph):
-        source, user = edge
+    for source, user in edges:
         neighbours[source].append(user)
         neighbours[user].append(source)
-        if places.get(source) != places[user] or not outsiders.isdisjoint(edge):
-            pending += edge
-    reached: set[str] = set()
-    while pending:
-        if (name := pending.pop()) not in reached:
-            reached.add(name)
-            pending += neighbours[name]
-    return {name for name in reached - outsiders if name in places}
+    # An outsider among the users is the plainest cause, so those edges come first.
+    edges.sort(key=lambda edge: outsiders.keys().isdisjoint(edge))
+    reached: dict[str, str] = {}
+    for source, user in edges:
+        is_together = places.get(source) == places[user] and user not in outsiders
+        if source in reached or (is_together and source not in outsiders):
+            continue
+        reason, pending = _why_parted(graph, source, user, outsiders, places), [source]
+        while pending:
+            if (name := pending.pop()) not in reached:
+                reached[name] = reason
+                pending += neighbours[name]
+    return {name: why for name, why in reached.items() if name in places and name not in outsiders}
 
 
-def _rise(graph: Graph, outsiders: set[str]) -> dict[str, _Place]:
+def _why_parted(
+    graph: Graph, source: str, user: str, outsiders: dict[str, str], places: dict[str, _Place]
+) -> str:
+    if source not in places:
+        return reasons.OUTER_HANDLE
+    for name in (user, source):
+        if name in outsiders:
+            return reasons.handle_shared_with(graph.nodes[name])
+    for node in reversed(topological(graph.nodes, [user])):
+        is_between = node.name in places and places[node.name].level > places[source].level
+        if is_between and node.name in outsiders:
+            return reasons.handle_split_by(node)
+    return reasons.SPLIT_HANDLE
+
+
+def _rise(graph: Graph, outsiders: dict[str, str]) -> dict[str, _Place]:
     """Gives each node the lowest level that it can have."""
     places: dict[str, _Place] = {}
     sizes: Counter[_Place] = Counter()
@@ -140,7 +173,7 @@ def _rise(graph: Graph, outsiders: set[str]) -> dict[str, _Place]:
     return places
 
 
-def _sink(graph: Graph, places: dict[str, _Place], outsiders: set[str]) -> dict[str, _Place]:
+def _sink(graph: Graph, places: dict[str, _Place], outsiders: dict[str, str]) -> dict[str, _Place]:
     """Moves each node down into the first region that needs it, which joins up the fragments."""
     successors: defaultdict[str, list[str]] = defaultdict(list)
     sizes = Counter(places.values())

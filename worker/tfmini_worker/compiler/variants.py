@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfmini_core.ir import Graph
-from tfmini_worker.compiler import policy
+from tfmini_worker.compiler import policy, reasons
 from tfmini_worker.compiler.attempts import Attempts, Job
 from tfmini_worker.compiler.signatures import Layout, Signature, layout_of
 from tfmini_worker.environment import Environment, Step
@@ -62,6 +62,20 @@ class Variants:
         if not self._is_settled:
             self._history = self._history.with_run(Signature.of(args), work)
             self.is_due = bool(self._env.jit) or policy.is_due(self._history, self._price)
+
+    def why_unserved(self, args: Sequence[Any]) -> str:
+        """Why `run` has just given None."""
+        if self._env.jit is False:
+            return reasons.SWITCHED_OFF
+        if self._find(args, layout_of(args))[0] is not None:
+            return reasons.FAILED_CHECK
+        if obstacle := self._attempts.obstacle():
+            return obstacle
+        if self._env.jit:
+            return reasons.UNSET_VARIABLE
+        if self._history.compilations >= policy.MOST_COMPILATIONS:
+            return reasons.COMPILATION_LIMIT
+        return reasons.NEW_SHAPES if self._variants else reasons.COLD
 
     def _find(self, args: Sequence[Any], layout: Layout) -> tuple[Variant | None, list[int]]:
         for variant in self._variants:

@@ -51,7 +51,7 @@ class RecordedRun(Run):
                 times = (instant, instant) if index else (start, end)
                 recorder.note(node, *times, [value], message=f"{key}/{index}")
         elif unit.node.op == "_While":
-            recorder.leave_loop(unit.node, start, end)
+            recorder.leave_loop(start, end)
         elif unit.node.op != "_Region":  # whose nodes speak for it
             allocated = 0 if unit.node.op == "_Read" else _new_bytes(outputs, inputs)
             recorder.note(unit.node, start, end, outputs, allocated)

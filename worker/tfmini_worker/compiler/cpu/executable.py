@@ -144,6 +144,8 @@ class Executable:
                     status == driver.NEEDS_MEMORY and self._grow(memory)
                 ):
                     self._check_undoable(can_undo, int(frame[driver.ENTRY]))
+                    if step.recorder is not None:
+                        step.recorder.note_failure(self.nodes, self._nodes_at(frame[driver.ENTRY]))
                     variables.restore(values, copies)
                     drawn = streams
                     return False
@@ -197,6 +199,9 @@ class Executable:
                 "run the step again, with TFMINI_JIT=0 to see which check",
             )
 
+    def _nodes_at(self, entry: int) -> tuple[str, ...]:
+        return dict(zip(self._entries, self.kernel_nodes)).get(int(entry), ())
+
     def timed(self, inputs: Sequence[Any], step: Step) -> tuple[list[Array] | None, list[int]]:
         """The results, and the nanoseconds that each of `kernel_nodes`' kernels took in all."""
         times = np.zeros(self._entry_count, np.int64)
@@ -207,7 +212,9 @@ class Executable:
     ) -> list[Array] | None:
         start = time.monotonic_ns()
         results, times = self.timed(inputs, step)
-        if results is not None:
+        if results is None:
+            recorder.note_failure(self.nodes)
+        else:
             edges = list(itertools.accumulate(times, initial=start))
             recorder.note_region(self.nodes, self._costs, edges)
         return results

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from tfmini_core import dtypes
 from tfmini_core.ir import Node
-from tfmini_core.schema import import_modules
+from tfmini_core.schema import Effect, import_modules
 
 L = TypeVar("L", bound=Callable[..., Any])
 
@@ -31,6 +31,7 @@ class Lowering:
     static: Collection[int]
     accepts: Callable[[Node], bool]
     any_types: bool
+    refusal: str
 
 
 _LOWERINGS: dict[str, Lowering] = {}
@@ -41,19 +42,21 @@ def lowering(
     static: Collection[int] = (),
     accepts: Callable[[Node], bool] = lambda node: True,
     any_types: bool = False,
+    refusal: str = "",
 ) -> Callable[[L], L]:
     """Registers a function as the lowering of these op types.
 
     static: the positions, among the schema's inputs, of those whose values it must know.
     accepts: what can be decided from the attributes alone.
     any_types: it may have inputs or outputs that are not numbers, such as handles.
+    refusal: what to tell the user of a node that it does not accept, unless its types say enough.
     """
 
     def register(function: L) -> L:
         for op_type in op_types:
             if op_type in _LOWERINGS:
                 raise ValueError(f"{op_type} has two lowerings")
-            _LOWERINGS[op_type] = Lowering(function, static, accepts, any_types)
+            _LOWERINGS[op_type] = Lowering(function, static, accepts, any_types, refusal)
         return function
 
     return register
@@ -71,19 +74,41 @@ def can_lower(node: Node) -> bool:
 
 
 def why_not_lowered(node: Node) -> str:
-    """Empty if it may be."""
+    """The cause and, after a semicolon, what the user can do. Empty if it may be."""
     found = all_lowerings().get(node.op)
     if found is None:
-        return f"the compiler has no lowering for {node.op}"
+        return _why_no_lowering(node)
     types = () if found.any_types else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
     if others := [dtype for dtype in types if dtype.base_dtype not in NATIVE_TYPES]:
-        return f"compiled code has no {others[0].base_dtype.name} tensors"
+        return (
+            f"compiled code has no {others[0].base_dtype.name} tensors; "
+            "compute with float32, float64, integers or bools where speed matters"
+        )
     for inner in (each for body in node.bodies.values() for each in body):
         if inner.op != "_Arg" and (reason := why_not_lowered(inner)):
             return f"it holds {inner.label}, and {reason}"
     if not found.accepts(node):
-        return f"the lowering of {node.op} is not for these types or attributes"
+        return found.refusal or (
+            f"{node.op} has no compiled form for these types or attributes; "
+            "try float32 or int32, and the default attributes"
+        )
     return ""
+
+
+def _why_no_lowering(node: Node) -> str:
+    if node.op in ("_Send", "_Recv"):
+        return (
+            "messages between tasks are never compiled; to compile a loop, put all its nodes and "
+            "variables on one task"
+        )
+    if node.op.startswith("PyFunc"):
+        return "it calls Python; write the function with tfmini's ops, or call it outside any loop"
+    if node.schema.effect is Effect.BLOCKING or node.op.startswith("IteratorGetNext"):
+        return "it may wait, which compiled code cannot; keep it outside any loop"
+    return (
+        f"the compiler has no lowering for {node.op}; if its time matters, write it with other "
+        "ops, or keep it outside any loop"
+    )
 
 
 def on_floats(node: Node) -> bool:

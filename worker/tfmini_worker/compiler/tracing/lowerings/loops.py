@@ -21,6 +21,11 @@ from tfmini_worker.compiler.tracing.walk import inline
 # A loop that has one of these computes with its variables, rather than watching them.
 _LAYERS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "_Gather", "GatherV2"}
 
+_MAY_WAIT = (
+    "its end depends on a variable that it does not change, so it may be waiting for another step "
+    "to set that; if it is not, read the variable before the loop, with tf.identity"
+)
+
 # For each axis of each variable, the number of its symbol, or None if its size never changes.
 _Pattern: TypeAlias = list[list[int | None]]
 
@@ -47,7 +52,7 @@ def _written(loop: Node) -> set[str]:
     }
 
 
-@lowering("_While", accepts=_is_self_contained, any_types=True)
+@lowering("_While", accepts=_is_self_contained, any_types=True, refusal=_MAY_WAIT)
 def loop(
     t: Trace, initial: list[Any], captured: list[Any], *, cond: Graph, body: Graph, node: Node
 ) -> list[Tensor]:
