@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.differential import check_op, rand
@@ -56,4 +57,27 @@ def test_a_convolution_with_few_channels_on_one_side(padding, inputs, outputs):
         rand(3, 4, inputs, outputs),
         compiled=CONVOLUTION,
         unknown_shapes=False,
+    )
+
+
+@pytest.mark.parametrize("option", [None, "align_corners", "half_pixel_centers"])
+@pytest.mark.parametrize("name", ["Bilinear", "NearestNeighbor"])
+def test_resizing_to_a_fed_size(name, option):
+    def build(tf, x, size):
+        resize = (
+            tf.image.resize_bilinear if name == "Bilinear" else tf.image.resize_nearest_neighbor
+        )
+        return resize(x, size, **({option: True} if option else {}))
+
+    compiled = [f"Resize{name}", f"Resize{name}Grad"]
+    check_op(build, rand(2, 5, 7, 3), np.array([9, 4], np.int32), compiled=compiled)
+
+
+@pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
+def test_mirrored_margins_and_their_gradient(mode):
+    check_op(
+        lambda tf, x, paddings: tf.pad(x, paddings, mode),
+        rand(4, 6),
+        np.array([[3, 2], [0, 4]], np.int32),
+        compiled=["MirrorPad", "MirrorPadGrad"],
     )

@@ -1,6 +1,10 @@
+import functools
+
 import numpy as np
 import pytest
 
+import tfmini
+from tests.support.compiled import compare
 from tests.support.differential import check_error, check_op, ints, rand
 
 
@@ -129,3 +133,20 @@ def test_a_sparse_matrix_times_a_dense_one(adjoint):
 
     arguments = (ints(5, 9, 2, dtype=np.int64), rand(9), rand(11, 5) if adjoint else rand(6, 11))
     check_op(build, *arguments, compiled=["SparseTensorDenseMatMul"])
+
+
+def test_stitching_with_gaps_and_repeats():
+    def build(tf, a, b, x, y):
+        return tf.dynamic_stitch([a, b], [x, y])
+
+    places = np.array([[4, 0], [2, 4]], np.int32), np.array([1, 0, 3], np.int32)
+    check_op(build, *places, rand(2, 2, 5), rand(3, 5), order=0, compiled=["DynamicStitch"])
+    # TensorFlow leaves the rows in a gap unset, so only the NumPy kernel says what they hold.
+    assert compare(functools.partial(build, tfmini), places[0] * 3, places[1], rand(2, 2), rand(3))
+    check_error(build, places[0], -places[1], rand(2, 2), rand(3))
+
+
+@pytest.mark.parametrize("shape", [(37,), (4, 5, 3)], ids=str)
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_where(shape, dtype):
+    check_op(lambda tf, x: tf.where(x), ints(2, *shape).astype(dtype), order=0, compiled=["Where"])

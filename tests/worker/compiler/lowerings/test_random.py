@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.differential import check_op, rand
@@ -30,3 +31,13 @@ def test_integers_from_a_range_wider_than_half_their_type(dtype):
         return tf.random_uniform([5, 7], -2_000_000_000, 2_000_000_003, dtype, seed=3)
 
     check_op(build, order=0, runs=2, compiled=["RandomUniformInt"])
+
+
+@pytest.mark.parametrize(("dtype", "output_dtype"), [("float32", "int64"), ("float64", "int32")])
+def test_classes_drawn_from_logits(dtype, output_dtype):
+    def build(tf, logits, count):
+        return tf.multinomial(logits, count, seed=3, output_dtype=output_dtype)
+
+    logits = rand(3, 21, dtype=dtype)
+    logits[0, ::2], logits[1, 5] = -np.inf, np.nan
+    check_op(build, logits, np.int32(5), order=0, runs=2, compiled=["Multinomial"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.differential import check_op, ints
+from tests.support.differential import check_op, ints, rand
 
 
 @pytest.mark.parametrize("k", [1, 5, 13])
@@ -16,3 +16,18 @@ def test_in_top_k_with_ties_infinities_and_targets_that_are_no_class():
     x[3, 4], x[5, 0] = np.inf, np.nan
     targets = ints(12, 40, low=-1)
     check_op(lambda tf, x, y: tf.nn.in_top_k(x, y, 3), x, targets, compiled=["InTopKV2"])
+
+
+@pytest.mark.parametrize("k", [0, 3, 70, 90])
+def test_top_k_with_a_fed_k(k):
+    check_op(
+        lambda tf, x, k: tuple(tf.nn.top_k(x, k)), rand(2, 90), np.int32(k), compiled=["TopKV2"]
+    )
+
+
+def test_the_places_of_numbers_in_sorted_rows():
+    def build(tf, table, x):
+        return tf.searchsorted(table, x), tf.searchsorted(table, x, "right", tf.int64)
+
+    arguments = np.sort(ints(9, 3, 12)), ints(11, 3, 7, low=-1)
+    check_op(build, *arguments, compiled=["LowerBound", "UpperBound"])

@@ -57,6 +57,6 @@ def test_threads_share_a_large_gather_but_not_a_scatter_whose_rows_may_repeat(mo
         assert compare(lambda ids: use(tf.Variable(rand(8, 256)), ids), ints(8, 1000))
         return PARALLEL_FOR in capfd.readouterr().err
 
-    monkeypatch.setenv("TFMINI_DEBUG", "ir")
+    monkeypatch.setenv("TFMINI_DEBUG", "llvm")
     assert is_shared(tf.gather)
     assert not is_shared(lambda table, ids: tf.scatter_update(table, ids, 1.0).op)

@@ -59,7 +59,7 @@ def test_other_kinds(sizes, is_known):
     with_nan = np.where(np.arange(terms)[:, None] == 5, np.nan, x)
     for kind, function, empty, data in [
         ("sum", np.add, 0, x.astype(np.int64)),
-        ("max", np.maximum, np.finfo(np.float32).min, with_nan),
+        ("max", np.maximum, -np.inf, with_nan),
         ("min", np.minimum, 127, x.astype(np.int8)),
         ("product", np.multiply, 1, np.copysign(1, x)),
         ("last", lambda old, new: new, 0, x > 0),
@@ -76,9 +76,6 @@ def test_long_segments_keep_their_digits(fixed):
     data[0, 1, 1] = np.inf
     sums = segments("sum", ids, data, 3, fixed=fixed)[1]
     np.testing.assert_allclose(sums[0], [[39_960, np.inf], [40, 40], [0, 0]], rtol=4e-6)
-    factor = np.float32(1.000001)
-    products = segments("product", ids, np.full_like(data, factor), 2, fixed=fixed)[1]
-    np.testing.assert_allclose(products[0, :, 0], float(factor) ** np.bincount(ids), rtol=2e-7)
 
 
 @pytest.mark.parametrize("width", [0, 2])

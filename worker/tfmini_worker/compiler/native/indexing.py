@@ -48,9 +48,7 @@ def _checker(target: Target, element: Type, allow_negative: bool) -> Kernel:
     with f.parallel(ceil_div(count, _INDICES_PER_TASK), is_worth_sharing(count // 8)) as task:
         start = task * _INDICES_PER_TASK
         run = Run(f, least(count - start, _INDICES_PER_TASK), lanes_for(f, element, count))
-        highest = run.fold(
-            step, identity("max", element), f.cast(indices + start, element.pointer), element
-        )
+        highest = run.fold(step, identity("max", element), f.cast(indices + start, element.pointer))
         with f.when(f.cast(highest, I64 if element.kind == "int" else U64) >= limit):
             f.atomic_store(1, failed, "monotonic")
     return f.finish(f.load(failed).ne(0))

@@ -73,11 +73,6 @@ def combine(f: Builder, kind: Kind, total: Value, x: Value) -> Value:
     return f.select(x.ne(x), x, best) if x.type.is_float else best
 
 
-def accumulator(kind: str, element: Type, terms: Int) -> Type:
-    """The type of a total. Each multiplication's error counts in full, whatever their order."""
-    return F64 if kind == "product" and element == F32 and not is_at_most(terms, RUN) else element
-
-
 def lanes_for(f: Builder, element: Type, size: Int) -> int:
     """A register's worth, or fewer if that is known to cover `size`. Narrow types count as F32."""
     lanes = min(f.target.lanes(element), f.target.lanes(F32))
@@ -94,10 +89,8 @@ def emit_reduce(
     epilogue: Epilogue | None = None,
 ) -> None:
     """Reduces to `[outer, inner]`, which an epilogue sees as one row if `axes.is_along_rows`."""
-    element = source.type.element
-    if accumulator(kind, element, axes.size) == element:  # slices would round a wider total
-        for _ in range(_MOST_SLICINGS):
-            axes, source = _shortened(f, kind, axes, source, workspace)
+    for _ in range(_MOST_SLICINGS):
+        axes, source = _shortened(f, kind, axes, source, workspace)
     _reduce_slices(f, kind, axes, 1, source, result, epilogue)
 
 
@@ -147,8 +140,7 @@ def _reduce_along(
     f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
 ) -> None:
     element, runs = source.type.element, output.columns
-    wide = accumulator(kind, element, axes.size) if slices.parts == 1 else element
-    step, neutral = functools.partial(combine, f, kind), identity(kind, wide)
+    step, neutral = functools.partial(combine, f, kind), identity(kind, element)
     fitting = greatest(_TASK_ELEMENTS // greatest(slices.longest, 1), 1)
     group = least(fitting, lanes_for(f, element, runs)) if slices.parts == 1 else 1
     lanes = lanes_for(f, element, group)
@@ -158,8 +150,8 @@ def _reduce_along(
             outer, part = unravel(task * group + index, (axes.outer, slices.parts))
             start, stop = slices.bounds(f, part)
             run = Run(f, stop - start, lanes_for(f, element, stop - start))
-            total = run.fold(step, neutral, source + (outer * axes.size + start), wide)
-            f.store(f.cast(total, element), results + index)
+            total = run.fold(step, neutral, source + (outer * axes.size + start))
+            f.store(total, results + index)
         for count in _counts(f, wanted, runs, group):
             output.write(f, f.load(results, lanes, count), 0, task * group, count)
 
@@ -176,9 +168,8 @@ def _reduce_down(
     f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
 ) -> None:
     element, inner = source.type.element, axes.inner
-    wide = accumulator(kind, element, axes.size) if slices.parts == 1 else element
     lanes = lanes_for(f, element, inner)
-    block, neutral = TOTALS * lanes, f.const(wide.vector(lanes), identity(kind, wide))
+    block, neutral = TOTALS * lanes, f.const(element.vector(lanes), identity(kind, element))
     grid = (axes.outer, slices.parts, ceil_div(inner, block))
     with f.parallel(product(grid), axes.is_worth_sharing) as task:
         outer, part, index = unravel(task, grid)
@@ -190,10 +181,10 @@ def _reduce_down(
             with f.loop(*slices.bounds(f, part)) as row:
                 first = corner + row * inner
                 for skip, total in totals.items():
-                    x = f.cast(f.load(first + skip, lanes, used - skip), wide)
+                    x = f.load(first + skip, lanes, used - skip)
                     total.set(combine(f, kind, total.get(), x))
             for skip, total in totals.items():
-                f.store(f.cast(total.get(), element), results + skip)
+                f.store(total.get(), results + skip)
         output.write_row(f, results, outer * slices.parts + part, left, left + width, lanes)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from tfmini_worker.compiler.native.builder import Builder, Variable
-from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Int, Value, greatest
 
 Step: TypeAlias = Callable[[Value, Value], Value]  # (total, x) to the new total
@@ -34,13 +33,13 @@ class Run:
         """`last`, with `filler` in the lanes past the end."""
         return self._f.select(self._f.first_lanes(self.rest, self.lanes), last, filler)
 
-    def fold(self, step: Step, neutral: float, first: Value, type: Type) -> Value:
-        """Folds the run that starts at `first`, in any order, into one scalar of `type`."""
+    def fold(self, step: Step, neutral: float, first: Value) -> Value:
+        """Folds the run that starts at `first`, in any order, into one scalar."""
         f, lanes, block = self._f, self.lanes, TOTALS * self.lanes
-        total = f.variable(self.padded(f.cast(self.last(first), type), neutral))
+        total = f.variable(self.padded(self.last(first), neutral))
 
         def take(into: Variable, start: Int) -> None:
-            into.set(step(into.get(), f.cast(f.load(first + start, lanes), type)))
+            into.set(step(into.get(), f.load(first + start, lanes)))
 
         unrolled: Int = 0
         if not is_at_most(self.size, 2 * block):

@@ -7,17 +7,14 @@ which threads can share the segments, and each total stays in registers until it
 
 from __future__ import annotations
 
-import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.carries import carrying, summing_loop
 from tfmini_worker.compiler.native.indexing import any_outside, load_index, prefetch_rows
-from tfmini_worker.compiler.native.reduce import Kind, accumulator, combine, identity, lanes_for
+from tfmini_worker.compiler.native.reduce import Kind, combine, identity, lanes_for
 from tfmini_worker.compiler.native.runs import TOTALS, is_at_most
 from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
 from tfmini_worker.compiler.native.types import I64, Type
@@ -54,11 +51,8 @@ class _Terms:
 
     @property
     def empty(self) -> float:
-        """The value of a segment with no terms. As in TensorFlow, it is finite."""
-        neutral = 0 if self.kind == "last" else identity(self.kind, self.element)
-        if not self.element.is_float or math.isfinite(neutral):
-            return neutral
-        return math.copysign(float(np.finfo(f"float{self.element.bits}").max), neutral)
+        """The value of a segment with no terms."""
+        return 0 if self.kind == "last" else identity(self.kind, self.element)
 
     def source(self, f: Builder, term: Value) -> Value:
         return term if self.sources is None else load_index(f, self.sources, term)
@@ -107,7 +101,7 @@ def emit_segments(
         failed |= any_outside(f, sources, terms, height)
     sorted_width = _SORTED_WIDTH if sources is None else _SORTED_WIDTH_WITH_SOURCES
     is_narrow = outer == 1 and is_at_most(width, sorted_width - 1)
-    emit = _scatter if is_narrow and accumulator(kind, element, terms) == element else _collect
+    emit = _scatter if is_narrow else _collect
     with f.when(~failed & (outer * length * width > 0)):
         emit(f, given, ids, length, result, workspace)
     return failed
@@ -162,10 +156,9 @@ def _reduce_span(
     f: Builder, terms: _Terms, span: tuple[Value, Value], table: Value, columns: Int, row: Value
 ) -> None:
     """Reduces some `columns` of a span of terms. A run-time number of them must fit a vector."""
-    wide = accumulator(terms.kind, terms.element, terms.count)
     lanes = lanes_for(f, terms.element, terms.width)
     skips = range(0, columns if isinstance(columns, int) else lanes, lanes)
-    totals = [f.variable(f.const(wide.vector(lanes), terms.empty)) for _ in skips]
+    totals = [f.variable(f.const(terms.element.vector(lanes), terms.empty)) for _ in skips]
     with summing_loop(f, totals if terms.needs_carries else [], *span) as term:
         if terms.outer == 1 and terms.sources is not None:
             prefetch_rows(
@@ -173,10 +166,10 @@ def _reduce_span(
             )
         first, weight = table + terms.source(f, term) * terms.width, terms.weight(f, term)
         for skip, total in zip(skips, totals):
-            x = f.cast(f.load(first + skip, lanes, columns - skip), wide)
+            x = f.load(first + skip, lanes, columns - skip)
             total.set(terms.step(f, total.get(), x, weight))
     for skip, total in zip(skips, totals):
-        f.store(f.cast(total.get(), terms.element), row + skip, columns - skip)
+        f.store(total.get(), row + skip, columns - skip)
 
 
 def _sorted_by_id(

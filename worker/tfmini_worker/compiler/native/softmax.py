@@ -75,7 +75,7 @@ class _Row:
         self.logits, self.result = logits + index * run.size, result + index * run.size
         element = logits.type.element
         # The peak may pass over a NaN, which spoils the row through the total anyway.
-        self.peak = run.fold(f.max, identity("max", element), self.logits, element)
+        self.peak = run.fold(f.max, identity("max", element), self.logits)
         self._last = vector_math.call(f, "exp", self.shifted(run.whole, run.rest))
         self.total = self.sum(self._store_exponentials, self._last)
 

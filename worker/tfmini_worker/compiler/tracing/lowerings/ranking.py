@@ -10,8 +10,10 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
+    Size,
     product,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering
@@ -24,10 +26,20 @@ from tfmini_worker.lanes import Emitter, Lanes
 
 @lowering("TopKV2")
 def top_k(t: Trace, x: Tensor, k: Tensor, *, index_type: DType) -> list[Tensor]:
-    (count,), (*batch, size) = t.dimensions(k), x.shape
+    return _greatest(t, x, t.dimensions(k)[0], index_type.numpy)
+
+
+def ascending(t: Trace, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """A stable sort of a vector of integers, and where each came from."""
+    flipped, order = _greatest(t, t.map(lambda e, x: ~x, ids), ids.size, np.dtype(np.int64))
+    return t.map(lambda e, x: ~x, flipped), order
+
+
+def _greatest(t: Trace, x: Tensor, count: Size, index_type: NumpyType) -> list[Tensor]:
+    *batch, size = x.shape
     t.assume_at_least(size, count)
     t.assume_at_least((1 << 31) - 1, size)
-    outputs = [Tensor(dtype, (product(batch), count)) for dtype in (x.dtype, index_type.numpy)]
+    outputs = [Tensor(dtype, (product(batch), count)) for dtype in (x.dtype, index_type)]
     t.add(p.TopK(), [t.reshape(x, (product(batch), size))], outputs)
     return [t.reshape(each, (*batch, count)) for each in outputs]
 

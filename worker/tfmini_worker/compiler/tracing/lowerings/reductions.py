@@ -14,6 +14,7 @@ from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
     is_nonnegative,
+    maximum,
     product,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
@@ -82,9 +83,15 @@ def reduction(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool, node: Nod
     return reduce(t, x, _axes(indices, x), _COMBINERS[node.op], keep_dims)
 
 
-@lowering("Mean", static=[1], accepts=on_floats)
+@lowering("Mean", static=[1])
 def mean_of(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool) -> Tensor:
-    return mean(t, x, _axes(indices, x), keep_dims)
+    axes = _axes(indices, x)
+    if x.dtype.kind == "f":
+        return mean(t, x, axes, keep_dims)
+    wide = t.cast(x, np.uint64 if x.dtype.kind == "u" else np.int64)  # so that bytes do not wrap
+    count = t.from_size(maximum(product(x.shape[axis] for axis in axes), 1), wide.dtype)
+    sums = reduce(t, wide, axes, "sum", keep_dims)
+    return t.cast(t.map(lambda e, x, count: x // count, sums, count), x.dtype)
 
 
 @lowering("EuclideanNorm", static=[1], accepts=on_floats)

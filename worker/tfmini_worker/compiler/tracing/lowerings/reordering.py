@@ -1,10 +1,8 @@
-"""Lowers the ops that move or mask elements by their position."""
+"""Lowers the ops that move elements by their position."""
 
 from __future__ import annotations
 
 import math
-
-import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.ir.program import Tensor
@@ -17,23 +15,6 @@ from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import require_indices
 from tfmini_worker.compiler.tracing.lowerings.slicing import margins, padded
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
-
-
-@lowering("MatrixBandPart")
-def band_part(t: Trace, x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
-    rows, columns = x.shape[-2:]
-    t.assume_at_least(rows, t.size(num_lower))
-    t.assume_at_least(columns, t.size(num_upper))
-    places = t.index(t.iota(rows, np.int32), slice(None), None), t.iota(columns, np.int32)
-    return t.map(
-        _in_band, x, *places, *(t.cast(t.reshape(n, ()), np.int32) for n in (num_lower, num_upper))
-    )
-
-
-def _in_band(e: Emitter, x: Lanes, row: Lanes, column: Lanes, lower: Lanes, upper: Lanes) -> Lanes:
-    is_inside = ((lower < 0) | (row - column <= lower)) & ((upper < 0) | (column - row <= upper))
-    return e.select(is_inside, x, 0)
 
 
 @lowering("Roll", static=[2])
@@ -54,6 +35,26 @@ def mirror_pad(t: Trace, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
             head = t.part(mirror, axis, x.shape[axis] - skipped - before, before)
             x = t.concatenate([head, x, t.part(mirror, axis, skipped, after)], axis)
     return x
+
+
+@lowering("MirrorPadGrad")
+def mirror_pad_gradient(t: Trace, g: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+    """Each margin is folded back onto the elements that it mirrors."""
+    skipped = int(mode == "REFLECT")
+    for axis, (before, after) in enumerate(margins(t, paddings)):
+        if (before, after) != (0, 0):
+            size, mirror = g.shape[axis] - before - after, t.along(g, axis, slice(None, None, -1))
+            terms = [t.part(g, axis, before, size)]
+            for source, length, target in (
+                (size + after, before, skipped),
+                (0, after, size - skipped - after),
+            ):
+                t.assume_at_least(size - skipped, length)
+                around = [(0, 0)] * axis, [(0, 0)] * (g.rank - axis - 1)
+                gaps = [*around[0], (target, size - target - length), *around[1]]
+                terms.append(padded(t, t.part(mirror, axis, source, length), gaps))
+            g = t.map(lambda e, middle, head, tail: middle + head + tail, *terms)
+    return g
 
 
 @lowering("ReverseSequence")

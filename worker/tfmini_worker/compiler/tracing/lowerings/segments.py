@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.formulas import Function
+from tfmini_worker.compiler.ir.program import Instruction, Tensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     is_nonnegative,
     product,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering
-from tfmini_worker.compiler.tracing.lowerings.indexing import flat_positions, flatten
+from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
 from tfmini_worker.summation import RUN
 
 COMBINERS: dict[str, p.Combiner] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
+EXTREMES: dict[str, Function] = {
+    "min": lambda e, old, x: e.select((x < old) | x.ne(x), x, old),
+    "max": lambda e, old, x: e.select((x > old) | x.ne(x), x, old),
+}
 
 
 def are_distinct(indices: Tensor) -> bool:
@@ -53,17 +58,23 @@ def unique_with_counts(t: Trace, x: Tensor, *, out_idx: DType) -> list[Tensor]:
 @lowering(*(f"UnsortedSegment{name}" for name in COMBINERS))
 def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node: Node) -> Tensor:
     combiner = COMBINERS[node.op.removeprefix("UnsortedSegment")]
-    return reduce_segments(t, combiner, data, ids, *t.dimensions(count))
+    result = reduce_segments(t, combiner, data, ids, *t.dimensions(count))
+    if combiner not in ("min", "max") or data.dtype.kind != "f":
+        return result
+    # TensorFlow starts from the greatest or the least finite number, and not from an infinity.
+    start = np.finfo(data.dtype).max * (1 if combiner == "min" else -1)
+    return t.map(EXTREMES[combiner], result, t.constant(start, data.dtype))
 
 
-@lowering("ScatterNd", accepts=lambda node: not node.attrs["bad_indices_policy"])
-def scatter_nd(t: Trace, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
-    if indices.rank < 2 or updates.dtype == bool:
-        raise Unsupported("the indices are not a matrix, or the updates not numbers")
-    sizes, (depth,) = t.dimensions(shape), t.fixed(indices.shape[-1:], "the length of an index")
-    positions = flat_positions(t, indices, sizes[:depth])
-    updates = t.conform(updates, (*positions.shape, *sizes[depth:]))
-    return t.reshape(reduce_segments(t, "sum", updates, positions, product(sizes[:depth])), sizes)
+@lowering("Bincount")
+def bincount(t: Trace, values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+    (length,) = t.dimensions(size)
+    t.require(lambda e, value: value >= 0, values)
+    ids = t.map(lambda e, value, size: e.select(value < size, value, -1), values, size)
+    if weights.size == 0:
+        counts = reduce_segments(t, "sum", t.full(ids.shape, 1, np.int64), ids, length)
+        return t.cast(counts, weights.dtype)
+    return reduce_segments(t, "sum", t.conform(weights, ids.shape), ids, length)
 
 
 def as_rows(t: Trace, data: Tensor, ids: Tensor) -> Tensor:
@@ -79,28 +90,57 @@ def reduce_segments(
     if combiner == "product" and data.dtype == np.float32 and not is_nonnegative(RUN - ids.size):
         wide = reduce_segments(t, combiner, t.cast(data, np.float64), ids, length)
         return t.cast(wide, data.dtype)
-    rows = as_rows(t, data, ids)
-    width = product(rows.shape[1:])
-    inputs = [flatten(t, ids), t.reshape(rows, (1, ids.size, width))]
-    if looked_up := _looked_up(t, inputs[1]):
-        inputs[1:] = looked_up
-    primitive = p.SegmentReduce(combiner, has_sources=bool(looked_up))
-    return t.reshape(
-        t.apply(primitive, inputs, data.dtype, (1, length, width)), (length, *rows.shape[1:])
-    )
+    row = as_rows(t, data, ids).shape[1:]
+    width = product(row)
+    rows, weights = _unscaled(t, data, width) if combiner == "sum" else (data, [])
+    if looked_up := _looked_up(t, rows, width):
+        table, sources = looked_up
+        targets, *vectors = t.alike(*(flatten(t, x) for x in (ids, sources, *weights)))
+        inputs = [targets, table, *vectors]
+    else:
+        inputs = [flatten(t, ids), t.reshape(data, (1, ids.size, width))]
+    primitive = p.SegmentReduce(combiner, has_sources=len(inputs) > 2, has_weights=len(inputs) > 3)
+    return t.reshape(t.apply(primitive, inputs, data.dtype, (1, length, width)), (length, *row))
 
 
-def _looked_up(t: Trace, rows: Tensor) -> list[Tensor]:
+def _maker(t: Trace, x: Tensor) -> Instruction | None:
+    """The instruction that gave `x` its elements, if it runs exactly when the next one does."""
+    source = unreshaped(x)
+    return source.producer if t.home(source) == t.here else None
+
+
+def _unscaled(t: Trace, data: Tensor, width: Size) -> tuple[Tensor, list[Tensor]]:
+    """Of `rows * weights[:, None]`, the rows and the weights. Of other data, that and none."""
+    made = _maker(t, data)
+    if made and isinstance(made.primitive, p.Map) and made.primitive.op == "Mul":
+        shape = made.outputs[0].shape
+        columns = [
+            (*shape[:axis], *[1] * (len(shape) - axis))
+            for axis in range(len(shape) + 1)
+            if product(shape[axis:]) == width
+        ]
+        for rows, weights in made.inputs, made.inputs[::-1]:
+            is_scaling = rows.shape == shape and weights.shape in columns
+            if is_scaling and data.dtype.kind == "f" and _is_gather(_maker(t, rows), width):
+                return rows, [weights]
+    return data, []
+
+
+def _is_gather(made: Instruction | None, width: Size) -> TypeGuard[Instruction]:
+    """Of whole rows of that width, from one table."""
+    if not (made and isinstance(made.primitive, p.Gather)):
+        return False
+    batch, outer, _, own_width = made.outputs[0].shape
+    return batch == outer == 1 and own_width == width != 0
+
+
+def _looked_up(t: Trace, rows: Tensor, width: Size) -> list[Tensor]:
     """The table and the indices that `rows` were gathered with, so that they need not be stored."""
-    gathered = unreshaped(rows)
-    made = gathered.producer
-    if not (made and isinstance(made.primitive, p.Gather) and t.home(gathered) == t.here):
+    if not _is_gather(made := _maker(t, rows), width):
         return []
     table, indices = made.inputs
-    if gathered.shape != (1, *rows.shape):
-        return []
     made.can_fail = False  # its indices are checked where they are now used
-    return [t.reshape(table, table.shape[1:]), flatten(t, indices)]
+    return [t.reshape(table, table.shape[1:]), indices]
 
 
 def weighted_sums(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfmini_core import dtypes
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
@@ -11,8 +12,13 @@ from tfmini_worker.compiler.ir.sizes import (
 )
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
-from tfmini_worker.compiler.tracing.lowerings.indexing import length_for, require_sorted
-from tfmini_worker.compiler.tracing.lowerings.segments import COMBINERS, reduce_segments
+from tfmini_worker.compiler.tracing.lowerings.indexing import (
+    length_for,
+    require_indices,
+    require_sorted,
+)
+from tfmini_worker.compiler.tracing.lowerings.ranking import ascending
+from tfmini_worker.compiler.tracing.lowerings.segments import COMBINERS, reduce_segments, unique
 from tfmini_worker.compiler.tracing.trace import Trace
 from tfmini_worker.lanes import Emitter, Lanes
 
@@ -52,6 +58,18 @@ def sparse_segment_gradient(
     t.require(lambda e, index: index >= 0, indices)
     rows = gather(t, _scaled(t, gradient, ids, node), t.conform(ids, indices.shape))
     return reduce_segments(t, "sum", rows, indices, *t.dimensions(data_rows))
+
+
+@lowering(*(f"{name}GradV2" for name in _SPARSE), accepts=on_floats)
+def sparse_segment_row_gradients(
+    t: Trace, gradient: Tensor, indices: Tensor, ids: Tensor, data_rows: Tensor, *, node: Node
+) -> list[Tensor]:
+    """Only those of the rows that were used, and their numbers in order."""
+    require_indices(t, indices, *t.dimensions(data_rows))
+    distinct, places = unique(t, indices, out_idx=dtypes.int32)
+    rows = gather(t, _scaled(t, gradient, ids, node), t.conform(ids, indices.shape))
+    used, order = ascending(t, distinct)
+    return [gather(t, reduce_segments(t, "sum", rows, places, distinct.size), order), used]
 
 
 def _length(t: Trace, ids: Tensor, count: Tensor | None = None) -> Size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
@@ -19,7 +20,9 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import (
     require_sorted,
     unravel,
 )
+from tfmini_worker.compiler.tracing.lowerings.ranking import ascending
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
+from tfmini_worker.compiler.tracing.lowerings.scattering import overwritten
 from tfmini_worker.compiler.tracing.lowerings.segments import reduce_segments, weighted_sums
 from tfmini_worker.compiler.tracing.lowerings.shaping import completed
 from tfmini_worker.compiler.tracing.scopes import Unsupported
@@ -60,11 +63,29 @@ def to_dense(
     positions = _positions(t, indices, values, sizes)
     if node.attrs["validate_indices"]:
         require_sorted(t, positions, is_strict=True)
-    dense, is_given = (
-        reduce_segments(t, "last", x, positions, product(sizes))
-        for x in (values, t.full(values.shape, True, bool))
-    )
-    return t.reshape(t.map(lambda e, *choice: e.select(*choice), is_given, dense, default), sizes)
+    blank = t.broadcast(default, (product(sizes),))
+    return t.reshape(overwritten(t, blank, positions, values), sizes)
+
+
+@lowering("SparseTensorDenseAdd")
+def dense_add(t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tensor) -> Tensor:
+    t.assume_same(t.dimensions(shape), b.shape)
+    sums = reduce_segments(t, "sum", values, _positions(t, indices, values, b.shape), b.size)
+    return t.map(lambda e, x, y: x + y, b, t.reshape(sums, b.shape))
+
+
+@lowering("SparseReduceSum", static=[3])
+def reduce_sum(
+    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, axes: Array, *, keep_dims: bool
+) -> Tensor:
+    sizes = t.dimensions(shape)
+    _positions(t, indices, values, sizes)
+    reduced = {range(len(sizes))[axis] for axis in axes.flat}
+    kept = tuple(1 if axis in reduced else size for axis, size in enumerate(sizes))
+    is_kept = t.constant([axis not in reduced for axis in range(len(sizes))], np.int64)
+    cells = t.map(lambda e, index, is_kept: index * is_kept, indices, is_kept)
+    sums = reduce_segments(t, "sum", values, _positions(t, cells, values, kept), product(kept))
+    return t.reshape(sums, [n for axis, n in enumerate(kept) if keep_dims or axis not in reduced])
 
 
 @lowering("SparseReshape")
@@ -81,28 +102,35 @@ def sparse_reshape(t: Trace, indices: Tensor, shape: Tensor, wanted: Tensor) -> 
 def fill_empty_rows(
     t: Trace, indices: Tensor, values: Tensor, shape: Tensor, default: Tensor
 ) -> list[Tensor]:
-    """For entries whose rows are in order, as they nearly always are. NumPy sorts any others."""
     height, *others = sizes = t.dimensions(shape)
     _positions(t, indices, values, sizes)
     indices = t.conform(indices, (*values.shape, len(sizes)))
     rows = t.along(indices, 1, 0)
-    require_sorted(t, rows)
     counts = reduce_segments(t, "sum", t.full(rows.shape, 1, np.int64), rows, height)
     is_empty = t.map(lambda e, count: count.eq(0), counts)
     empty_rows = compact(t, is_empty)
 
-    def places_of(own_rows: Tensor, other_counts: Tensor) -> Tensor:
+    def places_of(own_rows: Tensor, ranks: Tensor, other_counts: Tensor) -> Tensor:
         """Each entry moves down by as many of the other kind as lie in the rows above it."""
         above = t.apply(p.Scan("sum", 0, True, False), [other_counts], np.int64, (height,))
-        return t.map(lambda e, x, y: x + y, t.iota(own_rows.size), gather(t, above, own_rows))
+        return t.map(lambda e, x, y: x + y, ranks, gather(t, above, own_rows))
 
-    kept = places_of(rows, t.cast(is_empty, np.int64))
-    places = t.concatenate([kept, places_of(empty_rows, counts)], 0)
+    kept = places_of(rows, _ranks(t, rows), t.cast(is_empty, np.int64))
+    places = t.concatenate([kept, places_of(empty_rows, t.iota(empty_rows.size), counts)], 0)
     zeros = t.full((empty_rows.size, len(others)), 0, np.int64)
     fillers = t.concatenate([t.index(empty_rows, slice(None), None), zeros], 1)
     pairs = (indices, fillers), (values, t.broadcast(default, empty_rows.shape))
     filled = [reduce_segments(t, "last", t.concatenate(x, 0), places, places.size) for x in pairs]
     return [*filled, is_empty, kept]
+
+
+def _ranks(t: Trace, ids: Tensor) -> Tensor:
+    """Where a stable sort puts each id. They are nearly always in order, and then none is made."""
+    in_order = t.map(lambda e, a, b: a <= b, t.index(ids, slice(-1)), t.index(ids, slice(1, None)))
+    is_sorted, places = reduce(t, in_order, [0], "all"), t.iota(ids.size)
+    with t.provided(is_sorted, holds=False):
+        ranks = reduce_segments(t, "last", places, ascending(t, ids)[1], ids.size)
+    return t.choose(is_sorted, places, ranks)
 
 
 @lowering("SparseFillEmptyRowsGrad", accepts=on_floats)

@@ -20,6 +20,7 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import (
     require_indices,
 )
 from tfmini_worker.compiler.tracing.lowerings.segments import (
+    EXTREMES,
     are_distinct,
     as_rows,
     reduce_segments,
@@ -33,8 +34,8 @@ _COMBINERS: dict[str, Function] = {
     "Sub": lambda e, old, x: old - x,
     "Mul": lambda e, old, x: old * x,
     "Div": lambda e, old, x: old / x,
-    "Min": lambda e, old, x: e.select((x < old) | x.ne(x), x, old),
-    "Max": lambda e, old, x: e.select((x > old) | x.ne(x), x, old),
+    "Min": EXTREMES["min"],
+    "Max": EXTREMES["max"],
 }
 # Merging nearly doubles the cost. So many float32 updates of one row lose up to about 5e-5.
 _MOST_UNMERGED = 4096
