@@ -104,6 +104,16 @@ def test_the_kernels_of_a_native_loop_add_up_to_its_time():
     assert sum(span.duration for span in timed) > (timed[-1].end - start.start) / 4
 
 
+def test_products_that_are_cut_up_or_joined_keep_their_time():
+    x, w = (tf.placeholder(tf.float32, [200, 200]) for _ in range(2))
+    half, _ = tf.split(tf.matmul(x, w, transpose_b=True), 2, 1)
+    total = tf.add_n([tf.matmul(x, w), tf.matmul(w, x)])
+    with runtime.open_session(jit=True) as session:
+        for y in (half, total):
+            _, spans = traced(session, y, {x: rand(200, 200), w: rand(200, 200)})
+            assert any(span.duration for span in spans if span.op == "MatMul")
+
+
 def test_a_slow_send_of_several_tensors_moves_no_clock(monkeypatch):
     def send_and_linger(*args):
         send(*args)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
@@ -28,8 +29,7 @@ def dot(t: Trace, a: Tensor, b: Tensor) -> Tensor:
 
 def _fitted(t: Trace, x: Tensor, batch: Sizes, matrix: Sizes) -> Tensor:
     """With these sizes. A transpose stays last, where a product can do without it."""
-    pairs = zip(x.shape[:-2], batch[len(batch) + 2 - x.rank :])
-    shape = (*(1 if own == 1 else size for own, size in pairs), *matrix)
+    shape = (*t.aligned_shape(x.shape[:-2], batch), *matrix)
     if x.shape != shape and (stored := _unturned(x)):
         return turned(t, t.conform(stored, (*shape[:-2], *matrix[::-1])))
     return t.conform(x, shape)
@@ -65,6 +65,23 @@ def _factors(t: Trace, x: Tensor) -> tuple[Tensor, ...]:
     return made.inputs if made and is_plain and t.home(x).depth == t.here.depth else ()
 
 
+@contextmanager
+def _in_place_of(t: Trace, product: Tensor) -> Iterator[None]:
+    """Charges what is made inside to the node of `product`, where a profile's reader expects it."""
+    assert product.producer
+    own, t.node = t.node, product.producer.node
+    try:
+        yield
+    finally:
+        t.node = own
+
+
+def _joined(t: Trace, products: Sequence[Tensor]) -> Tensor:
+    first, factors = products[0], [x for each in products for x in _factors(t, each)]
+    with _in_place_of(t, first):
+        return t.apply(p.Dot(), factors, first.dtype, first.shape)
+
+
 def join_products(t: Trace, terms: Sequence[Tensor]) -> list[Tensor]:
     """Terms with the same sum, in which the products of one shape have become one."""
     groups: dict[Hashable, list[Tensor]] = {}
@@ -76,14 +93,7 @@ def join_products(t: Trace, terms: Sequence[Tensor]) -> list[Tensor]:
         for alike in groups.values()
         for start in range(0, len(alike), _MOST_JOINED)
     )
-    return [
-        t.apply(
-            p.Dot(), [x for y in (first, *rest) for x in _factors(t, y)], first.dtype, first.shape
-        )
-        if rest
-        else first
-        for first, *rest in batches
-    ]
+    return [_joined(t, batch) if batch[1:] else batch[0] for batch in batches]
 
 
 def columns_of(t: Trace, x: Tensor, start: Size, count: Size) -> Tensor:
@@ -95,4 +105,5 @@ def columns_of(t: Trace, x: Tensor, start: Size, count: Size) -> Tensor:
     factors = _factors(t, x)
     if not factors or (stored := _unturned(factors[1])) is None:
         return t.part(x, 1, start, count)
-    return dot(t, factors[0], turned(t, t.part(stored, 0, start, count)))
+    with _in_place_of(t, x):
+        return dot(t, factors[0], turned(t, t.part(stored, 0, start, count)))
