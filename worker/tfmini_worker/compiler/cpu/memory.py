@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import mmap
 import sys
 
 import numpy as np
@@ -11,14 +13,21 @@ from tfmini_core.dtypes import Array
 from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.native import driver
-from tfmini_worker.variable import allocate
 
 _LEAST_RECYCLED_BYTES = 256 << 10  # malloc keeps smaller blocks by itself
+_LEAST_HUGE_BYTES = 4 << 20  # from which huge pages pay, as NumPy has it
 
 
 def new_arena(size: int) -> Array:
-    """Memory for a frame and a heap, as words."""
-    arena = allocate((size // 8 + 1,), np.dtype(np.int64))
+    """Memory for a frame and a heap, as words. Unlike malloc's, it goes back whole when dropped."""
+    try:
+        pages = mmap.mmap(-1, (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError from error
+    if size >= _LEAST_HUGE_BYTES:
+        with contextlib.suppress(AttributeError, OSError):  # not every system has them
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    arena = np.frombuffer(pages, np.int64)
     arena[driver.ARENA_BYTES] = arena.nbytes
     return arena
 

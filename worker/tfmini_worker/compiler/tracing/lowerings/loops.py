@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from tfmini_core.ir import Graph, Node, topological
+from tfmini_core.ir import Graph, Node, Ref, topological
 from tfmini_core.schema import Effect
 from tfmini_worker.compiler.ir.program import Tensor, While
 from tfmini_worker.compiler.ir.sizes import (
@@ -33,16 +33,24 @@ _Pattern: TypeAlias = list[list[int | None]]
 def _is_self_contained(loop: Node) -> bool:
     """False if it may wait for another step to set a variable, which compiled code reads once."""
     cond, body = loop.attrs["cond"], loop.attrs["body"]
-    deciding = topological(cond.nodes, [cond.results[0].node])
-    carried: set[int] = set()
-    while new := {n.attrs["index"] for n in deciding if n.op == "_Arg"} - carried:
+    deciding, carried = _sources(cond, cond.results), set[int]()
+    while new := {node.attrs["index"] for node in deciding if node.op == "_Arg"} - carried:
         carried |= new
-        deciding += topological(
-            body.nodes, [body.results[i].node for i in new if i < len(body.results)]
-        )
+        deciding += _sources(body, [body.results[i] for i in new if i < len(body.results)])
     inner = [each for node in deciding for graph in node.bodies.values() for each in graph.walk()]
     watched = {node.name for node in deciding + inner if node.op == "VariableV2"} - _written(loop)
     return not watched or any(node.op in _LAYERS for node in deciding + inner)
+
+
+def _sources(graph: Graph, results: Sequence[Ref]) -> list[Node]:
+    """The nodes that the values depend on. Of control inputs, only those that mark a branch do."""
+    switches = {node.name for node in graph if node.op == "Switch"}
+    pivots = {node.name for node in graph if node.inputs and node.inputs[0].node in switches}
+
+    def sources_of(node: Node) -> list[str]:
+        return [*(ref.node for ref in node.inputs), *pivots.intersection(node.controls)]
+
+    return topological(graph.nodes, [ref.node for ref in results], sources_of)
 
 
 def _written(loop: Node) -> set[str]:
