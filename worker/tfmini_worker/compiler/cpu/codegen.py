@@ -76,9 +76,12 @@ def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
         with f.parallel(rows, is_shared) as row:
             emit_run(row, 0, columns)
     elif rows == 1 and isinstance(columns, int):
-        with f.parallel(columns // _BLOCK) as block:
-            emit_run(0, block * _BLOCK, _BLOCK)
-        emit_run(0, columns - columns % _BLOCK, columns % _BLOCK)
+        whole = columns - columns % lanes
+        with f.parallel(ceil_div(whole, _BLOCK)) as block:
+            starts, start = body.row_starts(0), block * _BLOCK
+            with f.loop(start, f.min(start + _BLOCK, whole), lanes) as column:
+                body.emit(starts, column, lanes, lanes)
+        emit_run(0, whole, columns - whole)
     else:
         blocks = ceil_div(columns, _BLOCK)
         with f.parallel(rows * blocks, is_shared) as task:

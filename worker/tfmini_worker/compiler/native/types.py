@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -52,7 +53,7 @@ class Type:
 
     def vector(self, lanes: int) -> Type:
         """This type with `lanes` lanes; one lane is a plain scalar."""
-        return self if lanes == self.lanes else replace(self, lanes=lanes)
+        return self if lanes == self.lanes else _with_lanes(self, lanes)
 
     @cached_property
     def ir(self) -> str:
@@ -87,6 +88,11 @@ class Type:
 
     def __str__(self) -> str:
         return self.ir
+
+
+@functools.cache  # so that each vector type spells its IR once
+def _with_lanes(type: Type, lanes: int) -> Type:
+    return replace(type, lanes=lanes)
 
 
 BOOL = Type("bool", 1)  # a byte in memory, as in NumPy
