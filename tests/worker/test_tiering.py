@@ -38,7 +38,7 @@ def unforced(monkeypatch):
         yield session, outcomes
 
 
-def first_compiled_run(session, fetch, feeds, most=2000):
+def first_compiled_run(session, fetch, feeds, most=3000):
     with native_calls() as calls:
         for run in range(most):
             session.run(fetch, feeds)
@@ -55,7 +55,7 @@ def test_heavier_work_is_compiled_sooner_and_never_at_first(unforced):
         for size in (3, 3, 2_000_000)
     ]
     assert runs[0] == runs[1] > 100
-    assert 2 <= runs[2] < 10
+    assert 2 <= runs[2] < 30
 
 
 def test_a_cold_run_loads_no_llvm():
@@ -170,7 +170,7 @@ def test_a_fault_in_the_compiler_costs_only_speed(unforced, monkeypatch, caplog)
     monkeypatch.setattr(pipeline, "compile_graph", lambda *args: 1 / 0)
     x = tf.placeholder(tf.float32)
     with caplog.at_level(logging.WARNING, "tfmini"):
-        assert first_compiled_run(session, x * x, {x: np.ones(2_000_000, np.float32)}, 20) is None
+        assert first_compiled_run(session, x * x, {x: np.ones(2_000_000, np.float32)}, 99) is None
     assert caplog.text.count("could not compile") == 1
 
 

@@ -1,7 +1,8 @@
 """Decides when to compile, and for which arguments: pure functions of counts, so that runs repeat.
 
-Costs are rough microseconds. Code is bought once the runs in NumPy have cost a fair part of its
-price. It is for exact shapes if those have held, and else for all that were seen.
+Costs are estimates, in microseconds of one core. Code is bought once the runs in NumPy have cost a
+small part of its price, as a step that has been repeated a few times is seldom near its last. It is
+for exact shapes if those have held, and else for all that were seen.
 """
 
 from __future__ import annotations
@@ -13,17 +14,18 @@ from tfmini_worker.compiler.signatures import Signature
 
 MOST_COMPILATIONS = 8
 
-_PRICE_SHARE = 0.25
-_MOST_ADVANCED = 500_000  # of a price, before runs have cost that much
+_PRICE_SHARE = 1 / 16
+_UNNOTICED = 50_000  # nobody waits for this much, so it is not worth loading LLVM
 _LEAST_RUNS = 3  # which show what changes, unless one alone has cost the whole price
 _STEADY_RUNS = 8
 
 
 def price_of(graph: Graph) -> float:
+    """Of a process's first compilation, for exact shapes. Symbolic ones cost about twice that."""
     nodes = list(graph.walk())
     windows = sum("strides" in node.schema.attrs for node in nodes)
     # Large graphs repeat themselves, and equal kernels are compiled once.
-    return 60_000 + 1500 * min(len(nodes), 200) + 250 * len(nodes) + 80_000 * min(windows, 12)
+    return 150_000 + 2000 * min(len(nodes), 400) + 250 * len(nodes) + 40_000 * min(windows, 24)
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,8 @@ def is_due(history: History, price: float) -> bool:
     """Each compilation makes the next wait longer, and after a few there is none."""
     if history.compilations >= MOST_COMPILATIONS:
         return False
-    share = (
-        max(_PRICE_SHARE * price, price - _MOST_ADVANCED) if history.runs >= _LEAST_RUNS else price
-    )
-    return history.work >= share * (1 + history.compilations)
+    share = max(_PRICE_SHARE * price, _UNNOTICED) if history.runs >= _LEAST_RUNS else price
+    return history.work >= min(share, price) * (1 + history.compilations)
 
 
 def signature_for(history: History, has_failed: bool) -> Signature:

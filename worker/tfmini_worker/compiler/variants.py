@@ -36,7 +36,7 @@ class Variants:
         """
         self._graph, self._env, self._finish, self._on_refusal = graph, env, finish, on_refusal
         self._attempts = Attempts(env)
-        self._price = price_factor * policy.price_of(graph)
+        self._price, self._price_factor = policy.price_of(graph), price_factor
         self._history = policy.History()
         self._variants: list[Variant] = []
         self._is_settled = env.jit is False
@@ -60,7 +60,7 @@ class Variants:
     def note_run(self, args: Sequence[Any], work: float) -> None:
         """Counts a run that NumPy has finished. Threads that race here lose only a count."""
         if not self._is_settled:
-            self._history = self._history.with_run(Signature.of(args), work)
+            self._history = self._history.with_run(Signature.of(args), work / self._price_factor)
             self.is_due = bool(self._env.jit) or policy.is_due(self._history, self._price)
 
     def why_unserved(self, args: Sequence[Any]) -> str:
