@@ -7,11 +7,11 @@ is compiled, and the code takes over in the middle.
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
 from typing import Any
 
 from tfmini_core import dtypes
 from tfmini_core.ir import Graph, Node, Ref, argument
+from tfmini_worker.compiler import handles
 from tfmini_worker.compiler.variants import Variants
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.tiering import make_body_tiers
@@ -23,28 +23,31 @@ class Loop:
         self._refusals: dict[str, str] = {}
         self._asked, lean_cond = _without_unused_args(node.attrs["cond"])
         self._cond, self._body = (make_body_tiers(x, env) for x in (lean_cond, node.attrs["body"]))
-        # Compiled code has lists of its own, and cannot take over those that NumPy's kernels made.
-        has_handles = dtypes.resource in node.schema.input_dtypes(node.attrs)
-        whole_env = replace(env, jit=False) if has_handles else env
-        self._whole = Variants(_alone(node), whole_env, None, self._refusals.update)
+        self._has_lists = dtypes.resource in node.schema.input_dtypes(node.attrs)
+        self._whole = Variants(_alone(node), env, None, self._refusals.update)
+        self._may_compile = env.jit is not False
 
     def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
-        work, may_compile = 0.0, True
+        # Code takes a copy of the lists, which an inner loop's would make in every outer round.
+        may_compile = self._may_compile and not (self._has_lists and step.iteration)
+        work = noted = 0.0
         for number in itertools.count():
             step.cancellation.check()
             args, iteration = variables + captured, step.in_iteration(number)
-            if number == 0 or (may_compile and self._whole.is_due):
-                may_compile = not self._whole.is_due  # so that code which fails is tried only once
-                if (results := self._whole.run(args, step)) is not None:
+            if may_compile and number & (number - 1) == 0:  # ever more seldom, as lists grow
+                with handles.described(args) as given:
+                    results = self._whole.run(given, step)
+                if results is not None:
                     variables = results
                     break
+                self._whole.note_run(given, work - noted)
+                noted = work
             (predicate,) = self._cond.run([args[index] for index in self._asked], iteration)
             if predicate.shape:
                 raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
             if not predicate:
                 break
             variables = self._body.run(args, iteration)
-            self._whole.note_run(args, self._cond.work + self._body.work)
             work += self._cond.work + self._body.work
         if step.recorder is not None and number:
             step.recorder.note_reasons(self._refusals)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from tfmini_core.ir import Graph
 from tfmini_core.watching import is_watched
-from tfmini_worker.compiler import reasons
+from tfmini_worker.compiler import handles, reasons
 from tfmini_worker.compiler.variants import Finish, Variants
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
@@ -34,7 +34,8 @@ def make_runner(graph: Graph, env: Environment) -> Runner:
 
 def make_body_tiers(graph: Graph, env: Environment) -> Tiers:
     """Runs a graph inside a step. The results may be views of anything."""
-    return Tiers(graph, env, functools.partial(refuse_dead, graph), _BODY_PRICE_FACTOR)
+    finish = functools.partial(refuse_dead, graph)
+    return Tiers(handles.as_body(graph), env, finish, _BODY_PRICE_FACTOR)
 
 
 class Tiers:
@@ -51,18 +52,24 @@ class Tiers:
         # What runs without a variant. A part that the executor refuses is refused at once.
         self._program = None if depth else Program(graph, env)
         self._reasons: Mapping[str, str] | None = None  # for the nodes that a cut left to NumPy
+        self._takes_lists = env.jit is not False and handles.takes_lists(graph)
         self.work = 0.0  # of the latest run in NumPy
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
-        results = self._variants.run(args, step)
+        given = args
+        if self._takes_lists:
+            with handles.described(args) as given:
+                results = self._variants.run(given, step)
+        else:
+            results = self._variants.run(args, step)
         if results is not None:
             return results
         program = self._program = self._program or Program(self._graph, self._env)
         if step.recorder is not None:
-            step.recorder.note_reasons(self._why_in_numpy(args))
+            step.recorder.note_reasons(self._why_in_numpy(given))
         results = program.run(args, step)
         self.work = program.work(step)
-        self._variants.note_run(args, self.work)
+        self._variants.note_run(given, self.work)
         return results if self._finish is None else self._finish(results)
 
     def _why_in_numpy(self, args: Sequence[Any]) -> Mapping[str, str]:

@@ -85,15 +85,7 @@ def test_a_loop_names_the_node_that_keeps_it_interpreted(x):
     found = reasons_once_hot(array.stack(), {x: rand(3)})
     line = body.__code__.co_firstlineno + 1
     assert f"holds PyFunc 'while/sine' (test_reasons.py:{line})" in loop_reason(found)
-    assert "also used by _While" in found["TensorArray"]
     assert "outside an interpreted loop" in found["while/TensorArrayWrite/TensorArrayWriteV3"]
-
-
-def test_a_tensor_array_names_the_node_between_its_users(x):
-    array = tf.TensorArray(tf.float32, 2, clear_after_read=False).write(0, x)
-    array = array.write(1, tf.digamma(array.read(0), "between"))
-    found = reasons_once_hot(array.stack(), {x: rand(3)})
-    assert "before and after Digamma 'between'" in found["TensorArray"]
 
 
 def test_a_loop_that_may_wait_and_the_advice_for_it():

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from tfmini_core.dtypes import Array
+from tfmini_worker.compiler import list_boundary
 from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.handles import ListKind
 from tfmini_worker.compiler.ir.primitives import ToSize
 from tfmini_worker.compiler.ir.program import Condition, Program, Tensor
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, constants
+from tfmini_worker.compiler.list_boundary import Delivery, Export, ListBoundary
 from tfmini_worker.compiler.signatures import Matcher, Pattern, Signature
 from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES
+from tfmini_worker.compiler.tracing.lowerings.stacks import TracedStack
+from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
 from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
 from tfmini_worker.compiler.tracing.walk import Edge
 from tfmini_worker.environment import DEAD, Step
-
-Delivery: TypeAlias = Callable[[Sequence[Any], Sequence[Array]], Any]  # of arguments and outputs
 
 _NUMPY_TYPES = frozenset(dtype.numpy for dtype in NATIVE_TYPES)
 
 
 @dataclass(frozen=True)
 class Opaque:
-    """An argument that compiled code can only pass on, such as a string or a handle."""
+    """An argument that compiled code can only pass on, such as a string or a queue."""
 
     position: int
 
@@ -36,7 +38,10 @@ class Boundary:
 
     def __init__(self, t: Trace, signature: Signature, followed: Collection[int]) -> None:
         """The arguments in `followed` are made of their elements in the signature."""
-        self._t, self.signature = t, signature.following(followed)
+        lists = [i for i, (_, kind) in enumerate(signature.kinds) if isinstance(kind, ListKind)]
+        self._t, self.signature = t, signature.following([*followed, *lists])
+        self._lists = ListBoundary(t)
+        self._exports: list[Export] = []
         self.inputs: dict[Tensor, int] = {}  # with each one's position among the arguments
         self._outputs: list[Edge] = []
         self._deliveries: list[Delivery] = []
@@ -50,12 +55,19 @@ class Boundary:
             t.add(ToSize(), [t.index(self._vector, index)], binds=[own])
             self._sizes[symbol] = own.size
         self.values = [self._argument(index, signature) for index in range(len(signature.kinds))]
+        self._lists.link_gradients()
 
     def _argument(self, position: int, offered: Signature) -> Any:
         t, (_, dtype), elements = self._t, offered.kinds[position], self.signature.values[position]
+        shape = self._sized(offered.shapes[position])
+        if isinstance(dtype, ListKind):
+            x = Tensor(np.dtype(object), ())
+            self.inputs[x] = position
+            return self._lists.argument(
+                dtype, x, shape, None if elements is None else self._sized(elements)
+            )
         if not isinstance(dtype, np.dtype) or dtype not in _NUMPY_TYPES:
             return DEAD if dtype is True else Opaque(position)
-        shape = self._sized(offered.shapes[position])
         if elements is None:
             x = Tensor(dtype, shape)
             self.inputs[x] = position
@@ -79,6 +91,9 @@ class Boundary:
     def _without_code(self, value: Any) -> Delivery | None:
         if isinstance(value, Opaque):
             return lambda args, outputs: args[value.position]
+        if isinstance(value, TracedArray | TracedStack):
+            number = self._lists.number(value)
+            return None if number is None else lambda args, outputs: outputs[-1][number]
         if value is DEAD or isinstance(value, np.ndarray):  # a constant with no native form
             return lambda args, outputs: value
         if not isinstance(value, Tensor):
@@ -104,7 +119,7 @@ class Boundary:
             return deliver
         tests = [(self._output(Edge(x, when[:i])), holds) for i, (x, holds) in enumerate(when)]
 
-        def deliver_if_live(args: Sequence[Any], outputs: Sequence[Array]) -> Any:
+        def deliver_if_live(args: Sequence[Any], outputs: Sequence[Any]) -> Any:
             is_live = all(read(args, outputs) == holds for read, holds in tests)
             return deliver(args, outputs) if is_live else DEAD
 
@@ -112,14 +127,25 @@ class Boundary:
 
     def program(self) -> Program:
         main = self._t.main
+        self._exports = self._lists.exports(
+            lambda edge: self._unless_dead(self._output(edge), edge.when)
+        )
         main.parameters = (*self.inputs, *([self._vector] if self._sizes else []))
         main.results = tuple(value for value, _ in self._outputs)
         return Program(main, tuple(when for _, when in self._outputs))
 
     def variant(self, code: Executable, finish: Callable[[list[Any]], list[Any]] | None) -> Variant:
         positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
-        deliveries = None if self._is_plain else self._deliveries
-        return Variant(self.signature, Matcher(self.signature), code, positions, deliveries, finish)
+        deliveries = None if self._is_plain and not self._exports else self._deliveries
+        return Variant(
+            self.signature,
+            Matcher(self.signature),
+            code,
+            positions,
+            deliveries,
+            self._exports,
+            finish,
+        )
 
 
 @dataclass(eq=False)
@@ -131,6 +157,7 @@ class Variant:
     code: Executable
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
     deliveries: list[Delivery] | None  # None if the results are just its outputs
+    exports: list[Export]  # the handles that they give come after the outputs, as one list
     finish: Callable[[list[Any]], list[Any]] | None
     failures: int = 0  # the runs in a row that it has left to NumPy
 
@@ -143,6 +170,8 @@ class Variant:
         outputs = self.code([*inputs, np.array(sizes, np.int64)] if sizes else inputs, step)
         if outputs is None or self.deliveries is None:
             return outputs
+        if self.exports:
+            outputs = [*outputs, list_boundary.deliver(self.exports, args, outputs)]
         results = [deliver(args, outputs) for deliver in self.deliveries]
         del outputs  # so that `finish` can tell which results nothing else refers to
         return results if self.finish is None else self.finish(results)

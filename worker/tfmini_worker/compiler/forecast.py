@@ -16,6 +16,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_core.shapes import Shape
 from tfmini_worker.compiler import reasons
+from tfmini_worker.compiler.handles import as_body
 from tfmini_worker.compiler.pipeline import Refusals, trace_graph
 from tfmini_worker.compiler.regions import MOST_DEPTH, obstacles, split
 from tfmini_worker.compiler.signatures import Signature
@@ -91,7 +92,7 @@ class Forecast:
             if node.name in regions:
                 self._visit(regions[node.name], list(map(example, node.inputs)), depth + 1)
             for body in node.bodies.values():
-                self._visit(body, self._example_args(body))
+                self._visit(as_body(body), self._example_args(body))
 
     def _leave(self, graph: Graph, reason: str) -> None:
         self._reasons.update((node.name, reason) for node in graph.walk())

@@ -62,8 +62,7 @@ def _for_cpu(
     except LateCheck as late:
         return Refusals(dict.fromkeys(late.nodes, "it could fail after a variable has changed"))
     _dump("llvm", title, _format_module, module)
-    dtypes = [x.dtype for x in traced.program.main.results]
-    code = Executable(module, env, traced.nodes, dtypes, recycles=finish is None)
+    code = Executable(module, env, traced.nodes, recycles=finish is None)
     return traced.boundary.variant(code, finish)
 
 

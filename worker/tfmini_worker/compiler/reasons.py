@@ -50,10 +50,6 @@ OUTER_HANDLE = (
     "its TensorArray or stack comes from outside an interpreted loop; see what keeps that loop "
     "from being compiled"
 )
-SPLIT_HANDLE = (
-    "its TensorArray or stack is used both before and after a wait, or in a step too large to "
-    "compile in one piece; keep its users together, on one task"
-)
 TOO_SLIGHT = (
     "it only passes values on between nodes that are not compiled; compiling it would save nothing"
 )
@@ -63,20 +59,6 @@ CUT_TOO_OFTEN = (
 )
 
 _REWRITE = "if its time matters, write it in another way"
-
-
-def handle_shared_with(node: Node) -> str:
-    return (
-        f"its TensorArray or stack is also used by {node.label}, which is not compiled; "
-        "see that node"
-    )
-
-
-def handle_split_by(node: Node) -> str:
-    return (
-        f"its TensorArray or stack is used both before and after {node.label}, which is not "
-        "compiled; move that node out from between them"
-    )
 
 
 def failed_check(suspects: Sequence[Node]) -> str:

@@ -17,6 +17,7 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_worker.compiler import reasons
+from tfmini_worker.compiler.handles import SHARED_LIST
 from tfmini_worker.compiler.tracing.lowering import why_not_lowered
 from tfmini_worker.executor.program import MAY_GIVE_DEAD
 
@@ -43,8 +44,7 @@ def obstacles(graph: Graph) -> dict[str, str] | None:
     unlowered = _unlowered(graph)
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
-    is_apart = _outsiders(graph, unlowered) or _takes_handles(graph)
-    return None if is_small and len(waves) <= 1 and not is_apart else unlowered
+    return None if is_small and len(waves) <= 1 and not _outsiders(graph, unlowered) else unlowered
 
 
 def split(
@@ -55,12 +55,7 @@ def split(
 ) -> Cut:
     own = {node.name: refused[node.name] for node in graph if node.name in refused}
     outsiders = _outsiders(graph, own | _unlowered(graph))
-    while True:
-        places = _sink(graph, _rise(graph, outsiders), outsiders)
-        parted = _parted_by_handles(graph, outsiders, places)
-        if not parted:
-            break
-        outsiders = _outsiders(graph, outsiders | parted)
+    places = _sink(graph, _rise(graph, outsiders), outsiders)
     members: defaultdict[_Place, list[Node]] = defaultdict(list)
     for node in graph:
         if node.name in places and node.name not in outsiders:
@@ -87,6 +82,7 @@ def _unlowered(graph: Graph) -> dict[str, str]:
 
 def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
     """The refused nodes and those that must go with them, each with its reason."""
+    refused = {**_of_shared_lists(graph), **refused}
     found = {name: why for name, why in refused.items() if graph.nodes[name].op != "_Arg"}
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
     for ref in [ref for name in found for ref in graph.nodes[name].inputs]:
@@ -100,56 +96,13 @@ def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def _takes_handles(graph: Graph) -> bool:
-    return any(graph.nodes[source].op == "_Arg" for source, _ in _handle_edges(graph))
-
-
-def _handle_edges(graph: Graph) -> list[tuple[str, str]]:
-    return [
-        (ref.node, node.name)
-        for node in graph
-        for ref in node.inputs
-        if not graph.dtype(ref).is_numpy_compatible
-    ]
-
-
-def _parted_by_handles(
-    graph: Graph, outsiders: dict[str, str], places: dict[str, _Place]
-) -> dict[str, str]:
-    """A compiled TensorArray has no handle to give out: its users share a region, or have none."""
-    edges = _handle_edges(graph)
-    neighbours: defaultdict[str, list[str]] = defaultdict(list)
-    for source, user in edges:
-        neighbours[source].append(user)
-        neighbours[user].append(source)
-    # An outsider among the users is the plainest cause, so those edges come first.
-    edges.sort(key=lambda edge: outsiders.keys().isdisjoint(edge))
-    reached: dict[str, str] = {}
-    for source, user in edges:
-        is_together = places.get(source) == places[user] and user not in outsiders
-        if source in reached or (is_together and source not in outsiders):
-            continue
-        reason, pending = _why_parted(graph, source, user, outsiders, places), [source]
-        while pending:
-            if (name := pending.pop()) not in reached:
-                reached[name] = reason
-                pending += neighbours[name]
-    return {name: why for name, why in reached.items() if name in places and name not in outsiders}
-
-
-def _why_parted(
-    graph: Graph, source: str, user: str, outsiders: dict[str, str], places: dict[str, _Place]
-) -> str:
-    if source not in places:
-        return reasons.OUTER_HANDLE
-    for name in (user, source):
-        if name in outsiders:
-            return reasons.handle_shared_with(graph.nodes[name])
-    for node in reversed(topological(graph.nodes, [user])):
-        is_between = node.name in places and places[node.name].level > places[source].level
-        if is_between and node.name in outsiders:
-            return reasons.handle_split_by(node)
-    return reasons.SPLIT_HANDLE
+def _of_shared_lists(graph: Graph) -> dict[str, str]:
+    """The nodes that use a list of the interpreted loop around them."""
+    found = {node.name for node in graph.args if node.attrs.get(SHARED_LIST)}
+    for node in graph if found else ():
+        if any(ref.node in found and graph.dtype(ref) is dtypes.resource for ref in node.inputs):
+            found.add(node.name)
+    return dict.fromkeys(found, reasons.OUTER_HANDLE)
 
 
 def _rise(graph: Graph, outsiders: dict[str, str]) -> dict[str, _Place]:

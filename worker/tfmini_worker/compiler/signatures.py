@@ -15,13 +15,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfmini_worker.compiler.handles import MOST_FOLLOWED, ListArgument
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.environment import DEAD
 
 Layout: TypeAlias = tuple[tuple[tuple[int, ...], Hashable], ...]  # each argument's shape and type
 Pattern: TypeAlias = tuple[int | Symbol, ...]
-
-_MOST_FOLLOWED = 8  # elements of an argument
 
 _shape_and_type = operator.attrgetter("shape", "dtype")
 
@@ -31,7 +30,8 @@ def layout_of(args: Sequence[Any]) -> Layout:
         return tuple(map(_shape_and_type, args))
     except AttributeError:  # a handle, or a dead value
         return tuple(
-            _shape_and_type(x) if isinstance(x, np.ndarray) else ((), x is DEAD) for x in args
+            _shape_and_type(x) if isinstance(x, np.ndarray | ListArgument) else ((), x is DEAD)
+            for x in args
         )
 
 
@@ -125,7 +125,9 @@ class Matcher:
 
 
 def _elements(x: Any) -> tuple[int, ...] | None:
-    if isinstance(x, np.ndarray) and x.size <= _MOST_FOLLOWED and x.dtype.kind in "ib":
+    if isinstance(x, ListArgument):
+        return x.elements
+    if isinstance(x, np.ndarray) and x.size <= MOST_FOLLOWED and x.dtype.kind in "ib":
         return tuple(map(int, x.ravel().tolist()))
     return None
 

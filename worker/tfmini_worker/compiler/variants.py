@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Finish: TypeAlias = Callable[[list[Any]], list[Any]]
 
-_FAILURES_FORGIVEN = 8
+_FAILURES_FORGIVEN = 16
 
 
 class Variants:
@@ -86,10 +86,14 @@ class Variants:
     def _call(
         self, variant: Variant, args: Sequence[Any], sizes: list[int], step: Step
     ) -> list[Any] | None:
-        results = variant(args, sizes, step)
-        variant.balance += -1 if results is None else 1
-        # Code whose guards fail more often than not only adds to the time that NumPy takes.
-        if results is None and (variant.is_stale or variant.balance < -_FAILURES_FORGIVEN):
+        # Code that keeps failing only adds to the time that NumPy takes, so it is seldom tried.
+        failures = variant.failures
+        is_tried = (
+            failures < _FAILURES_FORGIVEN or not failures % _FAILURES_FORGIVEN or self._env.jit
+        )
+        results = variant(args, sizes, step) if is_tried else None
+        variant.failures = failures + 1 if results is None else 0
+        if results is None and variant.is_stale:
             self._variants = [each for each in self._variants if each is not variant]
         return results
 

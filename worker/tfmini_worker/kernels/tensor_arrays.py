@@ -34,7 +34,7 @@ class TensorArray:
     written: dict[int, tuple[int, ...]] = field(default_factory=dict)  # shapes outlast clearing
     gradients: dict[str, TensorArray] = field(default_factory=dict)
     closed: bool = False
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.RLock = field(default_factory=threading.RLock)  # which its gradients share
 
     def write(self, indices: Sequence[int], values: Sequence[Array]) -> None:
         """Writes all of them, or if one is refused none."""
@@ -48,7 +48,7 @@ class TensorArray:
             self.element_shape = shape
             for index, value in zip(indices, values):
                 earlier = self.values.get(index)
-                self.values[index] = value if earlier is None else self.add(earlier, value)
+                self.values[index] = value if earlier is None else np.asarray(earlier + value)
                 self.written[index] = value.shape
                 self.size = max(self.size, index + 1)
 
@@ -56,12 +56,6 @@ class TensorArray:
         with self.lock:
             self._check_use(dtype.numpy)
             return [self._take(index) for index in indices]
-
-    def peek(self, indices: Sequence[int]) -> list[Array] | None:
-        """These elements, which stay in place, or None unless all of them are there."""
-        with self.lock:
-            is_whole = all(index in self.values for index in indices)
-            return [self.values[index] for index in indices] if is_whole else None
 
     def gradient(self, source: str) -> TensorArray:
         """The array in which this one's gradients add up."""
@@ -78,19 +72,10 @@ class TensorArray:
                     written={},
                     gradients={},
                     closed=False,
-                    lock=threading.Lock(),
                 )
             found = self.gradients[source]
             found.size = self.size  # which may have grown since the last look-up
         return found
-
-    # The compiler keeps its own kind of tensor in a subclass, which replaces these two.
-
-    def add(self, earlier: Array, value: Array) -> Array:
-        return np.asarray(earlier + value)
-
-    def zeros(self, shape: tuple[int, ...]) -> Array:
-        return np.full(shape, b"" if self.dtype.numpy.hasobject else 0, self.dtype.numpy)
 
     def _check_use(self, dtype: np.dtype[Any]) -> None:
         if self.closed:
@@ -130,7 +115,7 @@ class TensorArray:
                 f"has not been written at index {index}",
                 "write it first, or give a full element_shape to read zeros",
             )
-        return self.zeros(shape)
+        return np.full(shape, b"" if self.dtype.numpy.hasobject else 0, self.dtype.numpy)
 
     def _shape_at(self, index: int) -> Shape:
         if index in self.written or self.primal is None:
@@ -238,6 +223,7 @@ def size(array: TensorArray, flow: Array) -> Array:
 
 @dataclass(eq=False)
 class Stack:
+    dtype: DType
     max_size: int  # negative for no limit
     values: list[Any] = field(default_factory=list)
     closed: bool = False
@@ -250,8 +236,8 @@ def close(resource: TensorArray | Stack) -> None:
 
 
 @kernel("StackV2")
-def create_stack(max_size: Array) -> Stack:
-    return Stack(int(max_size))
+def create_stack(max_size: Array, *, elem_type: DType) -> Stack:
+    return Stack(elem_type, int(max_size))
 
 
 @kernel("StackPushV2")

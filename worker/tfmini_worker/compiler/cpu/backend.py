@@ -22,7 +22,9 @@ from tfmini_worker.compiler.cpu.steps import (
     flattened,
 )
 from tfmini_worker.compiler.cpu.views import Buffer, Home, View
-from tfmini_worker.compiler.ir.program import Cell, Program, Stream
+from tfmini_worker.compiler.ir.formulas import NumpyType
+from tfmini_worker.compiler.ir.primitives import ListLoad, ListStore
+from tfmini_worker.compiler.ir.program import Block, Cell, Program, Stream, TensorList
 from tfmini_worker.compiler.ir.sizes import constants
 from tfmini_worker.compiler.native import commands
 from tfmini_worker.compiler.native.emitter import Kernel
@@ -49,7 +51,9 @@ class Module:
     assembly: Assembly
     kernels: list[Kernel]  # for each entry
     outputs: list[View]
-    reported: list[int]  # the outputs that only say where in the heap a result is, and its shape
+    reported: dict[int, NumpyType]  # outputs that only say where a result is, and its shape
+    loaded: dict[int, TensorList]  # the inputs that are lists
+    stored: dict[int, TensorList]  # and the outputs
     cells: list[Cell]
     written: set[Cell]
     saved: set[Cell]
@@ -60,7 +64,10 @@ class Module:
 
 def generate(program: Program, target: Target) -> Module:
     s, main = Selection(target), program.main
-    inputs = [s.output(x, Home.INPUT) for x in main.parameters]
+    inputs = [
+        s.empty(x.shape, np.int64 if x.dtype.hasobject else x.dtype, Home.INPUT)
+        for x in main.parameters
+    ]
     s.views.update(zip(main.parameters, inputs))
     s.translate(main, program.conditions)
     outputs = []
@@ -69,7 +76,10 @@ def generate(program: Program, target: Target) -> Module:
         with s.under(s.when(condition)):
             outputs.append(_output(s, s.view(x)))
 
-    steps = schedule.without_snapshots(schedule.with_effects_last(s.levels[0].steps), s.snapshots)
+    reported = {i: x.dtype for i, x in enumerate(main.results) if constants(x.shape) is None}
+    loaded, stored = _lists_at_the_edge(main)
+    steps = schedule.with_effects_last(s.levels[0].steps)
+    steps = schedule.without_snapshots(steps, s.snapshots, bool(reported or stored))
     saved = schedule.written_before_checks(steps)
     _check_undoable(steps, saved)
     arrays = [x.buffer for x in (*inputs, *outputs, *s.cells.values(), *s.streams.values())]
@@ -84,7 +94,9 @@ def generate(program: Program, target: Target) -> Module:
         assembly,
         [build_kernel(recipe, target) for recipe, _ in assembly.entries],
         outputs,
-        [index for index, x in enumerate(main.results) if constants(x.shape) is None],
+        reported,
+        loaded,
+        stored,
         list(s.cells),
         {cell for cell, x in s.cells.items() if x.buffer in written},
         {cell for cell, x in s.cells.items() if x.buffer in saved},
@@ -98,9 +110,7 @@ def _output(s: Selection, x: View) -> View:
     """An array that Python can allocate before the run."""
     if constants(x.shape) is None:
         record = s.empty((1 + x.rank,), np.int64, Home.OUTPUT)
-        # A copy, unless it is one already: any other may be a variable, which is about to change.
-        kept = x if x.buffer.home is Home.SCRATCH and not _is_snapshot(s, x) else s.copied(x)
-        s.call(commands.report, Service.HEAP, Out(record), Shared(kept), *map(RunTime, x.shape))
+        s.call(commands.report, Service.HEAP, Out(record), Shared(x), *map(RunTime, x.shape))
         return record
     if not (
         x.buffer.home is Home.SCRATCH and x.is_dense and (x.size, x.offset) == (x.buffer.size, 0)
@@ -110,8 +120,14 @@ def _output(s: Selection, x: View) -> View:
     return x
 
 
-def _is_snapshot(s: Selection, x: View) -> bool:
-    return any(step.writes[0].buffer is x.buffer for step in s.snapshots)
+def _lists_at_the_edge(main: Block) -> tuple[dict[int, TensorList], dict[int, TensorList]]:
+    loaded, stored = {}, {}
+    for each in main.instructions:
+        if isinstance(each.primitive, ListLoad):
+            loaded[main.parameters.index(each.inputs[0])] = each.primitive.list
+        elif isinstance(each.primitive, ListStore):
+            stored[main.results.index(each.outputs[0])] = each.primitive.list
+    return loaded, stored
 
 
 def _check_undoable(steps: list[Step], saved: list[Buffer]) -> None:

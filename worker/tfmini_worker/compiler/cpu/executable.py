@@ -15,6 +15,8 @@ import numpy as np
 from tfmini_core import limits
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, OpError, ResourceExhaustedError
+from tfmini_worker.compiler import handles
+from tfmini_worker.compiler.cpu import list_values
 from tfmini_worker.compiler.cpu.backend import Module
 from tfmini_worker.compiler.cpu.memory import Arenas, Recycler, new_arena
 from tfmini_worker.compiler.cpu.recipes import Launch
@@ -45,7 +47,6 @@ class Executable:
         module: Module,
         env: Environment,
         nodes: Sequence[str],
-        dtypes: Sequence[NumpyType],
         recycles: bool,
     ) -> None:
         """With `recycles`, the results stay inside the step, so their memory may be used again."""
@@ -64,10 +65,12 @@ class Executable:
         self._counters = [stream.counter for stream in module.streams]
         self._output_shapes = [constants(x.shape) or () for x in module.outputs]
         self._output_types = [x.dtype for x in module.outputs]
-        self._reported = [(index, dtypes[index]) for index in module.reported]
+        self._reported, self._stored = module.reported, module.stored
+        self._loaded = module.loaded
         recyclers = list(map(Recycler, self._output_shapes, self._output_types))
         self._recyclers = recyclers if recycles and any(x.is_large for x in recyclers) else None
-        self._is_simple = not (self._counters or self._reported or self._variables.saved)
+        needs = self._counters, self._reported, self._stored, self._loaded, self._variables.saved
+        self._is_simple = not any(needs)
 
         # The table holds the addresses of the code and of the constants, so both are kept.
         self._code = link(module.kernels, self._threads)
@@ -103,15 +106,14 @@ class Executable:
             if list(map(_shape_of, values)) != variables.shapes:
                 self.is_stale = True
                 return None
-            given = (*map(np.ascontiguousarray, inputs), *outputs)
             if self._is_simple:
-                arrays = (*given, *values, arena)
+                arrays = (*map(np.ascontiguousarray, inputs), *outputs, *values, arena)
                 status = self._run(self._threads, self._table_address, id(arrays), times, 0)
                 if status == driver.DONE:
                     self._arenas.append(arena)
-                elif not self._finish(status, given, values, [arena], times, step, outputs):
+                elif not self._finish(status, inputs, values, [arena], times, step, outputs):
                     return None
-            elif not self._finish(None, given, values, [arena], times, step, outputs):
+            elif not self._finish(None, inputs, values, [arena], times, step, outputs):
                 return None
         finally:
             for lock in held:
@@ -124,15 +126,17 @@ class Executable:
     def _finish(
         self,
         status: int | None,
-        given: Sequence[Array],
+        inputs: Sequence[Any],
         values: list[Array],
         memory: list[Array],
         times: int,
         step: Step,
-        outputs: list[Array],
+        outputs: list[Any],
     ) -> bool:
         """Runs the program, or goes on from where it stopped. False leaves the step to NumPy."""
         variables, frame = self._variables, memory[0]
+        kept: dict[int, Array] = {}  # the arrays that the lists among the inputs hold
+        given = (*(self._input(index, x, kept) for index, x in enumerate(inputs)), *outputs)
         copies = [values[index].copy() for index in variables.saved]
         streams = [counter.lease() for counter in self._counters]
         drawn, can_undo = [each.copy() for each in streams], True
@@ -153,16 +157,23 @@ class Executable:
                 status = self._run(
                     self._threads, self._table_address, id(arrays), times, status is not None
                 )
-            for index, dtype in self._reported:
+            for index, dtype in self._reported.items():
                 address, *shape = outputs[index].tolist()
-                outputs[index] = result = np.empty(shape, dtype)
-                ctypes.memmove(result.ctypes.data, address, result.nbytes)
+                outputs[index] = _copy(dtype, {}, address, tuple(shape))
+            for index, held in self._stored.items():
+                read = functools.partial(_copy, held.dtype, kept)
+                outputs[index] = list_values.from_words(outputs[index], held.rank or 0, read)
             return True
         finally:
             for counter, first, last in zip(self._counters, streams, drawn):
                 counter.end_lease(first, last)
             # The next run finds all its memory in one piece.
             self._arenas.append(new_arena(sum(x.nbytes for x in memory)) if memory[1:] else frame)
+
+    def _input(self, index: int, x: Any, kept: dict[int, Array]) -> Array:
+        if index not in self._loaded:
+            return np.ascontiguousarray(x)
+        return list_values.to_words(handles.value_of(x.handle), self._loaded[index].rank or 0, kept)
 
     def _pause(self, values: list[Array], step: Step) -> bool:
         """Between two rounds of a long loop. False if another step has written a variable."""
@@ -218,6 +229,15 @@ class Executable:
             edges = list(itertools.accumulate(times, initial=start))
             recorder.note_region(self.nodes, self._costs, edges)
         return results
+
+
+def _copy(dtype: NumpyType, kept: dict[int, Array], address: int, shape: tuple[int, ...]) -> Array:
+    """The array at an address that the program has left, unless Python has that one already."""
+    if address in kept and (kept[address].shape, kept[address].dtype) == (shape, dtype):
+        return kept[address]
+    result = np.empty(shape, dtype)
+    ctypes.memmove(result.ctypes.data, address, result.nbytes)
+    return result
 
 
 def _costs(launches: Iterable[Launch]) -> Iterator[KernelCost]:

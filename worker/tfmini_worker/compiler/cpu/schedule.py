@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -43,9 +44,14 @@ def written_before_checks(steps: Sequence[Step]) -> list[Buffer]:
     return [buffer for buffer in dict.fromkeys(written) if buffer.home is Home.VARIABLE]
 
 
-def without_snapshots(steps: Sequence[Step], snapshots: Sequence[Step]) -> list[Step]:
-    """Reads variables in place, wherever that gives the same values as a copy would."""
-    uses, storage, dropped = _Uses(steps), dict[Buffer, Buffer](), set[Step]()
+def without_snapshots(
+    steps: Sequence[Step], snapshots: Sequence[Step], leaves_references: bool
+) -> list[Step]:
+    """Reads variables in place, wherever that gives the same values as a copy would.
+
+    With `leaves_references`, some results are read through references after the last step.
+    """
+    uses, storage, dropped = _Uses(steps, leaves_references), dict[Buffer, Buffer](), set[Step]()
     for step in snapshots:
         variable, copy = step.reads[0].buffer, step.writes[0].buffer
         if copy.home is Home.SCRATCH and not uses.is_overwritten(variable, copy, step):
@@ -68,13 +74,13 @@ def without_snapshots(steps: Sequence[Step], snapshots: Sequence[Step]) -> list[
 class _Uses:
     """When each buffer is used, by position among the flattened steps."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], leaves_references: bool) -> None:
         self._steps = list(flattened(steps))
         self._positions = {step: index for index, step in enumerate(self._steps)}
         self._last_read: dict[Buffer, float] = {}
         self._writes: defaultdict[Buffer, list[int]] = defaultdict(list)
         self._shared: set[Buffer] = set()
-        self._last_reference = -1.0  # the last use of any reference or list
+        self._last_reference = math.inf if leaves_references else -1.0  # or list, that is used
         for index, step in enumerate(self._steps):
             self._note(index, step)
         loops = [step for step in self._steps if isinstance(step, Loop)]

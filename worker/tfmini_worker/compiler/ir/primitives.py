@@ -269,6 +269,16 @@ class NewList(ListPrimitive):
 
 
 @dataclass(frozen=True)
+class ListLoad(ListPrimitive):
+    """Fills a new list from an input of the program, a scalar of the type `object`."""
+
+
+@dataclass(frozen=True)
+class ListStore(ListPrimitive):
+    """Gives up the list, as a result of the program, which is such a scalar."""
+
+
+@dataclass(frozen=True)
 class ListResize(ListPrimitive):
     length: Size
 

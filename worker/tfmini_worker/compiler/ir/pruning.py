@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import fields, replace
 
 from tfmini_worker.compiler.ir.primitives import (
+    ListLoad,
     ListPrimitive,
     ListPush,
     ListResize,
@@ -60,7 +61,7 @@ def _mark(block: Block, needed: set[object]) -> None:
 
 def _is_needed(instruction: Instruction, needed: set[object]) -> bool:
     primitive = instruction.primitive
-    if isinstance(primitive, NewList | ListResize | ListPush):
+    if isinstance(primitive, NewList | ListLoad | ListResize | ListPush):
         return primitive.list in needed or instruction.can_fail
     is_used = not needed.isdisjoint((*instruction.outputs, *instruction.binds))
     return is_used or instruction.can_fail or primitive.has_effect

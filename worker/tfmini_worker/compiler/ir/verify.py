@@ -152,6 +152,8 @@ def _follows_rule(each: Instruction) -> bool:
             return (held.dtype, held.rank, count) == (made[0], len(shape) - 1, shape[0])
         case p.ListConcatenate(held), []:
             return (held.dtype, held.rank, shape[0]) == (made[0], len(shape), each.binds[0].size)
+        case (p.ListLoad(), [()]) | (p.ListStore(), []):
+            return [dtype.kind for dtype in types + made] == ["O"]
         case p.ListSet(held), [places, x]:
             return held.rank == len(x) - len(places) and x[: len(places)] == places
         case p.ListPush(held), [x]:

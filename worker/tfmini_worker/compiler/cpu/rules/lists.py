@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tfmini_worker.compiler.cpu.selection import Selection, rule
 from tfmini_worker.compiler.cpu.steps import Out, Reference, RunTime, Service, Shared
 from tfmini_worker.compiler.cpu.views import Home, View
@@ -16,6 +18,18 @@ def create(s: Selection, primitive: p.NewList, each: Instruction) -> None:
     held = s.lists[primitive.list] = s.registers(lists.REGISTERS)
     held.buffer.list_rank = primitive.list.rank or 0
     s.call(lists.resize, Out(held), RunTime(0))
+
+
+@rule(p.ListLoad)
+def load(s: Selection, primitive: p.ListLoad, each: Instruction, words: View) -> None:
+    s.call(lists.load, *_changing(s, primitive), primitive.list.rank or 0, words)
+
+
+@rule(p.ListStore)
+def store(s: Selection, primitive: p.ListStore, each: Instruction) -> View:
+    record = s.empty((lists.REGISTERS,), np.int64)
+    s.call(lists.store, Out(s.lists[primitive.list]), Out(record))
+    return record
 
 
 @rule(p.ListResize)

@@ -52,12 +52,16 @@ class Contents:
         self, t: Trace, primitive: p.ListPrimitive, *inputs: Tensor, rows: Sizes = ()
     ) -> Tensor:
         """The output of a primitive that reads the list, with a symbol for each unknown size."""
-        known = self.known_shape(t)
-        symbols = {axis: t.symbol() for axis, size in enumerate(known) if size is None}
-        shape = (symbols[axis].size if size is None else size for axis, size in enumerate(known))
+        shape, symbols = with_symbols(t, self.known_shape(t))
         result = Tensor(self.held.dtype, (*rows, *shape))
-        t.add(primitive, inputs, [result], [*symbols.values()])
+        t.add(primitive, inputs, [result], symbols)
         return result
+
+
+def with_symbols(t: Trace, known: Sequence[Size | None]) -> tuple[Sizes, list[Symbol]]:
+    symbols = {axis: t.symbol() for axis, size in enumerate(known) if size is None}
+    shape = tuple(symbols[axis].size if size is None else size for axis, size in enumerate(known))
+    return shape, list(symbols.values())
 
 
 def holds_numbers(node: Node) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,17 +22,19 @@ from tfmini_worker.compiler.tracing.lowerings.lists import Contents
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.kernels.tensor_arrays import Stack
 
 
 @dataclass(eq=False)
-class _TracedStack:
+class TracedStack:
     contents: Contents
-    pushed: list[Any] = field(default_factory=list)  # by each instruction that pushes
+    pushed: list[Any] = field(default_factory=list)  # by each instruction; None for unknown tensors
     is_popped: bool = False
+    create: Callable[[], Stack] | None = None  # makes NumPy's like it, if it must outlast us
 
 
-def _traced(handle: Any) -> _TracedStack:
-    if not isinstance(handle, _TracedStack):
+def _traced(handle: Any) -> TracedStack:
+    if not isinstance(handle, TracedStack):
         raise Unsupported("its stack is also used by nodes that are not compiled with it")
     return handle
 
@@ -40,9 +44,12 @@ def _is_for_numbers_or_arrays(node: Node) -> bool:
 
 
 @lowering("StackV2", static=[0], accepts=_is_for_numbers_or_arrays, any_types=True)
-def create(t: Trace, max_size: Array, *, elem_type: DType) -> _TracedStack:
+def create(t: Trace, max_size: Array, *, elem_type: DType) -> TracedStack:
     dtype = np.dtype(np.int64) if elem_type is dtypes.resource else elem_type.numpy
-    return _TracedStack(Contents.create(t, TensorList(dtype, most=int(max_size))))
+    make = (
+        None if elem_type is dtypes.resource else functools.partial(Stack, elem_type, int(max_size))
+    )
+    return TracedStack(Contents.create(t, TensorList(dtype, most=int(max_size))), create=make)
 
 
 @lowering("StackPushV2", any_types=True)
@@ -74,8 +81,10 @@ def pop(t: Trace, handle: Any, *, elem_type: DType) -> Any:
     return (is_gradient and _invariant(t, stack)) or contents.take(t, p.ListPop(contents.held))
 
 
-def _invariant(t: Trace, stack: _TracedStack) -> Tensor | None:
+def _invariant(t: Trace, stack: TracedStack) -> Tensor | None:
     """What every round pushed, if that is known. Above all, shapes need not pass through memory."""
+    if None in stack.pushed:
+        return None
     first: Tensor = stack.pushed[0]
     if all(x is first for x in stack.pushed) and stack.contents.is_steady(t, first):
         return first

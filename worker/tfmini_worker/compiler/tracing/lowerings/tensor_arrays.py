@@ -2,36 +2,52 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Node
-from tfmini_core.shapes import Shape, ShapeAttr
+from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import (
     Size,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering
-from tfmini_worker.compiler.tracing.lowerings.lists import Contents, holds_numbers
+from tfmini_worker.compiler.tracing.lowerings.lists import Contents, holds_numbers, with_symbols
 from tfmini_worker.compiler.tracing.lowerings.segments import are_distinct
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.kernels.tensor_arrays import TensorArray
+
+Declared: TypeAlias = "Sequence[Size | None] | None"
 
 
 @dataclass(eq=False)
 class TracedArray:
     contents: Contents
     length: Size | None  # None if it grows
-    declared: Shape = None
+    declared: Declared = None
     clears: bool = False
     primal: TracedArray | None = None  # set in an array of gradients, where writes add up
     is_written: bool = False
     gradients: dict[str, TracedArray] = field(default_factory=dict)
+    create: Callable[[], TensorArray] | None = None  # makes NumPy's like it, if it must outlast us
+
+    def adopt(self, source: str, gradient: TracedArray) -> None:
+        self.gradients[source], gradient.primal, gradient.length = gradient, self, self.length
+        if self.contents.shape is not None:
+            gradient.contents.note(self.contents.shape, self.contents.held.dtype)
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether NumPy's kernels would know the shape of a tensor that was never written."""
+        return self.declared is not None and None not in self.declared
 
     def size(self, t: Trace) -> Size:
         if self.length is not None:
@@ -55,7 +71,7 @@ def _flow(t: Trace) -> Tensor:
     return t.constant(0, np.float32)
 
 
-def _as_declared(t: Trace, x: Tensor, declared: Shape, skipped: int = 0) -> Tensor:
+def _as_declared(t: Trace, x: Tensor, declared: Declared, skipped: int = 0) -> Tensor:
     if declared is None:
         return x
     own = x.shape[skipped:]
@@ -75,11 +91,13 @@ def create(
     t.add(p.ListResize(held, length))
     if shapes.is_known(element_shape.dims):
         contents.note(element_shape.dims, dtype.numpy)
-    fixed = None if node.attrs["dynamic_size"] else length
-    return [
-        TracedArray(contents, fixed, element_shape.dims, node.attrs["clear_after_read"]),
-        _flow(t),
-    ]
+    names = ("dynamic_size", "clear_after_read", "identical_element_shapes")
+    grows, clears, _ = options = [node.attrs[name] for name in names]
+    make = functools.partial(TensorArray, node.name, dtype, 0, element_shape.dims, *options)
+    array = TracedArray(
+        contents, None if grows else length, element_shape.dims, clears, create=make
+    )
+    return [array, _flow(t)]
 
 
 @lowering("TensorArrayGradV3", any_types=True)
@@ -90,11 +108,7 @@ def gradients(t: Trace, handle: Any, flow: Tensor, *, source: str) -> list[Any]:
             contents = Contents.create(t, TensorList(primal.contents.held.dtype))
             if primal.length is not None:
                 t.add(p.ListResize(contents.held, primal.length))
-        if primal.contents.shape is not None:
-            contents.note(primal.contents.shape, contents.held.dtype)
-        primal.gradients[source] = TracedArray(
-            contents, primal.length, primal.declared, primal=primal
-        )
+        primal.adopt(source, TracedArray(contents, primal.length, primal.declared))
     found = primal.gradients[source]
     if found.length is None:
         t.add(p.ListResize(found.contents.held, primal.size(t)))
@@ -152,7 +166,7 @@ def read(t: Trace, handle: Any, index: Tensor, flow: Tensor, *, dtype: DType) ->
     array = _readable(handle, dtype)
     contents, get = array.contents, p.ListGet(array.contents.held, array.clears)
     shape = [size for size in contents.known_shape(t) if size is not None]
-    if len(shape) != contents.held.rank or not (array.primal or shapes.is_known(array.declared)):
+    if len(shape) != contents.held.rank or not (array.primal or array.is_declared):
         return contents.take(t, get, index)
     is_filled = _is_filled(t, array, index)
     with t.provided(is_filled):
@@ -165,7 +179,7 @@ def gather(
     t: Trace, handle: Any, indices: Tensor, flow: Tensor, *, dtype: DType, element_shape: ShapeAttr
 ) -> Tensor:
     array = _readable(handle, dtype)
-    held, is_declared = array.contents.held, shapes.is_known(array.declared)
+    held, is_declared = array.contents.held, array.is_declared
     if not (is_declared or array.primal):  # then NumPy learns the shape from a tensor in the array
         t.assume_at_least(indices.size, 1)
         t.require(lambda e, is_filled: is_filled, _is_filled(t, array, t.index(indices, 0)))
@@ -180,14 +194,14 @@ def concat(
     t: Trace, handle: Any, flow: Tensor, *, dtype: DType, element_shape_except0: ShapeAttr
 ) -> list[Tensor]:
     array = _readable(handle, dtype)
-    known, count, rows = array.contents.known_shape(t), array.size(t), t.symbol()
-    rest = [size for size in known[1:] if size is not None]
-    if len(rest) != len(known) - 1:
-        raise Unsupported("the shape of the rows that it joins changes from round to round")
+    known, count = array.contents.known_shape(t), array.size(t)
+    if not known:
+        raise InvalidInputs("scalars cannot be joined")
     if not shapes.is_known(element_shape_except0.dims):  # NumPy then needs a tensor to tell it
         t.assume_at_least(count, 1)
-    joined, lengths = Tensor(dtype.numpy, (rows.size, *rest)), Tensor(np.dtype(np.int64), (count,))
-    t.add(p.ListConcatenate(array.contents.held, array.clears), [], [joined, lengths], [rows])
+    shape, symbols = with_symbols(t, [None, *known[1:]])
+    joined, lengths = Tensor(dtype.numpy, shape), Tensor(np.dtype(np.int64), (count,))
+    t.add(p.ListConcatenate(array.contents.held, array.clears), [], [joined, lengths], symbols)
     return [_as_declared(t, joined, element_shape_except0.dims, 1), lengths]
 
 
