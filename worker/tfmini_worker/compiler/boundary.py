@@ -167,6 +167,7 @@ class Variant:
 
     def __call__(self, args: Sequence[Any], sizes: list[int], step: Step) -> list[Any] | None:
         inputs = args if self.positions is None else [args[index] for index in self.positions]
+        outputs: list[Any] | None
         outputs = self.code([*inputs, np.array(sizes, np.int64)] if sizes else inputs, step)
         if outputs is None or self.deliveries is None:
             return outputs

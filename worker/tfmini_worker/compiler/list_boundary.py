@@ -35,7 +35,7 @@ def deliver(exports: Sequence[Export], args: Sequence[Any], outputs: Sequence[An
     """The handles, brought up to date. One that a branch did not make is dead."""
     made: list[Any] = []
     for position, create, gradient_of, read in exports:
-        value = DEAD if read is None else read(args, outputs)
+        value: Any = DEAD if read is None else read(args, outputs)
         if position is not None:
             handle = args[position].handle
         elif value is DEAD:

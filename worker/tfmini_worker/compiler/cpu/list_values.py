@@ -31,7 +31,7 @@ def to_words(value: ListValue, rank: int, kept: dict[int, Array]) -> Array:
     for index, shape in value.shapes.items():
         table[index] = (CLEARED, 0, 0, *shape)
     for index, tensor in value.tensors.items():
-        dense = np.require(tensor, requirements="CA")
+        dense = np.require(tensor, requirements=["C", "A"])
         kept[address := dense.ctypes.data] = dense
         table[index] = (FULL, address, 0, *dense.shape)
     registers = {LENGTH: value.length, CAPACITY: count, TABLE: 0, LATEST: count}

@@ -323,7 +323,10 @@ class ListGather(ListPrimitive):
 
 @dataclass(frozen=True)
 class ListConcatenate(ListPrimitive):
-    """All its tensors, joined along their first axes, and their lengths. Binds the sum of those."""
+    """All its tensors, joined along their first axes, and their lengths.
+
+    Binds the sum of those, and like `ListGet` any other size that is a new symbol.
+    """
 
     clears: bool
     can_fail = True

@@ -273,6 +273,6 @@ def load(f: Builder, heap: Heap, registers: Value, rank: int, given: Value) -> N
 
 
 def store(f: Builder, registers: Value, record: Value) -> None:
-    """For `list_values.from_words`. The list is left empty, so that its tensors are never released."""
+    """For `list_values.from_words`. It leaves the list empty, so that no tensor is released."""
     f.copy(record, registers, REGISTERS)
     f.clear(registers, REGISTERS)

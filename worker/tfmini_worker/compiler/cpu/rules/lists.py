@@ -97,6 +97,9 @@ def gather(s: Selection, primitive: p.ListGather, each: Instruction, indices: Vi
 def concatenate(s: Selection, primitive: p.ListConcatenate, each: Instruction) -> list[View]:
     joined, lengths = map(s.output, each.outputs)
     rows, rest = Out(s.symbols[each.binds[0]]), joined.shape[1:]
+    if each.binds[1:]:
+        first = s.constant(np.zeros(1, np.int32)), RunTime(1), rows, *_expected(s, each, rest)
+        s.call(lists.first_shape, s.lists[primitive.list], *first, can_fail=True, is_fence=True)
     arguments = s.lists[primitive.list], Out(lengths), rows, *map(RunTime, rest)
     s.call(lists.measure, *arguments, can_fail=True, is_fence=True)
     row_bytes = RunTime(product(rest) * joined.dtype.itemsize)

@@ -14,6 +14,7 @@ from tfmini_worker.compiler.ir.program import Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Sizes,
+    Symbol,
 )
 from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES
 from tfmini_worker.compiler.tracing.scopes import Unsupported
