@@ -19,7 +19,7 @@ from tfmini_core import forks
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import Target
 
-VERSION = f"2 {llvmlite.__version__} {llvm.llvm_version_info}"  # raise the 2 when passes change
+VERSION = f"3 {llvmlite.__version__} {llvm.llvm_version_info}"  # raise the 3 when passes change
 _library_numbers = itertools.count()
 
 # The lock that llvmlite takes for each call, even one that frees code during a garbage collection.
@@ -99,6 +99,7 @@ class _Backend:
                 llvm.create_new_module_pass_manager() as passes,
             ):
                 passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
                 passes.add_instruction_combine_pass()
                 passes.add_simplify_cfg_pass()
                 passes.run(module, builder)
