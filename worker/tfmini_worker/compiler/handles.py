@@ -19,7 +19,6 @@ from tfmini_worker.kernels.tensor_arrays import Stack, TensorArray
 
 MOST_FOLLOWED = 8  # elements of an argument that code may be specialised on
 SHARED_LIST = "_is_shared_list"  # marks an argument of a loop's body that stays with NumPy
-VARIES = -1  # in place of a size on which the tensors in a list differ
 
 
 class ListValue(NamedTuple):
@@ -35,7 +34,7 @@ class ListKind:
     """What code for a list is specialised on, as it is on an array's type."""
 
     dtype: DType
-    has_shape: bool  # something has told the rank of its tensors
+    agreed: tuple[bool, ...] | None  # whether its tensors agree on each size, if a rank is known
     most: int | None = None  # set for a stack
     grows: bool = False
     clears: bool = False
@@ -48,7 +47,10 @@ class ListKind:
 
 @dataclass(eq=False)
 class ListArgument:
-    """A handle, with what a signature asks of an argument. `shape` starts with its length."""
+    """A handle, with what a signature asks of an argument.
+
+    Its shape is its length, and then the sizes that its tensors agree on.
+    """
 
     handle: TensorArray | Stack
     dtype: ListKind
@@ -97,10 +99,11 @@ def _described(handle: Any, places: dict[int, int]) -> ListArgument | None:
         found.add(handle.element_shape)
     if len(set(map(len, found))) > 1:
         return None
-    shape = tuple(sizes[0] if len(set(sizes)) == 1 else VARIES for sizes in zip(*found))
-    kind = ListKind(handle.dtype, bool(found), first_use=places[id(handle)])
+    axes = [set(sizes) for sizes in zip(*found)]
+    shape, agreed = tuple(min(x) for x in axes if len(x) == 1), tuple(len(x) == 1 for x in axes)
+    kind = ListKind(handle.dtype, agreed if found else None, first_use=places[id(handle)])
     if isinstance(handle, Stack):
-        elements = _common_elements(handle.values) if len(shape) == 1 else None
+        elements = _common_elements(handle.values) if agreed == (True,) else None
         return ListArgument(handle, replace(kind, most=handle.max_size), (0, *shape), elements)
     is_declared, primal = shapes.is_known(handle.element_shape), handle.primal
     sources = [key for key, each in primal.gradients.items() if each is handle] if primal else []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tfmini_worker.compiler import handles
-from tfmini_worker.compiler.handles import VARIES, ListKind
+from tfmini_worker.compiler.handles import ListKind
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Primitive, Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import Sizes
@@ -65,8 +65,9 @@ class ListBoundary:
         )
         contents = Contents.create(t, held)
         t.add(p.ListLoad(held), [given])
-        if kind.has_shape:
-            contents.note([None if size == VARIES else size for size in sizes], held.dtype)
+        if kind.agreed is not None:
+            common = iter(sizes)
+            contents.note([next(common) if agrees else None for agrees in kind.agreed], held.dtype)
         traced: Traced
         if kind.most is None:
             declared = sizes if kind.is_declared else kind.declared
@@ -74,7 +75,7 @@ class ListBoundary:
             traced = TracedArray(contents, fixed, declared, kind.clears, is_written=True)
         else:
             known = None if elements is None else t.from_sizes(elements, held.dtype)
-            traced = TracedStack(contents, [known] if kind.has_shape else [])
+            traced = TracedStack(contents, [] if kind.agreed is None else [known])
         self._given[kind.first_use], self._kinds[kind.first_use] = traced, kind
         return traced
 
