@@ -6,6 +6,7 @@ that differ in form may still be equal when the code runs, which takes a guard t
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,7 @@ Factor: TypeAlias = "Symbol | Quotient | Positive"
 Monomial: TypeAlias = "tuple[Factor, ...]"
 
 _MOST_CASES = 4  # of `Positive` factors that a proof tries both ways
+_REMEMBERED = 4096  # results of arithmetic; a graph asks for the same few again and again
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,10 @@ class Expression:
         return self._text
 
     def __add__(self, other: Size) -> Size:
-        return _collected([*self.terms, *_terms(other)])
+        return self if other == 0 else _sum(self, other)
 
     def __mul__(self, other: Size) -> Size:
-        if other == 1:
-            return self
-        return _collected(
-            (tuple(sorted(mine + theirs, key=str)), a * b)
-            for mine, a in self.terms
-            for theirs, b in _terms(other)
-        )
+        return self if other == 1 else _product(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -174,6 +170,7 @@ def by_divisibility(sizes: Iterable[Size]) -> list[Size]:
     return sorted(leads, key=lambda size: (len(leads[size][0]), abs(leads[size][1]), str(size)))
 
 
+@functools.lru_cache(_REMEMBERED)
 def is_nonnegative(size: Size, cases: int = _MOST_CASES) -> bool:
     """Whether that can be proved for all values of the symbols."""
     if isinstance(size, int):
@@ -184,7 +181,9 @@ def is_nonnegative(size: Size, cases: int = _MOST_CASES) -> bool:
     if choice is None or not cases:
         return False
     outcomes = (_replaced(size, choice, outcome) for outcome in (0, choice.operand))
-    return all(is_nonnegative(outcome, cases - 1) for outcome in outcomes)
+    # It is one of its two outcomes, and no less than either.
+    is_added = all(each == (choice,) and count > 0 for each, count in size.terms if choice in each)
+    return (any if is_added else all)(is_nonnegative(outcome, cases - 1) for outcome in outcomes)
 
 
 def symbols_of(sizes: Iterable[Size]) -> set[Symbol]:
@@ -221,6 +220,20 @@ def _order(monomial: Monomial) -> tuple[int, list[str]]:
     return -len(monomial), list(map(str, monomial))
 
 
+@functools.lru_cache(_REMEMBERED)
+def _sum(a: Expression, b: Size) -> Size:
+    return _collected([*a.terms, *_terms(b)])
+
+
+@functools.lru_cache(_REMEMBERED)
+def _product(a: Expression, b: Size) -> Size:
+    return _collected(
+        (tuple(sorted(mine + theirs, key=str)), count * other)
+        for mine, count in a.terms
+        for theirs, other in _terms(b)
+    )
+
+
 def _collected(terms: Iterable[tuple[Monomial, int]]) -> Size:
     counts: dict[Monomial, int] = {}
     for monomial, count in terms:
@@ -229,6 +242,7 @@ def _collected(terms: Iterable[tuple[Monomial, int]]) -> Size:
     return Expression(kept) if any(kept) else kept.get((), 0)
 
 
+@functools.lru_cache(_REMEMBERED)
 def _floor_divide(dividend: Size, divisor: Size) -> Size:
     if (exact := exact_quotient(dividend, divisor)) is not None:
         return exact

@@ -16,7 +16,16 @@ from tfmini_core.dtypes import as_dtype
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Formula, Function, record
 from tfmini_worker.compiler.ir.program import Cell, Stream, Tensor
-from tfmini_worker.compiler.ir.sizes import Size, Sizes, constants, maximum, minimum, product, total
+from tfmini_worker.compiler.ir.sizes import (
+    Size,
+    Sizes,
+    constants,
+    is_nonnegative,
+    maximum,
+    minimum,
+    product,
+    total,
+)
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.size_tensors import SizeTensors
 from tfmini_worker.environment import Environment
@@ -82,10 +91,10 @@ class Trace(SizeTensors):
     # Shapes.
 
     def common_shape(self, *shapes: Sizes) -> Sizes:
-        """What they broadcast to. A symbol is taken not to be a 1 that is repeated."""
+        """What they broadcast to. A size that can exceed 1 is taken not to be repeated."""
         rank = max(map(len, shapes))
         columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes))
-        sizes = ([size for size in column if size != 1] or [1] for column in columns)
+        sizes = ([n for n in each if not any(_repeats(n, m) for m in each)] for each in columns)
         return tuple(functools.reduce(self.assume_equal, column) for column in sizes)
 
     def conform(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -99,10 +108,16 @@ class Trace(SizeTensors):
 
     def align(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         """`conform`, for an `x` that is to be broadcast to the shape."""
-        if x.rank > len(shape):
-            raise InvalidInputs(f"cannot broadcast {x} to {shape}")
-        tail = shape[len(shape) - x.rank :]
-        return self.conform(x, [1 if own == 1 else size for own, size in zip(x.shape, tail)])
+        return self._reshaped(x, self.aligned_shape(x.shape, shape))
+
+    def aligned_shape(self, own: Sizes, shape: Sequence[Size]) -> Sizes:
+        """`own`, written with the sizes of the `shape` that it broadcasts to, or else with 1."""
+        if len(own) > len(shape):
+            raise InvalidInputs(f"cannot broadcast {list(own)} to {list(shape)}")
+        pairs = zip(own, shape[len(shape) - len(own) :])
+        aligned = tuple(1 if _repeats(mine, size) else size for mine, size in pairs)
+        self.assume_same(own, aligned)
+        return aligned
 
     def broadcast(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         x, size = self.align(x, shape), product(shape)
@@ -158,17 +173,21 @@ class Trace(SizeTensors):
         for item in (*key, *[slice(None)] * rest):
             if item is None:
                 result.append(1)
-            elif isinstance(item, slice):
+            elif isinstance(item, slice) and not _is_one_place(item):
                 start, step, count = _clamped(item, shape[len(ranges)])
                 if _is_of_one(item) and not isinstance(count, int):  # so that it can broadcast
                     count = self.assume_equal(count, 1)
                 ranges.append((start, step, count))
                 result.append(count)
             else:
-                place = _from_the_front(item, shape[len(ranges)])
+                index = item.start if isinstance(item, slice) else item
+                place = _from_the_front(index, shape[len(ranges)])
                 self.assume_at_least(place)
                 self.assume_at_least(shape[len(ranges)], place + 1)
                 ranges.append((place, 1, 1))
+                if isinstance(item, slice):
+                    self.assume_at_least(index)  # as `x[-1:0]` is empty
+                    result.append(1)
         starts, steps, counts = zip(*ranges) if ranges else ((), (), ())
         return starts, steps, counts, tuple(result)
 
@@ -225,6 +244,23 @@ def unreshaped(x: Tensor) -> Tensor:
     """The tensor that `x` is a reshape of, or else `x`."""
     made = x.producer
     return made.inputs[0] if made and isinstance(made.primitive, p.Reshape) else x
+
+
+def _repeats(own: Size, size: Size) -> bool:
+    """Whether an axis is broadcast to that size. That of `x[:1]` is then taken to be 1."""
+    if own == size or size == 1:
+        return False
+    return own == 1 or (_is_zero_or_one(own) and not _is_zero_or_one(size))
+
+
+def _is_zero_or_one(size: Size) -> bool:
+    return not isinstance(size, int) and is_nonnegative(1 - size)
+
+
+def _is_one_place(item: slice) -> bool:
+    """Whether it is `i:i + 1` for a run-time `i`, which is taken to be in range."""
+    is_open = item.start is None or item.stop is None or item.step not in (None, 1)
+    return not (is_open or isinstance(item.start, int)) and item.stop - item.start == 1
 
 
 def _from_the_front(index: Size, length: Size) -> Size:

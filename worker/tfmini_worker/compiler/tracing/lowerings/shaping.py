@@ -52,8 +52,8 @@ def broadcast_args(t: Trace, a: Tensor, b: Tensor) -> Tensor:
 @lowering("BroadcastGradientArgs")
 def broadcast_gradient_args(t: Trace, a: Tensor, b: Tensor, *, node: Node) -> list[Tensor]:
     """Where a symbol is 1 the kernel would list its axis too, along which a sum changes nothing."""
-    both = t.dimensions(a), t.dimensions(b)
-    t.common_shape(*both)
+    given = t.dimensions(a), t.dimensions(b)
+    both = [t.aligned_shape(each, t.common_shape(*given)) for each in given]
     return evaluate(t, node, [np.array([1 if n == 1 else 2 for n in x], a.dtype) for x in both])
 
 
