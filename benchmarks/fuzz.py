@@ -1,6 +1,9 @@
 """Sends mutated graphs, tensors and frames to tasks that it starts itself, on loopback.
 
 It fails if a task dies, does not answer, swells, or ends with more than it had once warm.
+
+With --programs it compares compiled code with the NumPy kernels instead, on random programs whose
+shapes change. Their seeds count up from --seed.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from fuzz_programs import fuzz_programs
 from fuzz_requests import Hang, Requests
 from fuzz_tasks import Tasks
 from usage import Usage, growth, status, usage
@@ -93,6 +97,18 @@ def fuzz(
     }
 
 
+def send_requests(options: argparse.Namespace) -> dict[str, object]:
+    cases = options.case or (f"{options.seed}.{number}" for number in itertools.count())
+    with tempfile.TemporaryDirectory(prefix="tfmini-fuzz-") as folder:
+        tasks = Tasks(Path(folder))
+        try:
+            tasks.start()
+            requests = Requests(tasks, options.only_compiled)
+            return fuzz(requests, tasks, cases, options.requests, options.seconds)
+        finally:
+            tasks.stop()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100_000, help="how many mutated ones")
@@ -100,16 +116,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--case", action="append", help="run only this case, such as 0.1234")
     parser.add_argument("--only-compiled", action="store_true", help="aim all at the compiler")
+    parser.add_argument("--programs", type=int, help="how many random programs to run instead")
     options = parser.parse_args()
-    cases = options.case or (f"{options.seed}.{number}" for number in itertools.count())
-    with tempfile.TemporaryDirectory(prefix="tfmini-fuzz-") as folder:
-        tasks = Tasks(Path(folder))
-        try:
-            tasks.start()
-            requests = Requests(tasks, options.only_compiled)
-            report = fuzz(requests, tasks, cases, options.requests, options.seconds)
-        finally:
-            tasks.stop()
+    if options.programs:
+        report = fuzz_programs(
+            range(options.seed, options.seed + options.programs), options.seconds
+        )
+    else:
+        report = send_requests(options)
     print(json.dumps(report, indent=1))
     return int(bool(report["findings"]))
 

@@ -61,7 +61,8 @@ def test_colour():
             image.convert_image_dtype(x * 2, tf.uint8, saturate=True),
         )
 
-    check_op(build, rand(2, 3, 4, 3, low=0, high=1), ints(256, 3, 4, 3, dtype=np.uint8), order=0)
+    images = rand(2, 3, 4, 3, low=0, high=1), ints(256, 3, 4, 3, dtype=np.uint8)
+    check_op(build, *images, order=0, fixed_sizes=[3])
 
 
 def test_codecs():

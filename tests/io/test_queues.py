@@ -23,6 +23,7 @@ def test_elements_leave_as_in_tensorflow():
         ),
         rows,
         order=0,
+        other_sizes=False,
     )
     check_op(
         lambda tf, x: filled(
@@ -33,6 +34,7 @@ def test_elements_leave_as_in_tensorflow():
         ),
         rows,
         order=0,
+        other_sizes=False,
         runs=2,
     )
 
@@ -41,7 +43,7 @@ def test_elements_leave_as_in_tensorflow():
         with tf.control_dependencies([queue.enqueue([x[0, :1]])]):
             return filled(tf, queue, [x], lambda q: q.dequeue_many(2))
 
-    check_op(padded, rows, order=0)
+    check_op(padded, rows, order=0, other_sizes=False)
 
 
 def test_an_element_of_the_wrong_shape_is_refused():

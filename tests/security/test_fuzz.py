@@ -17,3 +17,11 @@ def test_a_short_seeded_run_finds_nothing():
     assert report["requests"] >= 1500
     assert min(report["outcomes"]["OK"], report["outcomes"]["InvalidArgumentError"]) > 100
     assert report["op types"] > 150
+
+
+@pytest.mark.slow
+def test_random_programs_whose_shapes_change():
+    command = [sys.executable, FUZZER, "--programs=150", "--seed=1000"]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+    assert (report["findings"], report["programs"]) == ([], 150)
+    assert report["compiled runs"] > report["runs"] / 2

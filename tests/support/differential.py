@@ -4,22 +4,27 @@
 
 `build` gets the framework and one placeholder for each array, and returns any nest of tensors. The
 arrays are fed, or folding would bypass the path under test.
+
+With SYMBOLIC_ONLY in the environment, `check_op` takes no path but the symbolic one: with symbols
+that are `separate` or `shared`, or with each of the graph's nodes `alone`.
 """
 
 import enum
 import functools
+import os
 
 import numpy as np
 import pytest
 
 import tfmini
-from tests.support import runtime
+from tests.support import runtime, symbolic
 from tests.support.oracle import tensorflow
 from tfmini.framework.build import build_operation
 
 SEED = 7
 _TOLERANCES = {2: 2e-2, 4: 2e-5, 8: 1e-9}  # by the bytes in a float
 _rng = np.random.default_rng(0)
+_checked_alone = set()
 
 
 class Mode(enum.Enum):
@@ -50,19 +55,35 @@ def raw_op(tf, op_type, inputs, **attrs):
     return tf.nest.flatten(getattr(tf.raw_ops, op_type)(**inputs, **attrs))
 
 
-def assert_same(got, want, label="", tolerance=None):
+def assert_same(got, want, label="", tolerance=None, slack=1):
     """Shape, dtype, then values."""
     got, want = np.asarray(got), np.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), label
     if want.dtype.kind not in "fc":
         np.testing.assert_array_equal(got, want, err_msg=label)
         return
-    tolerance = tolerance or _TOLERANCES[np.finfo(want.dtype).dtype.itemsize]
+    tolerance = slack * (tolerance or _TOLERANCES[np.finfo(want.dtype).dtype.itemsize])
     scale = max(1.0, float(np.abs(want[np.isfinite(want)]).max(initial=0)))
     np.testing.assert_allclose(got, want, tolerance, tolerance * scale, err_msg=label)
 
 
-def check_op(build, *args, order=1, runs=1, tolerance=None, compiled=None, unknown_shapes=True):
+def assert_all_same(got, want, label="", tolerance=None, slack=1):
+    assert len(got) == len(want), label
+    for index, pair in enumerate(zip(got, want)):
+        assert_same(*pair, f"{label}, value {index}", tolerance, slack)
+
+
+def check_op(
+    build,
+    *args,
+    order=1,
+    runs=1,
+    tolerance=None,
+    compiled=None,
+    unknown_shapes=True,
+    other_sizes=True,
+    fixed_sizes=(),
+):
     """Compares values, dtypes, static shapes, variable names and gradients with TensorFlow's.
 
     order: how many times to differentiate, with respect to the float arguments and the trainable
@@ -71,17 +92,29 @@ def check_op(build, *args, order=1, runs=1, tolerance=None, compiled=None, unkno
         result are run too.
     compiled: op types whose nodes must run compiled under JIT. By default, the types of the
         results' own ops for which the compiler says it has a lowering.
-    unknown_shapes: also build with placeholders of which only the rank is known.
+    unknown_shapes: also build with placeholders of which only the rank is known. That graph
+        is also compiled with its sizes as symbols.
+    other_sizes: run that code on resized arguments too, and compare it with the NumPy kernels.
+        False for a step that might then wait for ever, or fail after some of its draws in NumPy.
+    fixed_sizes: those that stay constants there, such as one that is split into axes of size 1.
     """
     args = [np.asarray(arg) for arg in args]
     case = functools.partial(_Case, build=build, args=args, order=order, runs=runs)
+    only = os.environ.get("SYMBOLIC_ONLY")
+    unsized = case(tfmini, known=False) if unknown_shapes and args else None
+    if unsized and only == "alone":
+        unsized.check_nodes_alone(tolerance)
+    elif unsized:
+        symbols = symbolic.Symbols(only or "separate")
+        unsized.check_symbolic(symbols, compiled, tolerance, other_sizes, fixed_sizes)
+    if only:
+        return
+
     oracle = case(tensorflow())
     want = oracle.run_in_tensorflow()
 
     def compare(got, label):
-        assert len(got) == len(want), label
-        for index, pair in enumerate(zip(got, want)):
-            assert_same(*pair, f"{label}, value {index}", tolerance)
+        assert_all_same(got, want, label, tolerance)
 
     ours = case(tfmini)
     ours.assert_built_like(oracle)
@@ -90,8 +123,8 @@ def check_op(build, *args, order=1, runs=1, tolerance=None, compiled=None, unkno
     compare(ours.run(Mode.OPTIMIZED), "OPTIMIZED")
     compare(ours.run(Mode.JIT, compiled), "JIT")
     compare(case(tfmini, spread=True).run(Mode.PARTITIONED), "PARTITIONED")
-    if unknown_shapes and args:
-        compare(case(tfmini, known=False).run(Mode.OPTIMIZED), "unknown shapes")
+    if unsized:
+        compare(unsized.run(Mode.OPTIMIZED), "unknown shapes")
 
 
 def check_error(build, *args, match=None, known_shapes=True):
@@ -175,17 +208,58 @@ class _Case:
             assert not metadata.compiled_nodes
         return values
 
+    def check_symbolic(self, symbols, compiled, tolerance, other_sizes, fixed_sizes):
+        metadata, args = tfmini.RunMetadata(), list(self.feeds.values())
+
+        def run(session, args):
+            return self._steps(session, dict(zip(self.feeds, args)), **options.get(session, {}))
+
+        # Resized arguments make longer sums, which round more.
+        compare = functools.partial(assert_all_same, tolerance=tolerance, slack=5)
+        with symbolic.open_twins(self.graph, symbols, run, compare, fixed_sizes) as twins:
+            for session in twins.sessions:
+                self._initialize(session)
+            options = {twins.sessions[1]: {"run_metadata": metadata}}
+            assert twins.compile_for(args) is None
+            runtime.assert_compiled(self.graph, self.outputs, metadata, compiled)
+            if other_sizes and twins.compiler.calls:
+                symbolic.check_other_sizes(twins, args)
+
+    def check_nodes_alone(self, tolerance):
+        """In a graph, one node's guard can hide that another has none."""
+        ops = [op for op in self.graph.get_operations() if runtime.can_run_alone(op)]
+        with runtime.open_session(self.graph, optimize=False) as session:
+            self._initialize(session)
+            inputs = session.run([list(op.inputs) for op in ops], self.feeds)
+        for op, values in zip(ops, inputs):
+            args = [np.asarray(x) for x in values]
+            kind = op.type, *((x.ndim, 0 in x.shape or 1 in x.shape) for x in args)
+            if kind not in _checked_alone:
+                _checked_alone.add(kind)
+                copy = _Case(tfmini, functools.partial(_copied, op), args, 0, 1, known=False)
+                copy.check_symbolic(symbolic.Symbols.SEPARATE, [], tolerance, True, ())
+
     def _run(self, session, **options):
+        self._initialize(session)
+        return self._steps(session, self.feeds, **options)
+
+    def _initialize(self, session):
         for variable in self.variables:  # one by one, as an initial value may read an earlier one
             session.run(variable.initializer.name, self.feeds)
+
+    def _steps(self, session, feeds, **options):
         names = [tensor.name for tensor in self.fetches]
         values = []
         for _ in range(self.runs):
             # TensorFlow gives no order to a step's reads and writes, so these are two steps.
-            values += session.run(names, self.feeds, **options)
+            values += session.run(names, feeds, **options)
             if self.targets:
-                session.run([op.name for op in self.targets], self.feeds)
+                session.run([op.name for op in self.targets], feeds)
         return [np.array(value, object) if isinstance(value, bytes) else value for value in values]
+
+
+def _copied(op, tf, *inputs):
+    return tf.get_default_graph().create_op(op.type, inputs, op.attrs).outputs
 
 
 def _gradients(tf, ys, xs):

@@ -9,11 +9,13 @@ import tfmini as tf
 from tfmini import assembly
 from tfmini.client import targets
 from tfmini_core.devices import task_name
-from tfmini_worker.compiler.tracing.lowering import can_lower
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, can_lower
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]
 # The master removes the first few, and the compiler takes the others only when they fold.
 _MAY_VANISH = {"Identity", "StopGradient", "PreventGradient", "DynamicStitch", "ListDiff"}
+# The last has an input that must be the result of another, which resized arguments are not.
+_NEVER_ALONE = {"Switch", "Merge", "While", "MaxPoolGrad"}
 
 
 def spread_over_tasks():
@@ -55,3 +57,10 @@ def assert_compiled(graph, outputs, metadata, op_types):
 def _should_compile(op):
     is_fed = any(x.op.type == "Placeholder" for x in op.inputs)
     return is_fed and op.type not in _MAY_VANISH and can_lower(op.to_node())
+
+
+def can_run_alone(op):
+    """Whether it takes only numbers that can be fetched, and has a lowering."""
+    takes_numbers = all(x.dtype in NATIVE_TYPES for x in (*op.inputs, *op.outputs))
+    is_plain = op.graph.is_fetchable(op) and op.type not in _NEVER_ALONE
+    return bool(op.inputs and op.outputs) and takes_numbers and is_plain and can_lower(op.to_node())

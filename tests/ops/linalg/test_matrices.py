@@ -32,7 +32,7 @@ def test_packed_bands(align):
         back = tf.linalg.diag(band, k=(-2, 2), num_rows=3, num_cols=4, align=align)
         return band, back, tf.linalg.set_diag(-x, band, k=(-2, 2), align=align)
 
-    check_op(build, ints(99, 2, 3, 4))
+    check_op(build, ints(99, 2, 3, 4), compiled=[])
 
 
 def test_eye_and_empty():

@@ -34,17 +34,23 @@ def test_matmul_of_other_dtypes():
 
 def test_einsum():
     def build(tf, a, b, c):
-        unary = [tf.einsum(equation, c) for equation in ("ii->i", "ii", "ij->j", "ji")]
+        unary = [tf.einsum(equation, c) for equation in ("ij->j", "ji")]
         return unary, [
             tf.einsum("bij,jk->bik", a, b),
             tf.einsum("bij,jk,kl->lb", a, b, c),
             tf.einsum("...j, jk", a, b),
             tf.einsum("i...,i...->...", a, b[:2, :3]),
             tf.einsum("...ij,...jk->...ik", a, b[None]),
-            tf.einsum("ij,kk->i", b, c),
         ]
 
     check_op(build, rand(2, 5, 3), rand(3, 4), rand(4, 4), order=2)
+
+
+def test_einsum_along_a_diagonal():
+    def build(tf, b, c):
+        return tf.einsum("ii->i", c), tf.einsum("ii", c), tf.einsum("ij,kk->i", b, c)
+
+    check_op(build, rand(3, 4), rand(4, 4), order=2, compiled=[])
 
 
 def test_tensordot():

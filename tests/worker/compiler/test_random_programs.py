@@ -1,4 +1,7 @@
-"""Random programs of views, broadcasts, joins and updates, which is what fusion can get wrong."""
+"""Random programs of views, broadcasts, joins and updates, which is what fusion can get wrong.
+
+Those of `tests.support.programs` do much more, and are compiled once for many shapes.
+"""
 
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import pytest
 import tfmini as tf
 from tests.support.compiled import compare
 from tests.support.differential import rand
+from tests.support.programs import check_program
 
 SIZES = [(3, 5), (8, 8), (1, 19), (17, 17), (12, 33), (6, 1)]
 
@@ -81,6 +85,12 @@ def check(seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_compiled_programs_match_the_reference(seed):
     check(seed)
+
+
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_programs_whose_shapes_change(first):
+    runs, compiled = np.sum([check_program(seed) for seed in range(first, first + 10)], 0)
+    assert compiled > runs / 2  # the others are errors, or repeat an axis whose symbol is 1
 
 
 @pytest.mark.slow
