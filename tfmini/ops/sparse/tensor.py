@@ -160,11 +160,16 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     indices_name, values_name, shape_name = (
         name and f"{name}/{part}" for part in ("indices", "values", "shape")
     )
+    sizes = None
+    if isinstance(shape, Tensor):
+        sizes, known = math.cast(shape, dtypes.int64), partial_value(shape)
+        shape = [None] * int(shape.shape[0]) if known is None else known
     if isinstance(shape, list | tuple | np.ndarray):
         shape = [None if size == -1 else size for size in shape]
     declared = TensorShape(shape)
-    if declared.is_fully_defined():
+    if sizes is None and declared.is_fully_defined():
         sizes = constant(declared.as_list(), dtypes.int64)
+    if sizes is not None:
         dense_shape = basic.placeholder_with_default(sizes, [declared.rank], shape_name)
     else:
         dense_shape = basic.placeholder(dtypes.int64, [declared.rank], shape_name)
