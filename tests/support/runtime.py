@@ -9,7 +9,7 @@ import tfmini as tf
 from tfmini import assembly
 from tfmini.client import targets
 from tfmini_core.devices import task_name
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, can_lower
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, why_not_lowered
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]
 # The master removes the first few, and the compiler takes the others only when they fold.
@@ -56,11 +56,15 @@ def assert_compiled(graph, outputs, metadata, op_types):
 
 def _should_compile(op):
     is_fed = any(x.op.type == "Placeholder" for x in op.inputs)
-    return is_fed and op.type not in _MAY_VANISH and can_lower(op.to_node())
+    return is_fed and op.type not in _MAY_VANISH and _has_lowering(op)
 
 
 def can_run_alone(op):
     """Whether it takes only numbers that can be fetched, and has a lowering."""
     takes_numbers = all(x.dtype in NATIVE_TYPES for x in (*op.inputs, *op.outputs))
     is_plain = op.graph.is_fetchable(op) and op.type not in _NEVER_ALONE
-    return bool(op.inputs and op.outputs) and takes_numbers and is_plain and can_lower(op.to_node())
+    return bool(op.inputs and op.outputs) and takes_numbers and is_plain and _has_lowering(op)
+
+
+def _has_lowering(op):
+    return not why_not_lowered(op.to_node())

@@ -13,11 +13,11 @@ from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Node
 from tfmini_core.schema import find_schema
-from tfmini_worker.compiler.tracing.lowering import can_lower
+from tfmini_worker.compiler.tracing.lowering import why_not_lowered
 from tfmini_worker.kernels.elementwise import ELEMENTWISE
 from tfmini_worker.kernels.elementwise_numpy import digamma
 
-DIVISIONS = [op for op, row in ELEMENTWISE.items() if row.can_fail]
+DIVISIONS = ["Div", "RealDiv", "TruncateDiv", "FloorDiv", "Mod", "TruncateMod", "FloorMod"]
 
 
 def awkward(dtype):
@@ -41,7 +41,7 @@ def make_node(op, dtype):
         node = Node(op, op, attrs=schema.complete_attrs(given))
     except (TypeError, ValueError):
         return None
-    return node if can_lower(node) else None
+    return None if why_not_lowered(node) else node
 
 
 def check(node):

@@ -33,8 +33,7 @@ class Elementwise:
     numpy: Callable[..., Any]
     jit: Callable[..., Lanes] | None  # None runs in NumPy, and ends a compiled region
     kinds: str = "fiub"  # the NumPy kinds of input that `jit` is right for
-    align: Alignment | None = None  # reshapes the inputs so that they broadcast as NumPy's do
-    can_fail: bool = False  # whether `jit` calls `require` for integers
+    align: Alignment | None = None  # reshapes the inputs of `numpy`, so that they broadcast
 
 
 def _operator(function: Callable[..., Any], numpy: np.ufunc) -> Elementwise:
@@ -49,10 +48,6 @@ def _gradient(formula: Callable[[Any, Any], Any], conjugates: bool = True) -> El
     """The gradient of a function whose derivative is a formula in its output `y`."""
     numpy = (lambda y, g: formula(conjugate(y), g)) if conjugates else formula
     return Elementwise(numpy, lambda e, y, g: formula(y, g), "f")
-
-
-def _division(numpy: Callable[..., Any], form: Callable[..., Lanes]) -> Elementwise:
-    return Elementwise(numpy, form, can_fail=True)
 
 
 def _align_select(shapes: Sequence[Sizes], attrs: Mapping[str, Any]) -> Sequence[Sizes]:
@@ -86,13 +81,13 @@ ELEMENTWISE: dict[str, Elementwise] = {
         lambda x, low, high: np.maximum(np.minimum(x, high), low),
         lambda e, x, low, high: jit.maximum(e, jit.minimum(e, x, high), low),
     ),
-    "Div": _division(ref.divide, jit.divide),
-    "RealDiv": _division(ref.divide, jit.divide),
-    "TruncateDiv": _division(ref.truncate_divide, jit.truncate_divide),
-    "FloorDiv": _division(ref.floor_divide, jit.floor_divide),
-    "Mod": _division(ref.truncate_mod, jit.truncate_mod),
-    "TruncateMod": _division(ref.truncate_mod, jit.truncate_mod),
-    "FloorMod": _division(ref.floor_mod, jit.floor_mod),
+    "Div": Elementwise(ref.divide, jit.divide),
+    "RealDiv": Elementwise(ref.divide, jit.divide),
+    "TruncateDiv": Elementwise(ref.truncate_divide, jit.truncate_divide),
+    "FloorDiv": Elementwise(ref.floor_divide, jit.floor_divide),
+    "Mod": Elementwise(ref.truncate_mod, jit.truncate_mod),
+    "TruncateMod": Elementwise(ref.truncate_mod, jit.truncate_mod),
+    "FloorMod": Elementwise(ref.floor_mod, jit.floor_mod),
     "Reciprocal": Elementwise(np.reciprocal, lambda e, x: 1 / x, "f"),
     "Inv": Elementwise(np.reciprocal, lambda e, x: 1 / x, "f"),
     "DivNoNan": Elementwise(

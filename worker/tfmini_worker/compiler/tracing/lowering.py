@@ -68,11 +68,6 @@ def all_lowerings() -> Mapping[str, Lowering]:
     return _LOWERINGS
 
 
-def can_lower(node: Node) -> bool:
-    """Whether the node may run compiled, as far as its op, types and attributes tell."""
-    return not why_not_lowered(node)
-
-
 def why_not_lowered(node: Node) -> str:
     """The cause and, after a semicolon, what the user can do. Empty if it may be."""
     found = all_lowerings().get(node.op)
