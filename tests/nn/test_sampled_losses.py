@@ -38,8 +38,7 @@ def test_losses(num_true):
             tf.nn.sampled_softmax_loss(weights, biases, labels, inputs, 4, 8, num_true, seed=2),
         ]
 
-    labels = ints(8, 5, num_true, dtype=np.int64)
-    check_op(build, rand(8, 3), rand(8), rand(5, 3), labels, other_sizes=False)
+    check_op(build, rand(8, 3), rand(8), rand(5, 3), ints(8, 5, num_true, dtype=np.int64))
 
 
 @pytest.mark.parametrize(

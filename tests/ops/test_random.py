@@ -48,7 +48,7 @@ def test_shuffles_and_classes():
 
     logits = rand(4, 5)
     logits[1, 2:] = -np.inf
-    check_op(build, logits, order=0, runs=3, other_sizes=False)
+    check_op(build, logits, order=0, runs=3)
 
 
 def test_gamma_and_poisson():

@@ -95,7 +95,7 @@ def check_op(
     unknown_shapes: also build with placeholders of which only the rank is known. That graph
         is also compiled with its sizes as symbols.
     other_sizes: run that code on resized arguments too, and compare it with the NumPy kernels.
-        False for a step that might then wait for ever, or fail after some of its draws in NumPy.
+        False for a step that might then wait for ever.
     fixed_sizes: those that stay constants there, such as one that is split into axes of size 1.
     """
     args = [np.asarray(arg) for arg in args]

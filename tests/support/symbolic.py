@@ -7,6 +7,7 @@ ordinary ones and NumPy raises no error, the guards must hold too.
 import contextlib
 import enum
 import itertools
+import re
 from dataclasses import replace
 from unittest import mock
 
@@ -141,6 +142,7 @@ class Twins:
 
     def __init__(self, sessions, compiler, run, compare):
         self.sessions, self.compiler, self._run, self._compare = sessions, compiler, run, compare
+        self._are_in_step = True
 
     def compile_for(self, args, must_stay_compiled=True):
         self.compiler.is_open = True
@@ -156,11 +158,12 @@ class Twins:
         got = self._outcome(self.sessions[1], args)
         label = f"symbolic code on {[x.shape if x.size > 8 else x for x in args]}"
         if isinstance(want, str) or isinstance(got, str):
-            # Regions run in another order, so another of several faults may come first.
-            is_same = type(got) is type(want) and (got == want or self.compiler.has_cut)
-            assert is_same, f"{label} gave {got}, not {want}"
+            assert _are_one_failure(got, want), f"{label} gave {got}, not {want}"
+            # Regions run in another order, so other draws or updates may have come before it.
+            self._are_in_step &= not (self.compiler.has_cut and _has_state(self.sessions[0].graph))
             return want
-        self._compare(got, want, label)
+        if self._are_in_step:
+            self._compare(got, want, label)
         assert all(self.compiler.calls) or not must_stay_compiled, f"a guard failed in {label}"
         return None
 
@@ -169,6 +172,18 @@ class Twins:
             return self._run(session, args)
         except tfmini.errors.OpError as error:
             return f"{type(error).__name__}: {error.message}"
+
+
+def _are_one_failure(got, want):
+    """The same error, unless several nodes are at fault and another of them came first."""
+    if not (isinstance(got, str) and isinstance(want, str)) or got.startswith("InternalError"):
+        return False
+    ours, theirs = (re.findall("'.*?'", each)[:1] for each in (got, want))
+    return got == want or ours != theirs
+
+
+def _has_state(graph):
+    return any("seed2" in op.attrs or op.type == "VariableV2" for op in graph.get_operations())
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Symbolic code at sizes that no tensor can have, and proof that `check_op` sees a missing guard."""
+"""Symbolic code at impossible sizes, and proof that `check_op` sees a missing guard."""
 
 from unittest import mock
 
