@@ -3,8 +3,9 @@
 import pytest
 
 import tfmini as tf
+from tests.support import symbolic
 from tests.support.compiled import compare
-from tests.support.differential import ints, rand
+from tests.support.differential import assert_all_same, ints, rand
 from tests.support.runtime import open_session
 from tfmini_worker.compiler.native.builder import PARALLEL_FOR
 
@@ -38,6 +39,27 @@ def test_dense_and_sparse_updates(name):
         return loss, OPTIMIZERS[name](rate).minimize(loss, step)
 
     assert len(compare(build, ints(9, 13), rand(13, 11), rand(low=0.1, high=0.2), runs=3)) == 1
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_gradients_whose_sizes_change(name):
+    args = [ints(9, 13), rand(13, 11), rand(11)]
+    ids, rows, dense = inputs = [tf.placeholder(x.dtype, [None] * x.ndim) for x in args]
+    step = tf.train.get_or_create_global_step()
+    pairs = (tf.IndexedSlices(rows, ids), tf.Variable(rand(9, 11))), (dense, tf.Variable(rand(11)))
+    train = OPTIMIZERS[name](0.01).apply_gradients(pairs, step)
+    variables, initialize = tf.global_variables(), tf.global_variables_initializer()
+
+    def run(session, args):
+        session.run(train, dict(zip(inputs, args)))
+        return session.run(variables)
+
+    with symbolic.open_twins(ids.graph, symbolic.Symbols.SEPARATE, run, assert_all_same) as twins:
+        for session in twins.sessions:
+            session.run(initialize)
+        assert twins.compile_for(args) is None
+        assert twins.compiler.calls == [True, True]
+        symbolic.check_other_sizes(twins, args)
 
 
 def test_a_bad_rate_is_refused_before_anything_changes():
