@@ -9,7 +9,7 @@ from tfmini_core import settings
 from tfmini_core.ir import Graph
 from tfmini_worker.compiler.boundary import Boundary, Variant
 from tfmini_worker.compiler.cpu.backend import LateCheck, Module, generate
-from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.cpu.executable import Executable, loading_runtime
 from tfmini_worker.compiler.ir.printing import format_program
 from tfmini_worker.compiler.ir.program import Program
 from tfmini_worker.compiler.ir.pruning import prune
@@ -57,12 +57,14 @@ def _for_cpu(
     traced: Traced, env: Environment, finish: Finish | None, title: str
 ) -> Variant | Refusals:
     _dump("ir", title, format_program, traced.program)
-    try:
-        module = generate(traced.program, current_target())
-    except LateCheck as late:
-        return Refusals(dict.fromkeys(late.nodes, "it could fail after a variable has changed"))
-    _dump("llvm", title, _format_module, module)
-    code = Executable(module, env, traced.nodes, recycles=finish is None)
+    with loading_runtime(current_target()):
+        try:
+            module = generate(traced.program, current_target())
+        except LateCheck as late:
+            reason = "it could fail after a variable has changed"
+            return Refusals(dict.fromkeys(late.nodes, reason))
+        _dump("llvm", title, _format_module, module)
+        code = Executable(module, env, traced.nodes, recycles=finish is None)
     return traced.boundary.variant(code, finish)
 
 

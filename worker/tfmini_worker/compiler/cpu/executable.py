@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import limits
+from tfmini_core import limits, threads
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, OpError, ResourceExhaustedError
 from tfmini_worker.compiler import handles
@@ -24,7 +25,7 @@ from tfmini_worker.compiler.cpu.variables import Variables
 from tfmini_worker.compiler.cpu.views import Buffer, Home
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.sizes import constants
-from tfmini_worker.compiler.native import driver, heap
+from tfmini_worker.compiler.native import driver, heap, pool
 from tfmini_worker.compiler.native.engine import link, load
 from tfmini_worker.compiler.native.splitting import cores
 from tfmini_worker.compiler.native.target import Target
@@ -249,6 +250,16 @@ def _costs(launches: Iterable[Launch]) -> Iterator[KernelCost]:
         allocated = sum(x.size * x.dtype.itemsize for x in new if isinstance(x.size, int))
         nodes = tuple({step.node: None for step in launch.group.steps})
         yield KernelCost(nodes, launch.recipe.emit is not None, allocated)
+
+
+@contextlib.contextmanager
+def loading_runtime(target: Target) -> Iterator[None]:
+    """Loads what all programs share on another core, while Python is busy with the first one."""
+    loaded = threads.submit(lambda: (pool.parallel_for(), _load_driver(target)))
+    try:
+        yield
+    finally:
+        loaded.exception()  # a program that needs what has failed meets the error itself
 
 
 @functools.cache
