@@ -167,3 +167,13 @@ def test_the_gradient_ops_that_tensorflows_client_builds():
         return raw_op(tf, "SparseSliceGrad", sliced), raw_op(tf, "SparseFillEmptyRowsGrad", filled)
 
     check_op(build, rand(5), order=0)
+
+
+def test_a_placeholders_shape_may_be_a_tensor():
+    rows = tf.placeholder(tf.int32, [])
+    fixed = tf.sparse_placeholder(tf.float32, tf.constant((2, 3), tf.int64))
+    open_ = tf.sparse_placeholder(tf.float32, tf.stack([rows, 3]))
+    assert (fixed.shape.as_list(), open_.shape.as_list()) == ([2, 3], [None, 3])
+    feeds = {fixed: ([[1, 2]], [5], [2, 3]), open_.indices: [[0, 0]], open_.values: [7], rows: 2}
+    total = tf.sparse_tensor_to_dense(fixed) + tf.sparse_tensor_to_dense(open_)
+    assert tf.Session().run(total, feeds).tolist() == [[7, 0, 0], [0, 0, 5]]
