@@ -129,8 +129,9 @@ def _follows_rule(each: Instruction) -> bool:
             return {len(x) for x in (*shapes, shape)} == {4} and {*types} == {*made}
         case p.Gather(), [(batch, outer, _, width), (index_batch, picks)]:
             return shape == (index_batch, outer, picks, width) and batch == index_batch
-        case p.SegmentReduce(_, has_sources), [ids, (outer, rows, width), *vectors]:
-            has_terms = all(x == ids for x in vectors) and (has_sources or ids == (rows,))
+        case p.SegmentReduce(_, has_sources, has_weights), [ids, (outer, rows, width), *vectors]:
+            has_vectors = vectors == [ids] * (has_sources + has_weights)
+            has_terms = has_vectors and (has_sources or ids == (rows,))
             return has_terms and shape[::2] == (outer, width)
         case p.Compact() | p.Unique(), [(_,) as x]:
             return shape == (each.binds[0].size,) and all(y.shape == x for y in each.outputs[1:])

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
-from tfmini_worker.compiler.ir.sizes import (
-    Sizes,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Sizes, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import (
@@ -28,10 +27,23 @@ from tfmini_worker.compiler.tracing.lowerings.shaping import completed
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
 
+_WITH_DENSE = {
+    "SparseDenseCwiseAdd": operator.add,
+    "SparseDenseCwiseMul": operator.mul,
+    "SparseDenseCwiseDiv": operator.truediv,
+}
+
 
 def _positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes) -> Tensor:
     """Of the entries, which are checked."""
     return flat_positions(t, t.conform(indices, (*values.shape, len(shape))), shape)
+
+
+def _collapsed_positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes) -> Tensor:
+    """In a shape whose axes of size 1 stand for all the places along them."""
+    is_kept = t.constant([size != 1 for size in shape], np.int64)
+    cells = t.map(lambda e, index, is_kept: index * is_kept, indices, is_kept)
+    return _positions(t, cells, values, shape)
 
 
 @lowering("SparseTensorDenseMatMul", accepts=on_floats)
@@ -74,6 +86,18 @@ def dense_add(t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tenso
     return t.map(lambda e, x, y: x + y, b, t.reshape(sums, b.shape))
 
 
+@lowering(*_WITH_DENSE, accepts=on_floats)
+def with_dense(
+    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tensor, *, node: Node
+) -> Tensor:
+    sizes, combine = t.dimensions(shape), _WITH_DENSE[node.op]
+    _positions(t, indices, values, sizes)
+    b = t.align(b, sizes)
+    spread = (1,) * (len(sizes) - b.rank) + b.shape
+    facing = gather(t, t.reshape(b, (b.size,)), _collapsed_positions(t, indices, values, spread))
+    return t.map(lambda e, x, y: combine(x, y), values, facing)
+
+
 @lowering("SparseReduceSum", static=[3])
 def reduce_sum(
     t: Trace, indices: Tensor, values: Tensor, shape: Tensor, axes: Array, *, keep_dims: bool
@@ -82,9 +106,8 @@ def reduce_sum(
     _positions(t, indices, values, sizes)
     reduced = {range(len(sizes))[axis] for axis in axes.flat}
     kept = tuple(1 if axis in reduced else size for axis, size in enumerate(sizes))
-    is_kept = t.constant([axis not in reduced for axis in range(len(sizes))], np.int64)
-    cells = t.map(lambda e, index, is_kept: index * is_kept, indices, is_kept)
-    sums = reduce_segments(t, "sum", values, _positions(t, cells, values, kept), product(kept))
+    cells = _collapsed_positions(t, indices, values, kept)
+    sums = reduce_segments(t, "sum", values, cells, product(kept))
     return t.reshape(sums, [n for axis, n in enumerate(kept) if keep_dims or axis not in reduced])
 
 
