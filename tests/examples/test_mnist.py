@@ -21,7 +21,7 @@ def _digits_are_installed():
 def test_the_cnn_learns_the_digits():
     script = EXAMPLES / "mnist_cnn.py"
     output = subprocess.check_output([sys.executable, script], text=True, timeout=240)
-    assert float(output.split()[-1]) > 0.94
+    assert float(output.split()[-1]) > 0.92  # six seeds gave 0.94 to 0.96
 
 
 def test_two_worker_processes_and_a_ps_learn_the_digits_compiled(monkeypatch):
