@@ -29,6 +29,9 @@ SETTINGS = {
 COMPILE_AT_ONCE = {"TFMINI_JIT": "1"}
 LOSS_TOLERANCE = 2e-3
 QUICK_START_STEPS = 200
+HOPELESS = 1.4  # a setting of TensorFlow that is this much slower than its best is not run again
+# oneDNN generates code for each new size of image, which makes its steps 60 times as slow.
+NOT_WITH_ONEDNN = {"images"}
 SOURCE_FOLDERS = (".", "core", "master", "worker", "ps")
 
 
@@ -84,6 +87,8 @@ def list_sides(case, args, env):
     sides = {"tfmini": (ours, env)}
     for name in filter(None, args.settings.split(",")):
         variables, flags = SETTINGS[name]
+        if name == "onednn" and workload in NOT_WITH_ONEDNN:
+            continue
         if has_fixed_shapes or name != "xla":  # XLA would compile again in every step
             sides[name] = ([*theirs, *flags], variables)
     if args.baseline:
@@ -103,7 +108,14 @@ def take_turns(sides, args):
             for name, (command, env) in sides.items():
                 cache = tempfile.mkdtemp(dir=root) if args.quick_start else caches[name]
                 results[name].append(run(command, env | {"TFMINI_CACHE_DIR": cache}))
+            sides = without_hopeless_settings(sides, results)
     return results
+
+
+def without_hopeless_settings(sides, results):
+    times = {name: summarize(name, results[name]).seconds for name in sides if name in SETTINGS}
+    limit = HOPELESS * min(times.values(), default=0)
+    return {name: side for name, side in sides.items() if times.get(name, 0) <= limit}
 
 
 def summarize(name, rounds):
