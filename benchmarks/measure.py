@@ -36,6 +36,8 @@ def load(framework, workload=None):
     if framework == "tfmini":
         return importlib.import_module("tfmini")
     os.environ["TF_USE_LEGACY_KERAS"] = "1"  # tf.layers and the RNN cells live in tf-keras
+    # It imports these if it finds them, which would count against its memory.
+    sys.modules.update(dict.fromkeys(["jax", "matplotlib", "pandas", "scipy", "sklearn"]))
     tf = importlib.import_module("tensorflow").compat.v1
     tf.disable_v2_behavior()
     if workload in real_size.WORKLOADS | changing.WORKLOADS:
