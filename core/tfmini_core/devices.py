@@ -72,6 +72,20 @@ def task_of(device: str) -> str:
     return parse_device(device).task_name
 
 
+@functools.lru_cache(maxsize=4096)
+def is_gpu(device: str) -> bool:
+    return parse_device(device).device_type == "GPU"
+
+
+def site_of(device: str) -> str:
+    """The memory that a placed node works in: its GPU's, or else its task's, which all CPUs share."""
+    return device if is_gpu(device) else task_of(device)
+
+
+def cpu_beside(device: str) -> str:
+    return f"{task_of(device)}/device:CPU:0"
+
+
 def short_task_name(device: str) -> str:
     """As in "worker 0", for tables and pictures. Empty for a device that names no job."""
     parsed = parse_device(device)

@@ -17,12 +17,15 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tfmini_core import dtypes
+from tfmini_core.devices import is_gpu
+from tfmini_core.dtypes import DType
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, import_modules
 
 L = TypeVar("L", bound=Callable[..., Any])
 
 NATIVE_TYPES = dtypes.INTEGERS | {dtypes.float32, dtypes.float64, dtypes.bool}
+_GPU_TYPES = NATIVE_TYPES | {dtypes.float16}
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,27 @@ def all_lowerings() -> Mapping[str, Lowering]:
     return _LOWERINGS
 
 
+def native_types(device: str) -> Collection[DType]:
+    return _GPU_TYPES if is_gpu(device) else NATIVE_TYPES
+
+
+def runs_on_gpu(node: Node) -> bool:
+    """For the placer, which asks of a loop's nodes and not of the loop.
+
+    Strings never do, though an op that only passes them on has a lowering.
+    """
+    types = node.dtypes if node.op == "Assert" else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
+    has_others = any(x.base_dtype not in (*_GPU_TYPES, dtypes.resource) for x in types)
+    return not (has_others or why_not_lowered(node._replace(device="/device:GPU:0")))
+
+
 def why_not_lowered(node: Node) -> str:
     """The cause and, after a semicolon, what the user can do. Empty if it may be."""
     found = all_lowerings().get(node.op)
     if found is None:
         return _why_no_lowering(node)
     types = () if found.any_types else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
-    if others := [dtype for dtype in types if dtype.base_dtype not in NATIVE_TYPES]:
+    if others := [dtype for dtype in types if dtype.base_dtype not in native_types(node.device)]:
         return (
             f"compiled code has no {others[0].base_dtype.name} tensors; "
             "compute with float32, float64, integers or bools where speed matters"
