@@ -30,7 +30,7 @@ def generate() -> dict[str, str]:
         ]
         subprocess.run(command, check=True)
         outputs = Path(scratch, "tfmini").glob(GENERATED)
-        return {path.name: _relocate(path.read_text()) for path in outputs}
+        return {path.name: _unpin(_relocate(path.read_text())) for path in outputs}
 
 
 def _relocate(text: str) -> str:
@@ -38,6 +38,14 @@ def _relocate(text: str) -> str:
     # `tfmini/...`, unique in a process that also loads TensorFlow, so the imports move instead.
     text = re.sub(r"^from tfmini import ", "from tfmini_core.proto import ", text, flags=re.M)
     return re.sub(r"\btfmini\.(\w+_pb2)\b", r"tfmini_core.proto.\1", text)
+
+
+def _unpin(text: str) -> str:
+    # protoc makes a module refuse any runtime that is older than protoc itself. Ours are plain
+    # proto3, and call only the builder that every runtime since 3.20 has, so the floor in
+    # pyproject.toml decides instead.
+    text = text.replace("from google.protobuf import runtime_version as _runtime_version\n", "")
+    return re.sub(r"_runtime_version\.ValidateProtobufRuntimeVersion\([^)]*\)\n", "", text)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 
 import pytest
 
@@ -12,6 +13,7 @@ from tfmini_core import proto
 OWN_FIELDS_START = 1000
 # TensorFlow ships no Python descriptors for its services; talking to its client tests those.
 SHARED = ["config", "error_codes", "example", "graph", "meta_graph", "saver", "summary", "tensor"]
+OLDEST_RUNTIME_MODULES = {"any_pb2", "builder", "descriptor", "descriptor_pool", "symbol_database"}
 
 
 def test_generated_modules_are_current():
@@ -20,6 +22,13 @@ def test_generated_modules_are_current():
     assert {path.name: path.read_text() for path in committed} == generate_protos.generate(), (
         "run scripts/generate_protos.py"
     )
+
+
+def test_generated_modules_ask_for_no_more_than_the_oldest_runtime_has():
+    for path in generate_protos.PACKAGE.glob("*_pb2.py"):
+        imported = re.findall(r"^from google\.protobuf\S* import (\w+)", path.read_text(), re.M)
+        assert "builder" in imported
+        assert set(imported) <= OLDEST_RUNTIME_MODULES, path.name
 
 
 def test_descriptors_cannot_clash_with_tensorflows():
