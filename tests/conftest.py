@@ -13,6 +13,8 @@ from tests.support.hosts import start_hosts  # noqa: F401
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("TFMINI_DEBUG", "verify")
+# XLA's own passes stay as they are. Only LLVM's, which a GPU has none of, are left out, for speed.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Kept between runs, which makes the compiled tests quick, but apart from the user's own cache.
 os.environ["TFMINI_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), f"tfmini-tests-{os.getuid()}")
 

@@ -31,11 +31,11 @@ REWRITTEN = {
 
 
 def test_every_op_has_a_kernel():
-    assert {name for name in PUBLIC if (name, "CPU") not in all_kernels()} == REWRITTEN
+    assert {name for name in PUBLIC if name not in all_kernels()} == REWRITTEN
 
 
 def test_every_kernel_has_a_schema():
-    assert {name for name, _ in all_kernels()} - set(all_schemas()) == set()
+    assert set(all_kernels()) - set(all_schemas()) == set()
 
 
 def test_every_op_with_a_float_input_and_output_says_what_its_gradient_is():

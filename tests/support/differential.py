@@ -6,7 +6,8 @@
 arrays are fed, or folding would bypass the path under test.
 
 With SYMBOLIC_ONLY in the environment, `check_op` takes no path but the symbolic one: with symbols
-that are `separate` or `shared`, or with each of the graph's nodes `alone`.
+that are `separate` or `shared`, or with each of the graph's nodes `alone`. With `padded` it
+takes the GPU's, where symbols give padding, and with `gpu` the GPU's for exact shapes.
 """
 
 import enum
@@ -32,6 +33,7 @@ class Mode(enum.Enum):
     OPTIMIZED = enum.auto()
     JIT = enum.auto()
     PARTITIONED = enum.auto()
+    GPU = enum.auto()
 
 
 def reseed():
@@ -102,7 +104,10 @@ def check_op(
     case = functools.partial(_Case, build=build, args=args, order=order, runs=runs)
     only = os.environ.get("SYMBOLIC_ONLY")
     unsized = case(tfmini, known=False) if unknown_shapes and args else None
-    if unsized and only == "alone":
+    if only == "gpu":
+        ours = case(tfmini)
+        assert_all_same(ours.run(Mode.GPU, compiled), ours.run(Mode.PLAIN), "GPU", tolerance)
+    elif unsized and only == "alone":
         unsized.check_nodes_alone(tolerance)
     elif unsized:
         symbols = symbolic.Symbols(only or "separate")
@@ -122,6 +127,7 @@ def check_op(
     compare(ours.run(Mode.PLAIN), "PLAIN")
     compare(ours.run(Mode.OPTIMIZED), "OPTIMIZED")
     compare(ours.run(Mode.JIT, compiled), "JIT")
+    compare(ours.run(Mode.GPU, compiled), "GPU")
     compare(case(tfmini, spread=True).run(Mode.PARTITIONED), "PARTITIONED")
     if unsized:
         compare(unsized.run(Mode.OPTIMIZED), "unknown shapes")
@@ -192,18 +198,22 @@ class _Case:
         return self.run_in_tensorflow(graph)
 
     def run(self, mode, compiled=None):
-        metadata = tfmini.RunMetadata()
+        options = runtime.traced() if mode is Mode.GPU else {"run_metadata": tfmini.RunMetadata()}
+        metadata = options["run_metadata"]
         with runtime.open_session(
             self.graph,
             optimize=mode is not Mode.PLAIN,
-            jit=mode is Mode.JIT,
+            jit=mode in (Mode.JIT, Mode.GPU),
+            on_gpu=mode is Mode.GPU,
             on_cluster=mode is Mode.PARTITIONED,
         ) as session:
-            values = self._run(session, run_metadata=metadata)
+            values = self._run(session, **options)
         for tensor, value in zip(self.fetches, values):
             assert tensor.shape.is_compatible_with(np.shape(value)), (tensor, np.shape(value))
         if mode is Mode.JIT:
             runtime.assert_compiled(self.graph, self.outputs, metadata, compiled)
+        elif mode is Mode.GPU:
+            runtime.assert_ran_on_gpu(self.graph, self.outputs, metadata, compiled)
         else:
             assert not metadata.compiled_nodes
         return values

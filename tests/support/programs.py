@@ -214,7 +214,7 @@ def _arguments(rng, rows, columns, edges):
     return [np.asarray(each) for each in (x, y, ids, pairs, cut, margin, rng.random() < 0.5)]
 
 
-def check_program(seed):
+def check_program(seed, symbols=None):
     """Gives how many runs it compared, and how many of those ran wholly in compiled code."""
     rng = np.random.default_rng(seed)
     with tf.Graph().as_default() as graph:
@@ -232,8 +232,8 @@ def check_program(seed):
     def compare(got, want, label):
         assert_all_same(got, want, f"program {seed}, {label}", tolerance=1e-7)
 
-    symbols, compiled = symbolic.Symbols(rng.choice(["separate", "shared"])), []
-    with symbolic.open_twins(graph, symbols, run, compare, fixed.values()) as twins:
+    drawn, compiled = symbolic.Symbols(rng.choice(["separate", "shared"])), []
+    with symbolic.open_twins(graph, symbols or drawn, run, compare, fixed.values()) as twins:
         for session in twins.sessions:
             session.run(initialize)
         twins.compile_for(arguments((6, 10, 12)), must_stay_compiled=False)

@@ -8,10 +8,11 @@ from unittest import mock
 import tfmini as tf
 from tfmini import assembly
 from tfmini.client import targets
-from tfmini_core.devices import task_name
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, why_not_lowered
+from tfmini_core.devices import is_gpu, task_name
+from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, runs_on_gpu, why_not_lowered
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]
+_CLUSTER = "test://cluster"
 # The master removes the first few, and the compiler takes the others only when they fold.
 _MAY_VANISH = {"Identity", "StopGradient", "PreventGradient", "DynamicStitch", "ListDiff"}
 # The last has an input that must be the result of another, which resized arguments are not.
@@ -25,21 +26,36 @@ def spread_over_tasks():
 
 
 @contextlib.contextmanager
-def open_session(graph=None, optimize=True, jit=False, on_cluster=False, **config):
+def open_session(graph=None, optimize=True, jit=False, on_cluster=False, on_gpu=False, **config):
     """`on_cluster` gives the TASKS, each with a worker of its own in this process.
 
-    With `jit=None`, code is compiled once it is hot, as it is for users.
+    With `jit=None`, code is compiled once it is hot, as it is for users. `on_gpu` gives each
+    task two simulated GPUs.
     """
     config = tf.ConfigProto(**config)
     if not optimize:
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
-    masters = {"test://cluster": assembly.in_process_master(TASKS)} if on_cluster else {}
     with (
         mock.patch.dict(os.environ, TFMINI_JIT="" if jit is None else str(int(jit))),
-        mock.patch.dict(targets.IN_PROCESS, masters),
-        tf.Session(next(iter(masters), ""), graph, config) as session,
+        mock.patch.dict(os.environ, {"TFMINI_GPU": "simulate"} if on_gpu else {}),
+        mock.patch.dict(targets.IN_PROCESS),
     ):
-        yield session
+        if on_cluster:
+            targets.IN_PROCESS[_CLUSTER] = assembly.in_process_master(TASKS)
+        with tf.Session(_CLUSTER if on_cluster else "", graph, config) as session:
+            yield session
+
+
+def traced():
+    """Arguments for `session.run`."""
+    options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+    return {"options": options, "run_metadata": tf.RunMetadata()}
+
+
+def ran_on_gpu(metadata):
+    """The names of those nodes of a traced step."""
+    devices = (each for each in metadata.step_stats.dev_stats if is_gpu(each.device))
+    return {node.node_name for each in devices for node in each.node_stats}
 
 
 def assert_compiled(graph, outputs, metadata, op_types):
@@ -54,9 +70,21 @@ def assert_compiled(graph, outputs, metadata, op_types):
     assert ran.issuperset(op_types), f"of {op_types}, only these ran compiled: {ran}"
 
 
+def assert_ran_on_gpu(graph, outputs, metadata, op_types):
+    """As `assert_compiled`, but a GPU takes other types, and no strings."""
+    fed = {x.op for x in outputs if _is_fed(x.op)}
+    ops = fed if op_types is None else [x for x in graph.get_operations() if x.type in op_types]
+    wanted = {op.type for op in ops if runs_on_gpu(op.to_node())}
+    ran = {op.type for name in ran_on_gpu(metadata) if (op := graph.find_op(name))}
+    assert ran.issuperset(wanted), f"of {wanted}, only these ran on the GPU: {ran}"
+
+
+def _is_fed(op):
+    return op.type not in _MAY_VANISH and any(x.op.type == "Placeholder" for x in op.inputs)
+
+
 def _should_compile(op):
-    is_fed = any(x.op.type == "Placeholder" for x in op.inputs)
-    return is_fed and op.type not in _MAY_VANISH and _has_lowering(op)
+    return _is_fed(op) and _has_lowering(op)
 
 
 def can_run_alone(op):

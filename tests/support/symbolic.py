@@ -19,6 +19,8 @@ from tfmini_worker.compiler import pipeline
 from tfmini_worker.compiler.cpu.executable import Executable
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
+from tfmini_worker.compiler.xla import executable as xla
+from tfmini_worker.compiler.xla import extents, functions, transfers
 
 EDGES = (0, 1)
 TAILS = (15, 16, 17, 33)  # around a whole number of vectors
@@ -41,6 +43,21 @@ _FOLDED_ONLY = "a label is repeated"  # such an Einsum is compiled only if it is
 class Symbols(enum.Enum):
     SEPARATE = "separate"  # one for each dimension, so that guards must relate them
     SHARED = "shared"  # one for each size, as when dimensions have always been equal
+    PADDED = "padded"  # separate ones, on a GPU
+
+
+@contextlib.contextmanager
+def poisoned_padding(least=8):
+    """Pads a GPU's inputs with what would show in a result, and so far that few sizes recompile."""
+
+    def poison(extents, dtype):
+        return np.full(extents, np.nan if dtype.kind == "f" else 101).astype(dtype)
+
+    with (
+        mock.patch.object(transfers, "blank", poison),
+        mock.patch.object(functions, "bucket", lambda size: max(extents.bucket(size), least)),
+    ):
+        yield
 
 
 class SymbolicCompiler:
@@ -48,13 +65,15 @@ class SymbolicCompiler:
 
     def __init__(self, symbols, fixed_sizes):
         self._symbols, self._compile = symbols, pipeline.compile_graph
+        self.is_for_gpu = symbols is Symbols.PADDED
         self.is_open = self.has_cut = False
         self.fixed_sizes = {*EDGES, *fixed_sizes}  # a dimension of such a size is a constant
         self.calls = []  # for each native call, whether it succeeded
 
     @contextlib.contextmanager
     def installed(self):
-        call = Executable.__call__
+        executable = xla.Executable if self.is_for_gpu else Executable
+        call = executable.__call__
 
         def recorded(*args):
             results = call(*args)
@@ -63,7 +82,8 @@ class SymbolicCompiler:
 
         with (
             mock.patch.object(pipeline, "compile_graph", self._compile_widened),
-            mock.patch.object(Executable, "__call__", recorded),
+            mock.patch.object(executable, "__call__", recorded),
+            poisoned_padding() if self.is_for_gpu else contextlib.nullcontext(),
         ):
             yield
 
@@ -193,7 +213,7 @@ def open_twins(graph, symbols, run, compare, fixed_sizes=()):
         nothing = tfmini.no_op()
     with compiler.installed(), open_session(graph, jit=False) as reference:
         reference.run(nothing)  # a session reads TFMINI_JIT at its first run
-        with open_session(graph, jit=True) as compiled:
+        with open_session(graph, jit=True, on_gpu=compiler.is_for_gpu) as compiled:
             yield Twins((reference, compiled), compiler, run, compare)
 
 
@@ -201,8 +221,9 @@ def check_other_sizes(twins, args):
     """Runs code that was compiled for `args` on arguments like them."""
     rng = np.random.default_rng(0)
     sizes = sorted({size for x in args for size in x.shape} - twins.compiler.fixed_sizes)
-    changes = [{size: new} for size in sizes for new in (*EDGES, *TAILS)]
-    changes += [dict.fromkeys(sizes, new) for new in (*EDGES, 17)] * (len(sizes) > 1)
+    tails, odd = ((7,), 7) if twins.compiler.is_for_gpu else (TAILS, 17)
+    changes = [{size: new} for size in sizes for new in (*EDGES, *tails)]
+    changes += [dict.fromkeys(sizes, new) for new in (*EDGES, odd)] * (len(sizes) > 1)
     for change in changes:
         shapes = [[change.get(size, size) for size in x.shape] for x in args]
         if max(map(np.prod, shapes)) <= _MOST_ELEMENTS:

@@ -1,7 +1,6 @@
-"""What the worker assumes of CPython: exact reference counts, and where an array's address lies."""
+"""What the worker assumes of CPython: when a loan ends, and where an array's address lies."""
 
 import sys
-import weakref
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ import tfmini as tf
 from tfmini_worker.compiler.cpu.memory import Recycler
 from tfmini_worker.compiler.native import driver
 from tfmini_worker.compiler.native.target import current_target
-from tfmini_worker.executor.program import owned
 from tfmini_worker.variable import Variable
 
 ROUNDS = 5000  # CPython rewrites code that is hot, and may then borrow where it used to count
@@ -20,32 +18,22 @@ def test_a_variable_moves_exactly_when_one_reader_is_left():
     variable = Variable("v", tf.float32)
     variable.assign(np.zeros(4, np.float32))
     for _ in range(ROUNDS):
-        address = variable.address
+        address = variable.peek().ctypes.data
         variable.read()
         variable.writable()[:] = 1
-        assert variable.address == address
+        assert variable.peek().ctypes.data == address
         part = variable.read()[:1]
         variable.writable()[:] = 2
         assert part == [1]
 
 
-def test_a_result_is_copied_exactly_when_one_other_holds_it():
-    for _ in range(ROUNDS):
-        held = np.zeros(4)
-        results = [held, np.zeros(4)]
-        address = results[1].ctypes.data
-        first, second = owned(results)
-        assert first is not held
-        assert second.ctypes.data == address
-
-
 def test_an_output_is_recycled_exactly_when_no_one_holds_it():
     recycler = Recycler((1 << 18,), np.dtype(np.uint8))
     for _ in range(ROUNDS):
-        held = recycler.take()
-        owner = weakref.ref(recycler.take().base)
-        assert owner() is not held.base
-        assert recycler.take().base is owner()
+        held = recycler.take()[1:]
+        address = recycler.take().ctypes.data
+        assert address != held.ctypes.data - 1
+        assert recycler.take().ctypes.data == address
 
 
 @pytest.mark.parametrize("offset", ["_TUPLE_ITEMS", "_ARRAY_DATA"])

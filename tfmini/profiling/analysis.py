@@ -127,7 +127,10 @@ def _steady(samples: list[Sample]) -> list[Sample]:
     Only tfmini's own pauses disqualify a step. A slow op, a late input or a relapse into NumPy is
     what is looked for, so each step's overhead is compared with that of its like.
     """
-    in_numpy = [len({span.name for span in sample.spans if span.reason}) for sample in samples]
+    in_numpy = [
+        len({span.name for span in sample.spans if span.reason and not span.region})
+        for sample in samples
+    ]
     warm = list(zip(samples, in_numpy))[in_numpy.index(min(in_numpy)) :]
 
     def usual_overhead(count: int) -> int:

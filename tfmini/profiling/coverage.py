@@ -38,20 +38,24 @@ class Coverage:
     measure: Literal["time", "nodes"]
     compiled: float
     uncompiled: list[Uncompiled]  # the dearest first
+    remarks: Sequence[str] = ()  # on compiled code that was meant for a GPU
 
     @staticmethod
     def of_steps(steps: Sequence[Iterable[Span]]) -> Coverage:
         """The mean of some traced steps. Waiting and transfers are not computing."""
         compiled, times = 0.0, defaultdict[Uncompiled, float](float)
+        remarks: dict[str, None] = {}
         for span in (span for spans in steps for span in spans):
             if span.region:
+                remarks[span.reason] = None
                 compiled += span.duration / len(steps)
             elif activity_of(span) is Activity.COMPUTE and span.name != PART_START:
                 task, reason = short_task_name(span.device), span.reason or _UNEXPLAINED
                 node = Uncompiled(span.name, span.op, span.origin, task, reason, 0)
                 times[node] += span.duration / len(steps)
         nodes = [node._replace(amount=time) for node, time in times.items()]
-        return Coverage("time", compiled, sorted(nodes, key=lambda node: -node.amount))
+        nodes.sort(key=lambda node: -node.amount)
+        return Coverage("time", compiled, nodes, list(filter(None, remarks)))
 
     @cached_property
     def total(self) -> float:
@@ -79,9 +83,9 @@ class Coverage:
                 f"Once the step is hot, {share} of its nodes should run compiled: "
                 f"{self.compiled:,.0f} of {self.total:,.0f}. That is a count, and not a time."
             )
-        return (
-            f"Compiled code did {share} of the computing: "
-            f"{units.duration(self.compiled)} of {units.duration(self.total)} in a step."
+        times = f"{units.duration(self.compiled)} of {units.duration(self.total)}"
+        return " ".join(
+            [f"Compiled code did {share} of the computing: {times} in a step.", *self.remarks]
         )
 
     def lines(

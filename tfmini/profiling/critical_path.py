@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfmini_core.devices import short_task_name
+from tfmini_core.devices import short_site_name, short_task_name
 from tfmini_core.schema import Effect, find_schema
 from tfmini_core.tracing import Span
 
@@ -57,7 +57,7 @@ def critical_path(spans: Sequence[Span], start: int) -> list[Leg]:
         where, now = task, span.start
         if span.op == "_Recv" and (send := sends.get(span.message)):
             sender = short_task_name(send.device)
-            where = f"{sender} → {task}"
+            where = f"{short_site_name(send.device)} → {short_site_name(span.device)}"
             if (
                 span.start < send.start < span.end
             ):  # otherwise it was on its way before it was wanted

@@ -49,7 +49,7 @@ def biggest_cost(profile: Profile) -> str:
     cause = {
         Activity.COMPUTE: top.op,
         Activity.WAIT: f"waiting in {top.op}",
-        Activity.TRANSFER: "moving tensors between tasks",
+        Activity.TRANSFER: f"moving tensors between {'devices' if 'GPU' in route else 'tasks'}",
         Activity.OVERHEAD: "tfmini's own work before and between ops",
     }[top.activity]
     line = f" ({top.origin})" if top.origin else ""

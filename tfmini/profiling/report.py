@@ -14,7 +14,7 @@ from tfmini.profiling import coverage, findings
 from tfmini.profiling.analysis import Profile, Sample, scope_of
 from tfmini.profiling.critical_path import Activity, activity_of
 from tfmini.profiling.recording import Recording
-from tfmini_core.devices import short_task_name
+from tfmini_core.devices import short_site_name
 from tfmini_core.tracing import Span
 
 _FILES = [
@@ -76,15 +76,15 @@ def _kind(profile: Profile) -> dict[str, Any]:
 
 
 def _timeline(sample: Sample) -> dict[str, Any]:
-    """Each task has rows for what it computes, and under them one for what it waits for."""
+    """Each task and each GPU has rows for its work, and under them one for its waits."""
     timed = (span for span in sample.spans if span.duration)
     spans = heapq.nlargest(_MOST_BARS, timed, key=lambda span: span.duration)
     spans.sort(key=lambda span: span.start)
     critical = {leg.span for leg in sample.path}
     rows: dict[Span, int] = {}
     lanes, top = [], 0
-    for task in sorted({short_task_name(span.device) for span in sample.spans}):
-        own = [span for span in spans if short_task_name(span.device) == task]
+    for task in sorted({short_site_name(span.device) for span in sample.spans}):
+        own = [span for span in spans if short_site_name(span.device) == task]
         waits = [s for s in own if s.op == "_Recv" or activity_of(s) is Activity.WAIT]
         work = [s for s in own if s.op != "_Recv" and activity_of(s) is not Activity.WAIT]
         rows |= {span: top + row for span, row in zip(work, rows_for(work))}

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tfmini_core.devices import cpu_beside, is_gpu
 from tfmini_core.dtypes import as_dtype
 from tfmini_core.ir import Graph, Node
 from tfmini_core.tracing import PART_START, Output, Span, Trace
@@ -52,6 +53,8 @@ class Recorder:
         self._calls: list[_Call] = []
         self._reasons: dict[str, str] = {}  # for each node's next run in NumPy
         self._failures: dict[str, Sequence[str]] = {}  # for each node whose code gave up, where
+        self._remarks: dict[str, str] = {}  # on nodes that were placed on a GPU, compiled or not
+        self._on_gpu: set[str] = set()  # those that ran there
         self._count = 0
         self._open_loops: list[None] = []  # a counter that threads can share
         self._itemised_until = 0
@@ -81,9 +84,17 @@ class Recorder:
         self._spans.append(span._replace(reason=reason))
 
     def note_region(
-        self, nodes: Sequence[str], kernels: Sequence[KernelCost], edges: Sequence[int]
+        self,
+        nodes: Sequence[str],
+        kernels: Sequence[KernelCost],
+        edges: Sequence[int],
+        is_on_gpu: bool = False,
     ) -> None:
         """One call of compiled code. Kernel `i` took `edges[i + 1] - edges[i]` in all."""
+        if is_on_gpu:
+            self._on_gpu.update(nodes)
+            for name in nodes:  # which other code may have declined
+                self._remarks.pop(name, None)
         if self._has_room(len(nodes), edges[-1]):
             self._calls.append(_Call(nodes, kernels, edges))
             return
@@ -99,6 +110,10 @@ class Recorder:
     def note_failure(self, nodes: Sequence[str], suspects: Sequence[str] = ()) -> None:
         """The code for `nodes` gave up, in a kernel of the `suspects`. The first word stands."""
         self._failures = dict.fromkeys(nodes, suspects) | self._failures
+
+    def note_remark(self, nodes: Iterable[str], remark: str) -> None:
+        """How these nodes ran on their GPU, or why they did not. The first word stands."""
+        self._remarks = dict.fromkeys(nodes, remark) | self._remarks
 
     def note_interpreted(self, loop: Node) -> None:
         """Gives a loop an instant of its own, to carry its reason. Its time is in its nodes."""
@@ -140,7 +155,9 @@ class Recorder:
         @functools.cache
         def explained(name: str, noted: str) -> str:
             """What will last is said before what will pass, such as that a step is cold."""
-            if noted == reasons.SWITCHED_OFF:
+            if name in self._remarks:
+                noted = self._remarks[name]
+            elif noted == reasons.SWITCHED_OFF:
                 noted = reasons.WATCHED if has_debugger else noted
             elif name in self._failures:
                 suspects = [nodes[each] for each in self._failures[name] if each in nodes]
@@ -154,12 +171,16 @@ class Recorder:
             node = nodes.get(span.name)
             if node is not None and node.op not in ("Const", "_Arg"):
                 inputs = [str(ref) if ref.port else ref.node for ref in node.inputs]
+                is_in_place = span.message or (span.region and span.name in self._on_gpu)
+                is_plain = span.region and span.name not in self._remarks
                 yield span.shifted(epoch)._replace(
                     op=node.op,
-                    device=node.device,
+                    device=node.device
+                    if is_in_place or not is_gpu(node.device)
+                    else cpu_beside(node.device),
                     origin=node.origin,
                     inputs=(*inputs, *(f"^{name}" for name in node.controls)),
-                    reason="" if span.region else explained(span.name, span.reason),
+                    reason="" if is_plain else explained(span.name, span.reason),
                 )
 
 

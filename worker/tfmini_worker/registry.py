@@ -19,7 +19,6 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from tfmini_core.devices import parse_device
 from tfmini_core.errors import NotFoundError
 from tfmini_core.ir import Node
 from tfmini_core.schema import import_modules
@@ -30,27 +29,27 @@ KernelFactory: TypeAlias = Callable[[Node, Environment], Kernel]
 K = TypeVar("K", bound=Kernel)
 F = TypeVar("F", bound=KernelFactory)
 
-_FACTORIES: dict[tuple[str, str], KernelFactory] = {}
+_FACTORIES: dict[str, KernelFactory] = {}
 _ROLES: dict[tuple[str, str], Kernel] = {}
 
 
-def kernel(*op_types: str, device_type: str = "CPU") -> Callable[[K], K]:
+def kernel(*op_types: str) -> Callable[[K], K]:
     """Registers a function as the kernel of these op types."""
 
     def register(function: K) -> K:
-        kernel_factory(*op_types, device_type=device_type)(lambda node, env: function)
+        kernel_factory(*op_types)(lambda node, env: function)
         return function
 
     return register
 
 
-def kernel_factory(*op_types: str, device_type: str = "CPU") -> Callable[[F], F]:
+def kernel_factory(*op_types: str) -> Callable[[F], F]:
     """Registers a function that makes a node's kernel, for work to do once and not every step."""
 
     def register(factory: F) -> F:
         for op_type in op_types:
-            if _FACTORIES.setdefault((op_type, device_type), factory) is not factory:
-                raise ValueError(f"{op_type} has two {device_type} kernels")
+            if _FACTORIES.setdefault(op_type, factory) is not factory:
+                raise ValueError(f"{op_type} has two kernels")
         return factory
 
     return register
@@ -67,17 +66,16 @@ def role_kernel(op_type: str, role: str) -> Callable[[K], K]:
 
 
 @functools.cache
-def all_kernels() -> Mapping[tuple[str, str], KernelFactory]:
+def all_kernels() -> Mapping[str, KernelFactory]:
     import_modules("tfmini_worker.kernels")
     return _FACTORIES
 
 
 def bind_kernel(node: Node, env: Environment) -> tuple[Kernel, bool]:
     """The node's kernel with its keywords filled in, and whether it still wants `step`."""
-    device_type = parse_device(node.device).device_type or "CPU"
-    factory = all_kernels().get((node.op, device_type))
+    factory = all_kernels().get(node.op)
     if factory is None:
-        raise NotFoundError.at(node, f"tfmini has no {device_type} kernel for this op")
+        raise NotFoundError.at(node, "tfmini has no kernel for this op")
     function = _ROLES.get((node.op, str(node.attrs.get("_role")))) or factory(node, env)
     wanted = _keywords(function)
     offered = {**node.attrs, "node": node, "env": env} if wanted else {}

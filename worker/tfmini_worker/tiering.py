@@ -1,6 +1,7 @@
 """Runs a graph on the NumPy kernels while it is cold, and as native code once it is hot.
 
-A graph that cannot be compiled whole is cut into regions, each with a runner of its own.
+A graph that cannot be compiled whole is cut into regions, each with a runner of its own. One on a
+GPU is compiled at once, and a run that its code cannot serve is the CPU's, with tiers of its own.
 """
 
 from __future__ import annotations
@@ -10,12 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from tfmini_core.forks import cached_property
 from tfmini_core.ir import Graph
 from tfmini_core.watching import is_watched
 from tfmini_worker.compiler import handles, reasons
 from tfmini_worker.compiler.variants import Finish, Variants
 from tfmini_worker.environment import Environment, Step
 from tfmini_worker.executor import Program, owned, refuse_dead
+from tfmini_worker.gpu.buffers import to_host
+from tfmini_worker.gpu.graphs import moved_to_cpu
 
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 
@@ -64,13 +68,21 @@ class Tiers:
             results = self._variants.run(args, step)
         if results is not None:
             return results
+        if self._variants.is_for_gpu and self._reasons is None:
+            if step.recorder is not None:
+                step.recorder.note_remark(self._graph.nodes, self._variants.why_unserved(given))
+            return self._on_cpu.run(to_host(args), step)
         program = self._program = self._program or Program(self._graph, self._env)
         if step.recorder is not None:
             step.recorder.note_reasons(self._why_in_numpy(given))
         results = program.run(args, step)
         self.work = program.work(step)
         self._variants.note_run(given, self.work)
-        return results if self._finish is None else self._finish(results)
+        return results if self._finish is None else self._finish(program.lent(results, args))
+
+    @cached_property
+    def _on_cpu(self) -> Tiers:
+        return Tiers(moved_to_cpu(self._graph), self._env, self._finish, depth=self._depth)
 
     def _why_in_numpy(self, args: Sequence[Any]) -> Mapping[str, str]:
         if self._reasons is not None:
@@ -86,7 +98,9 @@ class Tiers:
             return Tiers(region, env, None, _REGION_PRICE_FACTOR, depth).run
 
         if depth <= MOST_DEPTH:
-            cut = split(self._graph, run_region, refused, bool(env.jit))
+            cut = split(
+                self._graph, run_region, refused, bool(env.jit) or self._variants.is_for_gpu
+            )
             self._program, self._reasons = Program(cut.graph, env), cut.reasons
         else:
             self._reasons = {**dict.fromkeys(self._graph.nodes, reasons.CUT_TOO_OFTEN), **refused}

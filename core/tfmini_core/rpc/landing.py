@@ -7,20 +7,19 @@ one. A task gets tensors of the same sizes in every step, so it keeps the latest
 from __future__ import annotations
 
 import math
-import sys
 import threading
 from typing import Any
 
 import numpy as np
 
+from tfmini_core.buffers import Buffer
 from tfmini_core.dtypes import Array
-from tfmini_core.refcounts import ONLY_IN_A_LIST
 
 LEAST_KEPT_BYTES = 8 << 20
 MOST_KEPT_BYTES = 256 << 20  # by the whole process, however many peers it has
 
 _lock = threading.Lock()
-_blocks: list[Array] = []  # the longest unused comes first
+_blocks: list[Buffer] = []  # the longest unused comes first
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -31,14 +30,13 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     with _lock:
         block = _take(size)
         _blocks.append(block)
-        while sum(map(len, _blocks)) > MOST_KEPT_BYTES:
+        while sum(each.array.size for each in _blocks) > MOST_KEPT_BYTES:
             del _blocks[0]
-    return block.view(dtype).reshape(shape)
+        return block.lend().view(dtype).reshape(shape)
 
 
-def _take(size: int) -> Array:
-    for index in range(len(_blocks)):
-        # Every view of a block refers to it, so the count shows whether any is left.
-        if len(_blocks[index]) == size and sys.getrefcount(_blocks[index]) == ONLY_IN_A_LIST:
+def _take(size: int) -> Buffer:
+    for index, block in enumerate(_blocks):
+        if block.array.size == size and not block.is_lent:
             return _blocks.pop(index)
-    return np.empty(size, np.uint8)
+    return Buffer(np.empty(size, np.uint8))

@@ -28,8 +28,9 @@ _log = logging.getLogger("tfmini")
 class Attempts:
     """The compilations of one graph or loop. They take turns, and end with the first fault."""
 
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: Environment, is_awaited: bool) -> None:
         self._insists = env.jit is True
+        self._is_awaited = is_awaited or self._insists
         self._lock = threading.Lock()
         self._latest: Future[None] | None = None
         self._has_failed = False
@@ -37,7 +38,7 @@ class Attempts:
     def consider(self, decide: Callable[[], Job | None], step: Step) -> None:
         """Runs the job that `decide` gives, if any, and waits for it.
 
-        No two decisions or jobs overlap. While a job runs, other steps carry on without it.
+        No two decisions or jobs overlap. Other steps carry on, unless it `is_awaited`.
         """
         is_ours = False
         while not (is_ours or self._has_failed):
@@ -52,7 +53,7 @@ class Attempts:
                         return
                     running = self._latest = threads.submit(self._guarded, job)
                     is_ours = True
-                elif not self._insists:
+                elif not self._is_awaited:
                     return
             step.cancellation.wait(running, "the compiler")
 

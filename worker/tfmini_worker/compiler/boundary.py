@@ -4,26 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tfmini_worker.compiler import list_boundary
-from tfmini_worker.compiler.cpu.executable import Executable
 from tfmini_worker.compiler.handles import ListKind
 from tfmini_worker.compiler.ir.primitives import ToSize
 from tfmini_worker.compiler.ir.program import Condition, Program, Tensor
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, constants
 from tfmini_worker.compiler.list_boundary import Delivery, Export, ListBoundary
 from tfmini_worker.compiler.signatures import Matcher, Pattern, Signature
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES
 from tfmini_worker.compiler.tracing.lowerings.stacks import TracedStack
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
 from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
 from tfmini_worker.compiler.tracing.walk import Edge
 from tfmini_worker.environment import DEAD, Step
+from tfmini_worker.executor.program import as_view
 
-_NUMPY_TYPES = frozenset(dtype.numpy for dtype in NATIVE_TYPES)
+
+class Code(Protocol):
+    """What a target makes of a program. It gives None, having changed nothing, if it cannot run."""
+
+    is_stale: bool  # a variable no longer has the shape that it assumes
+
+    def __call__(self, inputs: Sequence[Any], step: Step, /) -> list[Any] | None: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Boundary:
         """The arguments in `followed` are made of their elements in the signature."""
         lists = [i for i, (_, kind) in enumerate(signature.kinds) if isinstance(kind, ListKind)]
         self._t, self.signature = t, signature.following([*followed, *lists])
+        self._types = {dtype.numpy for dtype in t.types}
         self._lists = ListBoundary(t)
         self._exports: list[Export] = []
         self.inputs: dict[Tensor, int] = {}  # with each one's position among the arguments
@@ -66,7 +72,7 @@ class Boundary:
             return self._lists.argument(
                 dtype, x, shape, None if elements is None else self._sized(elements)
             )
-        if not isinstance(dtype, np.dtype) or dtype not in _NUMPY_TYPES:
+        if not isinstance(dtype, np.dtype) or dtype not in self._types:
             return DEAD if dtype is True else Opaque(position)
         if elements is None:
             x = Tensor(dtype, shape)
@@ -90,12 +96,12 @@ class Boundary:
 
     def _without_code(self, value: Any) -> Delivery | None:
         if isinstance(value, Opaque):
-            return lambda args, outputs: args[value.position]
+            return lambda args, outputs: as_view(args[value.position])
         if isinstance(value, TracedArray | TracedStack):
             number = self._lists.number(value)
             return None if number is None else lambda args, outputs: outputs[-1][number]
         if value is DEAD or isinstance(value, np.ndarray):  # a constant with no native form
-            return lambda args, outputs: value
+            return lambda args, outputs: as_view(value)
         if not isinstance(value, Tensor):
             return None
         if value.known is not None:
@@ -104,8 +110,8 @@ class Boundary:
             return lambda args, outputs: known
         position, shape = self.inputs.get(unreshaped(value)), constants(value.shape)
         if position is not None and value in self.inputs:
-            return lambda args, outputs: args[position]
-        if position is not None and shape is not None:
+            return lambda args, outputs: as_view(args[position])
+        if position is not None and shape is not None and not self._t.gpu:
             return lambda args, outputs: args[position].reshape(shape)
         return None
 
@@ -134,7 +140,7 @@ class Boundary:
         main.results = tuple(value for value, _ in self._outputs)
         return Program(main, tuple(when for _, when in self._outputs))
 
-    def variant(self, code: Executable, finish: Callable[[list[Any]], list[Any]] | None) -> Variant:
+    def variant(self, code: Code, finish: Callable[[list[Any]], list[Any]] | None) -> Variant:
         positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
         deliveries = None if self._is_plain and not self._exports else self._deliveries
         return Variant(
@@ -154,7 +160,7 @@ class Variant:
 
     signature: Signature
     matcher: Matcher
-    code: Executable
+    code: Code
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
     deliveries: list[Delivery] | None  # None if the results are just its outputs
     exports: list[Export]  # the handles that they give come after the outputs, as one list
@@ -174,5 +180,4 @@ class Variant:
         if self.exports:
             outputs = [*outputs, list_boundary.deliver(self.exports, args, outputs)]
         results = [deliver(args, outputs) for deliver in self.deliveries]
-        del outputs  # so that `finish` can tell which results nothing else refers to
         return results if self.finish is None else self.finish(results)

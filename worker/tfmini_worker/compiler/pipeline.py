@@ -22,6 +22,7 @@ from tfmini_worker.compiler.tracing.trace import Trace
 from tfmini_worker.compiler.tracing.walk import Walk
 from tfmini_worker.compiler.variants import Finish
 from tfmini_worker.environment import Environment
+from tfmini_worker.gpu.graphs import gpu_of
 
 
 class Refusals(dict[str, str]):
@@ -47,7 +48,17 @@ def compile_graph(
     except InvalidInputs as error:
         _dump("ir", title, "not compiled, as {}".format, error)
         return None
-    outcome = traced if isinstance(traced, Refusals) else _for_cpu(traced, env, finish, title)
+    outcome: Variant | Refusals
+    if isinstance(traced, Refusals):
+        outcome = traced
+    else:
+        _dump("ir", title, format_program, traced.program)
+        is_for_gpu = gpu_of(graph)
+        outcome = (
+            _for_gpu(traced, graph, env, finish)
+            if is_for_gpu
+            else _for_cpu(traced, env, finish, title)
+        )
     if isinstance(outcome, Refusals):
         _dump("ir", title, _format_refusals, outcome)
     return outcome
@@ -56,7 +67,6 @@ def compile_graph(
 def _for_cpu(
     traced: Traced, env: Environment, finish: Finish | None, title: str
 ) -> Variant | Refusals:
-    _dump("ir", title, format_program, traced.program)
     with loading_runtime(current_target()):
         try:
             module = generate(traced.program, current_target())
@@ -68,13 +78,22 @@ def _for_cpu(
     return traced.boundary.variant(code, finish)
 
 
+def _for_gpu(traced: Traced, graph: Graph, env: Environment, finish: Finish | None) -> Variant:
+    from tfmini_worker.compiler.xla import executable  # which imports JAX
+
+    covered = set(traced.nodes)
+    nodes = {node.name: node for node in graph.walk() if node.name in covered}
+    code = executable.Executable(traced.program, gpu_of(graph), env, nodes, finish is None)
+    return traced.boundary.variant(code, finish)
+
+
 def trace_graph(graph: Graph, env: Environment, signature: Signature) -> Traced | Refusals:
     """The part that is the same for every target."""
     if (found := obstacles(graph)) is not None:
         return Refusals(found)
     followed: set[int] = set()
     while True:  # until the trace has the value of every argument that it can use
-        t = Trace(env)
+        t = Trace(env, gpu_of(graph))
         boundary = Boundary(t, signature, followed)
         walk = Walk(t, graph, boundary.values)
         results = walk.run()

@@ -18,6 +18,7 @@ _PRICE_SHARE = 1 / 16
 _UNNOTICED = 50_000  # nobody waits for this much, so it is not worth loading LLVM
 _LEAST_RUNS = 3  # which show what changes, unless one alone has cost the whole price
 _STEADY_RUNS = 8
+_LOOKING = {"_Arg", "Const", "VariableV2", "_Read", "Identity", "NoOp"}
 
 
 def price_of(graph: Graph) -> float:
@@ -56,6 +57,11 @@ def is_due(history: History, price: float) -> bool:
         return False
     share = max(_PRICE_SHARE * price, _UNNOTICED) if history.runs >= _LEAST_RUNS else price
     return history.work >= min(share, price) * (1 + history.compilations)
+
+
+def is_worth_a_gpu(graph: Graph) -> bool:
+    """Code for a GPU is always due, but for a step that only looks at variables."""
+    return any(node.op not in _LOOKING for node in graph)
 
 
 def signature_for(history: History, has_failed: bool) -> Signature:

@@ -38,6 +38,17 @@ FAILED_CHECK = (
     f"if that happens often, look for {_ODD_INPUTS}"
 )
 
+# What became of a run that was placed on a GPU. The first ran there, and the others on the CPU.
+PADDED = (
+    "the step's sizes keep changing, so on the GPU they are padded to powers of two; feed fixed "
+    "shapes to save that work"
+)
+TOO_MANY_EXTENTS = (
+    "the step has been compiled for the GPU at as many sizes as it may be, and none holds this "
+    "run, so the CPU took it; feed tensors of fewer different sizes"
+)
+ONLY_LOOKS = "the step only looks at variables, which are copied to the host; no fix is needed"
+
 # Those of a node that could be compiled, but for its neighbours.
 READ_FOR_NUMPY = (
     "it reads a variable for a node that is not compiled, and copies nothing; see that node"

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini_core import dtypes
+from tfmini_core.devices import is_gpu
 from tfmini_core.dtypes import DType
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_worker.compiler import reasons
@@ -32,6 +33,7 @@ _FREE |= {"Reshape", "ExpandDims", "Squeeze", "Shape"}
 class _Place(NamedTuple):
     level: int
     wave: int
+    gpu: str  # or nothing, for the CPU
 
 
 class Cut(NamedTuple):
@@ -44,7 +46,9 @@ def obstacles(graph: Graph) -> dict[str, str] | None:
     unlowered = _unlowered(graph)
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
-    return None if is_small and len(waves) <= 1 and not _outsiders(graph, unlowered) else unlowered
+    gpus = {_gpu_of(node) for node in graph if node.device and node.op != "_Arg"}
+    is_whole = is_small and len(waves) <= 1 and len(gpus) <= 1
+    return None if is_whole and not _outsiders(graph, unlowered) else unlowered
 
 
 def split(
@@ -69,6 +73,10 @@ def split(
     return Cut(_Outliner(graph, regions).rewritten(make_runner), outsiders)
 
 
+def _gpu_of(node: Node) -> str:
+    return node.device if is_gpu(node.device) else ""
+
+
 def _is_source(node: Node) -> bool:
     """Constants and variables are copied into every region that wants them."""
     return node.op in ("Const", "VariableV2") and not (node.controls or node.after)
@@ -86,7 +94,7 @@ def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
     found = {name: why for name, why in refused.items() if graph.nodes[name].op != "_Arg"}
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
     for ref in [ref for name in found for ref in graph.nodes[name].inputs]:
-        if graph.nodes[ref.node].op == "_Read":
+        if graph.nodes[ref.node].op == "_Read" and not _gpu_of(graph.nodes[ref.node]):
             found.setdefault(ref.node, reasons.READ_FOR_NUMPY)
     for node in graph:
         if (node.op == "VariableV2" and not _is_source(node)) or any(
@@ -114,9 +122,10 @@ def _rise(graph: Graph, outsiders: dict[str, str]) -> dict[str, _Place]:
             continue
         before = [(name, places[name]) for name in node.predecessors if name in places]
         # What partitioning adds, such as the token of a control edge, is in its source's wave.
-        place = _Place(0, node.attrs.get("_wave", max((p.wave for _, p in before), default=0)))
+        wave = node.attrs.get("_wave", max((p.wave for _, p in before), default=0))
+        place = _Place(0, wave, _gpu_of(node))
         for name, other in before:
-            is_apart = other.wave != place.wave
+            is_apart = (other.wave, other.gpu) != (place.wave, place.gpu)
             level = other.level + (is_apart or name in outsiders or node.name in outsiders)
             place = place._replace(level=level) if level > place.level else place
         while sizes[place] >= MOST_NODES:
@@ -141,6 +150,7 @@ def _sink(graph: Graph, places: dict[str, _Place], outsiders: dict[str, str]) ->
             others = (places[name] for name, is_inside in zip(later, inside) if not is_inside)
             if (
                 any(inside)
+                and first.gpu == own.gpu
                 and all(other.level > first.level and first.wave == own.wave for other in others)
                 and sizes[first] < 2 * MOST_NODES
             ):

@@ -18,10 +18,12 @@ import numpy as np
 from tfmini_worker.compiler.handles import MOST_FOLLOWED, ListArgument
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.environment import DEAD
+from tfmini_worker.gpu.buffers import DeviceBuffer
 
 Layout: TypeAlias = tuple[tuple[tuple[int, ...], Hashable], ...]  # each argument's shape and type
 Pattern: TypeAlias = tuple[int | Symbol, ...]
 
+_SHAPED = np.ndarray, DeviceBuffer, ListArgument
 _shape_and_type = operator.attrgetter("shape", "dtype")
 
 
@@ -30,8 +32,7 @@ def layout_of(args: Sequence[Any]) -> Layout:
         return tuple(map(_shape_and_type, args))
     except AttributeError:  # a handle, or a dead value
         return tuple(
-            _shape_and_type(x) if isinstance(x, np.ndarray | ListArgument) else ((), x is DEAD)
-            for x in args
+            _shape_and_type(x) if isinstance(x, _SHAPED) else ((), x is DEAD) for x in args
         )
 
 

@@ -11,6 +11,7 @@ from tfmini_worker.compiler import policy, reasons
 from tfmini_worker.compiler.attempts import Attempts, Job
 from tfmini_worker.compiler.signatures import Layout, Signature, layout_of
 from tfmini_worker.environment import Environment, Step
+from tfmini_worker.gpu.graphs import gpu_of
 
 if TYPE_CHECKING:
     from tfmini_worker.compiler.boundary import Variant
@@ -35,12 +36,14 @@ class Variants:
         their reasons, and no more is compiled here.
         """
         self._graph, self._env, self._finish, self._on_refusal = graph, env, finish, on_refusal
-        self._attempts = Attempts(env)
+        self.is_for_gpu = env.jit is not False and bool(gpu_of(graph))
+        self._attempts = Attempts(env, is_awaited=self.is_for_gpu)
         self._price, self._price_factor = policy.price_of(graph), price_factor
         self._history = policy.History()
         self._variants: list[Variant] = []
         self._is_settled = env.jit is False
-        self.is_due = bool(env.jit)  # the next run that no variant serves compiles one
+        self._made = 0  # variants, with those that have gone stale
+        self.is_due = self._is_always_due()  # the next run that no variant serves compiles one
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any] | None:
         """The results, or None if NumPy must compute them."""
@@ -50,7 +53,8 @@ class Variants:
         variant, sizes = self._find(args, layout)
         if variant is not None:
             results = self._call(variant, args, sizes, step)
-            if results is not None or (self._env.jit and not variant.is_stale):
+            is_final = self._env.jit or (self.is_for_gpu and not variant.signature.symbols)
+            if results is not None or (is_final and not variant.is_stale):
                 return results
         if self.is_due:
             self._attempts.consider(lambda: self._decide(args, layout, variant), step)
@@ -71,11 +75,21 @@ class Variants:
             return reasons.FAILED_CHECK
         if obstacle := self._attempts.obstacle():
             return obstacle
-        if self._env.jit:
+        if self.is_for_gpu and self._is_idle():
+            return reasons.ONLY_LOOKS
+        if self._is_always_due():
             return reasons.UNSET_VARIABLE
         if self._history.compilations >= policy.MOST_COMPILATIONS:
             return reasons.COMPILATION_LIMIT
         return reasons.NEW_SHAPES if self._variants else reasons.COLD
+
+    def _is_always_due(self) -> bool:
+        has_turns = self.is_for_gpu and self._made < policy.MOST_COMPILATIONS
+        return bool(self._env.jit) or (has_turns and not self._is_idle())
+
+    def _is_idle(self) -> bool:
+        """A region's results may be wanted on a GPU, but a whole step's go to the host."""
+        return self._finish is not None and not policy.is_worth_a_gpu(self._graph)
 
     def _find(self, args: Sequence[Any], layout: Layout) -> tuple[Variant | None, list[int]]:
         for variant in self._variants:
@@ -90,7 +104,7 @@ class Variants:
         failures = variant.failures
         is_tried = (
             failures < _FAILURES_FORGIVEN or not failures % _FAILURES_FORGIVEN or self._env.jit
-        )
+        ) or self.is_for_gpu
         results = variant(args, sizes, step) if is_tried else None
         variant.failures = failures + 1 if results is None else 0
         if results is None and variant.is_stale:
@@ -102,7 +116,7 @@ class Variants:
             return None  # another thread got there first
         history = self._history.with_run(Signature.of(args), 0)
         has_failed = failed is not None and not failed.is_stale
-        self._history, self.is_due = history.with_compilation(), bool(self._env.jit)
+        self._history, self.is_due = history.with_compilation(), self._is_always_due()
         return functools.partial(self._compile, policy.signature_for(history, has_failed))
 
     def _compile(self, signature: Signature) -> None:
@@ -115,3 +129,5 @@ class Variants:
         elif outcome is not None:  # narrow code is faster, so it is asked first
             everything = [outcome, *self._variants]
             self._variants = sorted(everything, key=lambda each: len(each.signature.symbols))
+            self._made += 1
+            self.is_due = self._is_always_due()

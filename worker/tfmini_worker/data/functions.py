@@ -8,11 +8,12 @@ from tfmini_core.ir import Node
 from tfmini_worker.data.streams import Puller
 from tfmini_worker.environment import Environment, Resources, Step
 from tfmini_worker.executor import Program
+from tfmini_worker.gpu.graphs import moved_to_cpu
 
 
 class Function:
     def __init__(self, node: Node, attr: str, env: Environment) -> None:
-        self._graph, self._env = node.attrs[attr], env
+        self._graph, self._env = moved_to_cpu(node.attrs[attr]), env
         self._types = [arg.attrs["T"] for arg in self._graph.args]
 
     def __call__(self, args: Sequence[Any], puller: Puller) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +15,6 @@ from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
 from tfmini_core.forks import cached_property
 from tfmini_core.ir import Graph, Node, Ref
-from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_core.schema import Effect
 from tfmini_worker.environment import DEAD, Environment, Step
 from tfmini_worker.executor.in_order import InOrderRun, Turn, plan_turns
@@ -24,6 +22,7 @@ from tfmini_worker.executor.recorded import RecordedRun
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, StackUnit, Unit
 from tfmini_worker.executor.watched import WatchedUnit
+from tfmini_worker.gpu.buffers import to_host
 
 MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
 
@@ -51,6 +50,7 @@ class Program:
         self._wire()
         self.roots = [index for index, count in enumerate(self.missing) if not count]
         self._loops = [node.name for node in graph if node.op == "_While"]
+        self._may_keep_values = any(map(_may_keep_values, graph))
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any]:
         """The results, which may be DEAD, or views of the arguments, constants or variables."""
@@ -58,6 +58,11 @@ class Program:
             if step.recorder is not None:
                 return RecordedRun(self, args, step, step.recorder).finish()
             return (InOrderRun if step.iteration else Run)(self, args, step).finish()
+
+    def lent(self, results: Sequence[Any], args: Sequence[Any]) -> list[Any]:
+        """The results, with a view in place of each that is not the run's own to give away."""
+        others = {*map(id, results if self._may_keep_values else (*args, *self.values))}
+        return [as_view(x) if id(x) in others else x for x in results]
 
     def work(self, step: Step) -> float:
         """About how many microseconds the latest run took, by its shapes and its loops' rounds."""
@@ -137,6 +142,15 @@ class Program:
         return unit.done
 
 
+def _may_keep_values(node: Node) -> bool:
+    has_state = node.schema.effect in (Effect.STATEFUL, Effect.BLOCKING) and node.op != "_Arg"
+    return has_state or node.op == "PyFuncStateless"
+
+
+def as_view(value: Any) -> Any:
+    return value.view() if isinstance(value, np.ndarray) else value
+
+
 def _kernel_unit(node: Node, env: Environment) -> KernelUnit:
     try:
         if watching.CHANNEL in node.attrs:
@@ -170,16 +184,15 @@ def refuse_dead(graph: Graph, results: list[Any]) -> list[Any]:
 
 
 def owned(results: list[Any]) -> list[Array]:
-    """Copies each result that anything else could still see, so the caller may change it."""
-    for index in range(len(results)):
-        if not isinstance(results[index], np.ndarray):
+    """Copies each result that is a view or a repeat, so the caller may change it."""
+    given: dict[int, Array] = {}
+    for x in to_host(results):
+        if not isinstance(x, np.ndarray):
             raise InvalidArgumentError.of(
-                f"a {type(results[index]).__name__} lives on its task, and cannot be fetched",
+                f"a {type(x).__name__} lives on its task, and cannot be fetched",
                 "fetch what an op reads from it",
             )
-        flags = results[index].flags
-        private = flags.owndata and flags.writeable
-        del flags
-        if not private or sys.getrefcount(results[index]) > ONLY_IN_A_LIST:
-            results[index] = results[index].copy()
-    return results
+        is_own = x.flags.owndata and x.flags.writeable and id(x) not in given
+        own = x if is_own else x.copy()
+        given[id(own)] = own
+    return list(given.values())

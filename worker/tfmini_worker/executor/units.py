@@ -1,4 +1,4 @@
-"""Units: what the executor schedules. One is a node's kernel, or one message to or from a task."""
+"""Units: what the executor schedules. One is a node's kernel, or one message between two sites."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.devices import task_of
+from tfmini_core.devices import is_gpu, site_of, task_of
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InternalError, InvalidArgumentError
+from tfmini_core.interruptible import Promise
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
 from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
 from tfmini_worker.executor import sizes
 from tfmini_worker.executor.work import PER_NODE, estimate_work
+from tfmini_worker.gpu.buffers import to_host
 from tfmini_worker.registry import bind_kernel
 
 # Handing a unit to another thread costs about as much as touching this many elements.
@@ -68,11 +70,14 @@ class KernelUnit(Unit):
         self.waits = schema.effect is Effect.BLOCKING
         self.takes_dead = node.op in ("Merge", "ControlTrigger", "_Region")
         self.own_thread = node.op == "_While" and _may_wait(node)
+        self._downloads = is_gpu(node.device) and node.op != "_While"  # as kernels take arrays
         # What the shape rule last accepted: the shapes, and the values that it asked for, by
         # index. They are one attribute because other threads replace it.
         self._accepted: tuple[list[Any] | None, dict[int, Any]] = None, {}
 
     def prepare(self, args: list[Any]) -> None:
+        if self._downloads:
+            args[:] = to_host(args)
         shapes = [getattr(arg, "shape", None) for arg in args]
         accepted, values = self._accepted
         if shapes != accepted or (values and any(_contents(args[i]) != values[i] for i in values)):
@@ -115,14 +120,15 @@ class StackUnit(KernelUnit):
     """A push or a pop takes a value of any shape and does no work on it. Gradients have many."""
 
     def prepare(self, args: list[Any]) -> None:
-        return None
+        if self._downloads:
+            args[:] = to_host(args)
 
 
 class RegionUnit(KernelUnit):
     """A region checks its own arguments, and its code brings its own threads."""
 
     def prepare(self, args: list[Any]) -> None:
-        return None
+        self.heavy = self._downloads  # so that several GPUs work at once
 
     def run(self, args: list[Any], step: Step) -> Any:
         return self._kernel(args, step=step)
@@ -155,8 +161,11 @@ class _MessageUnit(Unit):
     def __init__(self, nodes: Sequence[Node]) -> None:
         super().__init__(sorted(nodes, key=lambda node: int(node.attrs["position"])))
         self._message = str(self.node.attrs["message"])
-        self.sender = task_of(self.node.attrs["send_device"])
-        self.receiver = task_of(self.node.attrs["recv_device"])
+        self._source, self._target = (self.node.attrs[x] for x in ("send_device", "recv_device"))
+        self.sender, self.receiver = task_of(self._source), task_of(self._target)
+        self._is_in_task = self.sender == self.receiver and site_of(self._source) != site_of(
+            self._target
+        )
 
     def _key(self, step: Step) -> str:
         return (
@@ -164,6 +173,12 @@ class _MessageUnit(Unit):
             if step.iteration
             else self._message
         )
+
+    def _meeting(self, step: Step) -> Future[list[Any]]:
+        """For a message inside one task. Its first end makes this, and the second drops it."""
+        key, ours = (_MessageUnit, self._key(step)), Promise[list[Any]]()
+        found: Future[list[Any]] = step.state.setdefault(key, ours)
+        return found if found is ours else step.state.pop(key)
 
     def _mailbox(self, step: Step) -> Mailbox:
         if step.mailbox is None:
@@ -177,7 +192,12 @@ class SendUnit(_MessageUnit):
     takes_dead = True
 
     def run(self, args: list[Any], step: Step) -> tuple[()]:
-        self._mailbox(step).send(self.receiver, self._key(step), args)
+        if is_gpu(self._source) and not (self._is_in_task and is_gpu(self._target)):
+            args = to_host(args)
+        if not self._is_in_task:
+            self._mailbox(step).send(self.receiver, self._key(step), args)
+        elif (meeting := self._meeting(step)).set_running_or_notify_cancel():
+            meeting.set_result(args)
         return ()
 
 
@@ -185,6 +205,8 @@ class RecvUnit(_MessageUnit):
     waits = True
 
     def run(self, args: list[Any], step: Step) -> Future[list[Any]]:
+        if self._is_in_task:
+            return self._meeting(step)
         return self._mailbox(step).receive(self.sender, self._key(step))
 
     def unpack(self, result: Any) -> Sequence[Any]:
@@ -198,4 +220,4 @@ class RecvUnit(_MessageUnit):
 
     def awaited(self) -> str:
         more = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
-        return f"'{self.node.attrs['tensor_name']}'{more} from {self.sender}"
+        return f"'{self.node.attrs['tensor_name']}'{more} from {site_of(self._source)}"

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import mmap
-import sys
 
 import numpy as np
 
+from tfmini_core.buffers import Buffer
 from tfmini_core.dtypes import Array
-from tfmini_core.refcounts import ONLY_IN_A_LIST
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.native import driver
 
@@ -47,22 +46,22 @@ class Arenas(list[Array]):
 
 
 class Recycler:
-    """Gives the arrays for one output: the last one again, once nothing else refers to it."""
+    """Gives the arrays for one output: the last one again, once it is no longer lent."""
 
     def __init__(self, shape: tuple[int, ...], dtype: NumpyType) -> None:
         self._shape, self._dtype = shape, dtype
         self.is_large = math.prod(shape) * dtype.itemsize >= _LEAST_RECYCLED_BYTES
-        self._spare: list[Array] = []
+        self._spare: list[Buffer] = []
 
     def take(self) -> Array:
         if not self.is_large:
             return np.empty(self._shape, self._dtype)
         try:
-            held = [self._spare.pop()]
+            buffer = self._spare.pop()  # so that no other thread has it
         except IndexError:
-            held = []
-        if not held or sys.getrefcount(held[0]) > ONLY_IN_A_LIST:  # a view of it counts too
-            held = [np.empty(self._shape, self._dtype)]
-        view = held[0].view()
-        self._spare = held
-        return view
+            buffer = None
+        if buffer is None or buffer.is_lent:
+            buffer = Buffer(np.empty(self._shape, self._dtype))
+        loan = buffer.lend()
+        self._spare = [buffer]
+        return loan

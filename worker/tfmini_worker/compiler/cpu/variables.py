@@ -41,7 +41,7 @@ class Variables:
         finally:
             for lock in self.locks:
                 lock.acquire()
-        has_changed = any(x.base is not each.peek().base for x, each in zip(lent, variables))
+        has_changed = any(x is not each.read() for x, each in zip(lent, variables))
         del lent
         for index, variable in zip(self._written, variables):
             arrays[index] = variable.writable()

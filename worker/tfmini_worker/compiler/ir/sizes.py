@@ -180,7 +180,7 @@ def is_nonnegative(size: Size, cases: int = _MOST_CASES) -> bool:
     choice = next((f for each, _ in size.terms for f in each if isinstance(f, Positive)), None)
     if choice is None or not cases:
         return False
-    outcomes = (_replaced(size, choice, outcome) for outcome in (0, choice.operand))
+    outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
     # It is one of its two outcomes, and no less than either.
     is_added = all(each == (choice,) and count > 0 for each, count in size.terms if choice in each)
     return (any if is_added else all)(is_nonnegative(outcome, cases - 1) for outcome in outcomes)
@@ -267,7 +267,7 @@ def _is_unsigned(factor: Factor) -> bool:
     return isinstance(factor, Positive) or not factor.is_signed
 
 
-def _replaced(size: Expression, old: Factor, new: Size) -> Size:
+def replaced(size: Expression, old: Factor, new: Size) -> Size:
     return total(
         count * product(new if each == old else Expression({(each,): 1}) for each in monomial)
         for monomial, count in size.terms

@@ -34,6 +34,7 @@ class Lowering:
     static: Collection[int]
     accepts: Callable[[Node], bool]
     any_types: bool
+    keeps_halves: bool
     refusal: str
 
 
@@ -45,6 +46,7 @@ def lowering(
     static: Collection[int] = (),
     accepts: Callable[[Node], bool] = lambda node: True,
     any_types: bool = False,
+    keeps_halves: bool = False,
     refusal: str = "",
 ) -> Callable[[L], L]:
     """Registers a function as the lowering of these op types.
@@ -52,6 +54,7 @@ def lowering(
     static: the positions, among the schema's inputs, of those whose values it must know.
     accepts: what can be decided from the attributes alone.
     any_types: it may have inputs or outputs that are not numbers, such as handles.
+    keeps_halves: it takes float16 as it is. Any other pure op is given float32 in its place.
     refusal: what to tell the user of a node that it does not accept, unless its types say enough.
     """
 
@@ -59,7 +62,9 @@ def lowering(
         for op_type in op_types:
             if op_type in _LOWERINGS:
                 raise ValueError(f"{op_type} has two lowerings")
-            _LOWERINGS[op_type] = Lowering(function, static, accepts, any_types, refusal)
+            _LOWERINGS[op_type] = Lowering(
+                function, static, accepts, any_types, keeps_halves, refusal
+            )
         return function
 
     return register
@@ -80,7 +85,11 @@ def runs_on_gpu(node: Node) -> bool:
 
     Strings never do, though an op that only passes them on has a lowering.
     """
-    types = node.dtypes if node.op == "Assert" else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
+    types = (
+        node.dtypes
+        if node.op == "Assert"
+        else (*node.schema.input_dtypes(node.attrs), *node.dtypes)
+    )
     has_others = any(x.base_dtype not in (*_GPU_TYPES, dtypes.resource) for x in types)
     return not (has_others or why_not_lowered(node._replace(device="/device:GPU:0")))
 

@@ -26,6 +26,7 @@ from tfmini_worker.compiler.ir.sizes import (
     product,
     total,
 )
+from tfmini_worker.compiler.tracing.lowering import native_types
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.size_tensors import SizeTensors
 from tfmini_worker.environment import Environment
@@ -39,9 +40,10 @@ _MOST_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset
 
 
 class Trace(SizeTensors):
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: Environment, gpu: str = "") -> None:
         super().__init__()
-        self.env = env
+        self.env, self.gpu = env, gpu
+        self.types = native_types(gpu)
         self.covered: dict[str, None] = {}  # the nodes that have been lowered or folded
         self.cells: dict[Variable, Cell] = {}
         self.streams: dict[Counter, Stream] = {}

@@ -19,7 +19,7 @@ from tfmini_core.schema import ShapeContext, grouped
 from tfmini_core.shapes import Shape, is_known
 from tfmini_worker.compiler.ir.program import Cell, Condition, Tensor
 from tfmini_worker.compiler.ir.sizes import Size, Sizes
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, all_lowerings, why_not_lowered
+from tfmini_worker.compiler.tracing.lowering import all_lowerings, why_not_lowered
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.size_tensors import MOST_FOLDED
 from tfmini_worker.compiler.tracing.trace import Trace
@@ -86,7 +86,7 @@ class Walk:
                 return
             else:
                 inputs = [value for value, _ in edges]
-                _check_types(node, inputs)
+                _check_types(t, node, inputs)
                 shapes = _infer_shapes(t, node, inputs)
                 with t.under(when):
                     self._record(node, self._lower(node, inputs, shapes, when), when)
@@ -167,7 +167,7 @@ def _fork(a: Condition, b: Condition) -> tuple[Tensor, bool] | None:
     return only.pop() if is_fork else None
 
 
-def _check_types(node: Node, inputs: Sequence[Any]) -> None:
+def _check_types(t: Trace, node: Node, inputs: Sequence[Any]) -> None:
     """Generated code trusts the types, so a graph that lies about them is not compiled."""
     if reason := why_not_lowered(node):
         raise Unsupported(reason)
@@ -178,7 +178,7 @@ def _check_types(node: Node, inputs: Sequence[Any]) -> None:
         if isinstance(value, Tensor | Cell):
             fits = value.dtype == dtype.numpy and isinstance(value, Cell) == dtype.is_ref
         else:
-            fits = dtype.base_dtype not in NATIVE_TYPES
+            fits = dtype.base_dtype not in t.types
         if not fits:
             raise Unsupported("an input is not of the type that the node declares")
 
@@ -231,6 +231,16 @@ def evaluate(t: Trace, node: Node, inputs: Sequence[Any]) -> list[Tensor]:
 
 def _apply_lowering(t: Trace, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
     found = all_lowerings()[node.op]
+    if (
+        node.schema.pure
+        and not (found.any_types or found.keeps_halves)
+        and any(map(_is_half, inputs))
+    ):
+        # As the kernels do, it computes in float32, and rounds only its results.
+        wide = _apply_lowering(
+            t, node, [t.cast(x, np.float32) if _is_half(x) else x for x in inputs]
+        )
+        return [t.cast(x, dtype.numpy) for x, dtype in zip(wide, node.dtypes)]
     arguments = grouped(node.schema.inputs, node.attrs, inputs)
     for index in found.static:
         given = arguments[index]
@@ -244,6 +254,10 @@ def _apply_lowering(t: Trace, node: Node, inputs: Sequence[Any]) -> Sequence[Any
     if made is None:
         return ()
     return made if isinstance(made, list | tuple) else [made]
+
+
+def _is_half(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.dtype == np.float16
 
 
 def keywords_of(function: Callable[..., Any]) -> tuple[str, ...]:

@@ -8,14 +8,14 @@ from typing import Any
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, lowering
+from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
 
 
 @lowering("Const", any_types=True)
 def constant(t: Trace, *, value: Array, dtype: DType) -> Tensor | Array:
-    if dtype not in NATIVE_TYPES:
+    if dtype not in t.types:
         return value  # for the message of an Assert, which only NumPy ever prints
     return t.constant(value)
 

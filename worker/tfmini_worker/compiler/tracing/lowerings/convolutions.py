@@ -48,14 +48,14 @@ def _convolve(t: Trace, part: p.Part, g: _Geometry, *inputs: Tensor) -> Tensor:
     return t.apply(p.Convolution(part, g.windows, g.is_depthwise), inputs, inputs[0].dtype, shape)
 
 
-@lowering("Conv2D", "DepthwiseConv2dNative")
+@lowering("Conv2D", "DepthwiseConv2dNative", keeps_halves=True)
 def convolution(t: Trace, images: Tensor, filter: Tensor, *, node: Node) -> Tensor:
     x = channels_last(t, images, node)
     result = _convolve(t, "output", _geometry(t, x.shape, filter.shape, node), x, filter)
     return as_formatted(t, result, node)
 
 
-@lowering("Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput")
+@lowering("Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput", keeps_halves=True)
 def input_gradient(t: Trace, sizes: Tensor, filter: Tensor, g: Tensor, *, node: Node) -> Tensor:
     images = windows.to_channels_last(t.dimensions(sizes), node.attrs)
     geometry = _geometry(t, images, filter.shape, node)
@@ -63,7 +63,7 @@ def input_gradient(t: Trace, sizes: Tensor, filter: Tensor, g: Tensor, *, node: 
     return as_formatted(t, result, node)
 
 
-@lowering("Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter")
+@lowering("Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter", keeps_halves=True)
 def filter_gradient(t: Trace, images: Tensor, sizes: Tensor, g: Tensor, *, node: Node) -> Tensor:
     x = channels_last(t, images, node)
     geometry = _geometry(t, x.shape, t.dimensions(sizes), node)

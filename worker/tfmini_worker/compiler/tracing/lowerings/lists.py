@@ -16,7 +16,7 @@ from tfmini_worker.compiler.ir.sizes import (
     Sizes,
     Symbol,
 )
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES
+from tfmini_worker.compiler.tracing.lowering import native_types
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
 
@@ -66,4 +66,5 @@ def with_symbols(t: Trace, known: Sequence[Size | None]) -> tuple[Sizes, list[Sy
 
 
 def holds_numbers(node: Node) -> bool:
-    return all(node.attrs[name] in NATIVE_TYPES for name in ("T", "dtype") if name in node.attrs)
+    types = native_types(node.device)
+    return all(node.attrs[name] in types for name in ("T", "dtype") if name in node.attrs)

@@ -48,12 +48,12 @@ def _unturned(x: Tensor) -> Tensor | None:
     return made.inputs[0] if made and made.primitive == p.Transpose(_turning(x)) else None
 
 
-@lowering("MatMul", accepts=on_floats)
+@lowering("MatMul", accepts=on_floats, keeps_halves=True)
 def matmul(t: Trace, a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool) -> Tensor:
     return dot(t, turned(t, a) if transpose_a else a, turned(t, b) if transpose_b else b)
 
 
-@lowering("BatchMatMul", "BatchMatMulV2", accepts=on_floats)
+@lowering("BatchMatMul", "BatchMatMulV2", accepts=on_floats, keeps_halves=True)
 def batch_matmul(t: Trace, x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
     return matmul(t, x, y, transpose_a=adj_x, transpose_b=adj_y)
 

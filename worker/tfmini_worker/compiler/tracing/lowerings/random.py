@@ -53,10 +53,12 @@ def normal(t: Trace, shape: Tensor, *, dtype: DType, node: Node) -> Tensor:
     sizes = t.dimensions(shape)
     count = product(sizes)
     pairs = (count + 1) // 2
-    units = t.reshape(_unit_floats(t, node, count, 2 * pairs, dtype), (pairs, 2))
+    working = dtypes.float32 if dtype is dtypes.float16 else dtype
+    units = t.reshape(_unit_floats(t, node, count, 2 * pairs, working), (pairs, 2))
     radius, angle = t.map(_radius, t.along(units, 1, 0)), t.map(_angle, t.along(units, 1, 1))
     both = [t.map(_projected, radius, angle, name=name) for name in ("sin", "cos")]
-    return t.reshape(t.part(t.reshape(t.stack(both, 1), (2 * pairs,)), 0, 0, count), sizes)
+    draws = t.part(t.reshape(t.stack(both, 1), (2 * pairs,)), 0, 0, count)
+    return t.cast(t.reshape(draws, sizes), dtype.numpy)
 
 
 def _radius(e: Emitter, unit: Lanes) -> Lanes:
@@ -107,12 +109,13 @@ def _words(t: Trace, node: Node, reserved: Size, count: Size, bytes_each: int) -
 
 
 def _unit_floats(t: Trace, node: Node, reserved: Size, count: Size, dtype: DType) -> Tensor:
-    words = _words(t, node, reserved, count, dtype.numpy.itemsize)
-    return t.map(_unit_float32 if dtype == dtypes.float32 else _unit_float64, *words)
+    words = _words(t, node, reserved, count, max(dtype.size, 4))
+    return t.map(_unit_float64, *words) if words[1:] else t.map(_unit_float, *words, dtype=dtype)
 
 
-def _unit_float32(e: Emitter, word: Lanes) -> Lanes:
-    return e.cast(e.cast(word & 2**23 - 1, dtypes.int32), dtypes.float32) * 2.0**-23
+def _unit_float(e: Emitter, word: Lanes, *, dtype: DType) -> Lanes:
+    bits = np.finfo(dtype.numpy).nmant
+    return e.cast(e.cast(word & 2**bits - 1, dtypes.int32), dtype) * 2.0**-bits
 
 
 def _unit_float64(e: Emitter, high: Lanes, low: Lanes) -> Lanes:

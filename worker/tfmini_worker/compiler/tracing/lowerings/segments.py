@@ -55,7 +55,7 @@ def unique_with_counts(t: Trace, x: Tensor, *, out_idx: DType) -> list[Tensor]:
     return [values, places, reduce_segments(t, "sum", ones, places, values.size)]
 
 
-@lowering(*(f"UnsortedSegment{name}" for name in COMBINERS))
+@lowering(*(f"UnsortedSegment{name}" for name in COMBINERS), keeps_halves=True)
 def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node: Node) -> Tensor:
     combiner = COMBINERS[node.op.removeprefix("UnsortedSegment")]
     result = reduce_segments(t, combiner, data, ids, *t.dimensions(count))

@@ -17,7 +17,7 @@ from tfmini_worker.compiler.ir.program import Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import (
     Size,
 )
-from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, lowering
+from tfmini_worker.compiler.tracing.lowering import lowering, native_types
 from tfmini_worker.compiler.tracing.lowerings.lists import Contents
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
@@ -40,7 +40,7 @@ def _traced(handle: Any) -> TracedStack:
 
 
 def _is_for_numbers_or_arrays(node: Node) -> bool:
-    return node.attrs["elem_type"] in NATIVE_TYPES or node.attrs["elem_type"] is dtypes.resource
+    return node.attrs["elem_type"] in (*native_types(node.device), dtypes.resource)
 
 
 @lowering("StackV2", static=[0], accepts=_is_for_numbers_or_arrays, any_types=True)

@@ -1,0 +1,1 @@
+"""The target for GPUs: a program becomes one function of public JAX, which XLA compiles."""

@@ -1,0 +1,45 @@
+"""What a program's nodes are to blame for. XLA fuses them, and says nothing of any one."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.program import Block, Instruction, Tensor
+from tfmini_worker.compiler.xla.extents import Extents
+
+_PRODUCTS_PER_ELEMENT = 64  # that a GPU makes in the time that it takes to move one
+
+
+def estimated_work(main: Block, extents: Extents) -> Counter[str]:
+    """By node, in elements moved. A loop counts as one round."""
+    work: Counter[str] = Counter()
+    for each in main.walk():
+        work[each.node] += _work_of(each, extents)
+    return +work
+
+
+def largest_tensor(main: Block, extents: Extents) -> Tensor | None:
+    made = (
+        x for each in main.walk() for x in each.outputs if not isinstance(each.primitive, p.Read)
+    )
+    return max(made, key=lambda x: math.prod(extents.shape(x)) * x.dtype.itemsize, default=None)
+
+
+def _work_of(each: Instruction, extents: Extents) -> int:
+    shapes = [extents.shape(x) for x in (*each.inputs, *each.outputs)]
+    sizes = list(map(math.prod, shapes))
+    match each.primitive:
+        case p.Read() | p.Reshape() | p.Broadcast():
+            return 0
+        case p.Gather() | p.Slice():
+            return sizes[-1]
+        case p.Dot():
+            terms = shapes[0][-1] * len(each.inputs) // 2
+            return sum(sizes) + sizes[-1] * terms // _PRODUCTS_PER_ELEMENT
+        case p.Convolution(part):
+            filter, result = {"output": (1, 2), "input gradient": (0, 1)}.get(part, (2, 1))
+            pixels = math.prod(shapes[result][:3])
+            return sum(sizes) + pixels * sizes[filter] // _PRODUCTS_PER_ELEMENT
+    return sum(sizes)

@@ -1,0 +1,251 @@
+"""A program for one GPU, and the Python around its one call of XLA."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import operator
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import wait
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini_core import settings, threads
+from tfmini_core.errors import CancelledError, OpError, ResourceExhaustedError
+from tfmini_core.ir import Node
+from tfmini_worker.compiler import handles, reasons
+from tfmini_worker.compiler.ir.program import Program, Tensor
+from tfmini_worker.compiler.ir.sizes import Size, constants, symbols_of
+from tfmini_worker.compiler.xla import costs, transfers
+from tfmini_worker.compiler.xla.extents import Unknown, bound_axes
+from tfmini_worker.compiler.xla.function import Function, Interface
+from tfmini_worker.compiler.xla.functions import Declined, Functions
+from tfmini_worker.compiler.xla.held import Held, Stale
+from tfmini_worker.compiler.xla.translation import CHECK_BITS
+from tfmini_worker.environment import Environment, Step
+from tfmini_worker.gpu.buffers import DeviceBuffer
+from tfmini_worker.gpu.devices import gpu_named
+from tfmini_worker.gpu.memory import OutOfMemory, amount, is_exhaustion, memory_of
+from tfmini_worker.recorder import KernelCost, Recorder
+
+_MOST_ROOM = 1 << 31
+
+
+class Executable:
+    """As the CPU's: it gives None, having changed no variable, if the CPU must run instead."""
+
+    def __init__(
+        self,
+        program: Program,
+        device: str,
+        env: Environment,
+        nodes: Mapping[str, Node],
+        keeps_results: bool,
+    ) -> None:
+        """With `keeps_results`, those that are not small stay on the GPU."""
+        self.is_stale = False
+        self._main, self._device, self._nodes = program.main, device, nodes
+        self._memory = memory_of(gpu_named(device, env.options))
+        self._fraction = env.options.gpu_memory_fraction
+        own = self._interface = Interface(program)
+        self._held = Held(own, self._memory, self._fraction)
+        is_tf32 = bool(settings.switch("TFMINI_TF32"))
+        make = functools.partial(
+            Function, program, own, device=self._memory.device, is_tf32=is_tf32
+        )
+        self._functions = Functions(make, insists=env.jit is True)
+        self._open_axes = [
+            (symbol, index, axis)
+            for index, x in enumerate(own.parameters)
+            for symbol, axis in bound_axes(list(symbols_of(x.shape)), x).items()
+        ]
+        self._costs: dict[Function, tuple[list[KernelCost], list[int]]] = {}
+        self._stays = [keeps_results and _may_stay(x) for x in own.results]
+        self._is_exact = not (self._open_axes or any(x.dtype.hasobject for x in own.parameters))
+
+    def __call__(self, inputs: Sequence[Any], step: Step) -> list[Any] | None:
+        function = None
+        try:
+            while True:  # until the code has room enough
+                function = self._functions.find(self._sizes_of(inputs), step)
+                if (results := self._attempt(function, inputs, step)) is not None:
+                    break
+        except Stale:
+            self.is_stale = True
+            return None
+        except Declined as declined:
+            if step.recorder is not None:
+                step.recorder.note_remark(self._nodes, str(declined))
+            return None
+        except (OutOfMemory, jax.errors.JaxRuntimeError) as error:
+            if isinstance(error, OutOfMemory) or is_exhaustion(error):
+                raise self._exhausted(function, error) from None
+            raise
+        if step.report is not None and self not in step.state:  # a loop's body is listed once
+            step.state[self] = True
+            step.report.compiled_nodes.extend(self._nodes)
+        return results
+
+    def _sizes_of(self, inputs: Sequence[Any]) -> dict[Unknown, int]:
+        if self._is_exact:
+            return {}
+        sizes: dict[Unknown, int] = {s: inputs[i].shape[axis] for s, i, axis in self._open_axes}
+        for parameter, x in zip(self._interface.parameters, inputs):
+            if (held := self._interface.loaded.get(parameter)) is not None:
+                sizes.update(transfers.list_sizes(held, handles.value_of(x.handle)))
+        return sizes
+
+    def _attempt(self, function: Function, inputs: Sequence[Any], step: Step) -> list[Any] | None:
+        """None if it has asked for more room."""
+        own, memory, start = self._interface, self._memory, time.monotonic_ns()
+        given = [self._input(function, *pair) for pair in zip(own.parameters, inputs)]
+        with self._held.run() as run:
+            memory.check(function.working_bytes, self._fraction)
+            is_first = function.fits_beside < 0
+            if function.fits_beside < memory.held:
+                memory.probe(function.working_bytes)
+                function.fits_beside = memory.held
+            arguments = [*run.arrays, *given, *run.streams]
+            memory.held += function.working_bytes
+            try:
+                call = _call_apart if is_first or own.loops else _call
+                outputs = call(function, arguments, run.written, step)
+                results, report = self._collected(outputs)
+            except jax.errors.JaxRuntimeError:
+                run.drop_destroyed()
+                raise
+            finally:
+                memory.held -= function.working_bytes
+            if function.checks and (status := report.pop()):
+                self._recover(function, status, step)
+                return None
+            if own.streams:
+                run.advance(outputs[len(results)], report[len(own.found) :])
+        if step.recorder is not None:
+            self._record(function, start, step.recorder)
+        return self._delivered(results, dict(zip(own.found, report)))
+
+    def _input(self, function: Function, parameter: Tensor, x: Any) -> Any:
+        if not self._is_exact:
+            if (held := self._interface.loaded.get(parameter)) is not None:
+                return transfers.packed(held, handles.value_of(x.handle), function.extents)
+            if parameter.dtype.hasobject:  # a list that the program does not use
+                return None
+            if x.shape != (extents := function.extents.shape(parameter)):
+                return transfers.padded(x, extents)
+        if type(x) is not DeviceBuffer:
+            return x
+        return (
+            x if x.memory is self._memory else self._memory.copy_of(x.array, self._fraction)
+        ).array
+
+    def _collected(self, outputs: list[Any]) -> tuple[list[Any], list[int]]:
+        """Waits for the results and the report. All that goes to the host sets out at once."""
+        results = outputs[: len(self._stays)]
+        report = outputs[len(results) :][-1:]
+        for x in (*itertools.compress(results, map(operator.not_, self._stays)), *report):
+            if not isinstance(x, tuple):
+                x.copy_to_host_async()
+        if report:
+            return results, np.asarray(report[0]).tolist()
+        return jax.block_until_ready(results), []
+
+    def _delivered(self, results: list[Any], found: Mapping[Size, int]) -> list[Any]:
+        delivered: list[Any] = []
+        for tensor, x, stays in zip(self._interface.results, results, self._stays):
+            if stays:
+                delivered.append(DeviceBuffer(x, self._memory))
+            elif tensor.dtype.hasobject:
+                delivered.append(transfers.unpacked(x))
+            elif found:
+                shape = [n if isinstance(n, int) else max(found[n], 0) for n in tensor.shape]
+                delivered.append(transfers.unpadded(x, shape))
+            else:
+                delivered.append(np.array(x))
+        return delivered
+
+    def _recover(self, function: Function, status: int, step: Step) -> None:
+        step.cancellation.check()
+        needed, number = divmod(status, 1 << CHECK_BITS)
+        node, unknown = function.checks[number - 1]
+        if unknown is None or needed > _MOST_ROOM:
+            raise Declined(reasons.failed_check([self._nodes[node]] if node in self._nodes else []))
+        self._functions.make_room(function, unknown, needed)
+
+    def _record(self, function: Function, start: int, recorder: Recorder) -> None:
+        if function not in self._costs:
+            work = costs.estimated_work(self._main, function.extents)
+            self._costs[function] = (
+                [KernelCost((node,), True, 0) for node in work],
+                [*work.values()],
+            )
+        kernels, shares = self._costs[function]
+        scale = (time.monotonic_ns() - start) / max(sum(shares), 1)
+        edges = [start + int(x * scale) for x in itertools.accumulate(shares, initial=0)]
+        recorder.note_region(list(self._nodes), kernels, edges, is_on_gpu=True)
+        if self._open_axes:
+            recorder.note_remark(self._nodes, reasons.PADDED)
+
+    def _exhausted(self, function: Function | None, error: Exception) -> OpError:
+        sizes = error if isinstance(error, OutOfMemory) else str(error).partition("\n")[0]
+        cause = f"the step does not fit in the memory of {self._device}: {sizes}"
+        fix = "use a smaller batch, put large variables on /cpu:0, or free the card"
+        if self._fraction < 1:
+            fix = "raise per_process_gpu_memory_fraction, or use a smaller batch"
+        node = next(reversed(list(self._nodes.values())))
+        if isinstance(error, OutOfMemory) and error.variable:
+            cause += f", for the variable '{error.variable}'"
+            node = self._nodes.get(error.variable, node)
+        elif function and (x := costs.largest_tensor(self._main, function.extents)) and x.producer:
+            shape = function.extents.shape(x)
+            size = amount(int(np.prod(shape)) * x.dtype.itemsize)
+            cause += f", and this node's {x.dtype}{list(shape)} ({size}) is its largest tensor"
+            node = self._nodes.get(x.producer.node, node)
+        return ResourceExhaustedError.at(node, cause, fix)
+
+
+def _may_stay(x: Tensor) -> bool:
+    """The host decides branches and shapes by small integers, and cuts padding off."""
+    shape = constants(x.shape)
+    is_small = shape is not None and np.prod(shape) <= handles.MOST_FOLLOWED
+    return shape is not None and not (is_small and x.dtype.kind in "ibO")
+
+
+def _call(
+    function: Function, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
+) -> list[Any]:
+    """The outputs after the variables'.
+
+    Ctrl-C must not come between the call, which destroys their arrays, and their getting the new
+    ones. It comes only between two bytecodes, and these iterators run none.
+    """
+    made: Iterator[Any] = itertools.chain.from_iterable(
+        itertools.starmap(function.call, [arguments])
+    )
+    with jax.enable_x64(True):
+        collections.deque(map(setattr, written, itertools.repeat("array"), made), 0)
+        return list(made)
+
+
+def _call_apart(
+    function: Function, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
+) -> list[Any]:
+    """`_call` on another thread, for one that runs Python: the first, and any with a loop."""
+
+    def finished(chunks: list[Any]) -> list[Any]:
+        outputs = _call(function, arguments + chunks, written, step)
+        jax.block_until_ready(outputs)  # a loop has at least a report to wait for
+        return outputs
+
+    with step.cancellation.child() as stop, function.chunks.running(stop) as chunks:
+        running = threads.submit(finished, [chunks] if chunks[1:].size else [])
+        try:
+            return stop.wait(running, "a loop on the GPU", quiet=True)
+        except BaseException:
+            stop.cancel(CancelledError.of("the step has ended"))
+            wait([running])
+            raise

@@ -1,0 +1,162 @@
+"""Gives every size a constant extent, as XLA compiles only for those.
+
+A tensor is stored at the start of an array of its extents, and the rest of that array may hold
+anything. Most extents follow from others. Where none does, as for the length of a stack, some room
+is assumed and the running code checks it: a run that needs more fails, and says how much.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from tfmini_worker.compiler.ir import primitives as p
+from tfmini_worker.compiler.ir.bounds import Range, upper_bound
+from tfmini_worker.compiler.ir.program import Instruction, Program, Tensor, TensorList, While
+from tfmini_worker.compiler.ir.sizes import Size, Symbol, symbols_of
+
+_FIRST_GUESS = 16
+_LARGEST_LEAP = 256  # up to which room grows fourfold, as a compilation costs more than the waste
+
+
+class ListAxis(NamedTuple):
+    """Of the array that holds a list. Axis 0 counts its places."""
+
+    list: TensorList
+    axis: int
+
+
+Unknown: TypeAlias = Symbol | ListAxis
+Room: TypeAlias = Mapping[Unknown, int]
+
+
+def bucket(size: int) -> int:
+    """The least power of two that holds it."""
+    return 1 << max(size - 1, 0).bit_length()
+
+
+def grown(room: int, needed: int) -> int:
+    return bucket(max(needed, min(4 * room, _LARGEST_LEAP)))
+
+
+@dataclass
+class _Uses:
+    """What the instructions so far have put in a list."""
+
+    length: int = 0
+    grows: bool = False
+    shapes: list[Sequence[Size | None]] = field(default_factory=list)
+    extents: list[tuple[int, ...]] = field(default_factory=list)
+
+
+class Extents:
+    def __init__(self, program: Program, room: Room) -> None:
+        """`room` has what is known to be needed. The rest is guessed."""
+        self.assumed: dict[Unknown, int] = {}
+        self._room = room
+        self._bounds: dict[Symbol, int] = {}  # those that need no check
+        self._known: dict[Size, int] = {}
+        self._lists: defaultdict[TensorList, _Uses] = defaultdict(_Uses)
+        self._steady = symbols_of(size for x in program.main.parameters for size in x.shape)
+        for symbol in self._steady:
+            self._assume(symbol, 1)
+        self._visit(program.main.instructions)
+
+    def of(self, size: Size) -> int:
+        if isinstance(size, int):
+            return size
+        if size not in self._known:
+            if math.isinf(upper_bound(size, self._range)):
+                for symbol in size.symbols.difference(self._bounds):
+                    self._assume(symbol, _FIRST_GUESS)
+            self._known[size] = max(int(upper_bound(size, self._range)), 1)
+        return self._known[size]
+
+    def shape(self, x: Tensor) -> tuple[int, ...]:
+        return tuple(map(self.of, x.shape))
+
+    def places(self, held: TensorList) -> int:
+        uses = self._lists[held]
+        # A loop that fills a stack mostly has a round for each place of some TensorArray.
+        others = (each.length for each in self._lists.values() if uses.grows)
+        guess = max(uses.length, max(others, default=0), _FIRST_GUESS if uses.grows else 1)
+        return self._assume(ListAxis(held, 0), guess)
+
+    def element(self, held: TensorList) -> tuple[int, ...]:
+        return tuple(map(max, zip((1,) * (held.rank or 0), *self._lists[held].extents)))
+
+    def common_sizes(self, held: TensorList) -> list[Size | None]:
+        """For each axis, the size that every tensor in the list has there, if there is one."""
+        columns = [set(each) for each in zip(*self._lists[held].shapes)]
+        sizes = [column.pop() if len(column) == 1 else None for column in columns]
+        steady = [n if n is None or symbols_of([n]) <= self._steady else None for n in sizes]
+        return steady or [None] * (held.rank or 0)
+
+    def _range(self, symbol: Symbol) -> Range:
+        if symbol in self._bounds:
+            return 0, self._bounds[symbol]
+        most = self.assumed.get(symbol, math.inf)
+        return -most if symbol.is_signed else 0, most
+
+    def _assume(self, unknown: Unknown, guess: int) -> int:
+        return self.assumed.setdefault(unknown, self._room.get(unknown, guess))
+
+    def _visit(self, instructions: Sequence[Instruction]) -> None:
+        for each in instructions:
+            if isinstance(each.primitive, While):
+                self._visit_loop(each, each.primitive)
+            elif isinstance(each.primitive, p.ListPrimitive):
+                self._visit_list(each, each.primitive)
+            elif each.binds:
+                self._visit_binding(each)
+            for x in each.outputs:
+                self.shape(x)
+
+    def _visit_binding(self, each: Instruction) -> None:
+        match each.primitive, each.inputs:
+            case p.Compact() | p.Unique(), [x]:
+                self._bounds[each.binds[0]] = self.of(x.size)
+            case p.Choose(), [_, x, y]:
+                for symbol, axis in bound_axes(each.binds, each.outputs[0]).items():
+                    self._bounds[symbol] = max(self.shape(x)[axis], self.shape(y)[axis])
+            case p.ToSize(), [x] if x.producer and isinstance(x.producer.primitive, p.ListLength):
+                self._bounds[each.binds[0]] = self.places(x.producer.primitive.list)
+
+    def _visit_loop(self, each: Instruction, loop: While) -> None:
+        for first, inside, last in zip(each.inputs, loop.body.parameters, each.outputs):
+            for symbol, axis in bound_axes(loop.symbols, inside).items():
+                start = self.shape(first)[axis]
+                most = self._assume(symbol, start if start > 1 else _FIRST_GUESS)
+                self._bounds.update(dict.fromkeys(symbols_of([last.shape[axis]]), most))
+        self._visit(loop.cond.instructions)
+        self._visit(loop.body.instructions)
+
+    def _visit_list(self, each: Instruction, primitive: p.ListPrimitive) -> None:
+        held, uses = primitive.list, self._lists[primitive.list]
+        rank = held.rank or 0
+        match primitive:
+            case p.ListResize(_, length):
+                uses.length = max(uses.length, self.of(length))
+            case p.ListSet() | p.ListPush():
+                x = each.inputs[-1]
+                uses.grows |= isinstance(primitive, p.ListPush) or primitive.grows
+                uses.shapes.append(x.shape[x.rank - rank :])
+                uses.extents.append(self.shape(x)[x.rank - rank :])
+            case p.ListLoad() | p.ListStore():  # Python wants every tensor's shape
+                uses.shapes.append([None] * rank)
+                axes = (ListAxis(held, axis + 1) for axis in range(rank))
+                uses.extents.append(tuple(self._room.get(axis, 1) for axis in axes))
+            case _ if each.binds:
+                x, guesses = each.outputs[0], list(self.element(held))
+                if isinstance(primitive, p.ListConcatenate):
+                    guesses[0] *= self.places(held)
+                for symbol, axis in bound_axes(each.binds, x).items():
+                    self._assume(symbol, guesses[axis - x.rank])
+
+
+def bound_axes(symbols: Sequence[Symbol], x: Tensor) -> dict[Symbol, int]:
+    """Those of the symbols that are sizes of `x`, each with its first axis there."""
+    return {each: x.shape.index(each.size) for each in symbols if each.size in x.shape}
