@@ -17,16 +17,19 @@ from tfmini_core.cluster import ClusterSpec, Resolver
 from tfmini_core.devices import LOCAL_TASK, task_name
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import FailedPreconditionError
+from tfmini_core.gpus import GpuOptions, TaskGpus
 from tfmini_core.ir import Graph, Ref
 from tfmini_core.meters import StepMeter
-from tfmini_core.services import MasterService, SessionOptions, Trust, WorkerService
+from tfmini_core.services import Call, MasterService, SessionOptions, Trust, WorkerService
 from tfmini_core.shapes import Shape
 from tfmini_master.passes.fold import Evaluate
 from tfmini_master.service import Master
 from tfmini_ps import kernels as kernels  # every task has them, since any may hold variables
 from tfmini_ps.server import ParameterServer
+from tfmini_worker.compiler.tracing.lowering import runs_on_gpu
 from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate
+from tfmini_worker.gpu import devices
 from tfmini_worker.monitoring import metrics
 from tfmini_worker.service import Worker
 
@@ -36,8 +39,8 @@ if TYPE_CHECKING:
 
 
 class _InProcessCluster:
-    def __init__(self, tasks: Sequence[str]) -> None:
-        self._workers = {task: Worker(task, self) for task in tasks}
+    def __init__(self, tasks: Sequence[str], gpus: GpuOptions | None) -> None:
+        self._workers = {task: Worker(task, self, gpus) for task in tasks}
 
     def tasks(self) -> Sequence[str]:
         return list(self._workers)
@@ -46,9 +49,21 @@ class _InProcessCluster:
         return self._workers[task]
 
 
-def in_process_master(tasks: Sequence[str] = (LOCAL_TASK,)) -> MasterService:
+def in_process_master(
+    tasks: Sequence[str] = (LOCAL_TASK,), gpus: GpuOptions | None = None
+) -> MasterService:
     """A master with workers of its own, which it calls directly."""
-    return Master(_InProcessCluster(tasks), tasks[0], evaluator(tasks[0]))
+    return Master(_InProcessCluster(tasks, gpus), tasks[0], evaluator(tasks[0]), runs_on_gpu)
+
+
+def local_gpus() -> TaskGpus:
+    """All that this process has, whatever a session would choose of them."""
+    return devices.find_gpus(settings.gpu_settings()).described()
+
+
+def supports_gpus() -> bool:
+    """Whether a card could be used if there were one."""
+    return settings.gpu_settings().is_simulated or devices.has_cuda_plugin()
 
 
 def evaluator(task: str) -> Evaluate:
@@ -92,10 +107,12 @@ class Task:
             json_logs.start(self.name)
         self.resolver = Resolver(cluster)
         is_ps = (role or self.job) == "ps"
-        self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self)
+        gpus = None if defaults is None else defaults.gpus
+        self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self, gpus)
+        self.local.default_gpus()  # so that options which do not fit the cards are refused now
         meter = StepMeter()
         self.master = Master(
-            self, self.name, evaluator(self.name), defaults, role != "master", meter
+            self, self.name, evaluator(self.name), runs_on_gpu, defaults, role != "master", meter
         )
         self._status = StatusServicer(self.local, meter, self.resolver)
         listed = self.resolver.address(self.name)
@@ -142,7 +159,7 @@ class Task:
                 self.stop()  # which frees the port for another try
                 raise
             moves.follow(self.resolver, self._stopped)
-            self.rpc.start(services, self.local.incarnation)
+            self.rpc.start(services, self.local.incarnation, self.local.get_gpus(Call()))
             lifeline.start_heartbeat(self._status.vitals, self._stopped)
             targets.IN_PROCESS[self.address.target] = self.master
             atexit.register(self.stop)

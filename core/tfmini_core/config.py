@@ -1,6 +1,7 @@
 """ConfigProto and RunMetadata, to and from the typed values that the back end uses."""
 
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
+from tfmini_core.gpus import GpuOptions
 from tfmini_core.graph_codec import decode_graph, encode_graph
 from tfmini_core.proto.config_pb2 import (
     ConfigProto,
@@ -43,6 +44,7 @@ def decode_config(config: ConfigProto) -> SessionOptions:
         isolate_session_state=config.isolate_session_state,
         device_filters=tuple(config.device_filters),
         cpu_devices=cpu_devices,
+        gpus=_decode_gpu_options(config),
         intra_op_threads=max(config.intra_op_parallelism_threads, 0),
         # TensorFlow reads a negative number as "run everything on the caller's thread".
         inter_op_threads=1
@@ -52,6 +54,33 @@ def decode_config(config: ConfigProto) -> SessionOptions:
         evictable=config.evictable,
         evicts=config.evicts,
     )
+
+
+def _decode_gpu_options(config: ConfigProto) -> GpuOptions:
+    """`allow_growth` is not read, because memory always grows as it is needed."""
+    options, most = config.gpu_options, config.device_count.get("GPU")
+    for name in ("virtual_devices", "use_unified_memory"):
+        if getattr(options.experimental, name):
+            raise UnimplementedError.of(
+                f"gpu_options.experimental.{name} is not supported",
+                "leave it out; per_process_gpu_memory_fraction limits a session's memory",
+            )
+    if most is not None and most < 0:
+        raise InvalidArgumentError.of(f"device_count['GPU'] must be 0 or more, but is {most}")
+    if not 0 <= (fraction := options.per_process_gpu_memory_fraction) <= 1:
+        raise InvalidArgumentError.of(
+            f"gpu_options.per_process_gpu_memory_fraction must be from 0 to 1, but is {fraction}"
+        )
+    listed = options.visible_device_list.strip()
+    entries = [entry.strip() for entry in listed.split(",")] if listed else []
+    visible = tuple(int(entry) for entry in entries if entry.isdecimal() and len(entry) < 10)
+    if len(set(visible)) != len(entries):
+        raise InvalidArgumentError.of(
+            f"gpu_options.visible_device_list is {listed!r}",
+            "list different numbers from 0 up, such as '1,0'; for no GPU, set "
+            "device_count={'GPU': 0}",
+        )
+    return GpuOptions(most, visible, fraction or 1.0)
 
 
 def encode_config(options: SessionOptions) -> ConfigProto:
@@ -67,6 +96,12 @@ def encode_config(options: SessionOptions) -> ConfigProto:
         evictable=options.evictable,
         evicts=options.evicts,
     )
+    if options.gpus.most is not None:
+        config.device_count["GPU"] = options.gpus.most
+    if options.gpus.visible:
+        config.gpu_options.visible_device_list = ",".join(map(str, options.gpus.visible))
+    if options.gpus.memory_fraction != 1:
+        config.gpu_options.per_process_gpu_memory_fraction = options.gpus.memory_fraction
     if not options.optimize:
         config.graph_options.optimizer_options.opt_level = OptimizerOptions.L0
     return config
@@ -77,7 +112,7 @@ def seconds(timeout_in_ms: int) -> float | None:
 
 
 def new_report(options: RunOptions) -> StepReport:
-    """There is one level of tracing, as there is no accelerator to trace."""
+    """There is one level of tracing, which covers every device."""
     return StepReport(
         options.output_partition_graphs, trace=Trace() if options.trace_level else None
     )

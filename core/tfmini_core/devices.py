@@ -78,7 +78,7 @@ def is_gpu(device: str) -> bool:
 
 
 def site_of(device: str) -> str:
-    """The memory that a placed node works in: its GPU's, or else its task's, which all CPUs share."""
+    """The memory that a placed node works in: its GPU's, or its task's, which all CPUs share."""
     return device if is_gpu(device) else task_of(device)
 
 
@@ -86,10 +86,20 @@ def cpu_beside(device: str) -> str:
     return f"{task_of(device)}/device:CPU:0"
 
 
+def gpu_beside(device: str, index: int = 0) -> str:
+    return f"{task_of(device)}/device:GPU:{index}"
+
+
 def short_task_name(device: str) -> str:
     """As in "worker 0", for tables and pictures. Empty for a device that names no job."""
     parsed = parse_device(device)
     return " ".join(str(field) for field in (parsed.job, parsed.task) if field is not None)
+
+
+def short_site_name(device: str) -> str:
+    """As in "worker 0" for a CPU, and "worker 0 GPU:1"."""
+    task = short_task_name(device)
+    return f"{task} GPU:{parse_device(device).device_index}".lstrip() if is_gpu(device) else task
 
 
 def task_name(job: str, index: int) -> str:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 # What tfmini imports on first use. A user's module is not waited for: it may never finish.
 _PACKAGES = sys.stdlib_module_names | {
     *("tfmini", "tfmini_core", "tfmini_master", "tfmini_ps", "tfmini_worker"),
-    *("PIL", "google", "google_crc32c", "llvmlite", "numpy", "threadpoolctl"),
+    *("PIL", "google", "google_crc32c", "jax", "jaxlib", "llvmlite", "numpy", "threadpoolctl"),
 }
 
 _locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()

@@ -14,7 +14,9 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
+from tfmini_core.gpus import GpuOptions, TaskGpus
 from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.settings import GpuSettings
 from tfmini_core.tracing import Trace
 
 # Tensors that cross between two tasks together. None is the dead value of a branch not taken.
@@ -40,12 +42,19 @@ class SessionOptions:
     isolate_session_state: bool = False
     device_filters: tuple[str, ...] = ()
     cpu_devices: int = 1  # on each task; they share its cores and its memory
+    gpus: GpuOptions = field(default_factory=GpuOptions)
     intra_op_threads: int = 0  # 0 leaves the choice to the task
     inter_op_threads: int = 0
     timeout: float | None = None  # in seconds, for calls that set none
     evictable: bool = False  # loses a task when a session that `evicts` first uses that task
     evicts: bool = False
     trust: Trust = Trust.IN_PROCESS  # set by the task that is called, never by a ConfigProto
+    gpu_settings: GpuSettings | None = None  # likewise: what they were when the task started
+
+    @property
+    def gpu_memory_fraction(self) -> float:
+        """The share of each GPU's capacity that the session may use."""
+        return self.gpus.memory_fraction
 
     def over(self, defaults: SessionOptions) -> SessionOptions:
         """These options, with `defaults` for those that were left alone."""
@@ -124,8 +133,25 @@ class Stage(NamedTuple):
 class TaskStatus(NamedTuple):
     task: str
     incarnation: int  # new each time the task starts
-    devices: tuple[str, ...]
     lease: int = 0  # new if the task has freed what we made there, having lost touch with us
+
+
+class DeviceStatus(NamedTuple):
+    name: str
+    incarnation: int  # of its task
+    memory_limit: int = 0  # in bytes; 0 for a CPU, which has none of its own
+    description: str = ""
+
+
+def devices_of(status: TaskStatus, cpus: int, gpus: TaskGpus) -> list[DeviceStatus]:
+    task, incarnation = status.task, status.incarnation
+    return [
+        *(DeviceStatus(f"{task}/device:CPU:{index}", incarnation) for index in range(cpus)),
+        *(
+            DeviceStatus(f"{task}/device:GPU:{index}", incarnation, *card)
+            for index, card in enumerate(gpus.cards)
+        ),
+    ]
 
 
 class MasterService(Protocol):
@@ -149,8 +175,8 @@ class MasterService(Protocol):
         So it waits again for a task that is down, and is no longer evicted from any.
         """
 
-    def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
-        """The tasks that the session may use, the master's own first."""
+    def list_devices(self, session: str, call: Call) -> list[DeviceStatus]:
+        """Those of each task that the session may use, the master's own first."""
 
     def close_session(self, session: str) -> None:
         """Cancels the session's steps and frees what it holds. Always returns."""
@@ -162,6 +188,9 @@ class MasterService(Protocol):
 class WorkerService(Protocol):
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         """Costs no message once the task is known. If `patient`, waits until the task is up."""
+
+    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+        """As `get_status`. It is apart because a local session need never look for a card."""
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...
 

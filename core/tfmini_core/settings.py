@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from typing import NamedTuple
 
 DEBUG_TOPICS = ("passes", "ir", "llvm", "rpc")
 
@@ -24,6 +25,22 @@ def positive_integer(name: str, default: int) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise ValueError(f"{name} is {text!r}; set it to a whole number above 0, or unset it")
     return int(text)
+
+
+class GpuSettings(NamedTuple):
+    is_off: bool
+    is_simulated: bool
+    visible_devices: str | None
+
+
+def gpu_settings() -> GpuSettings:
+    """`TFMINI_GPU` and `CUDA_VISIBLE_DEVICES`."""
+    text = os.environ.get("TFMINI_GPU", "").strip().lower()
+    try:
+        is_off = text != "simulate" and switch("TFMINI_GPU") is False
+    except ValueError:
+        raise ValueError(f"TFMINI_GPU is {text!r}; set it to 0 or simulate, or unset it") from None
+    return GpuSettings(is_off, text == "simulate", os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
 def debugging(topic: str) -> bool:

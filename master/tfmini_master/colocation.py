@@ -5,6 +5,7 @@ whichever of its neighbours a later step prunes.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 
 from tfmini_core.devices import Device, parse_device
 from tfmini_core.errors import InvalidArgumentError
@@ -12,32 +13,54 @@ from tfmini_core.ir import Node
 from tfmini_master.passes.making import COLOCATION
 
 
+@dataclass
+class Group:
+    """A group that has been placed."""
+
+    member: str  # any one
+    request: Device  # what its members asked for, between them
+    cpu: str  # on its task
+    on_gpu: bool | None = None  # where it has a choice; None until that has been made
+
+
 class Colocation:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._leaders: dict[str, str] = {}
         self._members: dict[str, list[str]] = {}
-        self._placed: dict[str, str] = {}
+        self._placed: dict[str, Group] = {}
 
     def add(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             for partner in _partners(node):
                 self._join(partner, node.name)
 
-    def device_of(
+    def group_of(
         self, node: Node, choose: Callable[[Node, Device], str], soft: bool
-    ) -> str | None:
-        """The device of the node's group, or None if it is in none."""
+    ) -> Group | None:
+        """The node's group, or None if it is in none."""
         leader = self._leader(next(iter(_partners(node)), node.name))
         if leader not in self._members and not _partners(node):
             return None
         if leader not in self._placed:
-            self._placed[leader] = choose(node, self._request(leader, soft))
+            request = self._request(leader, soft)
+            self._placed[leader] = Group(leader, request, choose(node, request))
         return self._placed[leader]
 
-    def remember(self, name: str, device: str) -> None:
+    def remember(self, name: str, request: Device, cpu: str) -> None:
         """Notes where a node with state was put, in case a later node asks to join it."""
-        self._placed.setdefault(name, device)
+        self._placed.setdefault(name, Group(name, request, cpu))
+
+    def members(self, group: Group) -> list[Node]:
+        """As they were built, those too that the step does not need."""
+        names = self._members.get(self._leader(group.member), [group.member])
+        return [self._nodes[name] for name in names if name in self._nodes]
+
+    def heads(self, group: Group) -> list[Node]:
+        """The members that others asked to be with."""
+        members = self.members(group)
+        named = {name for member in members for name in _partners(member)}
+        return [member for member in members if member.name in named]
 
     def _request(self, leader: str, soft: bool) -> Device:
         request = Device()

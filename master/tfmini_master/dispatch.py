@@ -36,7 +36,7 @@ class Plan:
         self.away = [each for each in parts if each.task != home]
         self._home = next((each for each in parts if each.task == home), None)
         self._whole = None
-        if self._home is not None and not self.away and len(self._home.part.args) == feeds:
+        if self._home is not None and not self.away and self._home.part.args == tuple(range(feeds)):
             self._whole = self._home
         self._fetches = sum(len(each.part.results) for each in parts)
         # A full queue is what a producer should find, so its wait is no news.

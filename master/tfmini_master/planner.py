@@ -1,26 +1,33 @@
 """A session's graph, and the pipeline that turns it into parts for one kind of step."""
 
+from __future__ import annotations
+
 import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from tfmini_core import settings, watching
+from tfmini_core.devices import cpu_beside
 from tfmini_core.errors import InternalError, InvalidArgumentError, OpError
+from tfmini_core.gpus import TaskGpus
 from tfmini_core.ir import Graph, Node, forward_predecessors
 from tfmini_core.printing import format_graph
-from tfmini_core.services import SessionOptions, Signature, Stage
+from tfmini_core.services import SessionOptions, Signature
 from tfmini_core.validation import checked_nodes, expanded_size
 from tfmini_master.colocation import Colocation
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
 from tfmini_master.passes.fold import Evaluate, fold_constants
+from tfmini_master.passes.gpu_place import RunsOnGpu, place_on_gpus
+from tfmini_master.passes.gpu_requests import check_requests, tasks_to_ask
 from tfmini_master.passes.hoist import hoist_reads
 from tfmini_master.passes.inline import inline_functions
 from tfmini_master.passes.nest import nest_loops
 from tfmini_master.passes.partition import Part, partition
-from tfmini_master.passes.place import Placer
+from tfmini_master.passes.place import Placement, Placer
 from tfmini_master.passes.prune import prune
 from tfmini_master.passes.reads import order_variables
 from tfmini_master.passes.resources import rewrite_resources
@@ -29,17 +36,35 @@ from tfmini_master.passes.rows import deduplicate_rows
 from tfmini_master.passes.watch import collect_watched, mark_watched
 
 Observer = Callable[[str, Graph], None]
+_Pass = tuple[str, Callable[[Graph], Graph], bool]  # with whether it is wanted
 
 _log = logging.getLogger("tfmini")
 
 
+class Draft(NamedTuple):
+    """A step whose nodes have their tasks. Only those tasks can say which GPUs there are."""
+
+    placement: Placement
+    tasks: Mapping[str, int]  # whose GPUs matter, each with how many of them the step names
+    channel: int | None = None  # of the debugger that watches it
+    resumed: frozenset[str] = frozenset()
+    is_complete: bool = False  # it is the master's own, and needs no pass
+
+
 class Planner:
-    def __init__(self, devices: Sequence[str], options: SessionOptions, evaluate: Evaluate) -> None:
-        """`devices` come in order of preference."""
+    def __init__(
+        self,
+        devices: Sequence[str],
+        options: SessionOptions,
+        evaluate: Evaluate,
+        runs_on_gpu: RunsOnGpu,
+    ) -> None:
+        """`devices` are the tasks' CPUs, in order of preference."""
         self.nodes: dict[str, Node] = {}
         self._size = 0
         self._options = options
         self._evaluate = evaluate
+        self._runs_on_gpu = runs_on_gpu
         self._colocation = Colocation(self.nodes)
         self._placer = Placer(devices, self._colocation, options.allow_soft_placement)
         self._first_device = devices[0]
@@ -54,45 +79,14 @@ class Planner:
         self._size = size
         self._colocation.add(nodes)
 
-    def plan(self, signature: Signature, observe: Observer | None = None) -> dict[str, Part]:
-        """Each task's part. `observe` is shown the graph after each pass, and then each part."""
-
-        def show(stage: str, graph: Graph) -> None:
-            _debug(stage, graph)
-            if observe is not None:
-                observe(stage, graph)
-
+    def draft(self, signature: Signature, observe: Observer) -> Draft:
+        """Plans as far as each node's task. `observe` is shown the graph after each pass."""
         if (channel := watching.collected_channel(signature)) is not None:
-            devices = self._watched.get(channel) or [self._first_device]
-            return partition(collect_watched(channel, devices))
+            graph = collect_watched(channel, self._watched.get(channel) or [self._first_device])
+            return Draft(Placement(graph, {}), {}, is_complete=True)
         signature, channel = watching.split_watched(signature)
-        graph = prune(self.nodes, signature)
-        show("prune", graph)
-        for name, rewrite in self._passes(channel, signature.resumed):
-            graph = rewrite(graph)
-            show(name, graph)
-        if self._options.log_device_placement:
-            _log.warning("\n".join(f"{n.name}: ({n.op}): {n.device}" for n in graph.walk()))
-        parts = partition(graph)
-        if channel is not None:
-            self._watched[channel] = [next(iter(part.graph)).device for part in parts.values()]
-        for task, part in parts.items():
-            show(task, part.graph)
-        return parts
-
-    def preview(self, signature: Signature) -> list[Stage]:
-        """What `plan` would show now. A copy does the planning, since placements are for ever."""
-        shared = {id(each): each for each in (self.nodes, self._evaluate)}
-        stages: list[Stage] = []
-        copy.deepcopy(self, shared).plan(signature, lambda *stage: stages.append(Stage(*stage)))
-        return stages
-
-    def _passes(
-        self, channel: int | None, resumed: frozenset[str]
-    ) -> list[tuple[str, Callable[[Graph], Graph]]]:
-        # A debugger must see the tensors that would have been merged or folded away.
-        optimize = self._options.optimize and channel is None
-        passes: list[tuple[str, Callable[[Graph], Graph], bool]] = [
+        optimize = self._optimizes(channel)
+        passes: list[_Pass] = [
             ("inline", inline_functions, True),
             ("resources", rewrite_resources, True),
             ("bind", bind_variables, True),
@@ -100,15 +94,56 @@ class Planner:
             ("reads", order_variables, True),
             ("cse", merge_common, optimize),
             ("fold", partial(fold_constants, evaluate=self._evaluate), optimize),
-            ("place", self._placer.place, True),
+        ]
+        graph = prune(self.nodes, signature)
+        _show("prune", graph, observe)
+        placement = self._placer.place(_apply(passes, graph, observe))
+        return Draft(placement, tasks_to_ask(placement), channel, signature.resumed)
+
+    def finish(
+        self, draft: Draft, gpus: Mapping[str, TaskGpus], observe: Observer
+    ) -> dict[str, Part]:
+        """Each task's part, given the GPUs of `draft.tasks`. `observe` is shown the parts too."""
+        if draft.is_complete:
+            return partition(draft.placement.graph)
+        channel, optimize = draft.channel, self._optimizes(draft.channel)
+        passes: list[_Pass] = [
             ("checkpoints", guard_checkpoints, True),
             ("hoist", hoist_reads, optimize),
             ("rows", deduplicate_rows, optimize),
-            ("resume", partial(resume_state, initializers=resumed), bool(resumed)),
+            ("resume", partial(resume_state, initializers=draft.resumed), bool(draft.resumed)),
         ]
         if channel is not None:
             passes.append(("watch", partial(mark_watched, channel=channel, built=self.nodes), True))
-        return [(name, rewrite) for name, rewrite, wanted in passes if wanted]
+        check_requests(draft.placement, gpus, self._options.allow_soft_placement)
+        graph = place_on_gpus(draft.placement, gpus, self._colocation, self._runs_on_gpu)
+        _show("place", graph, observe)
+        graph = _apply(passes, graph, observe)
+        if self._options.log_device_placement:
+            _log.warning("\n".join(f"{n.name}: ({n.op}): {n.device}" for n in graph.walk()))
+        parts = partition(graph)
+        if channel is not None:
+            self._watched[channel] = [cpu_beside(task) for task in parts]
+        for task, part in parts.items():
+            _show(task, part.graph, observe)
+        return parts
+
+    def copy(self) -> Planner:
+        """One whose placements leave this one's alone."""
+        shared = {id(each): each for each in (self.nodes, self._evaluate, self._runs_on_gpu)}
+        return copy.deepcopy(self, shared)
+
+    def _optimizes(self, channel: int | None) -> bool:
+        # A debugger must see the tensors that would have been merged or folded away.
+        return self._options.optimize and channel is None
+
+
+def _apply(passes: Sequence[_Pass], graph: Graph, observe: Observer) -> Graph:
+    for name, rewrite, is_wanted in passes:
+        if is_wanted:
+            graph = rewrite(graph)
+            _show(name, graph, observe)
+    return graph
 
 
 def _check_is_public(node: Node, in_function: bool = False) -> None:
@@ -123,7 +158,7 @@ def _check_is_public(node: Node, in_function: bool = False) -> None:
             _check_is_public(each, in_function=True)
 
 
-def _debug(stage: str, graph: Graph) -> None:
+def _show(stage: str, graph: Graph, observe: Observer) -> None:
     if settings.debugging("passes"):
         settings.dump(f"after {stage}", format_graph(graph))
     if settings.debugging("verify"):
@@ -131,6 +166,7 @@ def _debug(stage: str, graph: Graph) -> None:
             _verify(graph)
         except OpError as error:
             raise InternalError.of(f"the graph is broken after {stage}: {error}") from error
+    observe(stage, graph)
 
 
 def _verify(graph: Graph) -> None:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from tfmini_core import limits
 from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
+from tfmini_core.gpus import GpuOptions
 from tfmini_core.ir import Node
 from tfmini_core.meters import StepMeter
-from tfmini_core.services import Call, Cluster, SessionOptions, Signature, Stage, TaskStatus
+from tfmini_core.services import Call, Cluster, DeviceStatus, SessionOptions, Signature, Stage
 from tfmini_master.passes.fold import Evaluate
+from tfmini_master.passes.gpu_place import RunsOnGpu
 from tfmini_master.session import MasterSession
 
 # The order in which jobs are offered to a node that names none, after the master's own task.
@@ -25,6 +28,7 @@ class Master:
         cluster: Cluster,
         task: str | None,
         evaluate: Evaluate,
+        runs_on_gpu: RunsOnGpu,
         defaults: SessionOptions | None = None,
         computes: bool = True,
         meter: StepMeter | None = None,
@@ -34,7 +38,9 @@ class Master:
         self._cluster = cluster
         self._task = task
         self._evaluate = evaluate
-        self._defaults = defaults or SessionOptions()
+        self._runs_on_gpu = runs_on_gpu
+        # A server's GPU options are about its own cards, so its worker applies them.
+        self._defaults = replace(defaults or SessionOptions(), gpus=GpuOptions())
         self._preferred = task if computes else None
         self._run = MasterSession.run if meter is None else partial(_run_metered, meter)
         self._stopped = False
@@ -66,17 +72,16 @@ class Master:
             return self._run(state, signature, feeds, Call(cancellation, report=call.report))
 
     def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
-        return self.find(session).preview(signature)
+        return self.find(session).preview(signature, call)
 
     def rejoin_tasks(self, session: str, call: Call) -> None:
         self.find(session).rejoin()
 
-    def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
+    def list_devices(self, session: str, call: Call) -> list[DeviceStatus]:
         """Without a session, those that a new one would have."""
         state = self.find(session) if session else self._new_session(SessionOptions())
         with call.cancellation.child(call.timeout or state.options.timeout) as cancellation:
-            found = [self._cluster.worker(t).get_status(Call(cancellation)) for t in state.tasks]
-        return [status._replace(devices=state.devices_of(status.task)) for status in found]
+            return state.devices(Call(cancellation))
 
     def close_session(self, session: str) -> None:
         state = self.sessions.pop(session, None)
@@ -103,7 +108,9 @@ class Master:
     def _new_session(self, options: SessionOptions) -> MasterSession:
         options = options.over(self._defaults)
         tasks = self._tasks(options.device_filters)
-        return MasterSession(self._cluster, tasks, self._task, options, self._evaluate)
+        return MasterSession(
+            self._cluster, tasks, self._task, options, self._evaluate, self._runs_on_gpu
+        )
 
     def _tasks(self, filters: Sequence[str]) -> list[str]:
         """In the order in which they are offered to a node that names no task."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from tfmini_core import config, graph_codec, stage_codec
+from tfmini_core.devices import task_of
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.ir import Ref
 from tfmini_core.proto import master_pb2 as pb
@@ -145,10 +146,9 @@ class MasterServicer:
     def list_devices(
         self, request: pb.ListDevicesRequest, exchange: Exchange
     ) -> pb.ListDevicesResponse:
-        tasks = self._master.list_devices(request.session_handle, exchange.call)
-        return pb.ListDevicesResponse(
-            local_device=describe_devices(tasks[:1]), remote_device=describe_devices(tasks[1:])
-        )
+        devices = describe_devices(self._master.list_devices(request.session_handle, exchange.call))
+        own = sum(task_of(each.name) == task_of(devices[0].name) for each in devices)
+        return pb.ListDevicesResponse(local_device=devices[:own], remote_device=devices[own:])
 
     def reset(self, request: pb.ResetRequest, exchange: Exchange) -> pb.ResetResponse:
         self._master.reset(list(request.container), list(request.device_filters), exchange.call)

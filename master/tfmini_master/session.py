@@ -7,15 +7,35 @@ import threading
 import weakref
 from collections.abc import Sequence
 
-from tfmini_core import limits
+from tfmini_core import limits, threads
 from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
-from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
-from tfmini_core.ir import Node
-from tfmini_core.services import Call, Cluster, SessionOptions, Signature, Stage, TaskStatus
+from tfmini_core.errors import (
+    AbortedError,
+    DeadlineExceededError,
+    InvalidArgumentError,
+    OpError,
+    UnavailableError,
+)
+from tfmini_core.gpus import NONE_WANTED, Card, TaskGpus
+from tfmini_core.ir import Graph, Node
+from tfmini_core.services import (
+    Call,
+    Cluster,
+    DeviceStatus,
+    SessionOptions,
+    Signature,
+    Stage,
+    TaskStatus,
+    devices_of,
+)
+from tfmini_core.sites import split_by_site
 from tfmini_master.dispatch import Plan, RegisteredPart
 from tfmini_master.passes.fold import Evaluate
+from tfmini_master.passes.gpu_place import RunsOnGpu
 from tfmini_master.planner import Planner
+
+PREVIEW_SECONDS = 2.0  # for which a preview waits to hear of the tasks' GPUs
 
 
 class MasterSession:
@@ -26,13 +46,14 @@ class MasterSession:
         home: str | None,
         options: SessionOptions,
         evaluate: Evaluate,
+        runs_on_gpu: RunsOnGpu,
     ) -> None:
         """`tasks` come in order of preference, and `home` is the one in this process."""
         self.handle = os.urandom(8).hex()
         self.tasks = tasks
         self.options = options
-        devices = [device for task in tasks for device in self.devices_of(task)]
-        self.planner = Planner(devices, options, evaluate)
+        cpus = [f"{task}/device:CPU:{i}" for task in tasks for i in range(options.cpu_devices)]
+        self.planner = Planner(cpus, options, evaluate, runs_on_gpu)
         self._cluster = cluster
         self._home = home
         self._version = 0
@@ -43,8 +64,13 @@ class MasterSession:
         self._running: list[Cancellation] = []
         self._closed: OpError | None = None
 
-    def devices_of(self, task: str) -> tuple[str, ...]:
-        return tuple(f"{task}/device:CPU:{index}" for index in range(self.options.cpu_devices))
+    def devices(self, call: Call) -> list[DeviceStatus]:
+        """Waits for any task that is not up."""
+        found = []
+        for task in self.tasks:
+            status = self._cluster.worker(task).get_status(call)
+            found += devices_of(status, self.options.cpu_devices, self._gpus_of(task, call, True))
+        return found
 
     def extend(self, nodes: Sequence[Node], version: int) -> int:
         with self._lock:
@@ -70,15 +96,35 @@ class MasterSession:
             for each in plan.away:
                 self._recognise(each.task, each.worker.get_status(call, patient=False))
             if call.report is not None and call.report.want_partitions:
-                call.report.partitions += [each.part.graph for each in plan.parts]
+                for each in plan.parts:
+                    call.report.partitions += split_by_site(each.part.graph).values()
                 call.report.passes += plan.passes
             return plan.run(feeds, call)
         finally:
             self._running.remove(call.cancellation)
 
-    def preview(self, signature: Signature) -> list[Stage]:
+    def preview(self, signature: Signature, call: Call) -> list[Stage]:
+        """A task that does not answer is taken to have just the GPUs that the step names."""
+        stages: list[Stage] = []
+
+        def observe(stage: str, graph: Graph) -> None:
+            stages.append(Stage(stage, graph))
+
+        def ask(task: str, brief: Call) -> TaskGpus:
+            try:
+                return self._gpus_of(task, brief, patient=False)
+            except (UnavailableError, DeadlineExceededError):
+                return TaskGpus((Card(0, ""),) * draft.tasks[task])
+
         with self._lock:
-            return self.planner.preview(signature)
+            planner = self.planner.copy()  # since placements are for ever
+            draft = planner.draft(signature, observe)
+        with call.cancellation.child(PREVIEW_SECONDS) as cancellation:
+            asked = {task: threads.submit(ask, task, Call(cancellation)) for task in draft.tasks}
+            gpus = {task: answer.result() for task, answer in asked.items()}
+        with self._lock:
+            planner.finish(draft, gpus, observe)
+        return stages
 
     def rejoin(self) -> None:
         with self._lock:
@@ -96,11 +142,16 @@ class MasterSession:
 
     def _prepare(self, signature: Signature, call: Call) -> Plan:
         sizes: list[tuple[str, int]] = []
+
+        def observe(stage: str, graph: Graph) -> None:
+            sizes.append((stage, len(graph.nodes)))
+
         with self._lock:
-            parts = self.planner.plan(
-                signature, lambda at, graph: sizes.append((at, len(graph.nodes)))
-            )
-        # Outside the lock, since this waits for any task that is not up yet.
+            draft = self.planner.draft(signature, observe)
+        # Tasks are asked and joined outside the lock, since that waits for any that is not up yet.
+        gpus = {task: self._gpus_of(task, call, task not in self._joined) for task in draft.tasks}
+        with self._lock:
+            parts = self.planner.finish(draft, gpus, observe)
         tasks = sorted(parts, key=self.tasks.index)
         joined = [self._join(task, call) for task in tasks]
         registered: list[RegisteredPart] = []
@@ -120,6 +171,11 @@ class MasterSession:
         finally:
             if made is None or self._plans.get(signature) is not made:  # another may be quicker
                 _deregister(self.handle, registered)
+
+    def _gpus_of(self, task: str, call: Call, patient: bool) -> TaskGpus:
+        if self.options.gpus.most == 0:  # which spares a local session the search for a card
+            return NONE_WANTED
+        return self._cluster.worker(task).get_gpus(call, patient).seen_with(self.options.gpus, task)
 
     def _make_room(self) -> None:
         """Drops the oldest plan that has not been used since it was last looked at here."""

@@ -33,6 +33,8 @@ STEPS = {
     )[1],
 }
 
+DEVICES = ["", "", "/cpu:0", "/gpu:0", "/gpu:1", TASKS[1], TASKS[2]]
+
 index = st.integers(0, 30)
 programs = st.lists(
     st.tuples(st.sampled_from(sorted(STEPS)), index, index, index), min_size=1, max_size=10
@@ -46,7 +48,8 @@ def read_after(tensor, variable):
 
 def run(program, placement_seed, **path):
     rng = np.random.default_rng(placement_seed)
-    place = (lambda op: op.device or str(rng.choice(TASKS))) if path.get("on_cluster") else None
+    devices = DEVICES if path.get("on_gpu") else TASKS
+    place = (lambda op: op.device or str(rng.choice(devices))) if path.get("on_cluster") else None
     with tf.Graph().as_default(), tf.device(place):
         x, flag = tf.placeholder(tf.float64, [3, 3]), tf.placeholder(tf.bool, [])
         variables = [tf.Variable(np.eye(3) + offset) for offset in (0.25, -0.5)]
@@ -75,3 +78,12 @@ def test_every_path_gives_the_same_answer(program, seed):
     for path in ({}, {"jit": True}, {"on_cluster": True}, {"on_cluster": True, "jit": True}):
         for got, expected in zip(run(program, seed, **path), want, strict=True):
             assert_same(got, expected, str(path))
+
+
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
+@given(programs, index)
+def test_any_mix_of_cpus_and_gpus_gives_the_same_answer(program, seed):
+    want = run(program, seed, optimize=False)
+    found = run(program, seed, on_cluster=True, on_gpu=True, allow_soft_placement=True)
+    for got, expected in zip(found, want, strict=True):
+        assert_same(got, expected, "on GPUs")

@@ -4,20 +4,24 @@ from functools import partial
 
 import tfmini as tf
 from tests.support.runtime import TASKS
+from tfmini_core.gpus import Card, TaskGpus
 from tfmini_core.services import SessionOptions, Signature
 from tfmini_master.planner import Planner
+from tfmini_worker.compiler.tracing.lowering import runs_on_gpu
 from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate
 
 WORKER, OTHER_WORKER, PS = TASKS
 
 
-def stages(fetches, feeds=(), **options):
-    """The default graph after each pass, by the pass's name, and each part, by its task."""
+def stages(fetches, feeds=(), gpus=0, **options):
+    """The default graph after each pass, by the pass's name, and each part, by its task.
+
+    Each task has `gpus` cards.
+    """
     devices = [f"{task}/device:CPU:0" for task in TASKS]
-    planner = Planner(
-        devices, SessionOptions(**options), partial(evaluate, env=Environment(WORKER))
-    )
+    folding = partial(evaluate, env=Environment(WORKER))
+    planner = Planner(devices, SessionOptions(**options), folding, runs_on_gpu)
     graph = tf.get_default_graph()
     planner.extend(graph.nodes_since(0))
     elements = [graph.as_graph_element(fetch) for fetch in tf.nest.flatten(fetches)]
@@ -27,7 +31,9 @@ def stages(fetches, feeds=(), **options):
         [each.name for each in elements if isinstance(each, tf.Operation)],
     )
     seen = {}
-    planner.plan(signature, seen.__setitem__)
+    draft = planner.draft(signature, seen.__setitem__)
+    cards = TaskGpus((Card(1 << 30, ""),) * gpus)
+    planner.finish(draft, dict.fromkeys(draft.tasks, cards), seen.__setitem__)
     return seen
 
 

@@ -33,8 +33,14 @@ _NO_FEEDS: Mapping[Any, Any] = {}
 class DeviceAttributes(NamedTuple):
     name: str
     device_type: str
-    memory_limit_bytes: int  # 0: tfmini sets no limit for a device
+    memory_limit_bytes: int  # 0 for a CPU, on which tfmini sets no limit
     incarnation: int
+    physical_device_desc: str = ""
+
+    @property
+    def memory_limit(self) -> int:
+        """The name that `device_lib` has for it."""
+        return self.memory_limit_bytes
 
 
 class _Request(NamedTuple):
@@ -211,10 +217,10 @@ class Session:
     def list_devices(self) -> list[DeviceAttributes]:
         """The devices of every task that this session may use. Waits for any that is not up."""
         self._send_graph(self._call)
+        found = self._open_master().list_devices(self._registration.handle, self._call)
         return [
-            DeviceAttributes(name, parse_device(name).device_type or "", 0, task.incarnation)
-            for task in self._open_master().list_devices(self._registration.handle, self._call)
-            for name in task.devices
+            DeviceAttributes(name, parse_device(name).device_type or "", limit, incarnation, text)
+            for name, incarnation, limit, text in found
         ]
 
     @staticmethod

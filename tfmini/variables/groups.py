@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tfmini.framework.build import build_op, constant, op_scope
 from tfmini.framework.collections import GraphKeys, get_collection
-from tfmini.framework.scopes import colocate_with
+from tfmini.framework.scopes import colocate_with, device
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.basic import group, no_op
 from tfmini.variables import first_value
@@ -96,7 +96,7 @@ def report_uninitialized_variables(
 ) -> Tensor:
     """The names of those variables (by default, of all) that have no value yet."""
     variables = global_variables() + local_variables() if var_list is None else list(var_list)
-    with op_scope(name, "report_uninitialized_variables", variables) as scope:
+    with op_scope(name, "report_uninitialized_variables", variables) as scope, device("/cpu:0"):
         names = constant([variable.op.name for variable in variables], dtypes.string)
         if not variables:
             return names

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,10 +20,12 @@ from tfmini_core.errors import (
     InvalidArgumentError,
     as_op_error,
 )
+from tfmini_core.gpus import NONE_WANTED, GpuOptions, TaskGpus
 from tfmini_core.ir import Graph
 from tfmini_core.services import Call, Cluster, Message, SessionOptions, TaskStatus
 from tfmini_worker.environment import Environment, Mailbox, Resources, Step
 from tfmini_worker.fencing import Tenancy
+from tfmini_worker.gpu.devices import find_gpus
 from tfmini_worker.mailbox import StepMailbox, as_values
 from tfmini_worker.recorder import run_recorded
 from tfmini_worker.rendezvous import Rendezvous
@@ -37,7 +40,8 @@ class _Registered(NamedTuple):
 
 
 class Worker:
-    def __init__(self, task: str, cluster: Cluster) -> None:
+    def __init__(self, task: str, cluster: Cluster, gpus: GpuOptions | None = None) -> None:
+        """`gpus` holds for any master's sessions on this task, where they say nothing else."""
         _require_gil()
         self.task = task
         self.incarnation = int.from_bytes(os.urandom(8)) >> 1
@@ -45,12 +49,23 @@ class Worker:
         self.rendezvous = Rendezvous()
         self.sessions: dict[str, Environment] = {}
         self._cluster = cluster
-        self._status = TaskStatus(task, self.incarnation, (f"{task}/device:CPU:0",))
+        self._status = TaskStatus(task, self.incarnation)
+        self._gpu_defaults = gpus or GpuOptions()
+        self._gpu_settings = settings.gpu_settings()
         self._graphs: dict[str, _Registered] = {}
         self._tenancies: dict[str, Tenancy] = {}  # by session
 
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         return self._status
+
+    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+        if self._gpu_defaults.most == 0:
+            return NONE_WANTED
+        return find_gpus(self._gpu_settings).described()._replace(defaults=self._gpu_defaults)
+
+    def default_gpus(self) -> TaskGpus:
+        """Those of a session that has no GPU options of its own."""
+        return self.get_gpus(Call()).seen_with(GpuOptions(), self.task)
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
         """A session that joins again keeps its state. Its earlier parts stay evicted."""
@@ -58,6 +73,8 @@ class Worker:
             limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
         shared = Resources() if options.isolate_session_state else self.shared
         jit, tasks = settings.switch("TFMINI_JIT"), tuple(self._cluster.tasks())
+        gpus = options.gpus.over(self._gpu_defaults)
+        options = replace(options, gpus=gpus, gpu_settings=self._gpu_settings)
         env = Environment(self.task, options, shared, jit=jit, cluster=tasks)
         if options.evicts and not options.isolate_session_state:
             for other, tenancy in list(self._tenancies.items()):

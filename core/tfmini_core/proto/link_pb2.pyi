@@ -10,6 +10,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from tfmini_core.proto import config_pb2 as _config_pb2
 from tfmini_core.proto import tensor_pb2 as _tensor_pb2
 import builtins as _builtins
 import sys
@@ -82,12 +83,45 @@ Global___Hello: _TypeAlias = Hello  # noqa: Y015
 class Welcome(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Gpus(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CARDS_FIELD_NUMBER: _builtins.int
+        WHY_NONE_FIELD_NUMBER: _builtins.int
+        FIX_FIELD_NUMBER: _builtins.int
+        DEFAULTS_FIELD_NUMBER: _builtins.int
+        why_none: _builtins.str
+        fix: _builtins.str
+        @_builtins.property
+        def cards(self) -> _containers.RepeatedCompositeFieldContainer[_config_pb2.DeviceAttributes]:
+            """unnamed, since each session numbers them for itself"""
+
+        @_builtins.property
+        def defaults(self) -> _config_pb2.ConfigProto:
+            """the GPU options of the task's server"""
+
+        def __init__(
+            self,
+            *,
+            cards: _abc.Iterable[_config_pb2.DeviceAttributes] | None = ...,
+            why_none: _builtins.str = ...,
+            fix: _builtins.str = ...,
+            defaults: _config_pb2.ConfigProto | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cards", b"cards", "defaults", b"defaults", "fix", b"fix", "why_none", b"why_none"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     SOCKET_ID_FIELD_NUMBER: _builtins.int
     SOCKET_SECRET_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     task: _builtins.str
     incarnation: _builtins.int
@@ -97,6 +131,8 @@ class Welcome(_message.Message):
     socket_id: _builtins.bytes
     """An offer to move the frames to a Unix socket, which only a caller on this host can take."""
     socket_secret: _builtins.bytes
+    @_builtins.property
+    def gpus(self) -> Global___Welcome.Gpus: ...
     def __init__(
         self,
         *,
@@ -106,10 +142,11 @@ class Welcome(_message.Message):
         lease: _builtins.int = ...,
         socket_id: _builtins.bytes = ...,
         socket_secret: _builtins.bytes = ...,
+        gpus: Global___Welcome.Gpus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["incarnation", b"incarnation", "lease", b"lease", "protocol_version", b"protocol_version", "socket_id", b"socket_id", "socket_secret", b"socket_secret", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "incarnation", b"incarnation", "lease", b"lease", "protocol_version", b"protocol_version", "socket_id", b"socket_id", "socket_secret", b"socket_secret", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

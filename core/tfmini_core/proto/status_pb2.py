@@ -6,17 +6,8 @@
 """Generated protocol buffer code."""
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
-from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-_runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC,
-    7,
-    35,
-    1,
-    '',
-    'tfmini/status.proto'
-)
 # @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
@@ -24,7 +15,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13tfmini/status.proto\x12\x06tfmini\"H\n\x0f\x44\x65scribeRequest\x12\x16\n\rwhole_cluster\x18\xe8\x07 \x01(\x08\x12\x1d\n\x14peer_timeout_seconds\x18\xe9\x07 \x01(\x01\";\n\x10\x44\x65scribeResponse\x12\'\n\x05tasks\x18\xe8\x07 \x03(\x0b\x32\x17.tfmini.TaskDescription\"\x8b\x03\n\x0fTaskDescription\x12\r\n\x04task\x18\xe8\x07 \x01(\t\x12\x10\n\x07\x61\x64\x64ress\x18\xe9\x07 \x01(\t\x12\x0e\n\x05\x65rror\x18\xea\x07 \x01(\t\x12\x0c\n\x03pid\x18\xeb\x07 \x01(\x03\x12\x17\n\x0euptime_seconds\x18\xec\x07 \x01(\x01\x12\x15\n\x0cmemory_bytes\x18\xed\x07 \x01(\x03\x12(\n\tvariables\x18\xee\x07 \x03(\x0b\x32\x14.tfmini.HeldVariable\x12\x14\n\x0bglobal_step\x18\xf7\x07 \x01(\x03\x12\x0e\n\x05steps\x18\xef\x07 \x01(\x03\x12\x15\n\x0c\x66\x61iled_steps\x18\xf0\x07 \x01(\x03\x12\x19\n\x10steps_per_second\x18\xf1\x07 \x01(\x01\x12%\n\x07running\x18\xf2\x07 \x03(\x0b\x32\x13.tfmini.RunningStep\x12\x16\n\rmessages_sent\x18\xf3\x07 \x01(\x03\x12\x13\n\nbytes_sent\x18\xf4\x07 \x01(\x03\x12\x1a\n\x11messages_received\x18\xf5\x07 \x01(\x03\x12\x17\n\x0e\x62ytes_received\x18\xf6\x07 \x01(\x03\"M\n\x0cHeldVariable\x12\r\n\x04name\x18\xe8\x07 \x01(\t\x12\x0e\n\x05\x64type\x18\xe9\x07 \x01(\t\x12\x0e\n\x05shape\x18\xea\x07 \x03(\x03\x12\x0e\n\x05\x62ytes\x18\xeb\x07 \x01(\x03\"F\n\x0bRunningStep\x12\x10\n\x07seconds\x18\xe8\x07 \x01(\x01\x12\x0f\n\x06\x64river\x18\xe9\x07 \x01(\t\x12\x14\n\x0bwaiting_for\x18\xea\x07 \x03(\t2N\n\rStatusService\x12=\n\x08\x44\x65scribe\x12\x17.tfmini.DescribeRequest\x1a\x18.tfmini.DescribeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13tfmini/status.proto\x12\x06tfmini\"H\n\x0f\x44\x65scribeRequest\x12\x16\n\rwhole_cluster\x18\xe8\x07 \x01(\x08\x12\x1d\n\x14peer_timeout_seconds\x18\xe9\x07 \x01(\x01\";\n\x10\x44\x65scribeResponse\x12\'\n\x05tasks\x18\xe8\x07 \x03(\x0b\x32\x17.tfmini.TaskDescription\"\xb2\x03\n\x0fTaskDescription\x12\r\n\x04task\x18\xe8\x07 \x01(\t\x12\x10\n\x07\x61\x64\x64ress\x18\xe9\x07 \x01(\t\x12\x0e\n\x05\x65rror\x18\xea\x07 \x01(\t\x12\x0c\n\x03pid\x18\xeb\x07 \x01(\x03\x12\x17\n\x0euptime_seconds\x18\xec\x07 \x01(\x01\x12\x15\n\x0cmemory_bytes\x18\xed\x07 \x01(\x03\x12(\n\tvariables\x18\xee\x07 \x03(\x0b\x32\x14.tfmini.HeldVariable\x12\x14\n\x0bglobal_step\x18\xf7\x07 \x01(\x03\x12%\n\x04gpus\x18\xf8\x07 \x03(\x0b\x32\x16.tfmini.GpuDescription\x12\x0e\n\x05steps\x18\xef\x07 \x01(\x03\x12\x15\n\x0c\x66\x61iled_steps\x18\xf0\x07 \x01(\x03\x12\x19\n\x10steps_per_second\x18\xf1\x07 \x01(\x01\x12%\n\x07running\x18\xf2\x07 \x03(\x0b\x32\x13.tfmini.RunningStep\x12\x16\n\rmessages_sent\x18\xf3\x07 \x01(\x03\x12\x13\n\nbytes_sent\x18\xf4\x07 \x01(\x03\x12\x1a\n\x11messages_received\x18\xf5\x07 \x01(\x03\x12\x17\n\x0e\x62ytes_received\x18\xf6\x07 \x01(\x03\"R\n\x0eGpuDescription\x12\r\n\x04name\x18\xe8\x07 \x01(\t\x12\x14\n\x0b\x64\x65scription\x18\xe9\x07 \x01(\t\x12\x1b\n\x12memory_limit_bytes\x18\xea\x07 \x01(\x03\"M\n\x0cHeldVariable\x12\r\n\x04name\x18\xe8\x07 \x01(\t\x12\x0e\n\x05\x64type\x18\xe9\x07 \x01(\t\x12\x0e\n\x05shape\x18\xea\x07 \x03(\x03\x12\x0e\n\x05\x62ytes\x18\xeb\x07 \x01(\x03\"F\n\x0bRunningStep\x12\x10\n\x07seconds\x18\xe8\x07 \x01(\x01\x12\x0f\n\x06\x64river\x18\xe9\x07 \x01(\t\x12\x14\n\x0bwaiting_for\x18\xea\x07 \x03(\t2N\n\rStatusService\x12=\n\x08\x44\x65scribe\x12\x17.tfmini.DescribeRequest\x1a\x18.tfmini.DescribeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,11 +27,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBERESPONSE']._serialized_start=105
   _globals['_DESCRIBERESPONSE']._serialized_end=164
   _globals['_TASKDESCRIPTION']._serialized_start=167
-  _globals['_TASKDESCRIPTION']._serialized_end=562
-  _globals['_HELDVARIABLE']._serialized_start=564
-  _globals['_HELDVARIABLE']._serialized_end=641
-  _globals['_RUNNINGSTEP']._serialized_start=643
-  _globals['_RUNNINGSTEP']._serialized_end=713
-  _globals['_STATUSSERVICE']._serialized_start=715
-  _globals['_STATUSSERVICE']._serialized_end=793
+  _globals['_TASKDESCRIPTION']._serialized_end=601
+  _globals['_GPUDESCRIPTION']._serialized_start=603
+  _globals['_GPUDESCRIPTION']._serialized_end=685
+  _globals['_HELDVARIABLE']._serialized_start=687
+  _globals['_HELDVARIABLE']._serialized_end=764
+  _globals['_RUNNINGSTEP']._serialized_start=766
+  _globals['_RUNNINGSTEP']._serialized_end=836
+  _globals['_STATUSSERVICE']._serialized_start=838
+  _globals['_STATUSSERVICE']._serialized_end=916
 # @@protoc_insertion_point(module_scope)

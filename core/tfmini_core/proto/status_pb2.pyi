@@ -73,6 +73,7 @@ class TaskDescription(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
     GLOBAL_STEP_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     FAILED_STEPS_FIELD_NUMBER: _builtins.int
     STEPS_PER_SECOND_FIELD_NUMBER: _builtins.int
@@ -103,6 +104,10 @@ class TaskDescription(_message.Message):
     @_builtins.property
     def variables(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldVariable]: ...
     @_builtins.property
+    def gpus(self) -> _containers.RepeatedCompositeFieldContainer[Global___GpuDescription]:
+        """as a session with no options of its own sees them"""
+
+    @_builtins.property
     def running(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunningStep]: ...
     def __init__(
         self,
@@ -115,6 +120,7 @@ class TaskDescription(_message.Message):
         memory_bytes: _builtins.int = ...,
         variables: _abc.Iterable[Global___HeldVariable] | None = ...,
         global_step: _builtins.int = ...,
+        gpus: _abc.Iterable[Global___GpuDescription] | None = ...,
         steps: _builtins.int = ...,
         failed_steps: _builtins.int = ...,
         steps_per_second: _builtins.float = ...,
@@ -126,11 +132,37 @@ class TaskDescription(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bytes_received", b"bytes_received", "bytes_sent", b"bytes_sent", "error", b"error", "failed_steps", b"failed_steps", "global_step", b"global_step", "memory_bytes", b"memory_bytes", "messages_received", b"messages_received", "messages_sent", b"messages_sent", "pid", b"pid", "running", b"running", "steps", b"steps", "steps_per_second", b"steps_per_second", "task", b"task", "uptime_seconds", b"uptime_seconds", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bytes_received", b"bytes_received", "bytes_sent", b"bytes_sent", "error", b"error", "failed_steps", b"failed_steps", "global_step", b"global_step", "gpus", b"gpus", "memory_bytes", b"memory_bytes", "messages_received", b"messages_received", "messages_sent", b"messages_sent", "pid", b"pid", "running", b"running", "steps", b"steps", "steps_per_second", b"steps_per_second", "task", b"task", "uptime_seconds", b"uptime_seconds", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskDescription: _TypeAlias = TaskDescription  # noqa: Y015
+
+@_typing.final
+class GpuDescription(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    MEMORY_LIMIT_BYTES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """such as GPU:0"""
+    description: _builtins.str
+    memory_limit_bytes: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        memory_limit_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "memory_limit_bytes", b"memory_limit_bytes", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GpuDescription: _TypeAlias = GpuDescription  # noqa: Y015
 
 @_typing.final
 class HeldVariable(_message.Message):

@@ -10,7 +10,6 @@ from concurrent.futures import wait
 from tfmini_core import config, graph_codec, stage_codec, timers
 from tfmini_core.addresses import Address
 from tfmini_core.cancellation import Cancellation
-from tfmini_core.devices import task_of
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import DeadlineExceededError, InternalError
 from tfmini_core.ir import Node
@@ -18,7 +17,7 @@ from tfmini_core.proto import master_pb2 as pb
 from tfmini_core.rpc.connection import Connection
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.messages import Attachments, service_path
-from tfmini_core.services import Call, SessionOptions, Signature, Stage, TaskStatus
+from tfmini_core.services import Call, DeviceStatus, SessionOptions, Signature, Stage
 
 SERVICE = pb.DESCRIPTOR.services_by_name["MasterService"]
 
@@ -103,14 +102,14 @@ class RemoteMaster:
         self._wait_for_master(call)
         self._invoke("RejoinTasks", payload, call, "take the session back")
 
-    def list_devices(self, session: str, call: Call) -> list[TaskStatus]:
+    def list_devices(self, session: str, call: Call) -> list[DeviceStatus]:
         payload = Payload(pb.ListDevicesRequest(session_handle=session).SerializeToString())
         reply = self._invoke("ListDevices", payload, call, "hear from every task")
         response = pb.ListDevicesResponse.FromString(reply.body)
-        names: dict[tuple[str, int], list[str]] = {}
-        for device in (*response.local_device, *response.remote_device):
-            names.setdefault((task_of(device.name), device.incarnation), []).append(device.name)
-        return [TaskStatus(*task, tuple(devices)) for task, devices in names.items()]
+        return [
+            DeviceStatus(each.name, each.incarnation, each.memory_limit, each.physical_device_desc)
+            for each in (*response.local_device, *response.remote_device)
+        ]
 
     def close_session(self, session: str) -> None:
         self._session = ""

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfmini_core import codec, limits
+from tfmini_core import codec, config, limits
+from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_core.gpus import Card, TaskGpus
 from tfmini_core.proto.config_pb2 import DeviceAttributes
+from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.proto.tensor_pb2 import TensorProto
 from tfmini_core.rpc.frames import Value
-from tfmini_core.services import TaskStatus
+from tfmini_core.services import DeviceStatus, SessionOptions
 
 _LARGEST_INLINE_CONSTANT = 1024
 
@@ -83,9 +86,32 @@ def kept(value: Array) -> Array:
     return value if value.flags.owndata else value.copy()
 
 
-def describe_devices(tasks: Sequence[TaskStatus]) -> list[DeviceAttributes]:
+def describe_devices(devices: Sequence[DeviceStatus]) -> list[DeviceAttributes]:
     return [
-        DeviceAttributes(name=name, device_type="CPU", incarnation=task.incarnation)
-        for task in tasks
-        for name in task.devices
+        DeviceAttributes(
+            name=device.name,
+            device_type=parse_device(device.name).device_type or "",
+            incarnation=device.incarnation,
+            memory_limit=device.memory_limit,
+            physical_device_desc=device.description,
+        )
+        for device in devices
     ]
+
+
+def encode_gpus(gpus: TaskGpus) -> Welcome.Gpus:
+    return Welcome.Gpus(
+        cards=[
+            DeviceAttributes(memory_limit=card.memory_limit, physical_device_desc=card.description)
+            for card in gpus.cards
+        ],
+        why_none=gpus.why_none,
+        fix=gpus.fix,
+        defaults=config.encode_config(SessionOptions(gpus=gpus.defaults)),
+    )
+
+
+def decode_gpus(message: Welcome.Gpus) -> TaskGpus:
+    cards = tuple(Card(each.memory_limit, each.physical_device_desc) for each in message.cards)
+    why_none = message.why_none or "it reports none"
+    return TaskGpus(cards, why_none, message.fix, config.decode_config(message.defaults).gpus)

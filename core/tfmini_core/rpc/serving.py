@@ -28,6 +28,7 @@ from tfmini_core.errors import (
     UnimplementedError,
     as_op_error,
 )
+from tfmini_core.gpus import TaskGpus
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import access, handshake
 from tfmini_core.rpc.admission import Admission
@@ -35,7 +36,7 @@ from tfmini_core.rpc.endpoints import bind_server, status_code
 from tfmini_core.rpc.frames import Value
 from tfmini_core.rpc.leases import UNARY_LEASE_SECONDS, Lease, Leases
 from tfmini_core.rpc.link import Link, Payload, Request, message_of
-from tfmini_core.rpc.messages import Attachments, Inline, service_path
+from tfmini_core.rpc.messages import Attachments, Inline, encode_gpus, service_path
 from tfmini_core.rpc.pipes import GrpcPipe
 from tfmini_core.services import Call, Trust
 
@@ -99,13 +100,17 @@ class RpcServer:
         self._gate = access.OwnerGate(ips) if is_private else None
         self._health = health.HealthServicer()
         self._incarnation = 0
+        self._gpus: Welcome.Gpus | None = None
         self._lock = threading.Lock()
         self._links: set[Link] = set()
         self._request_ids: dict[int, None] = {}
         self._started = self._stopped = False
 
-    def start(self, services: Sequence[Service], incarnation: int) -> None:
+    def start(
+        self, services: Sequence[Service], incarnation: int, gpus: TaskGpus | None = None
+    ) -> None:
         self._incarnation = incarnation
+        self._gpus = None if gpus is None else encode_gpus(gpus)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         self._server.add_generic_rpc_handlers([self._handlers(service) for service in services])
         for service in services:
@@ -221,7 +226,9 @@ class RpcServer:
         try:
             hello = handshake.read_hello(stream)
             held = lease = self.leases.acquire(f"link {hello.holder}", self.leases.seconds)
-            welcome = Welcome(task=self.task, incarnation=self._incarnation, lease=held.number)
+            welcome = Welcome(
+                task=self.task, incarnation=self._incarnation, lease=held.number, gpus=self._gpus
+            )
 
             def serve(request: Request, payload: Payload) -> None:
                 call = Call(request.cancellation, request.timeout)

@@ -12,12 +12,13 @@ from tfmini_core.cluster import Resolver
 from tfmini_core.credentials import Credentials
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import UnavailableError
+from tfmini_core.gpus import TaskGpus
 from tfmini_core.interruptible import Promise
 from tfmini_core.ir import Graph
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.connection import Connection, Peer
 from tfmini_core.rpc.link import Payload
-from tfmini_core.rpc.messages import Attachments, kept, service_path
+from tfmini_core.rpc.messages import Attachments, decode_gpus, kept, service_path
 from tfmini_core.services import Call, Message, SessionOptions, TaskStatus, Trust
 
 SERVICE = pb.DESCRIPTOR.services_by_name["WorkerService"]
@@ -53,13 +54,15 @@ class RemoteWorker:
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         peer, known = self._connection.peer(call.cancellation, patient), self._known
         if known is None or known[0] is not peer:
-            devices = (f"{self._task}/device:CPU:0",)
-            status = TaskStatus(self._task, peer.welcome.incarnation, devices, peer.welcome.lease)
+            status = TaskStatus(self._task, peer.welcome.incarnation, peer.welcome.lease)
             known = self._known = peer, status
             undeleted, self._undeleted = self._undeleted, []
             for session in undeleted:
                 self._delete(session)
         return known[1]
+
+    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+        return decode_gpus(self._connection.peer(call.cancellation, patient).welcome.gpus)
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
         request = pb.CreateWorkerSessionRequest(session_handle=session)

@@ -9,7 +9,7 @@ This runs on a placed graph, whose reads are nodes.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tfmini_core.devices import task_of
+from tfmini_core.devices import site_of, task_of
 from tfmini_core.ir import Graph, Node, Ref, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_core.shapes import ShapeAttr
@@ -90,7 +90,8 @@ def _restore_into_variables(graph: Graph) -> Graph:
         sources = [graph.nodes[ref.node] for ref in chain]
         if sources[-1].op == "RestoreV2":
             shapes[chain[-1]] = graph.nodes[assign.inputs[0].node].attrs["shape"]
-            if all(uses[ref] == 1 for ref in chain) and all(_together(n, assign) for n in sources):
+            sites = {site_of(node.device) for node in (assign, *sources)}
+            if all(uses[ref] == 1 for ref in chain) and len(sites) == 1:
                 nodes[assign.name] = assign._replace(op="_Adopt")
     for node in graph:
         if node.op == "RestoreV2":
@@ -113,4 +114,5 @@ def _through_identities(graph: Graph, ref: Ref) -> Iterator[Ref]:
 
 
 def _together(first: Node, second: Node) -> bool:
+    """A task's CPU can reach the variables of its GPUs."""
     return task_of(first.device) == task_of(second.device)

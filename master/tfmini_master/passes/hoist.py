@@ -1,4 +1,4 @@
-"""Has a loop read another task's variable once, before it starts, instead of in every round.
+"""Has a loop read another site's variable once, before it starts, instead of in every round.
 
 The loop then misses what other steps write while it runs, as if those steps had come later. That
 is no answer for a loop that waits for them, so one that blocks, or that has effects which others
@@ -7,7 +7,7 @@ could see, keeps its reads. So does a read on which the loop's end depends.
 
 from __future__ import annotations
 
-from tfmini_core.devices import task_of
+from tfmini_core.devices import site_of
 from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.prune import drop_unused
@@ -48,7 +48,7 @@ def _steady_remote_reads(loop: Node) -> list[Node]:
         ref.node
         for node in body
         for ref in node.inputs
-        if task_of(body.nodes[ref.node].device) != task_of(node.device)
+        if site_of(body.nodes[ref.node].device) != site_of(node.device)
     }
     awaited = {name for node in body for name in node.controls}
     fixed = {*awaited, *body.targets, *(ref.node for ref in body.results), *_deciding(cond, body)}

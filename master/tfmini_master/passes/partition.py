@@ -1,28 +1,31 @@
 """Cuts a placed graph into one part for each task, with a Send and a Recv on each cut edge.
 
-A tensor crosses once to each task that uses it. A loop that spans tasks becomes one loop on each,
-with its graphs cut in the same way and its predicate sent to all of them every time round.
+An edge is cut if it joins two sites, which are a task's CPUs together and each of its GPUs, so a
+part may send to itself. A tensor crosses once to each site that uses it. A loop that spans sites
+becomes one loop on each, with its graphs cut in the same way and its predicate sent to all of them
+every time round.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.devices import task_of
+from tfmini_core.devices import is_gpu, site_of, task_of
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Graph, Node, Ref, argument, unique
 from tfmini_master.passes.making import constant, identity, no_op
 from tfmini_master.passes.prune import drop_unused
+from tfmini_master.passes.reads import variable_key
 from tfmini_master.passes.waves import Wave, find_waves, may_wait
 
-_LARGEST_COPIED = 256  # elements of a constant that each task had better have than be sent
+_LARGEST_COPIED = 256  # elements of a constant that each site had better have than be sent
 _CONTROL = -1  # the port of a control edge
 
 
@@ -33,46 +36,70 @@ class Part(NamedTuple):
 
 
 def partition(graph: Graph) -> dict[str, Part]:
-    """By task. A feed goes straight to each task that uses it."""
+    """By task. A feed goes straight to each site that uses it, so a part may take it twice."""
     parts = {}
-    for task, (part, results) in _cut(graph, itertools.count(), shared_from=0).items():
+    for task, (part, results) in _cut(graph, itertools.count(), 0, task_of).items():
+        args = {node.name: node.with_attrs(index=index) for index, node in enumerate(part.args)}
+        others = {name: node for name, node in part.nodes.items() if name not in args}
         used = tuple(node.attrs["index"] for node in part.args)
-        parts[task] = Part(_with_args(part, list(part.args)), used, results)
+        parts[task] = Part(replace(part, nodes=args | others), used, results)
     return parts
 
 
 def _cut(
-    graph: Graph, messages: Iterator[int], shared_from: int
+    graph: Graph, messages: Iterator[int], shared_from: int, owner_of: Callable[[str], str]
 ) -> dict[str, tuple[Graph, tuple[int, ...]]]:
-    """Arguments from index `shared_from` on can be given to any task; the others have one home."""
-    graph = _copy_sources(_split_loops(graph, messages), shared_from)
-    tasks = unique(task_of(node.device) for node in graph)
-    if len(tasks) == 1 and not any(map(may_wait, graph)):
-        return {tasks[0]: (graph, tuple(range(len(graph.results))))}
-    cutter = _Cutter(graph, messages)
+    """Cuts between sites, and gathers the nodes by the owner of their device: its task or site.
+
+    Arguments from index `shared_from` on can be given to any site; the others have one home.
+    """
+    graph = _copy_variables(_copy_sources(_split_loops(graph, messages), shared_from))
+    sites = unique(site_of(node.device) for node in graph)
+    if len(sites) == 1 and not any(map(may_wait, graph)):
+        return {owner_of(sites[0]): (graph, tuple(range(len(graph.results))))}
+    owned: dict[str, dict[str, Node]] = defaultdict(dict)
+    for node in _Cutter(graph, messages).nodes():
+        owned[owner_of(node.device)][node.name] = node
     parts = {}
-    for task, nodes in cutter.parts().items():
-        local = {node.name: node for node in nodes}
-        results = [i for i, ref in enumerate(graph.results) if cutter.task(ref.node) == task]
+    for owner, local in owned.items():
+        results = [i for i, ref in enumerate(graph.results) if ref.node in local]
         part = Graph(local, tuple(graph.results[i] for i in results), tuple(local), graph.name)
-        parts[task] = part, tuple(results)
+        parts[owner] = part, tuple(results)
     return parts
 
 
 def _copy_sources(graph: Graph, shared_from: int) -> Graph:
-    """Gives each task its own copy of the arguments and small constants that it uses."""
+    """Gives each site its own copy of the arguments and small constants that it uses."""
     sources = {node.name: node for node in graph if _is_copyable(node, shared_from)}
+    return _with_copies(graph, sources)
+
+
+def _copy_variables(graph: Graph) -> Graph:
+    """Lets a node such as a save use a variable of another site of its task, which moves it."""
+    if not any(is_gpu(node.device) for node in graph):
+        return graph
+    sources = {}
+    for node in graph:
+        for source in (graph.nodes[ref.node] for ref in node.inputs):
+            if source.op == "VariableV2" and site_of(source.device) != site_of(node.device):
+                sources[source.name] = source.with_attrs(shared_name=variable_key(source)[1])
+    return _with_copies(graph, sources) if sources else graph
+
+
+def _with_copies(graph: Graph, sources: dict[str, Node]) -> Graph:
     copies: dict[tuple[str, str], str] = {}
     nodes: list[Node] = []
 
     def local(name: str, user: Node) -> str:
-        task = task_of(user.device)
-        if name not in sources or task_of(sources[name].device) == task:
+        site = site_of(user.device)
+        if site_of(sources[name].device) == site:
             return name
-        if (name, task) not in copies:
-            copies[name, task] = f"{name}/_copy_{len(copies)}"
-            nodes.append(sources[name]._replace(name=copies[name, task], device=user.device))
-        return copies[name, task]
+        if sources[name].op == "VariableV2" and task_of(sources[name].device) != task_of(site):
+            return name  # that would be another variable
+        if (name, site) not in copies:
+            copies[name, site] = f"{name}/_copy_{len(copies)}"
+            nodes.append(sources[name]._replace(name=copies[name, site], device=user.device))
+        return copies[name, site]
 
     for node in graph:
         nodes.append(
@@ -99,19 +126,17 @@ class _Cutter:
         self._message_ids: dict[tuple[str, str, Wave], int] = {}
         self._lengths: dict[int, int] = defaultdict(int)
         self._received: dict[tuple[Ref, str], str] = {}
-        self._nodes: dict[str, list[Node]] = defaultdict(list)
+        self._nodes: list[Node] = []
         # A tensor travels with the others that its receiver first needs in the same wave.
         self._needed_at: dict[tuple[str, str], int] = {}
         for node in graph:
             hops = self._waves[node.name].hops
             for name in node.predecessors:
-                key = name, task_of(node.device)
+                key = name, site_of(node.device)
                 self._needed_at[key] = min(hops, self._needed_at.get(key, hops))
 
-    def task(self, name: str) -> str:
-        return task_of(self._graph.nodes[name].device)
-
-    def parts(self) -> dict[str, list[Node]]:
+    def nodes(self) -> list[Node]:
+        """With the Sends and Recvs, in an order that has each Send before its Recv."""
         numbers = {wave: number for number, wave in enumerate(sorted(set(self._waves.values())))}
         for node in self._graph:
             node = node._replace(
@@ -120,30 +145,31 @@ class _Cutter:
                 after=tuple(self._local(Ref(n, _CONTROL), node).node for n in node.after),
                 attrs={**node.attrs, "_wave": numbers[self._waves[node.name]]},
             )
-            self._nodes[task_of(node.device)].append(node)
+            self._nodes.append(node)
         return self._nodes
 
     def _local(self, ref: Ref, user: Node) -> Ref:
-        source, task = self._graph.nodes[ref.node], task_of(user.device)
-        if task_of(source.device) == task:
+        source, site = self._graph.nodes[ref.node], site_of(user.device)
+        if site_of(source.device) == site:
             return ref
-        if (ref, task) not in self._received:
-            self._received[ref, task] = self._connect(source, ref, user)
-        return Ref(self._received[ref, task])
+        if (ref, site) not in self._received:
+            self._received[ref, site] = self._connect(source, ref, user)
+        return Ref(self._received[ref, site])
 
     def _connect(self, source: Node, ref: Ref, user: Node) -> str:
         """Adds a Send and a Recv, and returns the name of the Recv."""
-        sender, receiver = task_of(source.device), task_of(user.device)
+        sender, receiver = site_of(source.device), site_of(user.device)
         prefix, tensor_name = f"{source.name}/_edge_{len(self._received)}", str(ref)
         if ref.port == _CONTROL:
             token = constant(f"{prefix}_token", np.array(True), source)
-            self._nodes[sender].append(token._replace(controls=(source.name,)))
+            self._nodes.append(token._replace(controls=(source.name,)))
             ref, dtype, tensor_name = Ref(token.name), dtypes.bool, f"^{source.name}"
         else:
             dtype = source.dtypes[ref.port]
         if dtype.is_ref or not dtype.is_numpy_compatible:
             cause = f"it is on {receiver}, and uses '{source.name}', which cannot leave {sender}"
-            raise InvalidArgumentError.at(user, cause, "put the state that it uses on one task")
+            place = "device" if task_of(sender) == task_of(receiver) else "task"
+            raise InvalidArgumentError.at(user, cause, f"put the state that it uses on one {place}")
         wave = Wave(self._needed_at[source.name, receiver], self._waves[source.name].waits)
         if (sender, receiver, wave) not in self._message_ids:
             self._message_ids[sender, receiver, wave] = next(self._messages)
@@ -158,8 +184,8 @@ class _Cutter:
         }
         self._lengths[message] += 1
         send = Node(f"{prefix}_send", "_Send", (ref,), attrs, (), source.device, source.origin)
-        self._nodes[sender].append(send)
-        self._nodes[receiver].append(
+        self._nodes.append(send)
+        self._nodes.append(
             Node(f"{prefix}_recv", "_Recv", (), attrs, (), user.device, source.origin)
         )
         return f"{prefix}_recv"
@@ -190,18 +216,17 @@ def _split_loop(
     cond, body, count = loop.attrs["cond"], loop.attrs["body"], len(loop.attrs["T"])
     homes = body.args[:count]
     working = (node for graph in (cond, body) for node in _placed_nodes(graph, count))
-    devices = {task_of(node.device): node.device for node in (*working, loop)}
-    conds = _cut(
-        _delivering(cond, cond.results * len(devices), [*devices.values()]), messages, count
-    )
-    bodies = _cut(_delivering(body, body.results, [arg.device for arg in homes]), messages, count)
+    devices = {site_of(node.device): node.device for node in (*working, loop)}
+    announcing = _delivering(cond, cond.results * len(devices), [*devices.values()])
+    returning = _delivering(body, body.results, [arg.device for arg in homes])
+    conds, bodies = (_cut(each, messages, count, site_of) for each in (announcing, returning))
 
     pieces: list[Node] = []
     outputs: dict[Ref, Ref] = {}
-    for task, device in devices.items():
+    for site, device in devices.items():
         name = loop.name if len(devices) == 1 else f"{loop.name}/_piece_{len(pieces)}"
-        own_cond, own_body = conds[task][0], bodies.get(task, (Graph({}), ()))[0]
-        variables = [i for i, arg in enumerate(homes) if task_of(arg.device) == task]
+        own_cond, own_body = conds[site][0], bodies.get(site, (Graph({}), ()))[0]
+        variables = [i for i, arg in enumerate(homes) if site_of(arg.device) == site]
         used = {arg.attrs["index"] for arg in (*own_cond.args, *own_body.args)}
         indices = [*variables, *sorted(used.difference(variables))]
         args = [body.args[index]._replace(device=device) for index in indices]
@@ -218,7 +243,7 @@ def _split_loop(
         return pieces, {}
 
     # The pieces start together or, in a branch not taken, not at all; and they end together.
-    # An argument is always there, and waiting for one would pull a handle off its task.
+    # An argument is always there, and waiting for one would pull a handle off its site.
     ready = {node.name for node in around.args}
     sources = (*(ref.node for ref in loop.inputs), *loop.controls)
     conditions = unique(name for name in sources if name not in ready)
@@ -235,7 +260,7 @@ def _split_loop(
 
 
 def _placed_nodes(graph: Graph, shared_from: int) -> Iterator[Node]:
-    """The nodes that give their task a share in a loop."""
+    """The nodes that give their site a share in a loop."""
     for node in graph:
         if not _is_copyable(node, shared_from):
             yield node
@@ -249,7 +274,7 @@ def _delivering(graph: Graph, results: tuple[Ref, ...], devices: list[str]) -> G
     nodes, delivered = list(graph), []
     for index, (ref, device) in enumerate(zip(results, devices)):
         source = graph.nodes[ref.node]
-        if task_of(source.device) != task_of(device):
+        if site_of(source.device) != site_of(device):
             like = source._replace(device=device)
             nodes.append(identity(f"{ref.node}/_result_{index}", ref, graph.dtype(ref), like))
             ref = Ref(nodes[-1].name)

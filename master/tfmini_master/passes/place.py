@@ -1,27 +1,48 @@
-"""Gives every node a whole device name.
+"""Gives every node a task, and one of that task's CPUs. `gpu_place` then moves some to its GPUs.
 
 A node that uses a variable or a resource goes where that is. Any other goes with its colocation
 group, or else to the first device that fits what it asked for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tfmini_core.devices import Device, parse_device
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ir import Graph, Node
 from tfmini_core.schema import Effect
-from tfmini_master.colocation import Colocation, requested_device
+from tfmini_master.colocation import Colocation, Group, requested_device
+
+
+class Wish(NamedTuple):
+    """What a node has asked for beyond a task, alone or through its group."""
+
+    node: Node
+    request: Device
+    cpu: str  # which it has been given
+    group: Group | None
+
+
+class Placement(NamedTuple):
+    graph: Graph
+    wishes: Mapping[str, Wish]  # by the node's name, in loops too
 
 
 class Placer:
     def __init__(self, devices: Sequence[str], colocation: Colocation, soft: bool) -> None:
-        """`devices` come in order of preference."""
+        """`devices` are the tasks' CPUs, in order of preference."""
         self._devices = {name: parse_device(name) for name in devices}
         self._colocation = colocation
         self._soft = soft
         self._chosen: dict[Device, str] = {}
 
-    def place(self, graph: Graph, bound_args: Sequence[str | None] = ()) -> Graph:
+    def place(self, graph: Graph) -> Placement:
+        wishes: dict[str, Wish] = {}
+        return Placement(self._place(graph, wishes), wishes)
+
+    def _place(
+        self, graph: Graph, wishes: dict[str, Wish], bound_args: Sequence[str | None] = ()
+    ) -> Graph:
         """`bound_args` gives the device of each argument that has no choice."""
         placed: dict[str, Node] = {}
         anchored: set[str] = set()  # nodes with an output that cannot leave its task
@@ -30,38 +51,43 @@ class Placer:
             if node.op == "_Arg" and bound_args:
                 device = bound_args[node.attrs["index"]]
             elif node.op == "_While":
-                node = self._place_loop(node, placed)
+                node = self._place_loop(node, placed, wishes)
                 device = node.device
             elif not anchored.isdisjoint([ref.node for ref in node.inputs]):
-                devices = (_anchor(placed[ref.node], ref.port) for ref in node.inputs)
+                devices = (anchor(placed[ref.node], ref.port) for ref in node.inputs)
                 device = next(filter(None, devices), None)
-            placed[node.name] = node = node._replace(device=device or self._device_of(node))
+            placed[node.name] = node = node._replace(device=device or self._device_of(node, wishes))
             if any(dtype.is_ref or not dtype.is_numpy_compatible for dtype in node.dtypes):
                 anchored.add(node.name)
         return graph.with_nodes(placed.values())
 
-    def _place_loop(self, node: Node, placed: dict[str, Node]) -> Node:
+    def _place_loop(self, node: Node, placed: dict[str, Node], wishes: dict[str, Wish]) -> Node:
         variables = len(node.attrs["T"])
         bound = [
-            _anchor(placed[ref.node], ref.port) if index < variables else placed[ref.node].device
+            anchor(placed[ref.node], ref.port) if index < variables else placed[ref.node].device
             for index, ref in enumerate(node.inputs)
         ]
-        cond, body = (self.place(node.attrs[name], bound) for name in ("cond", "body"))
+        cond, body = (self._place(node.attrs[name], wishes, bound) for name in ("cond", "body"))
         device = cond.nodes[cond.results[0].node].device
         return node.with_attrs(cond=cond, body=body)._replace(device=device)
 
-    def _device_of(self, node: Node) -> str:
-        device = self._colocation.device_of(node, self._choose, self._soft)
-        if device is None:
-            device = self._choose(node, requested_device(node))
-            if node.schema.effect is Effect.HANDLE:
-                self._colocation.remember(node.name, device)
+    def _device_of(self, node: Node, wishes: dict[str, Wish]) -> str:
+        if (group := self._colocation.group_of(node, self._choose, self._soft)) is not None:
+            wishes[node.name] = Wish(node, group.request, group.cpu, group)
+            return group.cpu
+        request = requested_device(node)
+        device = self._choose(node, request)
+        if request.device_type is not None:
+            wishes[node.name] = Wish(node, request, device, None)
+        if node.schema.effect is Effect.HANDLE:
+            self._colocation.remember(node.name, request, device)
         return device
 
     def _choose(self, node: Node, request: Device) -> str:
         if request not in self._chosen:
             attempts = [request]
-            if self._soft:  # another kind of device, but never another task
+            # Another kind of device, but never another task. Only the task knows of its GPUs.
+            if self._soft or request.device_type == "GPU":
                 attempts.append(request._replace(device_type=None, device_index=None))
             fitting = (
                 name
@@ -83,12 +109,13 @@ class Placer:
             parse_device(request.task_name).agrees_with(each) for each in self._devices.values()
         ):
             fix = "set allow_soft_placement=True in the session's ConfigProto, or drop the request"
-        note = "tfmini runs on CPUs only, and " if request.device_type not in (None, "CPU") else ""
-        cause = f"cannot place it on {request}: {note}the session's devices are {shown}"
+        is_known = request.device_type in (None, "CPU", "GPU")
+        note = "" if is_known else "tfmini runs on CPUs and GPUs only, and "
+        cause = f"cannot place it on {request}: {note}the session's CPUs are {shown}"
         return InvalidArgumentError.at(node, cause, fix)
 
 
-def _anchor(node: Node, port: int) -> str | None:
+def anchor(node: Node, port: int) -> str | None:
     """The device that holds this output, if it is a variable or a resource."""
     dtype = node.dtypes[port]
     if dtype.is_numpy_compatible and not dtype.is_ref:

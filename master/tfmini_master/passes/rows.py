@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.devices import task_of
+from tfmini_core.devices import cpu_beside, is_gpu, task_of
 from tfmini_core.ir import Graph, Node, Ref
 from tfmini_master.passes.making import constant, make
 
@@ -25,7 +25,9 @@ def deduplicate_rows(graph: Graph) -> Graph:
         if node.after:  # a write waits for the look-up itself, which stays on its task
             node = node._replace(after=tuple(moved.get(name, name) for name in node.after))
         if node.op == "_Gather" and _is_remote_row_lookup(graph, node, users[node.name]):
-            nodes += _rewritten(node, users[node.name][0].device)
+            device = users[node.name][0].device
+            # The number of distinct rows changes with each step, which a GPU would compile for.
+            nodes += _rewritten(node, cpu_beside(device) if is_gpu(device) else device)
             moved[node.name] = f"{node.name}/_rows"
         else:
             nodes.append(node)

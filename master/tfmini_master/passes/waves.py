@@ -1,14 +1,14 @@
 """Finds which nodes may be fused, and which tensors may share a message, without a deadlock.
 
-A task sees no path from its Send to its Recv, though the second may answer the first; nor from an
-enqueue to the dequeue that it frees. So each node gets a wave: how many hops between tasks lie
+A site sees no path from its Send to its Recv, though the second may answer the first; nor from an
+enqueue to the dequeue that it frees. So each node gets a wave: how many hops between sites lie
 before it, and which waiting nodes. Both only grow along an edge, so however the nodes of one wave
 are grouped, no group can come to wait for itself.
 """
 
 from typing import NamedTuple
 
-from tfmini_core.devices import task_of
+from tfmini_core.devices import site_of
 from tfmini_core.ir import Graph, Node
 from tfmini_core.schema import Effect
 
@@ -27,14 +27,14 @@ def may_wait(node: Node) -> bool:
 
 
 def find_waves(graph: Graph) -> dict[str, Wave]:
-    tasks = {node.name: task_of(node.device) for node in graph}
+    sites = {node.name: site_of(node.device) for node in graph}
     waves: dict[str, Wave] = {}
     shape_arithmetic: set[str] = set()
     bit = 1
     for node in graph:
         hops = waits = 0
         for name in node.predecessors:
-            hops = max(hops, waves[name].hops + (tasks[name] != tasks[node.name]))
+            hops = max(hops, waves[name].hops + (sites[name] != sites[node.name]))
             waits |= waves[name].waits
         if may_wait(node):
             waits, bit = waits | bit, bit << 1
@@ -51,6 +51,6 @@ def find_waves(graph: Graph) -> dict[str, Wave]:
         if free and node.name in latest:
             waves[node.name] = waves[node.name]._replace(hops=latest[node.name])
         for name in node.predecessors:
-            hops = waves[node.name].hops - (tasks[name] != tasks[node.name])
+            hops = waves[node.name].hops - (sites[name] != sites[node.name])
             latest[name] = min(hops, latest.get(name, hops))
     return waves

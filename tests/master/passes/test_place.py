@@ -63,7 +63,7 @@ def test_colocated_nodes_that_disagree_are_refused_unless_placement_is_soft():
 def test_a_gpu_falls_back_to_the_same_tasks_cpu_only_under_soft_placement():
     with tf.device("/job:ps/gpu:0"):
         x = tf.random_uniform([1])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"CPUs only.*allow_soft_placement"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"has no GPU.*allow_soft_placement"):
         task(x)
     assert task(x, allow_soft_placement=True) == PS
 

@@ -12,6 +12,7 @@ from tfmini.ops.basic import group, identity, no_op, placeholder_with_default
 from tfmini.train.checkpoints.entries import Entry
 from tfmini.variables.updates import assign
 from tfmini_core import dtypes
+from tfmini_core.devices import cpu_beside, is_gpu
 
 STAGING_SUFFIX = "_temp"  # of the folder, beside a checkpoint, where its shards wait to be joined
 
@@ -40,7 +41,8 @@ def build_nodes(
     by_device: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_device[entry.variable.device].append(entry)
-    shards = sorted(by_device.items())
+    # A GPU's variables have a shard of their own, which the CPU beside it writes and reads.
+    shards = [(cpu_beside(d) if is_gpu(d) else d, shard) for d, shard in sorted(by_device.items())]
     save = _save_shards(graph, prefix, shards)
     restores = []
     for device, shard in shards:

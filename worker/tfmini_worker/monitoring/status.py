@@ -67,6 +67,10 @@ class StatusServicer:
             memory_bytes=resident_bytes(),
             variables=sorted(filter(None, map(_describe, variables)), key=lambda each: each.name),
             global_step=_global_step(variables),
+            gpus=[
+                pb.GpuDescription(name=f"GPU:{index}", description=text, memory_limit_bytes=limit)
+                for index, (limit, text) in enumerate(self._worker.default_gpus().cards)
+            ],
             steps=self.meter.finished,
             failed_steps=self.meter.failed,
             steps_per_second=self.meter.rate(),

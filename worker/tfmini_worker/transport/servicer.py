@@ -13,7 +13,7 @@ from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
-from tfmini_core.services import Message, SessionOptions, StepReport, Trust
+from tfmini_core.services import Message, SessionOptions, StepReport, Trust, devices_of
 from tfmini_core.tracing import Trace
 from tfmini_worker.service import Worker
 from tfmini_worker.transport.unary import UnarySteps
@@ -45,8 +45,8 @@ class WorkerServicer:
         )
 
     def get_status(self, _: pb.GetStatusRequest, exchange: Exchange) -> pb.GetStatusResponse:
-        status = self._worker.get_status(exchange.call)
-        return pb.GetStatusResponse(device_attributes=describe_devices([status]))
+        devices = devices_of(self._worker.get_status(exchange.call), 1, self._worker.default_gpus())
+        return pb.GetStatusResponse(device_attributes=describe_devices(devices))
 
     def create_worker_session(
         self, request: pb.CreateWorkerSessionRequest, exchange: Exchange
