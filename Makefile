@@ -1,11 +1,11 @@
-# Each target makes its own environment in $(VENV), and needs only Python 3.11+ and make.
+# Each target but gpu-check makes its own environment in $(VENV), and needs only Python 3.11+ and make.
 # Those that install TensorFlow need Linux x86-64 and a Python up to 3.14.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRA_MARKS := slow or root or docker or browser or scheduler
 
-.PHONY: help demo test test-extra test-all lint bench protos docs bytecode clean
+.PHONY: help demo test test-extra test-all lint bench gpu-check protos docs bytecode clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -29,6 +29,10 @@ lint: $(VENV)/.lint ## Check style, types and the direction of imports
 
 bench: $(VENV)/.test bytecode ## Time tfmini beside TensorFlow (needs root, for a private network)
 	scripts/loopback-only $(BIN)/python benchmarks/table.py $(CASES)
+
+# A GPU machine has its own packages and often no network, so this installs nothing.
+gpu-check: ## Check the GPU against the CPU, and time it beside JAX and PyTorch, in PYTHON as it is
+	@$(PYTHON) benchmarks/gpu/check.py $(ARGS)
 
 protos: $(VENV)/.test ## Rebuild the generated message modules
 	$(BIN)/python scripts/generate_protos.py

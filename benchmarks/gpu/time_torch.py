@@ -1,0 +1,197 @@
+"""The timed models, written by hand in eager PyTorch, with its own layers and optimizers.
+
+A model takes an iterator of its initial weights, which are laid out as TensorFlow's are.
+"""
+
+import itertools
+import math
+
+import numpy as np
+import timing
+import torch
+from torch import nn, optim
+from torch.nn import functional
+from workers import serve
+
+DEVICE = "cpu" if timing.IS_SIMULATED else "cuda"
+torch.backends.cuda.matmul.allow_tf32 = False
+torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.benchmark = True  # XLA also tries cuDNN's algorithms
+
+
+def loaded(layer, *arrays):
+    for parameter, array in zip(layer.parameters(), arrays, strict=True):
+        parameter.detach().copy_(torch.from_numpy(array))
+    return layer
+
+
+def dense(weights):
+    kernel = next(weights)
+    return loaded(nn.Linear(*kernel.shape), kernel.T, next(weights))
+
+
+def convolution(weights, stride=1, bias=True):
+    kernel = next(weights).transpose(3, 2, 0, 1)
+    outputs, inputs, size, _ = kernel.shape
+    before, extra = divmod(max(size - stride, 0), 2)  # SAME padding puts an odd row last
+    layer = nn.Conv2d(inputs, outputs, size, stride, before, bias=bias)
+    loaded(layer, kernel, *itertools.islice(weights, bias))
+    return nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), layer) if extra else layer
+
+
+def normalized_convolution(weights, stride=1):
+    layer, scale = convolution(weights, stride, bias=False), next(weights)
+    norm = nn.BatchNorm2d(len(scale), eps=1e-3, momentum=0.01)
+    return nn.Sequential(layer, loaded(norm, scale, next(weights)))
+
+
+def layer_norm(weights):
+    return loaded(nn.LayerNorm(768, eps=1e-6), next(weights), next(weights))
+
+
+class Permute(nn.Module):
+    def __init__(self, *axes):
+        super().__init__()
+        self.axes = axes
+
+    def forward(self, x):
+        return x.permute(self.axes).contiguous()
+
+
+def mlp(weights):
+    return nn.Sequential(dense(weights), nn.ReLU(), dense(weights), nn.ReLU(), dense(weights))
+
+
+def cnn(weights):
+    layers = [Permute(0, 3, 1, 2)]
+    for _ in range(2):
+        layers += [convolution(weights), nn.ReLU(), nn.MaxPool2d(2)]
+    layers += [Permute(0, 2, 3, 1), nn.Flatten()]
+    return nn.Sequential(*layers, dense(weights), nn.ReLU(), dense(weights))
+
+
+class Lstm(nn.Module):
+    """On a GPU this is cuDNN's, which runs all the steps in one call."""
+
+    def __init__(self, weights):
+        super().__init__()
+
+        def reordered(gates):
+            i, j, f, o = np.split(gates, 4)
+            return np.concatenate([i, f, j, o])
+
+        kernel, bias = reordered(next(weights).T), reordered(next(weights))
+        forget_bias = np.float32([0, 1, 0, 0]).repeat(128)
+        self.lstm = nn.LSTM(64, 128, batch_first=True)
+        loaded(self.lstm, kernel[:, :64], kernel[:, 64:], bias, forget_bias)
+        self.lstm.bias_hh_l0.requires_grad = False
+        self.head = dense(weights)
+
+    def forward(self, xs):
+        _, (h, _) = self.lstm(xs)
+        return self.head(h[0])
+
+
+class EncoderBlock(nn.Module):
+    def __init__(self, weights):
+        super().__init__()
+        self.projections = nn.ModuleList(dense(weights) for _ in range(3))
+        self.output, self.after_attention = dense(weights), layer_norm(weights)
+        self.feed_forward = nn.Sequential(dense(weights), nn.GELU("tanh"), dense(weights))
+        self.after_feed_forward = layer_norm(weights)
+
+    def forward(self, x, allowed):
+        heads = [each(x).unflatten(2, (12, -1)).transpose(1, 2) for each in self.projections]
+        mixed = functional.scaled_dot_product_attention(*heads, allowed)
+        x = self.after_attention(x + self.output(mixed.transpose(1, 2).flatten(2)))
+        return self.after_feed_forward(x + self.feed_forward(x))
+
+
+class BertBlocks(nn.Module):
+    def __init__(self, weights):
+        super().__init__()
+        self.blocks = nn.ModuleList(EncoderBlock(weights) for _ in range(2))
+        self.head = nn.Sequential(dense(weights), nn.Tanh(), dense(weights))
+
+    def forward(self, x, lengths):
+        allowed = torch.arange(x.shape[1], device=x.device) < lengths[:, None, None, None]
+        for block in self.blocks:
+            x = block(x, allowed)
+        return self.head(x[:, 0])
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, weights, stride, is_first):
+        super().__init__()
+        self.shortcut = normalized_convolution(weights, stride) if is_first else nn.Identity()
+        self.body = nn.Sequential(
+            normalized_convolution(weights),
+            nn.ReLU(inplace=True),
+            normalized_convolution(weights, stride),
+            nn.ReLU(inplace=True),
+            normalized_convolution(weights),
+        )
+
+    def forward(self, x):
+        return self.body(x).add_(self.shortcut(x)).relu_()
+
+
+def resnet50(weights, stages):
+    layers = [Permute(0, 3, 1, 2), normalized_convolution(weights, 2), nn.ReLU(inplace=True)]
+    layers.append(nn.MaxPool2d(3, 2, ceil_mode=True))
+    for stage, (_, blocks) in enumerate(stages):
+        for block in range(blocks):
+            layers.append(Bottleneck(weights, 2 if stage and not block else 1, not block))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense(weights))
+
+
+def momentum(parameters, rate):
+    return optim.SGD(parameters, rate, momentum=0.9, fused=True)
+
+
+def rms_prop(parameters, rate):
+    optimizer = optim.RMSprop(parameters, rate, alpha=0.9)
+    for each in parameters:  # TensorFlow's average starts at 1
+        optimizer.state[each] = {"step": torch.zeros(()), "square_avg": torch.ones_like(each)}
+    return optimizer
+
+
+def adam(parameters, rate, epsilon=1e-8):
+    optimizer, counts = optim.Adam(parameters, rate, fused=True), itertools.count(1)
+
+    def match_epsilon(*_):  # TensorFlow adds it before the correction of bias, and PyTorch after
+        optimizer.param_groups[0]["eps"] = epsilon / math.sqrt(1 - 0.999 ** next(counts))
+
+    optimizer.register_step_pre_hook(match_epsilon)
+    return optimizer
+
+
+def require_device():
+    assert timing.IS_SIMULATED or torch.cuda.is_available(), f"{torch.__version__} sees no GPU"
+
+
+def measure(name, small, start_file):
+    build, make_optimizer, *settings = {
+        "mlp": (mlp, adam, 1e-3),
+        "cnn": (cnn, momentum, 1e-3),
+        "lstm": (Lstm, rms_prop, 1e-2),
+        "bert_blocks": (BertBlocks, adam, 2e-5, 1e-6),
+        "resnet50": (lambda w: resnet50(w, timing.resnet_stages(small)), momentum, 1e-4),
+    }[name]
+    weights, batches = timing.load_start(start_file)
+    model = build(iter(weights)).to(DEVICE)
+    optimizer = make_optimizer([p for p in model.parameters() if p.requires_grad], *settings)
+
+    def step(batch):
+        *inputs, labels = (torch.from_numpy(array).to(DEVICE) for array in batch)
+        optimizer.zero_grad()
+        loss = functional.cross_entropy(model(*inputs), labels)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return timing.time_steps(step, batches, small) | {"version": torch.__version__}
+
+
+if __name__ == "__main__":
+    serve(require_device, measure)
