@@ -18,7 +18,7 @@ from tfmini_core.ir import Graph, Node, Ref, unique
 from tfmini_master.colocation import Colocation, Group
 from tfmini_master.passes.gpu_requests import is_on_ps
 from tfmini_master.passes.light import LIGHT_OPS, fixed_strings, is_integral, shape_arithmetic
-from tfmini_master.passes.place import Placement, anchor
+from tfmini_master.passes.place import Placement, anchor, placed_nodes
 
 # Whether a task's GPU can run the node. Only a worker knows, so the master is handed this.
 RunsOnGpu: TypeAlias = Callable[[Node], bool]
@@ -88,7 +88,7 @@ class _Rules:
 
     def only_counts(self, loop: Node) -> bool:
         """Whether the loop has work for the CPU, and would leave a GPU nothing but its counters."""
-        inner = (node for body in loop.bodies.values() for node in body.walk())
+        inner = (node for body in loop.bodies.values() for node in placed_nodes(body))
         work = [
             node
             for node in inner

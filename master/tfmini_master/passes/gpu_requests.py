@@ -9,7 +9,7 @@ from tfmini_core.gpus import TaskGpus
 from tfmini_core.ir import Node
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import COLOCATION
-from tfmini_master.passes.place import Placement, Wish
+from tfmini_master.passes.place import Placement, Wish, placed_nodes
 
 _SOFTLY = "set allow_soft_placement=True in the session's ConfigProto"
 # Under a block that asks for a GPU, these make and carry the messages of assertions.
@@ -25,10 +25,9 @@ def tasks_to_ask(placement: Placement) -> dict[str, int]:
     graph = placement.graph
     # Any other constant or argument is copied to its users, so its own task may have no part.
     wanted = (graph.nodes[name] for name in (*graph.targets, *(ref.node for ref in graph.results)))
-    working = (node for node in graph.walk() if node.op not in ("Const", "_Arg"))
+    working = (node for node in placed_nodes(graph) if node.op not in ("Const", "_Arg"))
     devices = dict.fromkeys(node.device for node in (*wanted, *working))
-    # The nodes of a dataset's function have no device.
-    tasks = {task_of(device): 0 for device in devices if device and not is_on_ps(device)}
+    tasks = {task_of(device): 0 for device in devices if not is_on_ps(device)}
     for wish in _for_gpus(placement):
         task = task_of(wish.cpu)
         tasks[task] = max(tasks.get(task, 0), (wish.request.device_index or 0) + 1)

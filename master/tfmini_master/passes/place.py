@@ -4,7 +4,7 @@ A node that uses a variable or a resource goes where that is. Any other goes wit
 group, or else to the first device that fits what it asked for.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmini_core.devices import Device, parse_device
@@ -113,6 +113,14 @@ class Placer:
         note = "" if is_known else "tfmini runs on CPUs and GPUs only, and "
         cause = f"cannot place it on {request}: {note}the session's CPUs are {shown}"
         return InvalidArgumentError.at(node, cause, fix)
+
+
+def placed_nodes(graph: Graph) -> Iterator[Node]:
+    """With those of its loops, but not of a dataset's function, which keep what they asked for."""
+    for node in graph:
+        yield node
+        for body in node.bodies.values() if node.op == "_While" else ():
+            yield from placed_nodes(body)
 
 
 def anchor(node: Node, port: int) -> str | None:
