@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.bounds import Range, upper_bound
-from tfmini_worker.compiler.ir.program import Instruction, Program, Tensor, TensorList, While
+from tfmini_worker.compiler.ir.program import Block, Instruction, Program, Tensor, TensorList, While
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, symbols_of
 
 _FIRST_GUESS = 16
@@ -47,7 +47,7 @@ class _Uses:
     """What the instructions so far have put in a list."""
 
     length: int = 0
-    grows: bool = False
+    grows_in: Block | None = None
     shapes: list[Sequence[Size | None]] = field(default_factory=list)
     extents: list[tuple[int, ...]] = field(default_factory=list)
 
@@ -63,7 +63,7 @@ class Extents:
         self._steady = symbols_of(size for x in program.main.parameters for size in x.shape)
         for symbol in self._steady:
             self._assume(symbol, 1)
-        self._visit(program.main.instructions)
+        self._visit(program.main)
 
     def of(self, size: Size) -> int:
         if isinstance(size, int):
@@ -81,8 +81,8 @@ class Extents:
     def places(self, held: TensorList) -> int:
         uses = self._lists[held]
         # A loop that fills a stack mostly has a round for each place of some TensorArray.
-        others = (each.length for each in self._lists.values() if uses.grows)
-        guess = max(uses.length, max(others, default=0), _FIRST_GUESS if uses.grows else 1)
+        others = (each.length for each in self._lists.values() if uses.grows_in)
+        guess = max(uses.length, max(others, default=0), _FIRST_GUESS if uses.grows_in else 1)
         return self._assume(ListAxis(held, 0), guess)
 
     def element(self, held: TensorList) -> tuple[int, ...]:
@@ -95,6 +95,12 @@ class Extents:
         steady = [n if n is None or symbols_of([n]) <= self._steady else None for n in sizes]
         return steady or [None] * (held.rank or 0)
 
+    def fellows(self, unknown: Unknown) -> list[Unknown]:
+        """It, and the others that will outgrow their room with it: the lists of the same loop."""
+        home = self._lists[unknown.list].grows_in if isinstance(unknown, ListAxis) else None
+        lists = (held for held, uses in self._lists.items() if home and uses.grows_in is home)
+        return [unknown, *(ListAxis(held, 0) for held in lists)]
+
     def _range(self, symbol: Symbol) -> Range:
         if symbol in self._bounds:
             return 0, self._bounds[symbol]
@@ -104,12 +110,12 @@ class Extents:
     def _assume(self, unknown: Unknown, guess: int) -> int:
         return self.assumed.setdefault(unknown, self._room.get(unknown, guess))
 
-    def _visit(self, instructions: Sequence[Instruction]) -> None:
-        for each in instructions:
+    def _visit(self, block: Block) -> None:
+        for each in block.instructions:
             if isinstance(each.primitive, While):
                 self._visit_loop(each, each.primitive)
             elif isinstance(each.primitive, p.ListPrimitive):
-                self._visit_list(each, each.primitive)
+                self._visit_list(each, each.primitive, block)
             elif each.binds:
                 self._visit_binding(each)
             for x in each.outputs:
@@ -131,10 +137,10 @@ class Extents:
                 start = self.shape(first)[axis]
                 most = self._assume(symbol, start if start > 1 else _FIRST_GUESS)
                 self._bounds.update(dict.fromkeys(symbols_of([last.shape[axis]]), most))
-        self._visit(loop.cond.instructions)
-        self._visit(loop.body.instructions)
+        self._visit(loop.cond)
+        self._visit(loop.body)
 
-    def _visit_list(self, each: Instruction, primitive: p.ListPrimitive) -> None:
+    def _visit_list(self, each: Instruction, primitive: p.ListPrimitive, block: Block) -> None:
         held, uses = primitive.list, self._lists[primitive.list]
         rank = held.rank or 0
         match primitive:
@@ -142,7 +148,8 @@ class Extents:
                 uses.length = max(uses.length, self.of(length))
             case p.ListSet() | p.ListPush():
                 x = each.inputs[-1]
-                uses.grows |= isinstance(primitive, p.ListPush) or primitive.grows
+                if isinstance(primitive, p.ListPush) or primitive.grows:
+                    uses.grows_in = block
                 uses.shapes.append(x.shape[x.rank - rank :])
                 uses.extents.append(self.shape(x)[x.rank - rank :])
             case p.ListLoad() | p.ListStore():  # Python wants every tensor's shape

@@ -44,7 +44,9 @@ class Functions:
     def make_room(self, cramped: Function, unknown: Unknown, needed: int) -> None:
         with self._lock:
             if needed > self._learnt.get(unknown, 0):
-                self._learnt[unknown] = grown(cramped.extents.assumed[unknown], needed)
+                room = grown(cramped.extents.assumed[unknown], needed)
+                for each in cramped.extents.fellows(unknown):
+                    self._learnt[each] = max(room, cramped.extents.assumed.get(each, 0))
                 self._made = {}
 
     def _start(self, key: tuple[int, ...], room: Room) -> Future[Function | None]:
