@@ -1,7 +1,10 @@
 FROM python:3.11-slim
 
+# For example, `--build-arg EXTRAS=gpu,metrics`.
+ARG EXTRAS=
+
 COPY . /src
-RUN pip install --no-cache-dir /src \
+RUN pip install --no-cache-dir "/src${EXTRAS:+[$EXTRAS]}" \
     && rm -rf /src \
     && useradd --create-home --uid 10001 tfmini \
     && install --directory --owner tfmini /checkpoints \

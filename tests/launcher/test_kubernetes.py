@@ -58,3 +58,36 @@ def test_kubernetes_leaves_the_chief_its_time_to_save():
     made = objects("--grace=300", "t.py")
     assert "--grace=300" in container_of(made)["command"]
     assert made["Job"]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 300
+
+
+def test_only_the_workers_pods_ask_for_gpus(monkeypatch):
+    validator = require("kubernetes_validate")
+    monkeypatch.setenv("TFMINI_TF32", "1")
+    made = objects("--workers=3", "--ps=2", "--gpus=2", "--name=n", "t.py")
+    boards = set()
+    for name, job, size, gpus in (("Job-ps", "ps", 2, None), ("Job", "worker", 3, "2")):
+        validator.validate(made[name], OLDEST_KUBERNETES, strict=True)
+        spec, container = made[name]["spec"], container_of(made, name)
+        env = {each["name"]: each.get("value") for each in container["env"]}
+        assert spec["completions"] == size
+        assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
+        assert ("tolerations" in spec["template"]["spec"]) == bool(gpus)
+        assert env["TFMINI_TF32"] == "1"
+        assert json.loads(env["TF_CONFIG"]) == {
+            "cluster": {
+                "ps": ["n-ps-0.n:2222", "n-ps-1.n:2222"],
+                "worker": ["n-0.n:2222", "n-1.n:2222", "n-2.n:2222"],
+            },
+            "task": {"type": job},
+        }
+        boards.update(word for word in container["command"] if word.startswith("--noticeboard"))
+    [board] = boards
+    assert board not in container_of(objects("--gpus=2", "--name=n", "t.py"))["command"]
+
+
+@pytest.mark.parametrize(("flags", "gpus"), [("--gpus=0", None), ("--gpus=1 --ps=0", "1")])
+def test_tasks_that_are_alike_stay_in_one_job(flags, gpus):
+    made = objects(*flags.split(), "t.py")
+    assert "Job-ps" not in made
+    assert container_of(made)["resources"]["limits"].get("nvidia.com/gpu") == gpus
+    assert flags.split()[0] in container_of(made)["command"]

@@ -10,6 +10,7 @@ from tests.support.cluster import wait_until
 from tests.support.hosts import send_signal
 from tests.support.kubelet import Kubelet, objects
 from tests.support.launching import (
+    CARDS,
     COUNTER,
     EXAMPLE,
     TFMINI,
@@ -17,6 +18,8 @@ from tests.support.launching import (
     accuracies,
     assert_all_is_encrypted,
     assert_no_step_was_lost,
+    gpu_reports,
+    with_cards,
 )
 from tfmini.cli import main
 from tfmini.launcher import credentials
@@ -163,3 +166,45 @@ def test_a_ps_that_is_replaced_after_the_chief_has_finished_fails_the_job(start_
     ps = kubelet.start(0)
     assert [kubelet.action_on(pod.finish()) for pod in (ps, other)] == ["FailJob"] * 2
     assert "cannot get its variables back, as worker 0 has finished" in ps.text
+
+
+@pytest.fixture
+def start_gpu_jobs(start_hosts, tmp_path, monkeypatch):
+    """Gives the kubelet of a worker's Job and a ps's, and a function that starts their pods."""
+    with ExitStack() as running:
+
+        def prepare(gpus):
+            with monkeypatch.context() as printing:  # so only the manifests can bring it to a pod
+                printing.setenv("TFMINI_GPU", "simulate")
+                words = [f"--gpus={gpus}", CARDS, "--checkpoints=/checkpoints"]
+                made = objects("--workers=1", "--name=n", *words)
+            hosts = start_hosts("n-0", "n-ps-0")
+            with (tmp_path / "hosts").open("a") as table:
+                table.writelines(f"{host.ip} {host.name}.n\n" for host in hosts)
+            kubelet = running.enter_context(Kubelet(made, hosts, tmp_path))
+            assert kubelet.start(0, "Job-chown").finish() == 0
+            return kubelet, lambda: (kubelet.start(0, "Job-ps", hosts[1]), kubelet.start(0))
+
+        yield prepare
+
+
+@pytest.mark.scheduler
+def test_the_job_of_the_ps_ends_with_that_of_its_gpu_workers_and_runs_once(start_gpu_jobs):
+    kubelet, start = start_gpu_jobs(2)
+    ps, worker = start()
+    assert (ps.finish(), worker.finish()) == (0, 0)
+    reports = gpu_reports(ps.text + worker.text)
+    assert reports == {"ps 0": [with_cards()], "worker 0": [with_cards(0, 1)]}
+
+    kubelet.job_uid = "another"
+    for pod in start():
+        assert kubelet.action_on(pod.finish()) == "FailJob"
+        assert "print new manifests" in pod.text
+
+
+@pytest.mark.scheduler
+def test_a_worker_without_its_gpus_fails_the_job_of_the_ps_too(start_gpu_jobs):
+    kubelet, start = start_gpu_jobs(3)
+    ps, worker = start()
+    assert [kubelet.action_on(pod.finish()) for pod in (ps, worker)] == ["FailJob"] * 2
+    assert "give the container the limit nvidia.com/gpu: 3" in worker.text

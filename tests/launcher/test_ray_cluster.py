@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.hosts import send_signal
 from tests.support.launching import (
+    CARDS,
     COUNTER,
     EXAMPLE,
     TFMINI,
@@ -17,9 +18,11 @@ from tests.support.launching import (
     accuracies,
     assert_all_is_encrypted,
     assert_no_step_was_lost,
+    gpu_reports,
     hurried,
     status_command,
     wait_for_a_trained_checkpoint,
+    with_cards,
 )
 from tests.support.oracle import require
 
@@ -38,7 +41,7 @@ def start_node(host, head, cpus):
             "--include-dashboard=false",
             f"--temp-dir={SCRATCH}/ray",
         ]
-    sizes = [f"--num-cpus={cpus}", "--object-store-memory=80000000"]
+    sizes = [f"--num-cpus={cpus}", f"--num-gpus={2 * cpus}", "--object-store-memory=80000000"]
     flags = [*role, *sizes, f"--node-ip-address={host.ip}", "--disable-usage-stats"]
     assert host.start(*RAY, "start", *flags, stdout=subprocess.DEVNULL).wait() == 0
 
@@ -92,3 +95,14 @@ def test_jobs_outlast_a_lost_node_and_a_frozen_task(start_hosts, tmp_path, monke
         send_signal(job.process, signal.SIGTERM)
         assert job.finish() == 143
     assert_no_step_was_lost(job.text, tmp_path / "checkpoints")
+
+    # And a third, whose workers hold one each of the GPUs that Ray has been told of.
+    monkeypatch.setenv("TFMINI_GPU", "simulate")
+    monkeypatch.setenv("TFMINI_TF32", "1")
+    flags = [f"--ray={head.ip}:{PORT}", "--workers=3", "--cpus=0.5", "--gpus=1"]
+    with Launch(head.command(*TFMINI, "launch", *flags, CARDS, cwd=tmp_path)) as job:
+        assert job.finish() == 0
+    placed = re.findall(r"(worker \d) has ([\d.]+):\d+, GPU (\d)", job.text)
+    assert len({(node, card) for _, node, card in placed}) == 3
+    expected = {task: [with_cards(int(card), tf32="1")] for task, _, card in placed}
+    assert gpu_reports(job.text) == {"ps 0": [with_cards(tf32="1")], **expected}

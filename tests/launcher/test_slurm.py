@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import signal
+import stat
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,7 @@ import tfmini as tf
 from tests.support.cluster import is_gone, wait_until
 from tests.support.hosts import require_program
 from tests.support.launching import (
+    CARDS,
     COUNTER,
     PATIENCE_SECONDS,
     ROOT,
@@ -21,8 +23,10 @@ from tests.support.launching import (
     accuracies,
     assert_all_is_encrypted,
     assert_no_step_was_lost,
+    gpu_reports,
     hurried,
     status_command,
+    with_cards,
 )
 from tfmini.cli import main
 from tfmini.launcher.slurm_step import Step, expand_counts, expand_hosts
@@ -129,6 +133,31 @@ def test_a_workers_budget_is_refilled_by_the_step_on_another_node(srun):
     assert chief.text.count("restart 1 of 1") == 2
 
 
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({}, 0),
+        ({"SLURM_GPUS_PER_TASK": "a100:2"}, 2),
+        ({"SLURM_TRES_PER_TASK": "cpu=4,gres/gpu:a100=3"}, 3),
+        ({"SLURM_TRES_PER_TASK": "gres:gpu:1"}, 1),
+        ({"SLURM_TRES_PER_TASK": "cpu=4"}, 0),
+        ({"SLURM_STEP_GPUS": "2,3", "SLURM_GPUS_ON_NODE": "4"}, 2),
+        ({"SLURM_STEP_GPUS": "2,3", "SLURM_GPUS_ON_NODE": "2"}, 0),
+    ],
+)
+def test_the_gpus_of_each_task_are_read_in_each_spelling(settings, count):
+    assert Step.read(srun_environment("a", "2") | settings).gpus_per_task == count
+
+
+def test_a_node_with_too_few_gpus_ends_every_launcher(srun, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    ps, chief = srun("--gpus=2", CARDS)
+    assert (ps.finish(), chief.finish()) == (1, 2)
+    assert "give srun --gpus-per-node=2, for the workers on 127.0.0.2" in chief.text
+    assert "the launcher of worker 0 has stopped before the job could start" in ps.text
+    assert not os.listdir(tmp_path)
+
+
 SLURM_CONF = """
 ClusterName=test
 SlurmctldHost=node1
@@ -145,7 +174,8 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MailProg=/bin/true
-NodeName=alias[1-2] NodeHostname=node[1-2] NodeAddr=10.77.0.1,10.77.0.2 CPUs=2
+GresTypes=gpu
+NodeName=alias[1-2] NodeHostname=node[1-2] NodeAddr=10.77.0.1,10.77.0.2 CPUs=3 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -161,6 +191,9 @@ def slurm(start_hosts, tmp_path, monkeypatch):
     (state / "key").write_bytes(os.urandom(128))
     (state / "key").chmod(0o600)
     (state / "slurm.conf").write_text(SLURM_CONF.format(state=state))
+    for number in (0, 1):  # Slurm takes any character device for a card
+        os.mknod(state / f"card{number}", stat.S_IFCHR | 0o600, os.stat(os.devnull).st_rdev)
+    (state / "gres.conf").write_text(f"Name=gpu File={state}/card[0-1]\n")
     monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 
@@ -213,3 +246,18 @@ def test_the_chief_saves_when_slurm_signals_every_process(slurm):
     chiefs_lines = re.findall(r"\[worker 0\].*", log.read_text())
     assert_no_step_was_lost("\n".join(chiefs_lines), work / "checkpoints")
     assert not list(work.glob(".tfmini-*"))  # so every launcher left by itself
+
+
+@pytest.mark.scheduler
+def test_workers_get_the_gpus_that_slurm_gives_their_node_or_themselves(slurm, monkeypatch):
+    first, work = slurm
+    monkeypatch.setenv("TFMINI_GPU", "simulate")
+    workers = {"worker 0": [with_cards(0)], "worker 1": [with_cards(1)]}
+    for flags, ps, expected in (
+        ("--ntasks=3 --gpus-per-node=2", 1, workers | {"ps 0": [with_cards()]}),
+        ("--ntasks=2 --gpus-per-task=1", 0, workers),  # whose workers find the first ps's file
+    ):
+        launch = ["tfmini", "launch", "--slurm", f"--ps={ps}", "--gpus=1", CARDS]
+        with Launch(first.command("srun", "--nodes=1", *flags.split(), *launch, cwd=work)) as job:
+            assert job.finish() == 0
+        assert gpu_reports(job.text) == expected

@@ -33,18 +33,20 @@ class Kubelet(ExitStack):
         super().__init__()
         self.volume, self._secret = folder / "volume", folder / "secret"
         self._made, self._hosts = made, hosts
+        self.job_uid = "uid"
         for each in (self.volume, self._secret):
             each.mkdir(mode=0o755)
         for name, data in made["Secret"]["data"].items():
             (self._secret / name).write_bytes(base64.b64decode(data))
 
-    def start(self, index, job="Job"):
+    def start(self, index, job="Job", host=None):
         pod, container = self._made[job]["spec"]["template"]["spec"], container_of(self._made, job)
         env = {each["name"]: self._value(each) for each in container.get("env", ())}
         env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         env["JOB_COMPLETION_INDEX"] = str(index)
         words = [self._expand(word) for word in (*container["command"], *container.get("args", ()))]
-        command = self._hosts[index].command(*self._as_its_user(pod, container), *words)
+        host = host or self._hosts[index]
+        command = host.command(*self._as_its_user(pod, container), *words)
         return self.enter_context(Launch(command, env=os.environ | env))
 
     def action_on(self, status):
@@ -69,9 +71,9 @@ class Kubelet(ExitStack):
             case {"valueFrom": {"secretKeyRef": {"key": key}}}:
                 return (self._secret / key).read_text()
             case {"valueFrom": {"fieldRef": _}}:
-                return "uid"
+                return self.job_uid
         return self._expand(variable["value"])
 
     def _expand(self, text):
-        text = text.replace("/etc/tfmini", str(self._secret)).replace("$(JOB_UID)", "uid")
+        text = text.replace("/etc/tfmini", str(self._secret)).replace("$(JOB_UID)", self.job_uid)
         return text.replace("/checkpoints", str(self.volume))

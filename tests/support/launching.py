@@ -1,5 +1,6 @@
 """Runs `tfmini launch` as a user does, and reads what it prints."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -13,6 +14,7 @@ from tests.support.cluster import wait_until
 ROOT = Path(__file__).parents[2]
 EXAMPLE = str(ROOT / "examples/between_graph.py")
 COUNTER = str(ROOT / "tests/fixtures/launcher/counter.py")
+CARDS = str(ROOT / "tests/fixtures/launcher/cards.py")
 TFMINI = [sys.executable, "-m", "tfmini"]
 PATIENCE_SECONDS = 180
 
@@ -96,3 +98,17 @@ def status_command(text):
 def accuracies(text):
     """What each worker of the example reported at its end."""
     return [float(score) for score in re.findall(r"accuracy on new points ([\d.]+)", text)]
+
+
+def gpu_reports(text):
+    """What each task of `CARDS` said, each time that it ran."""
+    reports = {}
+    for task, report in re.findall(r"\[(\w+ \d+)\] +report (.*)", text):
+        reports.setdefault(task, []).append(json.loads(report))
+    return reports
+
+
+def with_cards(*cards, tf32=None):
+    """The report of a task that was dealt these."""
+    visible = ",".join(map(str, cards))
+    return {"visible": visible, "cards": list(cards), "jax": bool(cards), "tf32": tf32}

@@ -65,6 +65,11 @@ _METRICS = address_type(Address.parse_on_loopback)
     help="Cores for each task. By default they share this machine's, or get one on a cluster.",
 )
 @click.option(
+    "--gpus",
+    type=Count(0),
+    help="GPUs for each worker, which no other task sees. With 0 the job runs on CPUs alone.",
+)
+@click.option(
     "--metrics",
     type=_METRICS,
     metavar="[HOST:]PORT",
@@ -114,6 +119,7 @@ def launch(
     classic_flags: bool,
     max_restarts: int,
     cpus: float | None,
+    gpus: int | None,
     metrics: Address | None,
     log_format: str,
     grace: float,
@@ -143,6 +149,7 @@ def launch(
         log_format == "json",
         grace,
         trusted_network,
+        gpus,
     )
     try:
         if site == "kubernetes":

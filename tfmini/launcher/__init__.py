@@ -2,6 +2,6 @@
 
 `job` says what a task runs, `policy` turns `events` into actions, and `supervisor` carries those
 out. `local`, `slurm`, `ray_cluster` and `kubernetes` with `pod` are the places where tasks can run.
-Where each task has a launcher of its own, `peers` joins them.
+Where each task has a launcher of its own, `peers` joins them. `gpus` deals out the cards.
 `local_cluster` starts bare tasks with no script, for `tfmini cluster`, the demo and the playground.
 """

@@ -15,6 +15,9 @@ from tfmini.running import sigterm
 from tfmini_core.addresses import Address
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.devices import task_name
+from tfmini_core.settings import gpu_settings
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 # NumPy's BLAS starts its threads as it loads, before tfmini can tell it anything.
 _THREAD_SETTINGS = ("TFMINI_THREADS", "OMP_NUM_THREADS")
@@ -52,6 +55,7 @@ class Job:
     json_logs: bool = False
     grace: float = 20.0  # the seconds that a task has to stop in, and so the chief to save
     trusted_network: bool = False
+    gpus: int | None = None  # for each worker; None leaves them whatever their machine shows
 
     @property
     def tasks(self) -> list[TaskId]:
@@ -62,6 +66,7 @@ class Job:
         """Refuses what would fail in every task, restart after restart."""
         if not os.path.exists(self.script):
             raise ValueError(f"there is no script {self.script!r} in {os.getcwd()}")
+        self.check_gpu_setting()
         if self.metrics is None:
             return
         if importlib.util.find_spec("prometheus_client") is None:
@@ -69,13 +74,22 @@ class Job:
         if not 0 < self.metrics.port <= 65536 - len(self.tasks):
             raise ValueError(f"--metrics needs {len(self.tasks)} ports in a row, from 1 to 65535")
 
+    def check_gpu_setting(self) -> None:
+        if gpu_settings().is_off and self.gpus:
+            raise ValueError(f"--gpus is {self.gpus}, but TFMINI_GPU turns GPUs off; drop one")
+
     def command(self, task: TaskId, cluster: ClusterSpec) -> list[str]:
         """Through `tfmini run`, so that a script may import tfmini as `tensorflow`."""
         flags = _classic_flags(task, cluster) if self.classic_flags else []
         return [sys.executable, "-m", "tfmini", "run", "--", self.script, *flags, *self.arguments]
 
     def environment(
-        self, task: TaskId, cluster: ClusterSpec, cores: float, place: int = 0
+        self,
+        task: TaskId,
+        cluster: ClusterSpec,
+        cores: float,
+        place: int = 0,
+        cards: Sequence[str] = (),
     ) -> dict[str, str]:
         """What the task gets on top of its machine's. `place` tells it from its neighbours."""
         config = {"cluster": cluster.as_dict(), "task": {"type": task.job, "index": task.number}}
@@ -83,6 +97,8 @@ class Job:
         for name in _THREAD_SETTINGS:
             if self.cpus or name not in os.environ:
                 settings[name] = str(math.ceil(self.cpus or cores))
+        if self.gpus is not None or (task.is_ps and VISIBLE_GPUS not in os.environ):
+            settings[VISIBLE_GPUS] = ",".join(cards)
         if self.metrics is not None:
             settings["TFMINI_METRICS"] = str(self.metrics._replace(port=self.metrics.port + place))
         if task.is_ps:

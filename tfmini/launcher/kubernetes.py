@@ -3,6 +3,9 @@
 All tasks are the pods of one Indexed Job, ps first. That gives each a name which outlasts its
 restarts, and lets the Job's success policy stop the ps once the workers have finished. A pod's own
 launcher restarts its task and counts the crashes, since Kubernetes never refills a budget.
+
+A Job's pods are all alike, so where the workers have GPUs the ps get a Job of their own. That one
+ends when its launchers read on the noticeboard that the workers have finished or failed.
 """
 
 from __future__ import annotations
@@ -10,12 +13,14 @@ from __future__ import annotations
 import base64
 import json
 import math
+import os
 import re
+import secrets
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tfmini.launcher import credentials
-from tfmini.launcher.job import Job, cluster_of
+from tfmini.launcher.job import Job, TaskId, cluster_of
 from tfmini.launcher.pod import REPLACED_STATUSES
 from tfmini_core.addresses import Address
 
@@ -24,9 +29,11 @@ Object: TypeAlias = dict[str, Any]
 CHECKPOINTS = "/checkpoints"
 CERTIFICATES = "/etc/tfmini"
 USER = 10001  # as in the Dockerfile
+GPU = "nvidia.com/gpu"
 
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,48}[a-z0-9])?")  # leaves room for a pod's index and suffix
 _QUANTITY = re.compile(r"\d+(\.\d+)?([KMGTP]i|[kMGTP])?")
+_PASSED_SETTINGS = ("TFMINI_GPU", "TFMINI_TF32")
 _EXIT_SECONDS = 10  # for a ps to stop in, once the workers have had their time
 _FAILURE_RULES = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
@@ -65,10 +72,21 @@ class Deployment:
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
 
+class _Group(NamedTuple):
+    """The tasks of one Job."""
+
+    suffix: str
+    tasks: list[TaskId]
+    gpus: int  # for each
+    config: Object  # their TF_CONFIG
+    run: str  # which tells their noticeboard from earlier ones, as the volume may outlast a Job
+
+
 def manifests(job: Job, deployment: Deployment) -> Object:
     """What `kubectl create -f -` takes. It holds a new token, and a new private key."""
     if deployment.tls_secret and job.trusted_network:
         raise ValueError("give either --tls-secret or --trusted-network, not both")
+    job.check_gpu_setting()
     made = {} if deployment.tls_secret else credentials.new_certificates(job)
     files = credentials.new_token() | {n: made[n] for n in credentials.TASK_FILES if made}
     data = {name: base64.b64encode(content).decode() for name, content in files.items()}
@@ -82,27 +100,55 @@ def manifests(job: Job, deployment: Deployment) -> Object:
         "publishNotReadyAddresses": True,  # a task needs its own name in order to become ready
         "ports": [{"name": "grpc", "port": deployment.port}],
     }
-    tasks = len(job.tasks)
-    pods = {
-        "completionMode": "Indexed",
-        "completions": tasks,
-        "parallelism": tasks,
-        "backoffLimitPerIndex": job.max_restarts,  # for pods that fail before their launcher starts
-        "maxFailedIndexes": 0,
-        "successPolicy": {"rules": [{"succeededIndexes": _interval(job.ps, tasks - 1)}]},
-        "podReplacementPolicy": "Failed",  # never two pods with one name
-        "podFailurePolicy": {"rules": _FAILURE_RULES},
-        "template": {"metadata": {"labels": deployment.labels}, "spec": _pod(job, deployment)},
-    }
     items = [
         # Immutable, or applying the output again would give restarted pods other credentials.
         deployment.object("v1", "Secret", immutable=True, data=data),
         deployment.object("v1", "PersistentVolumeClaim", spec=claim),
         deployment.object("v1", "Service", spec=service),
         deployment.object("batch/v1", "Job", "-chown", spec=_volume_job(deployment)),
-        deployment.object("batch/v1", "Job", spec=pods),
     ]
+    for group in _groups(job, deployment):
+        spec = _indexed_job(job, deployment, group)
+        items.append(deployment.object("batch/v1", "Job", group.suffix, spec=spec))
     return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def _groups(job: Job, deployment: Deployment) -> list[_Group]:
+    members = {"": job.tasks}
+    if job.gpus and job.ps:
+        members = {"-ps": job.tasks[: job.ps], "": job.tasks[job.ps :]}
+    hosts = {
+        task: Address(f"{deployment.name}{suffix}-{index}.{deployment.name}", deployment.port)
+        for suffix, tasks in members.items()
+        for index, task in enumerate(tasks)
+    }
+    config = {"cluster": cluster_of(hosts).as_dict()}
+    if len(members) == 1:
+        return [_Group("", job.tasks, job.gpus or 0, config, "$(JOB_UID)")]
+    run = secrets.token_hex(8)  # since neither Job knows the other's UID
+    return [
+        _Group(suffix, tasks, gpus, config | {"task": {"type": tasks[0].job}}, run)
+        for (suffix, tasks), gpus in zip(members.items(), (0, job.gpus or 0))
+    ]
+
+
+def _indexed_job(job: Job, deployment: Deployment, group: _Group) -> Object:
+    pod = _pod(job, deployment, group)
+    spec = {
+        "completionMode": "Indexed",
+        "completions": len(group.tasks),
+        "parallelism": len(group.tasks),
+        "backoffLimitPerIndex": job.max_restarts,  # for pods that fail before their launcher starts
+        "maxFailedIndexes": 0,
+        "podReplacementPolicy": "Failed",  # never two pods with one name
+        "podFailurePolicy": {"rules": _FAILURE_RULES},
+        "template": {"metadata": {"labels": deployment.labels}, "spec": pod},
+    }
+    if workers := [index for index, task in enumerate(group.tasks) if not task.is_ps]:
+        spec["successPolicy"] = {
+            "rules": [{"succeededIndexes": _interval(workers[0], workers[-1])}]
+        }
+    return spec
 
 
 def _interval(first: int, last: int) -> str:
@@ -139,15 +185,15 @@ def _volume_job(deployment: Deployment) -> Object:
     return {**lifetime, "template": {"spec": pod}}
 
 
-def _pod(job: Job, deployment: Deployment) -> Object:
-    volumes, container = [_checkpoints(deployment)], _container(job, deployment)
+def _pod(job: Job, deployment: Deployment, group: _Group) -> Object:
+    volumes, container = [_checkpoints(deployment)], _container(job, deployment, group)
     if not job.trusted_network:
         secret = {"secretName": deployment.tls_secret or deployment.name, "defaultMode": 0o440}
         settings = credentials.tls_settings(CERTIFICATES)
         volumes.append({"name": "tls", "secret": secret})
         container["volumeMounts"].append({"name": "tls", "mountPath": CERTIFICATES})
         container["env"] += [{"name": name, "value": value} for name, value in settings.items()]
-    return {
+    pod: Object = {
         "subdomain": deployment.name,
         "terminationGracePeriodSeconds": math.ceil(job.grace) + _EXIT_SECONDS,
         "restartPolicy": "Never",
@@ -161,20 +207,26 @@ def _pod(job: Job, deployment: Deployment) -> Object:
         "containers": [container],
         "volumes": volumes,
     }
+    if group.gpus:
+        container["resources"]["limits"][GPU] = str(group.gpus)  # which is its request too
+        # GPU nodes often have this taint, and not every cluster adds the toleration by itself.
+        pod["tolerations"] = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
+    return pod
 
 
-def _container(job: Job, deployment: Deployment) -> Object:
+def _container(job: Job, deployment: Deployment, group: _Group) -> Object:
     name, port = deployment.name, deployment.port
-    hosts = {task: Address(f"{name}-{n}.{name}", port) for n, task in enumerate(job.tasks)}
     cpus = job.cpus or 1
     flags = [
         "--in-pod",
-        f"--noticeboard={CHECKPOINTS}/.tfmini-$(JOB_UID)",  # the volume may outlast the Job
+        f"--noticeboard={CHECKPOINTS}/.tfmini-{group.run}",
         f"--cpus={cpus:g}",
         f"--max-restarts={job.max_restarts}",
         f"--grace={job.grace:g}",
     ]
     ports = [{"name": "grpc", "containerPort": port}]
+    if job.gpus is not None:
+        flags.append(f"--gpus={job.gpus}")
     if job.classic_flags:
         flags.append("--classic-flags")
     if job.trusted_network:
@@ -192,9 +244,10 @@ def _container(job: Job, deployment: Deployment) -> Object:
         # Kubernetes would replace $(NAME), and turns $$ back into $.
         "args": [word.replace("$", "$$") for word in (job.script, *job.arguments)],
         "env": [
-            {"name": "TF_CONFIG", "value": json.dumps({"cluster": cluster_of(hosts).as_dict()})},
+            {"name": "TF_CONFIG", "value": json.dumps(group.config)},
             {"name": "TFMINI_TOKEN", "valueFrom": {"secretKeyRef": {"name": name, "key": "token"}}},
             {"name": "JOB_UID", "valueFrom": {"fieldRef": job_uid}},
+            *({"name": n, "value": os.environ[n]} for n in _PASSED_SETTINGS if n in os.environ),
         ],
         "ports": ports,
         "resources": {

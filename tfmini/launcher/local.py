@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
 
-from tfmini.launcher import credentials
-from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
+from tfmini.launcher import credentials, gpus
+from tfmini.launcher.job import CHIEF, VISIBLE_GPUS, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
 from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import TaskProcess
+from tfmini.launcher.signals import exit_on_signal, handling_stop_signals
 from tfmini.launcher.supervisor import Events, Supervisor
 from tfmini_core.cluster import ClusterSpec
 from tfmini_core.credentials import Credentials, new_personal_token
@@ -49,7 +51,8 @@ class ThisMachine:
         )
         is_listed = task.job in self._cluster.jobs  # which a TFJob's evaluator need not be
         address = self._cluster.task_address(*task) if is_listed else "no address"
-        self._output.say(f"{task} has {address}, pid {process.pid}")
+        cards = gpus.describe(self._settings[task].get(VISIBLE_GPUS, ""))
+        self._output.say(f"{task} has {address}, pid {process.pid}{cards}")
 
     def send_signal(self, task: TaskId, number: int) -> None:
         self._processes[task].send_signal(number)
@@ -62,7 +65,16 @@ def share_cores(cores: int, tasks: Sequence[TaskId]) -> dict[TaskId, int]:
     return {task: each + (rank < spare) for rank, task in enumerate(workers_first)}
 
 
+def _deal_gpus(job: Job, output: Output) -> dict[TaskId, list[str]]:
+    fix = "lower --gpus or --workers, or leave out --gpus to let the workers share the cards"
+    shares = gpus.deal(gpus.Demand(job.gpus or 0, job.workers, fix), os.environ, output.warn)
+    return dict(zip((task for task in job.tasks if not task.is_ps), shares))
+
+
 def launch_here(job: Job) -> int:
+    output = Output(job)
+    with handling_stop_signals(exit_on_signal):
+        cards = _deal_gpus(job, output)
     has_token = Credentials.from_environment().token
     made = {} if has_token else {credentials.TOKEN: new_personal_token().encode()}
     # The ports stay reserved throughout, so that a crashed task finds its own still free.
@@ -71,9 +83,8 @@ def launch_here(job: Job) -> int:
         cluster, cores = cluster_of(addresses), share_cores(usable_cores(), job.tasks)
         token = credentials.token_settings(folder)
         settings = {
-            task: job.environment(task, cluster, cores[task], place) | token
+            task: job.environment(task, cluster, cores[task], place, cards.get(task, ())) | token
             for place, task in enumerate(job.tasks)
         }
-        output = Output(job)
         output.say(f"to watch the job: {credentials.status_command(folder, addresses[CHIEF])}")
         return Supervisor(job, ThisMachine(job, cluster, settings, output), output).run()

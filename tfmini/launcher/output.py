@@ -35,6 +35,9 @@ class Output:
         else:
             self._write("stderr", f"[{_LAUNCHER}]".ljust(self._width) + text)
 
+    def warn(self, text: str) -> None:
+        self.say(text, "warning")
+
     def _write(self, stream: Stream, line: str) -> None:
         # A closed pipe or a full disk must not end a week's training, so the line is dropped. No
         # buffer is used, as Python would try that again at exit and change our exit status.

@@ -143,6 +143,12 @@ class Peers:
                 self._events.put(Notice(task, State.STOPPED, -signal.SIGKILL))
 
 
+def post_refusal(board: Noticeboard, status: int) -> None:
+    """Ends the job for a launcher that cannot start its task, and so never has `Peers`."""
+    board.read(_TOPIC)  # for the serial of a launcher that this one replaces
+    board.post(_TOPIC, State.STOPPED, status, 0, 0)
+
+
 def _notice(task: TaskId, posting: Posting) -> Notice:
     state, *numbers = posting.values
     return Notice(task, State(state), *map(int, numbers))

@@ -13,13 +13,13 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from tfmini.launcher import credentials
+from tfmini.launcher import credentials, gpus
 from tfmini.launcher.interfaces import own_ips
 from tfmini.launcher.job import Job, TaskId, tasks_of
 from tfmini.launcher.local import ThisMachine, launch_here
 from tfmini.launcher.noticeboard import Noticeboard
 from tfmini.launcher.output import Output
-from tfmini.launcher.peers import Peers
+from tfmini.launcher.peers import Peers, post_refusal
 from tfmini.launcher.signals import exit_on_signal, handling_stop_signals, shell_status
 from tfmini.launcher.supervisor import Supervisor
 from tfmini.launcher.waiting import wait_for
@@ -34,6 +34,8 @@ REPLACED_STATUSES = [shell_status(-signal.SIGKILL), shell_status(-signal.SIGTERM
 VOLUME_SECONDS = 600.0
 MOST_DYNAMIC_PS = 1000
 
+_REFUSED = 2  # the status of a usage error
+
 
 def launch_in_pod(job: Job, noticeboard: Path | None) -> int:
     config = cluster_config.from_environment()
@@ -43,11 +45,6 @@ def launch_in_pod(job: Job, noticeboard: Path | None) -> int:
     if job.classic_flags and any(isinstance(tasks, dict) for tasks in cluster.as_dict().values()):
         raise ValueError("--classic-flags cannot list a cluster of dynamic workers; read TF_CONFIG")
     with handling_stop_signals(exit_on_signal), credentials.stored(_certificates(job)) as folder:
-        settings = job.environment(own, cluster, usable_cores()) | credentials.task_settings(folder)
-        if config.job is not None:
-            settings["TF_CONFIG"] = _tf_config_of_tfjob(cluster)
-        if own.is_ps and cluster.jobs == ["ps"]:
-            settings |= _introduce_the_other_ps(cluster, own, folder)
         if own.job in cluster.jobs:  # TFJob's evaluator need not be, and serves nothing
             address = Address.parse(cluster.task_address(*own))
             _wait_for_own_name(address.host, output)
@@ -55,6 +52,22 @@ def launch_in_pod(job: Job, noticeboard: Path | None) -> int:
                 f"to watch the job, from here: {credentials.status_command(folder, address)}"
             )
         board = Noticeboard(_make_directory(noticeboard, output), own) if noticeboard else None
+        try:
+            if board is not None:
+                _check_first_use(board, own)
+            cards = _own_cards(job, own, output)
+        except ValueError:
+            if (
+                board is not None
+            ):  # the other pods may be another Job's, which does not fail with ours
+                post_refusal(board, _REFUSED)
+            raise
+        settings = job.environment(own, cluster, usable_cores(), cards=cards)
+        settings |= credentials.task_settings(folder)
+        if _is_tfjobs(config):
+            settings["TF_CONFIG"] = _tf_config_of_tfjob(cluster)
+        if own.is_ps and cluster.jobs == ["ps"]:
+            settings |= _introduce_the_other_ps(cluster, own, folder)
         site = ThisMachine(job, cluster, {own: settings}, output)
         with Peers(own, cluster, settings, board, site.events, output, are_replaced=True) as peers:
             supervisor = Supervisor(job, site, output, peers)
@@ -63,17 +76,42 @@ def launch_in_pod(job: Job, noticeboard: Path | None) -> int:
     return 1 if has_failed_for_good and status in REPLACED_STATUSES else status
 
 
+def _is_tfjobs(config: ClusterConfig) -> bool:
+    """Ours leaves the task's index to that of the pod."""
+    is_indexed = config.task_index is None and "JOB_COMPLETION_INDEX" in os.environ
+    return config.job is not None and not is_indexed
+
+
 def _own_task(config: ClusterConfig) -> TaskId:
-    """From TFJob's `TF_CONFIG`, or from ours, which leaves the task to the pod's index."""
-    if config.job is not None:
+    if config.job is not None and _is_tfjobs(config):
         return TaskId(config.job, config.task_index or 0)
-    tasks, index = tasks_of(config.cluster), os.environ.get("JOB_COMPLETION_INDEX", "")
+    tasks = [task for task in tasks_of(config.cluster) if config.job in (None, task.job)]
+    index = os.environ.get("JOB_COMPLETION_INDEX", "")
     if not index.isdecimal() or int(index) >= len(tasks):
         raise ValueError(
             f"TF_CONFIG names no task, so JOB_COMPLETION_INDEX must be below {len(tasks)}, "
             f"but it is {index!r}"
         )
     return tasks[int(index)]
+
+
+def _own_cards(job: Job, own: TaskId, output: Output) -> list[str]:
+    wanted = 0 if own.is_ps else job.gpus or 0
+    demand = gpus.Demand(wanted, 1, f"give the container the limit nvidia.com/gpu: {wanted}")
+    return gpus.deal(demand, os.environ, output.warn)[0]
+
+
+def _check_first_use(board: Noticeboard, own: TaskId) -> None:
+    """An earlier Job's notices would have this one finish, or fail, before it has begun."""
+    if not (uid := os.environ.get("JOB_UID")):
+        return
+    earlier = board.read("job").get(own)
+    if earlier is not None and earlier.values != [uid]:
+        raise ValueError(
+            f"an earlier Job has used the noticeboard {board.directory}; "
+            "for each run, print new manifests with tfmini launch --kubernetes"
+        )
+    board.post("job", uid)
 
 
 def _certificates(job: Job) -> credentials.Bundle:

@@ -21,7 +21,7 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError, RayError
 
-from tfmini.launcher import credentials
+from tfmini.launcher import credentials, gpus
 from tfmini.launcher.events import Ended
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.output import Output
@@ -49,13 +49,14 @@ class RaySite:
         self._job = job
         self._folder = folder
         self._output = output
-        self._actor: Any = ray.remote(TaskHost).options(
+        self._actor: Any = ray.remote(
             num_cpus=job.cpus, max_concurrency=4, scheduling_strategy="SPREAD"
-        )
+        )(TaskHost)
         self._lock = threading.Lock()
         self._hosts: dict[TaskId, Any] = {}
         self._addresses: dict[TaskId, Address] = {}
         self._version = 0  # of the addresses
+        self._workers_placed = threading.Event()
         self._all_placed = threading.Event()
         self._stopped: set[TaskId] = set()
 
@@ -91,9 +92,7 @@ class RaySite:
 
     def _run(self, task: TaskId) -> int:
         host = self._hosts.get(task) or self._place(task)
-        while not self._all_placed.wait(_POLL_SECONDS):
-            self._check_wanted(task)
-        self._check_wanted(task)
+        self._wait_for(self._all_placed, task)
         ray.get(host.start.remote(self._job, task, self._cluster(), os.getcwd()))
         if task in self._stopped:  # the signal may have overtaken the start
             host.send_signal.remote(int(signal.SIGTERM))
@@ -107,20 +106,24 @@ class RaySite:
                     self.events.put(news)
 
     def _place(self, task: TaskId) -> Any:
-        host, began = self._actor.remote(), time.monotonic()
+        if task.is_ps and self._job.gpus:  # or it might take the CPUs that are beside the cards
+            self._wait_for(self._workers_placed, task)
+        wanted = 0 if task.is_ps else self._job.gpus
+        host, began = self._actor.options(num_gpus=wanted).remote(), time.monotonic()
         reply, notice_at = host.introduce.remote(), began + FIRST_NOTICE_SECONDS
         address = None
         while address is None:
             self._check_wanted(task)
             with suppress(GetTimeoutError):
-                address, public_key = ray.get(reply, timeout=_POLL_SECONDS)
+                address, cards, public_key = ray.get(reply, timeout=_POLL_SECONDS)
             if address is None and time.monotonic() > notice_at:
                 notice_at += NOTICE_SECONDS
                 waited = f"{time.monotonic() - began:.0f} s so far"
-                need = f"{self._job.cpus:g} free CPUs for {task}"
+                more = f" and {wanted} free GPUs" if wanted else ""
+                need = f"{self._job.cpus:g} free CPUs{more} for {task}"
                 self._output.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
         ray.get(host.entrust.remote(self._secrets(public_key)))
-        self._output.say(f"{task} has {address}")
+        self._output.say(f"{task} has {address}{gpus.describe(','.join(cards))}")
         if task == CHIEF:
             command = credentials.status_command(self._folder, address)
             self._output.say(f"to watch the job: {command}")
@@ -135,6 +138,8 @@ class RaySite:
     def _announce(self, task: TaskId, host: Any, address: Address) -> None:
         with self._lock:
             self._hosts[task], self._addresses[task] = host, address
+            if sum(not each.is_ps for each in self._addresses) == self._job.workers:
+                self._workers_placed.set()
             if len(self._addresses) == len(self.tasks):
                 self._version += 1
                 cluster = self._cluster()
@@ -154,6 +159,11 @@ class RaySite:
     def _cluster(self) -> ClusterSpec:
         return cluster_of({task: self._addresses[task] for task in self.tasks})
 
+    def _wait_for(self, event: threading.Event, task: TaskId) -> None:
+        while not event.wait(_POLL_SECONDS):
+            self._check_wanted(task)
+        self._check_wanted(task)
+
     def _check_wanted(self, task: TaskId) -> None:
         if task in self._stopped:
             raise _Stopped
@@ -165,7 +175,8 @@ def _inherited(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def launch_on_ray(job: Job, address: str) -> int:
-    job = replace(job, cpus=job.cpus or 1)
+    # Ray may show an actor the cards that it has promised to others, so the default is none.
+    job = replace(job, cpus=job.cpus or 1, gpus=job.gpus or 0)
     made, output = credentials.what_is_missing(job), Output(job)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     output.say(f"connecting to Ray at {address}")

@@ -1,4 +1,4 @@
-"""The Ray actor that holds one task's cores and port on a node, and runs its process there.
+"""The Ray actor that holds one task's cores, GPUs and port on a node, and runs its process there.
 
 The actor dies with the launcher that owns it, and the task's process with the actor.
 """
@@ -15,9 +15,9 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
-from tfmini.launcher import credentials, sealing
+from tfmini.launcher import credentials, gpus, sealing
 from tfmini.launcher.events import Ended, TaskEvent
-from tfmini.launcher.job import Job, TaskId
+from tfmini.launcher.job import VISIBLE_GPUS, Job, TaskId
 from tfmini.launcher.ports import Ports
 from tfmini.launcher.process import Stream, TaskProcess
 from tfmini_core import moves
@@ -39,8 +39,11 @@ class TaskHost:
     """Its methods are called from several threads, since `news` blocks."""
 
     def __init__(self) -> None:
+        from ray import get_gpu_ids
         from ray.util import get_node_ip_address
 
+        self._cards = [*map(str, get_gpu_ids())]
+        self._has_opened_cards = False
         self._ports = Ports()
         self._address = self._ports.reserve(get_node_ip_address())
         self._scratch = tempfile.TemporaryDirectory(prefix="tfmini-task-")
@@ -52,9 +55,9 @@ class TaskHost:
         self._receiver = sealing.Receiver()
         self._settings = {moves.VARIABLE: str(self._address_file)}
 
-    def introduce(self) -> tuple[Address, bytes]:
-        """The task's address, and the key to seal its secrets with."""
-        return self._address, self._receiver.public_key
+    def introduce(self) -> tuple[Address, list[str], bytes]:
+        """The task's address and GPUs, and the key to seal its secrets with."""
+        return self._address, self._cards, self._receiver.public_key
 
     def entrust(self, sealed: bytes) -> None:
         settings, certificates = json.loads(self._receiver.open(sealed))
@@ -71,12 +74,13 @@ class TaskHost:
                 moves.announce(self._address_file, cluster)
 
     def start(self, job: Job, task: TaskId, cluster: ClusterSpec, directory: str) -> None:
-        if not os.path.exists(script := os.path.join(directory, job.script)):
-            cause = f"{self._address.host} has no {script}; put it where every node finds it"
-            self._news.put(("stderr", cause))
+        try:
+            self._check_node(os.path.join(directory, job.script))
+        except ValueError as error:
+            self._news.put(("stderr", str(error)))
             self._news.put(Ended(task, 2))
             return
-        own = job.environment(task, cluster, 1, job.tasks.index(task))
+        own = job.environment(task, cluster, 1, job.tasks.index(task), self._cards)
         self._process = TaskProcess(
             task,
             job.command(task, cluster),
@@ -85,6 +89,17 @@ class TaskHost:
             self._news.put,
             directory,
         )
+
+    def _check_node(self, script: str) -> None:
+        """Ray's GPUs are only a count, which says nothing of the driver or of the gpu extra."""
+        host = self._address.host
+        if not os.path.exists(script):
+            raise ValueError(f"{host} has no {script}; put it where every node finds it")
+        if self._cards and not self._has_opened_cards:
+            demand = gpus.Demand(len(self._cards), 1, f"correct Ray's --num-gpus on {host}")
+            environment = {**os.environ, **self._settings, VISIBLE_GPUS: ",".join(self._cards)}
+            gpus.deal(demand, environment, lambda text: self._news.put(("stderr", text)))
+            self._has_opened_cards = True
 
     def news(self) -> list[News]:
         """All that has happened since the last call, after a short wait if nothing has."""

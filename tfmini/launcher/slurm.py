@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tfmini.launcher import credentials
+from tfmini.launcher import credentials, gpus
 from tfmini.launcher.interfaces import ip_toward, own_ips
 from tfmini.launcher.job import CHIEF, Job, TaskId, cluster_of
 from tfmini.launcher.local import ThisMachine
@@ -56,6 +56,7 @@ def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
     board = Noticeboard(_make_directory(step, job, given), own)
     with handling_stop_signals(exit_on_signal), ExitStack() as stack:
         stack.callback(_leave, board, job.tasks, lost)
+        cards = _own_cards(job, step, own, output)
         if own == CHIEF:  # before its address, which the others wait for
             credentials.write(credentials.what_is_missing(job), board.directory)
         hosts = _meet(board, job, step, own, given, output)
@@ -64,7 +65,7 @@ def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
             command = credentials.status_command(board.directory, addresses[own])
             output.say(f"to watch the job: {command}")
         cluster = cluster_of(addresses)
-        settings = job.environment(own, cluster, _cores(step), step.place)
+        settings = job.environment(own, cluster, _cores(step), step.place, cards)
         settings |= credentials.task_settings(board.directory)
         site = ThisMachine(job, cluster, {own: settings}, output)
         peers = Peers(own, cluster, settings, board, site.events, output, are_replaced=False)
@@ -75,6 +76,21 @@ def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
 def _cores(step: Step) -> int:
     share = max(usable_cores() // step.tasks_by_host[step.host], 1)
     return int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) or share
+
+
+def _own_cards(job: Job, step: Step, own: TaskId, output: Output) -> list[str]:
+    """Slurm shows each task all of the step's cards on its node, unless it binds some to each."""
+    if own.is_ps or not job.gpus:
+        return []
+    hosts = {task: host for task, (host, _) in zip(job.tasks, step.slots())}
+    workers = [task for task, host in hosts.items() if host == step.host and not task.is_ps]
+    fix = f"give srun --gpus-per-node={job.gpus * len(workers)}, for the workers on {step.host}"
+    demand, rank = gpus.Demand(job.gpus, len(workers), fix), workers.index(own)
+    # Under --gpu-bind=none a task has its GPUs, yet is shown the node's, which are enough to deal.
+    shown = gpus.listed(os.environ)
+    if step.gpus_per_task >= job.gpus and shown is not None and len(shown) < demand.total:
+        demand, rank = demand._replace(workers=1), 0
+    return gpus.deal(demand, os.environ, output.warn, rank)[rank]
 
 
 def _make_directory(step: Step, job: Job, given: Credentials) -> Path:

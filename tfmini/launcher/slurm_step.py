@@ -16,6 +16,7 @@ class Step(NamedTuple):
     host: str
     place: int
     srun_ip: str  # where this node sees srun, or empty
+    gpus_per_task: int  # or 0, where the GPUs are the node's and not each task's
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Step:
@@ -35,12 +36,27 @@ class Step(NamedTuple):
         if port := environment.get("SLURM_SRUN_COMM_PORT"):  # ids are used again, in time
             name += f".{port}"
         srun_ip = environment.get("SLURM_LAUNCH_NODE_IPADDR", "")
-        return cls(name, dict(zip(hosts, counts)), hosts[node], place, srun_ip)
+        gpus = _gpus_asked_per_task(environment) or _gpus_bound(environment, counts[node])
+        return cls(name, dict(zip(hosts, counts)), hosts[node], place, srun_ip, gpus)
 
     def slots(self) -> list[tuple[str, int]]:
         """Each host's first task before any host's second, so that the ps share out the links."""
         slots = [(host, n) for host, count in self.tasks_by_host.items() for n in range(count)]
         return sorted(slots, key=lambda slot: slot[1])
+
+
+def _gpus_asked_per_task(environment: Mapping[str, str]) -> int:
+    """From `2` or `a100:2`, or from `cpu=4,gres/gpu:a100=2`. Slurm 22 sets neither in srun."""
+    gpus = re.search(r"(\d+)$", environment.get("SLURM_GPUS_PER_TASK", "")) or re.search(
+        r"gres[/:]gpu(?::[^,=]+)?[:=](\d+)(?:,|$)", environment.get("SLURM_TRES_PER_TASK", "")
+    )
+    return int(gpus[1]) if gpus else 0
+
+
+def _gpus_bound(environment: Mapping[str, str], tasks: int) -> int:
+    """How many this task was given, if the node has as many again for each of its other tasks."""
+    own = len(re.findall(r"[^,]+", environment.get("SLURM_STEP_GPUS", "")))
+    return own if own * tasks <= int(environment.get("SLURM_GPUS_ON_NODE", 0)) else 0
 
 
 def expand_hosts(text: str) -> list[str]:
