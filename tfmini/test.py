@@ -5,17 +5,20 @@ from __future__ import annotations
 import atexit
 import functools
 import random
+import re
 import shutil
 import tempfile
 import unittest
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, Self
 from unittest import mock
 
 import numpy as np
 
 import tfmini as tf
+from tfmini.client.session import DeviceAttributes
+from tfmini.python.devices import list_local_devices
 from tfmini_core.dtypes import Array
 
 __all__ = [
@@ -35,19 +38,33 @@ _SEED = 87654321  # TensorFlow's, so that a test draws the numbers that it was w
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
-    """False: tfmini's kernels are for the CPU."""
-    return False
+    """Every GPU counts as CUDA's. A simulated one has the compute capability (0, 0)."""
+    least = tuple(min_cuda_compute_capability or (0, 0))
+    return any(_compute_capability(gpu) >= least for gpu in _local_gpus())
 
 
 def is_built_with_cuda() -> bool:
-    return False
+    """Whether the gpu extra is installed, or GPUs are simulated. There may still be no card."""
+    from tfmini import assembly
+
+    return assembly.supports_gpus()
 
 
 is_built_with_gpu_support = is_built_with_cuda
 
 
 def gpu_device_name() -> str:
-    return ""
+    """The first GPU's, or empty if there is none."""
+    return next((gpu.name for gpu in _local_gpus()), "")
+
+
+def _local_gpus() -> list[DeviceAttributes]:
+    return [device for device in list_local_devices() if device.device_type == "GPU"]
+
+
+def _compute_capability(gpu: DeviceAttributes) -> tuple[int, int]:
+    found = re.search(r"compute capability: (\d+)\.(\d+)", gpu.physical_device_desc)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
 
 
 @functools.cache
@@ -61,6 +78,21 @@ def get_temp_dir() -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs the script's tests, and exits."""
     unittest.main(argv=None if argv is None else list(argv))
+
+
+class _TestSession(tf.Session):
+    """Its `with` block asks for a device too."""
+
+    device = ""
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._blocks[-1].enter_context(self.graph.device(self.device))
+        return self
+
+
+def _device_for(use_gpu: bool, force_gpu: bool) -> str:
+    return "/device:GPU:0" if force_gpu else "" if use_gpu else "/device:CPU:0"
 
 
 class TestCase(unittest.TestCase):
@@ -88,19 +120,33 @@ class TestCase(unittest.TestCase):
         use_gpu: bool = True,
         force_gpu: bool = False,
     ) -> tf.Session:
-        """A new session. `use_gpu` only allows a GPU, where `force_gpu` needs one."""
-        if force_gpu:
-            raise NotImplementedError("force_gpu needs a GPU, and tfmini runs on the CPU")
-        return tf.Session(graph=graph, config=config)
+        """A new session. `force_gpu` puts its block's ops on GPU:0, and `use_gpu=False` on the CPU.
+
+        Without a `config`, placement is soft. With `force_gpu` it never is.
+        """
+        chosen = tf.ConfigProto(allow_soft_placement=True)
+        if config is not None:
+            chosen.CopyFrom(config)
+        chosen.allow_soft_placement &= not force_gpu
+        session = _TestSession(graph=graph, config=chosen)
+        session.device = _device_for(use_gpu, force_gpu)
+        return session
 
     @contextmanager
-    def cached_session(self, *args: Any, **options: Any) -> Iterator[tf.Session]:
+    def cached_session(
+        self,
+        graph: tf.Graph | None = None,
+        config: Any = None,
+        use_gpu: bool = True,
+        force_gpu: bool = False,
+    ) -> Iterator[tf.Session]:
         """The test's one session, which stays open from block to block."""
         if self._cached is None:
-            self._cached = self.session(*args, **options)
+            self._cached = self.session(graph, config, use_gpu, force_gpu)
             self.addCleanup(self._cached.close)
-        with self._cached.graph.as_default(), self._cached.as_default():
-            yield self._cached
+        session, device = self._cached, _device_for(use_gpu, force_gpu)
+        with session.graph.as_default(), session.as_default(), session.graph.device(device):
+            yield session
 
     def test_session(
         self, graph: tf.Graph | None = None, *args: Any, **options: Any

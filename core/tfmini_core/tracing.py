@@ -109,6 +109,7 @@ def in_causal_order(spans: list[Span]) -> list[Span]:
         for span in spans
         if span.op == "_Recv" and (send := sends.get(span.message))
     ]
+    edges = [edge for edge in edges if edge[0] != edge[1]]  # a task's devices share its clock
     if all(earliness <= 0 for _, _, earliness in edges):
         return spans
     delays = {task: 0 for edge in edges for task in edge[:2]}
@@ -116,6 +117,11 @@ def in_causal_order(spans: list[Span]) -> list[Span]:
         for sender, receiver, earliness in edges:
             delays[receiver] = max(delays[receiver], delays[sender] + earliness)
     return [span.shifted(delays.get(task_of(span.device), 0)) for span in spans]
+
+
+def allocator_of(span: Span) -> str:
+    # Not `is_gpu`, since TensorFlow's own traces have names such as /device:GPU:0/stream:all.
+    return "gpu" if "/device:GPU:" in span.device else "cpu"
 
 
 def _encode_span(span: Span) -> NodeExecStats:
@@ -135,7 +141,7 @@ def _encode_span(span: Span) -> NodeExecStats:
         reason=span.reason,
     )
     if span.allocated:
-        stats.memory.add(allocator_name="cpu", total_bytes=span.allocated)
+        stats.memory.add(allocator_name=allocator_of(span), total_bytes=span.allocated)
     for output in span.outputs:
         description = stats.output.add(slot=output.port).tensor_description
         description.dtype = DataType.ValueType(output.dtype.as_datatype_enum)

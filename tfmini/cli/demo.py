@@ -15,7 +15,7 @@ from tfmini.cli.regression import Regression, distance
 from tfmini.launcher.local_cluster import LocalCluster
 from tfmini.launcher.signals import terminate_as_interrupt
 from tfmini_core.credentials import Credentials, new_personal_token
-from tfmini_core.devices import task_name, task_of
+from tfmini_core.devices import site_of, task_name
 from tfmini_core.proto.graph_pb2 import GraphDef
 
 _PASSES = {
@@ -109,13 +109,13 @@ def _show_passes(built: int, metadata: tf.RunMetadata) -> None:
 def _show_part(part: GraphDef, compiled: set[str]) -> None:
     native = sum(node.name in compiled for node in part.node)
     click.echo(
-        f"  {task_of(part.node[0].device)}: {len(part.node)} nodes, {native} of them compiled"
+        f"  {site_of(part.node[0].device)}: {len(part.node)} nodes, {native} of them compiled"
     )
     ops = Counter(node.op for node in part.node if node.op not in _PLUMBING)
     listed = ", ".join(op if count == 1 else f"{count} {op}" for op, count in ops.items())
     click.echo(click.wrap_text(listed, 100, "    runs   ", " " * 11))
     sends = [node for node in part.node if node.op == "_Send"]
-    receivers = Counter(task_of(node.attr["recv_device"].s.decode()) for node in sends)
+    receivers = Counter(site_of(node.attr["recv_device"].s.decode()) for node in sends)
     for task, count in receivers.items():
         click.echo(f"    sends  {count} {'tensor' if count == 1 else 'tensors'} to {task}")
 

@@ -30,7 +30,7 @@ _HEADINGS = ("TASK", "ADDRESS", "STATE", "VARIABLES", "MEMORY", "STEPS", "STEPS/
     help="How long a task has to answer before it counts as down.",
 )
 def status(target: Address, as_json: bool, variables: bool, timeout: float) -> None:
-    """Show what each task holds, and what its steps wait for.
+    """Show each task's GPUs, what it holds, and what its steps wait for.
 
     TARGET is the HOST:PORT of any task of the cluster, and it asks the others. `tfmini launch`
     prints this command as it starts. The exit status is 0 if all are up,
@@ -91,6 +91,8 @@ def _row(task: TaskDescription) -> tuple[str, ...]:
 def _details(task: TaskDescription, with_variables: bool) -> Iterator[str]:
     if task.error:
         yield task.error
+    for gpu in task.gpus:
+        yield f"{gpu.name}  {_size(gpu.memory_limit_bytes)}  {gpu.description}"
     for step in task.running:
         whose = f" of {_short(step.driver)}" if step.driver else ""
         doing = f"waits for {'; '.join(step.waiting_for)}" if step.waiting_for else "is computing"

@@ -1,11 +1,24 @@
 """Finds the master that a session's target names."""
 
+from dataclasses import dataclass, field
+
 from tfmini_core.addresses import SCHEME, Address
 from tfmini_core.errors import InvalidArgumentError, NotFoundError
+from tfmini_core.gpus import GpuOptions
 from tfmini_core.services import MasterService
 
 # Masters in this process, by target. A session calls one of these directly.
 IN_PROCESS: dict[str, MasterService] = {}
+
+
+@dataclass
+class _LocalDefaults:
+    """What `tf.config` has set for the sessions that name no target."""
+
+    gpus: GpuOptions = field(default_factory=GpuOptions)
+
+
+LOCAL_DEFAULTS = _LocalDefaults()
 
 
 def connect(target: str) -> MasterService:
@@ -14,7 +27,7 @@ def connect(target: str) -> MasterService:
     if not target:
         from tfmini import assembly
 
-        return assembly.in_process_master()
+        return assembly.in_process_master(gpus=LOCAL_DEFAULTS.gpus)
     if not target.strip().startswith(SCHEME):
         raise NotFoundError.of(f"cannot read the target {target!r}", "write it as grpc://host:port")
     try:

@@ -13,7 +13,7 @@ from tfmini.framework.graph import Graph
 from tfmini_core import shapes
 from tfmini_core.ir import Ref
 from tfmini_core.proto.config_pb2 import StepStats
-from tfmini_core.tracing import Span, decode_spans
+from tfmini_core.tracing import Span, allocator_of, decode_spans
 
 __all__ = ["Timeline"]
 
@@ -59,7 +59,7 @@ class Timeline:
     def generate_chrome_trace_format(
         self, show_dataflow: bool = True, show_memory: bool = False, op_time: str = "schedule"
     ) -> str:
-        """JSON with a process for each device. On a CPU, every `op_time` means the same."""
+        """JSON with a process for each device. A node has one span, whatever `op_time` says."""
         if op_time not in ("schedule", "gpu", "all"):
             raise ValueError(f"op_time must be 'schedule', 'gpu' or 'all', but is {op_time!r}")
         devices = {each.pid: each.span.device for each in self._placed}
@@ -100,13 +100,15 @@ class Timeline:
     def _edges(self) -> Iterator[tuple[_Placed, _Placed]]:
         """Each value's maker and reader. In a loop, the maker is its latest run."""
         sends = {each.span.message: each for each in self._placed if each.span.op == "_Send"}
-        latest: dict[tuple[int, str], _Placed] = {}
-        for each in self._placed:
+        latest: dict[tuple[str, str], _Placed] = {}
+        # By task, since a node that was placed on a GPU may have run on the CPU after all.
+        for each in sorted(self._placed, key=lambda each: (each.span.start, each.span.end)):
+            task = each.span.device.partition("/device:")[0]  # TensorFlow's may name a stream
             if each.span.message in sends and each.span.message and each.span.op == "_Recv":
                 yield sends[each.span.message], each
-            keys = ((each.pid, Ref.parse(name).node) for name in each.span.inputs)
+            keys = ((task, Ref.parse(name).node) for name in each.span.inputs)
             yield from ((latest[key], each) for key in keys if key in latest)
-            latest[each.pid, each.span.name] = each
+            latest[task, each.span.name] = each
 
     def _arrows(self) -> Iterator[_Event]:
         for number, (maker, reader) in enumerate(self._edges(), 1):
@@ -129,5 +131,6 @@ class Timeline:
         held: defaultdict[int, int] = defaultdict(int)
         for time, change, each in sorted(changes, key=lambda entry: entry[0]):
             held[each.pid] += change
-            counter = {"ph": "C", "cat": "Memory", "name": "cpu", "args": {"cpu": held[each.pid]}}
+            name = allocator_of(each.span)
+            counter = {"ph": "C", "cat": "Memory", "name": name, "args": {name: held[each.pid]}}
             yield {**counter, **self._at(each, time)}

@@ -20,7 +20,7 @@ _PURPOSES = {
     "cse": "merges nodes that compute the same thing",
     "fold": "works out what depends only on constants",
     "place": "gives each node a device",
-    "hoist": "has loops read other tasks' variables only once",
+    "hoist": "has loops read other devices' variables only once",
     "rows": "asks other tasks for each row of a table only once",
 }
 

@@ -15,13 +15,14 @@ from tfmini.plans.changes import Pass, compare, flattened
 from tfmini.plans.shapes import ShapeFinder
 from tfmini.profiling.coverage import Coverage, Uncompiled
 from tfmini_core import shapes
-from tfmini_core.devices import LOCAL_TASK, short_task_name, task_of
+from tfmini_core.devices import LOCAL_TASK, short_task_name, site_of
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.formats.paths import local_path
 from tfmini_core.ir import Graph, Ref
 from tfmini_core.proto.config_pb2 import StepStats
 from tfmini_core.services import Signature, Stage
 from tfmini_core.shapes import Shape
+from tfmini_core.sites import split_by_site
 from tfmini_core.tracing import PART_START, decode_spans
 
 
@@ -29,7 +30,7 @@ class Transfer(NamedTuple):
     """One Send and its Recv."""
 
     tensor: str  # "^node" for a control edge, which carries one bool
-    sender: str
+    sender: str  # a task, or one of its GPUs
     receiver: str
     dtype: DType
     shape: Shape
@@ -80,6 +81,9 @@ class Explanation:
 
         self.signature = signature
         self.parts: dict[str, Graph] = {name: part for name, part in stages if name[0] == "/"}
+        self.sites: dict[str, Graph] = {}
+        for part in self.parts.values():
+            self.sites |= split_by_site(part)
         self.passes: list[Pass] = []
         whole = Graph({node.name: node for node in graph.nodes_since(0)})
         for name, after in stages:
@@ -135,7 +139,7 @@ class Explanation:
             if node.op == "_Send":
                 attrs, tensor = node.attrs, node.attrs["tensor_name"]
                 shape = () if tensor.startswith("^") else self.shapes.get(Ref.parse(tensor))
-                sender, receiver = task_of(attrs["send_device"]), task_of(attrs["recv_device"])
+                sender, receiver = site_of(attrs["send_device"]), site_of(attrs["recv_device"])
                 yield Transfer(
                     tensor, sender, receiver, attrs["T"], shape, attrs["message"], in_loop
                 )

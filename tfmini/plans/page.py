@@ -11,7 +11,7 @@ from tfmini.plans import text
 from tfmini.plans.changes import Pass, flattened
 from tfmini.profiling import coverage
 from tfmini_core import shapes
-from tfmini_core.devices import short_task_name
+from tfmini_core.devices import short_site_name, task_of
 from tfmini_core.ir import Node, Ref
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def render(plan: Explanation) -> str:
         numbers = {key: number for number, key in enumerate(drawn)}
         rows = []
         for node, inputs, status, note, size in drawn.values():
-            task = short_task_name(node.device)
+            task = short_site_name(node.device)
             fields = (node.name, node.op, task, node.origin, _types(plan, node), status, note)
             sources = [numbers[key] for key in dict.fromkeys(inputs) if key in numbers]
             rows.append([*(strings.setdefault(f, len(strings)) for f in fields), size, sources])
@@ -48,7 +48,7 @@ def render(plan: Explanation) -> str:
         for each in plan.passes
         if each.did_anything or each.name == "prune"
     ]
-    views.append(view("partition", "cuts the graph into a part for each task", _part_nodes(plan)))
+    views.append(view("partition", "cuts the graph into a part for each device", _part_nodes(plan)))
     data = {
         "headline": text.headline(plan),
         "request": text.request(plan),
@@ -56,12 +56,12 @@ def render(plan: Explanation) -> str:
         "coverage": plan.coverage.page_data(),
         "strings": list(strings),
         "views": views,
-        "tasks": [short_task_name(task) for task in plan.parts],
+        "tasks": [short_site_name(site) for site in plan.sites],
         "transfers": [text.transfer_row(each) for each in plan.transfers],
         "regions": [
-            [short_task_name(task), *row]
-            for task in plan.parts
-            for row in text.part_rows(plan, task)
+            [short_site_name(site), *row]
+            for site in plan.sites
+            for row in text.part_rows(plan, site)
         ],
     }
     return render_page("tfmini plan", [*DAGRE, *coverage.PAGE_FILES, *_FILES], data)
@@ -87,27 +87,27 @@ def _pass_nodes(each: Pass) -> dict[str, _Drawn]:
 
 
 def _part_nodes(plan: Explanation) -> dict[str, _Drawn]:
-    """A node's key starts with its task, since the pieces of a loop share their names."""
-    parts = {task: flattened(part) for task, part in plan.parts.items()}
+    """A node's key starts with its task or GPU, since the pieces of a loop share their names."""
+    parts = {site: flattened(part) for site, part in plan.sites.items()}
     transfers = {(each.tensor, each.receiver): each for each in plan.transfers}
     sends = {
-        _edge(node): f"{task}/{name}"
-        for task, nodes in parts.items()
+        _edge(node): f"{site}/{name}"
+        for site, nodes in parts.items()
         for name, node in nodes.items()
         if node.op == "_Send"
     }
     drawn = {}
-    for task, nodes in parts.items():
-        notes = _region_notes(region.nodes for region in plan.regions if region.task == task)
+    for site, nodes in parts.items():
+        notes = _region_notes(text.regions_on(plan, site))
         for name, node in nodes.items():
-            inputs = [f"{task}/{source}" for source in node.predecessors]
-            note = notes.get(name) or plan.reasons[task].get(name, "")
+            inputs = [f"{site}/{source}" for source in node.predecessors]
+            note = notes.get(name) or plan.reasons[task_of(site)].get(name, "")
             each = _Drawn(node, inputs, "compiled" if name in notes else "", note)
             if node.op == "_Recv":
-                transfer = transfers[node.attrs["tensor_name"], task]
+                transfer = transfers[node.attrs["tensor_name"], site]
                 note = ", ".join(text.transfer_row(transfer)[1:4])
                 each = _Drawn(node, [sends[_edge(node)]], "", note, transfer.size or 0)
-            drawn[f"{task}/{name}"] = each
+            drawn[f"{site}/{name}"] = each
     return drawn
 
 

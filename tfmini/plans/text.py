@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tfmini.pages import units
 from tfmini.plans.changes import Pass, flattened
 from tfmini_core import shapes
-from tfmini_core.devices import short_task_name
+from tfmini_core.devices import is_gpu, short_site_name, task_of
 from tfmini_core.printing import format_graph
 
 if TYPE_CHECKING:
@@ -25,13 +25,18 @@ COMPUTES_NOTHING = frozenset({"Const", "_Arg", "_Send", "_Recv", "VariableV2", "
 def headline(plan: Explanation) -> str:
     built, run = len(plan.passes[0].before), len(plan.passes[-1].after)
     opening = f"A graph of {units.count(built, 'node')} becomes a step of {run:,}"
+    places = units.count(len(plan.parts), "task")
+    if gpus := sum(map(is_gpu, plan.sites)):
+        cpus = len(plan.sites) - gpus
+        devices = f"{units.count(cpus, 'CPU')} and " * bool(cpus) + units.count(gpus, "GPU")
+        places = f"{devices} of {places}" if len(plan.parts) > 1 else devices
     if not plan.transfers:
-        return f"{opening}, on {units.count(len(plan.parts), 'task')}."
+        return f"{opening}, on {places}."
     sizes = [each.size for each in plan.transfers]
     is_exact = None not in sizes and not any(each.in_loop for each in plan.transfers)
     amount = f"{'' if is_exact else 'at least '}{units.size(sum(filter(None, sizes)))}"
     messages = units.count(len({each.message for each in plan.transfers}), "message")
-    return f"{opening}, on {len(plan.parts)} tasks that exchange {amount} in {messages}."
+    return f"{opening}, on {places} that exchange {amount} in {messages}."
 
 
 def request(plan: Explanation) -> str:
@@ -58,18 +63,24 @@ def transfer_row(transfer: Transfer) -> list[str]:
     is_control = transfer.tensor.startswith("^")
     return [
         transfer.tensor,
-        f"{short_task_name(transfer.sender)} → {short_task_name(transfer.receiver)}",
+        f"{short_site_name(transfer.sender)} → {short_site_name(transfer.receiver)}",
         "control" if is_control else f"{transfer.dtype.name} {shapes.show(transfer.shape)}",
         transfer.size_text,
         str(transfer.message),
     ]
 
 
-def part_rows(plan: Explanation, task: str) -> list[list[str]]:
-    """Where each node of a task's part runs: the place, how many nodes, and of what types."""
-    nodes = flattened(plan.parts[task])
-    regions = [region.nodes for region in plan.regions if region.task == task]
-    groups = {f"compiled region {number}": names for number, names in enumerate(regions, 1)}
+def regions_on(plan: Explanation, site: str) -> list[tuple[str, ...]]:
+    """The nodes of each compiled region of a task's CPU, or of one GPU."""
+    nodes = flattened(plan.sites[site])
+    regions = (region.nodes for region in plan.regions if region.task == task_of(site))
+    return [own for names in regions if (own := tuple(name for name in names if name in nodes))]
+
+
+def part_rows(plan: Explanation, site: str) -> list[list[str]]:
+    """How the nodes of a task's CPU, or of one GPU, run: the way, how many, and of what types."""
+    nodes, task = flattened(plan.sites[site]), task_of(site)
+    groups = {f"compiled region {i}": names for i, names in enumerate(regions_on(plan, site), 1)}
     groups["NumPy"] = tuple(
         name
         for name, n in nodes.items()
@@ -89,9 +100,9 @@ def describe(plan: Explanation, full: bool) -> str:
     for each in plan.passes:
         if each.did_anything or full:
             lines += _pass_lines(each, full)
-    for task, part in plan.parts.items():
-        lines += ["", f"Part of {task}: {units.count(len(flattened(part)), 'node')}"]
-        lines += _aligned(part_rows(plan, task))
+    for site, part in plan.sites.items():
+        lines += ["", f"Part of {site}: {units.count(len(flattened(part)), 'node')}"]
+        lines += _aligned(part_rows(plan, site))
         lines += ["", format_graph(part, "    ")] if full else []
     if plan.transfers:
         largest = sorted(plan.transfers, key=lambda each: -(each.size or 0))

@@ -25,6 +25,8 @@ RunsOnGpu: TypeAlias = Callable[[Node], bool]
 
 _HOST = ""  # a task's CPUs, through which all that it trades with other tasks passes too
 _VARIABLES = ("VariableV2", "VarHandleOp")
+# Monitored sessions and input pipelines run these, which should not have to wait for a GPU.
+_BOOKKEEPING = ("IsVariableInitialized", "CountUpTo")
 # A group may be named after one of these, which an earlier pass has turned into ops on numbers.
 _REWRITTEN = {
     *("Placeholder", "Enter", "Exit", "NextIteration", "RefSwitch", "RefEnter", "RefIdentity"),
@@ -164,7 +166,7 @@ class _GraphPlacer:
             return device
         # A restore hands the variable host memory, and the first step that needs it moves that.
         restores = node.op == "Assign" and self._restored.get(node.inputs[1].node)
-        if restores == task_of(device) or node.op == "IsVariableInitialized":
+        if restores == task_of(device) or node.op in _BOOKKEEPING:
             return cpu_beside(device)
         return device
 

@@ -140,6 +140,10 @@ def test_light_nodes_that_serve_only_the_cpu_stay_there():
     assert sites(plan(step, [flag])[WORKER]) == {WORKER}
 
 
+def test_counting_epochs_needs_no_gpu():
+    assert sites(plan(tf.train.limit_epochs(["file"], 2))[WORKER]) == {WORKER}
+
+
 def test_only_the_shape_of_a_gpu_tensor_is_copied_for_its_shape():
     x = tf.placeholder(tf.float32)
     (send,) = of_type(plan(tf.as_string(tf.shape(tf.exp(x))), [x])[WORKER], "_Send")

@@ -174,7 +174,8 @@ def _open_simulated() -> Found:
         flags = os.environ.get("XLA_FLAGS", "")
         if "JAX_NUM_CPU_DEVICES" not in os.environ and "host_platform_device_count" not in flags:
             with contextlib.suppress(RuntimeError):  # too late, which the count below shows
-                jax.config.update("jax_num_cpu_devices", SIMULATED_COUNT)
+                set_option: Callable[[str, int], None] = jax.config.update
+                set_option("jax_num_cpu_devices", SIMULATED_COUNT)
         devices = jax.local_devices(backend="cpu")
     if len(devices) < SIMULATED_COUNT:
         raise FailedPreconditionError.of(
