@@ -196,7 +196,7 @@ class Worker:
 
 
 def _require_gil() -> None:
-    """Buffers are reused by their reference counts, which are exact only under the GIL."""
+    """Counters, caches and the loans of buffers are shared between threads with no other lock."""
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         raise FailedPreconditionError.of(
             "tfmini cannot run graphs safely while Python's GIL is off",
