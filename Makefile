@@ -42,7 +42,7 @@ docs: $(VENV)/.test ## Rebuild docs/api.md and the snapshot of the public surfac
 
 # Tests start hundreds of processes, which would each compile the source if Python may not cache it.
 bytecode: | $(BIN)/python
-	@$(BIN)/python -m compileall -q tfmini core master worker ps
+	@$(BIN)/python -m compileall -q tfmini core master worker ps tools
 
 clean: ## Remove the environment and the tools' caches
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis

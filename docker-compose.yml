@@ -42,7 +42,7 @@ services:
     volumes: ["token:/var/lib/tfmini", "${SUDO_HOME:-~}:/home/user"]
     environment:
       TFMINI_TOKEN: ${TFMINI_TOKEN:-}
-    entrypoint: python -P -m tfmini.launcher.compose_token
+    entrypoint: python -P -m tfmini_tools.launcher.compose_token
     command: /var/lib/tfmini/token /home/user ${TFMINI_PORT:-2222}
   master:
     <<: *task

@@ -16,8 +16,8 @@ from typing import Self, TypeVar
 from chaos_models import MODES, PS_TASKS, TICKETS_EACH, Event, find_fault
 
 import tfmini as tf
-from tfmini.launcher.local_cluster import LocalCluster
-from tfmini.launcher.signals import describe_exit
+from tfmini_tools.launcher.local_cluster import LocalCluster
+from tfmini_tools.launcher.signals import describe_exit
 
 T = TypeVar("T")
 Task = tuple[str, int]

@@ -32,7 +32,7 @@ QUICK_START_STEPS = 200
 HOPELESS = 1.4  # a setting of TensorFlow that is this much slower than its best is not run again
 # oneDNN generates code for each new size of image, which makes its steps 60 times as slow.
 NOT_WITH_ONEDNN = {"images"}
-SOURCE_FOLDERS = (".", "core", "master", "worker", "ps")
+SOURCE_FOLDERS = (".", "core", "master", "worker", "ps", "tools")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from fuzz_requests import Hang, Requests
 from fuzz_tasks import Tasks
 from usage import Usage, growth, status, usage
 
-from tfmini_core.threads import IDLE_SECONDS
+from tfmini_core.system.threads import IDLE_SECONDS
 
 PEAK_MB = 1024  # for one task, whose limits allow a step 64
 RESET_EVERY = 200  # cases, since variables rightly outlive their sessions

@@ -12,12 +12,13 @@ import numpy as np
 from fuzz_values import COMMON_DTYPES, make_attr, make_tensor
 
 import tfmini as tf
-from tfmini_core import dtypes, graph_codec
+from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node, Ref
+from tfmini_core.graph.ir import Node, Ref
 from tfmini_core.proto.graph_pb2 import GraphDef
 from tfmini_core.schema import OpSchema, all_schemas
 from tfmini_core.shapes import ShapeAttr
+from tfmini_core.wire import graph_codec
 
 
 @dataclass

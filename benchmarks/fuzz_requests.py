@@ -14,8 +14,6 @@ from fuzz_graphs import Inventor, Program, working_programs
 from fuzz_values import mutate_bytes, mutate_graph, mutate_message, mutate_tensor
 from google.protobuf.message import Message
 
-from tfmini_core import codec, threads, timers
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import DeadlineExceededError, InternalError, OpError
 from tfmini_core.proto import master_pb2, worker_pb2
 from tfmini_core.proto.graph_pb2 import GraphDef
@@ -25,6 +23,9 @@ from tfmini_core.rpc.connection import Connection
 from tfmini_core.rpc.frames import FrameReader
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.pipes import GrpcPipe
+from tfmini_core.system import threads, timers
+from tfmini_core.system.cancellation import Cancellation
+from tfmini_core.wire import codec
 
 STEP_TIMEOUT_MS = 500  # a graph may rightly wait or loop for ever, but must stop when told
 HANG_SECONDS = 30.0

@@ -11,11 +11,11 @@ import sys
 import time
 from pathlib import Path
 
-from tfmini.launcher.ports import Ports
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import OpError
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.health import check_health
+from tfmini_tools.launcher.ports import Ports
 
 MEMORY_CAP = 6 << 30  # the kernel refuses a task more, so a finding cannot take the machine down
 START_SECONDS = 60

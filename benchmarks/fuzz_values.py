@@ -12,11 +12,12 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from tfmini_core import codec, dtypes
+from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.proto.graph_pb2 import GraphDef
 from tfmini_core.schema import all_schemas
 from tfmini_core.shapes import ShapeAttr
+from tfmini_core.wire import codec
 
 COMMON_DTYPES = [dtypes.float32, dtypes.int32, dtypes.int64, dtypes.float64, dtypes.bool]
 COMMON_DTYPES += [dtypes.string, dtypes.uint8, dtypes.float16, dtypes.complex64]

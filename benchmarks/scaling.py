@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tfmini as tf
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.rpc.status import describe_cluster
 
 SIZES = ("1x1", "4x1", "4x2", "4x4", "16x4")

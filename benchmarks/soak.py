@@ -20,7 +20,7 @@ import numpy as np
 from usage import Usage, growth, usage
 
 import tfmini as tf
-from tfmini.launcher.local_cluster import LocalCluster
+from tfmini_tools.launcher.local_cluster import LocalCluster
 
 SAMPLES = 40
 SLACK = {"MB": 20, "threads": 8, "descriptors": 8}

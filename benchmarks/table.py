@@ -15,7 +15,7 @@ from pathlib import Path
 
 import compare
 
-from tfmini_core.host import usable_cores
+from tfmini_core.system.host import usable_cores
 
 GRPC_ONLY = " over gRPC"
 TARGETS = {

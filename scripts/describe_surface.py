@@ -16,8 +16,8 @@ import click
 
 import tfmini
 import tfmini_core.proto
-from tfmini.cli import main as command_line
 from tfmini_core.schema import all_schemas
+from tfmini_tools.cli import main as command_line
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"

@@ -15,8 +15,8 @@ import pytest
 
 import tfmini as tf
 from tests.support.launching import TFMINI, Launch
-from tfmini.cli import COMMANDS, main
-from tfmini.launcher.ports import Ports
+from tfmini_tools.cli import COMMANDS, main
+from tfmini_tools.launcher.ports import Ports
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,7 +42,7 @@ SETTINGS = {
         from tfmini_worker.compiler.ir.program import Tensor
         from tfmini_worker.compiler.ir.sizes import product
         from tfmini_worker.compiler.tracing.trace import Trace
-        from tfmini_worker.kernels.elementwise import ELEMENTWISE, Elementwise
+        from tfmini_worker.numerics.elementwise import ELEMENTWISE, Elementwise
         del all_lowerings()["Tile"], ELEMENTWISE["Softsign"]
         BLOCKS
         x, metadata = tf.placeholder(tf.float32, [2]), tf.RunMetadata()

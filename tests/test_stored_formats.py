@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tfmini as tf
-from tfmini_core import cluster_config
+from tfmini_core.cluster import cluster_config
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).parent.glob("fixtures/stored-*")), ids=lambda path: path.name

@@ -1,5 +1,5 @@
 """`python -m tfmini` is the `tfmini` command."""
 
-from tfmini.cli import main
+from tfmini_tools.cli import main
 
 main(prog_name="tfmini")

@@ -7,8 +7,8 @@ import time_tfmini
 from workers import serve
 
 import tfmini as tf
-from tfmini.python.devices import list_local_devices
-from tfmini_core.host import usable_cores
+from tfmini.sessions.device_lib import list_local_devices
+from tfmini_core.system.host import usable_cores
 
 CHECKS = model_checks.CHECKS | fault_checks.CHECKS | op_checks.CHECKS
 

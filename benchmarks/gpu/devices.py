@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 import tfmini as tf
-from tfmini_core.devices import is_gpu
+from tfmini_core.graph.devices import is_gpu
 
 # By the bytes in a float. TF32 would miss float32's by a factor of ten.
 TOLERANCES = {2: 1e-2, 4: 3e-5, 8: 1e-9}

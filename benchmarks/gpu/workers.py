@@ -17,7 +17,9 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-SOURCES = [ROOT / folder for folder in (".", "core", "master", "worker", "ps", "benchmarks")]
+SOURCES = [
+    ROOT / folder for folder in (".", "core", "master", "worker", "ps", "tools", "benchmarks")
+]
 GRACE_SECONDS = 2  # for a child that has hung to say where, before it is killed
 
 

@@ -20,7 +20,7 @@ REQUIRED: Final = object()
 
 @dataclass(frozen=True)
 class Attr:
-    """`kind` is one of the classes that `tfmini_core.ir` lists, or `list[...]` of one."""
+    """`kind` is one of the classes that `tfmini_core.graph.ir` lists, or `list[...]` of one."""
 
     kind: Any
     default: Any = REQUIRED

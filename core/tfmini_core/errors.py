@@ -6,10 +6,7 @@ A message gives the node, the user's line, the cause and the fix. Code that know
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
-
-if TYPE_CHECKING:
-    from tfmini_core.ir import Node
+from typing import Any, ClassVar, Protocol, Self
 
 OK = 0
 CANCELLED = 1
@@ -30,6 +27,16 @@ DATA_LOSS = 15
 UNAUTHENTICATED = 16
 
 _BY_CODE: dict[int, type[OpError]] = {}
+
+
+class Culprit(Protocol):
+    """What an error needs of the node that it blames."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def label(self) -> str: ...
 
 
 class OpError(Exception):
@@ -60,10 +67,10 @@ class OpError(Exception):
         return cls(None, None, f"{cause}. To fix this, {fix}." if fix else cause)
 
     @classmethod
-    def at(cls, node: Node, cause: str, fix: str = "") -> Self:
+    def at(cls, node: Culprit, cause: str, fix: str = "") -> Self:
         return cls.of(cause, fix).located(node)
 
-    def located(self, node: Node) -> Self:
+    def located(self, node: Culprit) -> Self:
         """This error as raised by `node`, unless it already names one."""
         if self.node_name:
             return self

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 # What tfmini imports on first use. A user's module is not waited for: it may never finish.
 _PACKAGES = sys.stdlib_module_names | {
-    *("tfmini", "tfmini_core", "tfmini_master", "tfmini_ps", "tfmini_worker"),
+    *("tfmini", "tfmini_core", "tfmini_master", "tfmini_ps", "tfmini_tools", "tfmini_worker"),
     *("PIL", "google", "google_crc32c", "jax", "jaxlib", "llvmlite", "numpy", "threadpoolctl"),
 }
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import NamedTuple
 
-from tfmini_core.cancellation import STOP_SECONDS
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import as_op_error
-from tfmini_core.services import Call, WorkerService
+from tfmini_core.services.interfaces import Call, WorkerService
+from tfmini_core.system.cancellation import STOP_SECONDS
 from tfmini_master.passes.partition import Part
 
 _step_ids = random.SystemRandom()  # a user's random.seed must not make two masters' ids collide

@@ -8,32 +8,33 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tfmini_core import settings, watching
-from tfmini_core.devices import cpu_beside
+from tfmini_core.cluster.gpus import TaskGpus
 from tfmini_core.errors import InternalError, InvalidArgumentError, OpError
-from tfmini_core.gpus import TaskGpus
-from tfmini_core.ir import Graph, Node, forward_predecessors
-from tfmini_core.printing import format_graph
-from tfmini_core.services import SessionOptions, Signature
-from tfmini_core.validation import checked_nodes, expanded_size
-from tfmini_master.colocation import Colocation
+from tfmini_core.graph.devices import cpu_beside
+from tfmini_core.graph.ir import Graph, Node, forward_predecessors
+from tfmini_core.graph.printing import format_graph
+from tfmini_core.graph.validation import checked_nodes, expanded_size
+from tfmini_core.services import watching
+from tfmini_core.services.interfaces import SessionOptions, Signature
+from tfmini_core.system import settings
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
 from tfmini_master.passes.fold import Evaluate, fold_constants
-from tfmini_master.passes.gpu_place import RunsOnGpu, place_on_gpus
-from tfmini_master.passes.gpu_requests import check_requests, tasks_to_ask
 from tfmini_master.passes.hoist import hoist_reads
 from tfmini_master.passes.inline import inline_functions
 from tfmini_master.passes.nest import nest_loops
 from tfmini_master.passes.partition import Part, partition
-from tfmini_master.passes.place import Placement, Placer
 from tfmini_master.passes.prune import prune
 from tfmini_master.passes.reads import order_variables
 from tfmini_master.passes.resources import rewrite_resources
 from tfmini_master.passes.resume import resume_state
 from tfmini_master.passes.rows import deduplicate_rows
 from tfmini_master.passes.watch import collect_watched, mark_watched
+from tfmini_master.placement.colocation import Colocation
+from tfmini_master.placement.gpu_place import RunsOnGpu, place_on_gpus
+from tfmini_master.placement.gpu_requests import check_requests, tasks_to_ask
+from tfmini_master.placement.place import Placement, Placer
 
 Observer = Callable[[str, Graph], None]
 _Pass = tuple[str, Callable[[Graph], Graph], bool]  # with whether it is wanted

@@ -8,11 +8,11 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from tfmini_core import limits
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.partial_run import PartialRun
-from tfmini_core.services import Call, Signature
+from tfmini_core.services.interfaces import Call, Signature
+from tfmini_core.services.partial_run import PartialRun
+from tfmini_core.system import limits
 from tfmini_master.service import Master
 from tfmini_master.session import MasterSession
 

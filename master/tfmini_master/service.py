@@ -6,16 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from tfmini_core import limits
-from tfmini_core.devices import parse_device
+from tfmini_core.cluster.gpus import GpuOptions
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, CancelledError, InvalidArgumentError, OpError
-from tfmini_core.gpus import GpuOptions
-from tfmini_core.ir import Node
-from tfmini_core.meters import StepMeter
-from tfmini_core.services import Call, Cluster, DeviceStatus, SessionOptions, Signature, Stage
+from tfmini_core.graph.devices import parse_device
+from tfmini_core.graph.ir import Node
+from tfmini_core.services.interfaces import (
+    Call,
+    Cluster,
+    DeviceStatus,
+    SessionOptions,
+    Signature,
+    Stage,
+)
+from tfmini_core.system import limits
+from tfmini_core.system.meters import StepMeter
 from tfmini_master.passes.fold import Evaluate
-from tfmini_master.passes.gpu_place import RunsOnGpu
+from tfmini_master.placement.gpu_place import RunsOnGpu
 from tfmini_master.session import MasterSession
 
 # The order in which jobs are offered to a node that names none, after the master's own task.

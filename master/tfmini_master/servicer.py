@@ -5,16 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from tfmini_core import config, graph_codec, stage_codec
-from tfmini_core.devices import task_of
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
-from tfmini_core.ir import Ref
+from tfmini_core.graph.devices import task_of
+from tfmini_core.graph.ir import Ref
 from tfmini_core.proto import master_pb2 as pb
 from tfmini_core.proto.config_pb2 import CallableOptions
 from tfmini_core.rpc.master_stub import SERVICE
 from tfmini_core.rpc.messages import describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
-from tfmini_core.services import Signature
+from tfmini_core.services import config, stage_codec
+from tfmini_core.services.interfaces import Signature
+from tfmini_core.wire import graph_codec
 from tfmini_master.prepared import PreparedSteps
 from tfmini_master.service import Master
 

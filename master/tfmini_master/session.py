@@ -7,8 +7,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 
-from tfmini_core import limits, threads
-from tfmini_core.cancellation import Cancellation
+from tfmini_core.cluster.gpus import NONE_WANTED, Card, TaskGpus
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import (
     AbortedError,
@@ -17,9 +16,9 @@ from tfmini_core.errors import (
     OpError,
     UnavailableError,
 )
-from tfmini_core.gpus import NONE_WANTED, Card, TaskGpus
-from tfmini_core.ir import Graph, Node
-from tfmini_core.services import (
+from tfmini_core.graph.ir import Graph, Node
+from tfmini_core.graph.sites import split_by_site
+from tfmini_core.services.interfaces import (
     Call,
     Cluster,
     DeviceStatus,
@@ -29,10 +28,11 @@ from tfmini_core.services import (
     TaskStatus,
     devices_of,
 )
-from tfmini_core.sites import split_by_site
+from tfmini_core.system import limits, threads
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_master.dispatch import Plan, RegisteredPart
 from tfmini_master.passes.fold import Evaluate
-from tfmini_master.passes.gpu_place import RunsOnGpu
+from tfmini_master.placement.gpu_place import RunsOnGpu
 from tfmini_master.planner import Planner
 
 PREVIEW_SECONDS = 2.0  # for which a preview waits to hear of the tasks' GPUs

@@ -10,7 +10,7 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.shapes import Shape
-from tfmini_worker.summation import RunningSum, widened
+from tfmini_worker.numerics.summation import RunningSum, widened
 
 
 class Quota(NamedTuple):

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tfmini_core.cancellation import Pending
 from tfmini_core.errors import CancelledError, OpError
+from tfmini_core.system.cancellation import Pending
 
 S = TypeVar("S")
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tfmini_worker.service import Worker
-from tfmini_worker.variable import Variable
+from tfmini_worker.service.worker import Worker
+from tfmini_worker.state.variable import Variable
 
 
 class Holdings(NamedTuple):

@@ -13,7 +13,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import wait_until
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 
 PS, OTHER_WORKER = "/job:ps/replica:0/task:0", "/job:worker/replica:0/task:1"
 

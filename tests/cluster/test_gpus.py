@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import tfmini as tf
 from tests.support.runtime import ran_on_gpu, traced
-from tfmini.cli import main
+from tfmini_tools.cli import main
 
 
 @pytest.fixture(autouse=True)

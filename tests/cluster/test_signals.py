@@ -11,12 +11,12 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import PATIENCE_SECONDS
-from tfmini.cli.common import StopRequest
-from tfmini.launcher.job import CHIEF, Job
-from tfmini.launcher.output import Output
-from tfmini.launcher.policy import Ended
-from tfmini.launcher.supervisor import Supervisor
-from tfmini_core import cancellation
+from tfmini_core.system import cancellation
+from tfmini_tools.cli.common import StopRequest
+from tfmini_tools.launcher.job import CHIEF, Job
+from tfmini_tools.launcher.output import Output
+from tfmini_tools.launcher.policy import Ended
+from tfmini_tools.launcher.supervisor import Supervisor
 
 
 @pytest.fixture(autouse=True)

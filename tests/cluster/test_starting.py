@@ -13,9 +13,9 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import wait_until
-from tfmini_core import cancellation
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.rpc.health import check_health
+from tfmini_core.system import cancellation
 
 
 def counter(device="/job:ps"):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini.cli.regression import Regression, distance
+from tfmini_tools.cli.regression import Regression, distance
 
 WORKERS = ["/job:worker/task:0", "/job:worker/task:1"]
 

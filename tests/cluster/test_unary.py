@@ -9,8 +9,8 @@ import pytest
 import tfmini as tf
 from tests.support import oracle
 from tests.support.cluster import wait_until
-from tfmini_core import codec
 from tfmini_core.proto import master_pb2, worker_pb2
+from tfmini_core.wire import codec
 
 WORKER, PS = (f"/job:{job}/replica:0/task:0/device:CPU:0" for job in ("worker", "ps"))
 

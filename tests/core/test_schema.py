@@ -1,6 +1,6 @@
 """Every op type is whole: it has a kernel, says what its gradient is, and is TensorFlow's."""
 
-import tfmini.assembly  # noqa: F401  (registers the gradients, and the kernels of the ps)
+import tfmini.sessions.assembly  # noqa: F401  (registers the gradients, and the kernels of the ps)
 from tests.support.oracle import require, tensorflow
 from tfmini.framework.gradient_rules import RULES
 from tfmini_core.ops.resource_variables import REFERENCE_FORMS

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini import assembly
-from tfmini_core.graph_codec import decode_nodes
-from tfmini_core.ir import Ref
-from tfmini_core.services import Call, SessionOptions, Signature
+from tfmini.sessions import assembly
+from tfmini_core.graph.ir import Ref
+from tfmini_core.services.interfaces import Call, SessionOptions, Signature
+from tfmini_core.wire.graph_codec import decode_nodes
 
 FLOAT = {"T": tf.AttrValue(type=tf.float32.as_datatype_enum)}
 

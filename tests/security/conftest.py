@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.oracle import require
-from tfmini.cli import main
+from tfmini_tools.cli import main
 
 
 @pytest.fixture

@@ -8,11 +8,13 @@ import pytest
 import tfmini as tf
 from tests.support.cluster import wait_until
 from tests.support.runtime import open_session
-from tfmini_core import dtypes, graph_codec, limits
-from tfmini_core.host import resident_bytes
-from tfmini_core.ir import Graph, Node, Ref, argument
+from tfmini_core import dtypes
+from tfmini_core.graph.ir import Graph, Node, Ref, argument
 from tfmini_core.proto import master_pb2, worker_pb2
 from tfmini_core.rpc.endpoints import Channel
+from tfmini_core.system import limits
+from tfmini_core.system.host import resident_bytes
+from tfmini_core.wire import graph_codec
 
 Exhausted = tf.errors.ResourceExhaustedError
 

@@ -5,10 +5,10 @@ import pytest
 
 import tfmini as tf
 from tests.support.runtime import open_session
-from tfmini.assembly import in_process_master
+from tfmini.sessions.assembly import in_process_master
 from tfmini_core import dtypes
-from tfmini_core.ir import Node, Ref
-from tfmini_core.services import Call, SessionOptions, Signature
+from tfmini_core.graph.ir import Node, Ref
+from tfmini_core.services.interfaces import Call, SessionOptions, Signature
 
 HUGE = 1 << 22
 

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import tfmini as tf
 from tests.support.hosts import require_program
-from tfmini.cli import main
+from tfmini_tools.cli import main
 
 
 def as_client(settings):

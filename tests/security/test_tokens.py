@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 
 import tfmini as tf
-from tfmini.launcher.ports import Ports
-from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials, Tls
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials, Tls
 from tfmini_core.proto import master_pb2, status_pb2, worker_pb2
 from tfmini_core.rpc import access
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.health import check_health
+from tfmini_tools.launcher.ports import Ports
 
 SECRET = "the-secret-of-this-test"
 

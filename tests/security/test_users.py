@@ -15,12 +15,12 @@ import tfmini as tf
 from tests.support.cluster import wait_until
 from tests.support.oracle import require
 from tests.support.users import OWNER, STRANGER, as_user, run_as
-from tfmini.launcher.ports import Ports
-from tfmini_core.credentials import compose_token_file, new_personal_token
+from tfmini_core.cluster.credentials import compose_token_file, new_personal_token
 from tfmini_core.proto import master_pb2
 from tfmini_core.rpc import access
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.health import check_health
+from tfmini_tools.launcher.ports import Ports
 
 NOT_LINUX = Path(__file__).parents[1] / "fixtures" / "not_linux"
 TFMINI = [sys.executable, "-m", "tfmini"]
@@ -29,7 +29,7 @@ TFMINI = [sys.executable, "-m", "tfmini"]
 TRY_EVERYTHING = """
 import sys
 import tfmini as tf
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.proto import master_pb2, status_pb2, worker_pb2
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.health import check_health

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 import tfmini as tf
-from tfmini.launcher.local_cluster import LocalCluster
+from tfmini_tools.launcher.local_cluster import LocalCluster
 
 PATIENCE_SECONDS = 60
 

@@ -8,12 +8,12 @@ import numpy as np
 import tfmini as tf
 from tests.support.differential import assert_same
 from tests.support.runtime import open_session
-from tfmini_core.cancellation import Cancellation
-from tfmini_core.ir import Graph, Ref, argument
-from tfmini_core.services import StepReport
+from tfmini_core.graph.ir import Graph, Ref, argument
+from tfmini_core.services.interfaces import StepReport
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.compiler.cpu.executable import Executable
-from tfmini_worker.environment import Environment, Step
-from tfmini_worker.tiering import make_runner
+from tfmini_worker.state.environment import Environment, Step
+from tfmini_worker.tiering.tiers import make_runner
 
 
 @contextlib.contextmanager

@@ -4,12 +4,12 @@ from functools import partial
 
 import tfmini as tf
 from tests.support.runtime import TASKS
-from tfmini_core.gpus import Card, TaskGpus
-from tfmini_core.services import SessionOptions, Signature
+from tfmini_core.cluster.gpus import Card, TaskGpus
+from tfmini_core.services.interfaces import SessionOptions, Signature
 from tfmini_master.planner import Planner
 from tfmini_worker.compiler.tracing.lowering import runs_on_gpu
-from tfmini_worker.environment import Environment
 from tfmini_worker.executor import evaluate
+from tfmini_worker.state.environment import Environment
 
 WORKER, OTHER_WORKER, PS = TASKS
 

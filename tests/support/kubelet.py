@@ -10,7 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from tests.support.launching import Launch
-from tfmini.cli import main
+from tfmini_tools.cli import main
 
 
 def objects(*words):

@@ -6,9 +6,8 @@ import os
 from unittest import mock
 
 import tfmini as tf
-from tfmini import assembly
-from tfmini.client import targets
-from tfmini_core.devices import is_gpu, task_name
+from tfmini.sessions import assembly, targets
+from tfmini_core.graph.devices import is_gpu, task_name
 from tfmini_worker.compiler.tracing.lowering import NATIVE_TYPES, runs_on_gpu, why_not_lowered
 
 TASKS = [task_name("worker", 0), task_name("worker", 1), task_name("ps", 0)]

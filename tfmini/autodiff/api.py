@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable, shape_of
+from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable
 from tfmini.autodiff.backprop import Backprop, Options
 from tfmini.framework.build import build_op, convert_to_tensor, graph_of, is_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient_source
@@ -16,6 +16,7 @@ from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
 from tfmini.ops.control_flow import map_fn
 from tfmini.ops.control_flow.recovery import recover_loops
+from tfmini.ops.dense.broadcasting import shape_of
 
 
 class AggregationMethod:

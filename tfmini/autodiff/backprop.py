@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable, total, unbroadcast
+from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable, total
 from tfmini.autodiff.control_flow import out_of_branch, through_loop
 from tfmini.autodiff.custom import custom_rules
 from tfmini.autodiff.mirrors import Mirrors
@@ -26,6 +26,7 @@ from tfmini.ops.control_flow.contexts import (
     inside,
     lineage,
 )
+from tfmini.ops.dense.broadcasting import unbroadcast
 from tfmini.ops.ordering import tuple as gated
 from tfmini_core import shapes
 

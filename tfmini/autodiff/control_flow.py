@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like, shape_of
+from tfmini.autodiff.arithmetic import Gradient, filled_like
 from tfmini.framework.build import build_op, build_operation, constant, convert_to_tensor
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.control_flow.contexts import Branch, Loop, innermost_loop, inside
 from tfmini.ops.control_flow.tensor_array import TensorArray
+from tfmini.ops.dense.broadcasting import shape_of
 from tfmini_core import shapes
 
 if TYPE_CHECKING:

@@ -5,23 +5,31 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from tfmini_core import forks
 
 if TYPE_CHECKING:
-    from tfmini.client.session import Session
     from tfmini.framework.graph import Graph
 
-__all__ = ["get_default_graph", "get_default_session", "reset_default_graph"]
+__all__ = ["get_default_graph", "reset_default_graph"]
 
 T = TypeVar("T")
+
+
+class Runner(Protocol):
+    """What `eval` and `run` need of a session."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    def run(self, fetches: Any, feed_dict: Any = None) -> Any: ...
 
 
 class _Stacks(threading.local):
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
-        self.sessions: list[Session] = []
+        self.sessions: list[Runner] = []
 
 
 stacks = _Stacks()
@@ -62,14 +70,9 @@ def reset_default_graph() -> None:
         _global_graph.clear()
 
 
-def get_default_session() -> Session | None:
-    """The session of this thread's innermost `as_default` block."""
-    return stacks.sessions[-1] if stacks.sessions else None
-
-
-def session_for(graph: Graph, session: Session | None, name: str) -> Session:
+def session_for(graph: Graph, session: Runner | None, name: str) -> Runner:
     """The session in which `eval` or `run` is to run the element called `name`."""
-    session = session or get_default_session()
+    session = session or next(reversed(stacks.sessions), None)
     if session is None:
         raise ValueError(
             f"there is no default session to run '{name}' in; "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmini_core.devices import Device, parse_device
+from tfmini_core.graph.devices import Device, parse_device
 
 __all__ = ["DeviceSpec"]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import Tensor, predecessors
-from tfmini_core import ir
 from tfmini_core.dtypes import DType
+from tfmini_core.graph import ir
 from tfmini_core.shapes import Shape, ShapeAttr
 
 

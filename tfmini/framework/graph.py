@@ -14,8 +14,8 @@ from tfmini.framework.origins import user_line
 from tfmini.framework.static_value import partial_value
 from tfmini.framework.tensor import COLOCATION_ATTR, Operation, Tensor
 from tfmini_core import forks, shapes
-from tfmini_core.devices import Device, parse_device
-from tfmini_core.ir import Node, Ref
+from tfmini_core.graph.devices import Device, parse_device
+from tfmini_core.graph.ir import Node, Ref
 from tfmini_core.schema import ShapeContext
 
 if TYPE_CHECKING:
@@ -218,7 +218,7 @@ class Graph:
             return [op.to_node() for op in self._ops[version:]]
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> GraphDef:
-        from tfmini_core.graph_codec import encode_nodes
+        from tfmini_core.wire.graph_codec import encode_nodes
 
         nodes = self.nodes_since(from_version or 0)
         if add_shapes:

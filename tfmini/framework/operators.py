@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -11,15 +10,12 @@ if TYPE_CHECKING:
     from tfmini.framework.tensor_shape import TensorShape
 
 
+# The ops are built from the classes that inherit these operators, so `ops` fills this in.
+IMPLEMENTATIONS: dict[str, Callable[..., Tensor]] = {}
+
+
 def _apply(function: str, scope_name: str, *operands: Any) -> Tensor:
-    # Looked up late, because the ops are built from the classes that inherit these operators.
-    build = importlib.import_module("tfmini.framework.build")
-    apply = getattr(importlib.import_module("tfmini.ops.math"), function)
-    with build.op_scope(None, scope_name, operands) as scope:
-        if len(operands) == 2:
-            operands = build.convert_together(x=operands[0], y=operands[1])
-        result: Tensor = apply(*operands, name=scope)
-    return result
+    return IMPLEMENTATIONS["arithmetic"](function, scope_name, *operands)
 
 
 def _unary(function: str, scope_name: str) -> Callable[[Any], Tensor]:
@@ -73,8 +69,7 @@ class TensorOperators:
         return self.shape
 
     def __getitem__(self, key: Any) -> Tensor:
-        result: Tensor = importlib.import_module("tfmini.ops.array.slicing").get_item(self, key)
-        return result
+        return IMPLEMENTATIONS["get_item"](self, key)
 
     def __iter__(self) -> Iterator[Tensor]:
         static = self.shape.static

@@ -10,12 +10,12 @@ from tfmini.framework.operators import TensorOperators
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini_core import shapes
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node, Ref
+from tfmini_core.graph.ir import Node, Ref
 from tfmini_core.schema import OpSchema, find_schema
 from tfmini_core.shapes import Shape, ShapeAttr
 
 if TYPE_CHECKING:
-    from tfmini.client.session import Session
+    from tfmini.framework.defaults import Runner
     from tfmini.framework.graph import ControlContext, Graph
     from tfmini_core.proto.graph_pb2 import NodeDef
 
@@ -63,7 +63,7 @@ class Tensor(TensorOperators):
     def consumers(self) -> list[Operation]:
         return list(self._consumers)
 
-    def eval(self, feed_dict: Any = None, session: Session | None = None) -> Any:
+    def eval(self, feed_dict: Any = None, session: Runner | None = None) -> Any:
         """This tensor's value, from `session` or the default one."""
         return defaults.session_for(self.graph, session, self.name).run(self, feed_dict)
 
@@ -102,7 +102,7 @@ class Operation:
         self.name = name
         self.type = op_type
         self.inputs = tuple(inputs)
-        self.attrs = attrs  # in the forms of `tfmini_core.ir`
+        self.attrs = attrs  # in the forms of `tfmini_core.graph.ir`
         self.control_inputs = list(control_inputs)
         self.origin = origin
         self.device = ""
@@ -117,7 +117,7 @@ class Operation:
 
     @property
     def node_def(self) -> NodeDef:
-        from tfmini_core.graph_codec import encode_node
+        from tfmini_core.wire.graph_codec import encode_node
 
         return encode_node(self.to_node())
 
@@ -145,7 +145,7 @@ class Operation:
         groups = self.attrs.get(COLOCATION_ATTR) or [COLOCATION_PREFIX + self.name]
         return [group.encode() for group in groups]
 
-    def run(self, feed_dict: Any = None, session: Session | None = None) -> None:
+    def run(self, feed_dict: Any = None, session: Runner | None = None) -> None:
         """Runs this op in `session` or the default one."""
         defaults.session_for(self.graph, session, self.name).run(self, feed_dict)
 

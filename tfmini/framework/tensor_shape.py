@@ -122,7 +122,7 @@ class TensorShape:
         return list(self._known_rank())
 
     def as_proto(self) -> TensorShapeProto:
-        from tfmini_core.codec import encode_shape
+        from tfmini_core.wire.codec import encode_shape
 
         return encode_shape(self.static)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfmini.framework.build import TensorLike, build_operation, graph_of
 from tfmini.framework.gradient_rules import no_gradient
-from tfmini_core.callbacks import Callback
+from tfmini_core.graph.callbacks import Callback
 
 __all__ = ["numpy_function", "py_func"]
 

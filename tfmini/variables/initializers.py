@@ -12,8 +12,8 @@ import numpy as np
 from tfmini.framework.build import TensorLike, constant, is_tensor
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops import array, random
-from tfmini.ops import math as math_ops
+from tfmini.ops.dense import array, random
+from tfmini.ops.dense import math as math_ops
 from tfmini.ops.linalg.decompositions import qr
 from tfmini.ops.linalg.matrices import diag_part
 from tfmini_core import dtypes

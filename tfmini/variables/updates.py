@@ -4,8 +4,7 @@ from typing import Protocol
 
 from tfmini.framework.build import TensorLike, build_op
 from tfmini.framework.gradient_rules import no_gradient
-from tfmini.framework.tensor import Operation, Tensor
-from tfmini_core.ops.array_slicing import MASKS
+from tfmini.framework.tensor import Tensor
 
 __all__ = [
     "assign",
@@ -54,14 +53,6 @@ def assign_sub(
 ) -> Tensor:
     """Subtracts a value of its own shape from a variable."""
     return build_op("AssignSub", ref, value, use_locking=use_locking, name=name)
-
-
-def assign_slice(
-    ref: TensorLike, slicing: Operation, value: TensorLike, name: str | None = None
-) -> Tensor:
-    """Sets the part of a variable that the StridedSlice op `slicing` reads."""
-    masks = {key: slicing.attrs[key] for key in MASKS}
-    return build_op("StridedSliceAssign", ref, *slicing.inputs[1:], value, name=name, **masks)
 
 
 def count_up_to(ref: TensorLike, limit: int, name: str | None = None) -> Tensor:

@@ -21,12 +21,13 @@ from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.operators import TensorOperators
 from tfmini.framework.tensor import COLOCATION_ATTR, Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
+from tfmini.ops.dense.slicing import assign_slice
 from tfmini.variables import first_value, slices, updates
 from tfmini.variables.slices import SaveSliceInfo, with_scope, without_scope
 from tfmini_core.dtypes import DType
 
 if TYPE_CHECKING:
-    from tfmini.client.session import Session
+    from tfmini.framework.defaults import Runner
     from tfmini_core.proto.saver_pb2 import VariableDef
 
 __all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
@@ -231,11 +232,11 @@ class Variable(TensorOperators):
         """The value if there is one, or else the initial value: for initializing others."""
         return first_value.current_or_initial(self._variable)
 
-    def eval(self, session: Session | None = None) -> Any:
+    def eval(self, session: Runner | None = None) -> Any:
         """The current value, from `session` or the default one."""
         return self._variable.eval(session=session)
 
-    def load(self, value: Any, session: Session | None = None) -> None:
+    def load(self, value: Any, session: Runner | None = None) -> None:
         """Sets the variable now, without adding an op to the graph."""
         self.initializer.run({self.initializer.inputs[-1]: value}, session)
 
@@ -289,7 +290,7 @@ class Variable(TensorOperators):
         """A slice of the value. Its `assign` method sets that slice of the variable."""
         part = super().__getitem__(key)
         if part.op.type == "StridedSlice":
-            vars(part)["assign"] = functools.partial(updates.assign_slice, self, part.op)
+            vars(part)["assign"] = functools.partial(assign_slice, self, part.op)
         return part
 
     def count_up_to(self, limit: int) -> Tensor:

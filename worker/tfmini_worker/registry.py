@@ -20,9 +20,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from tfmini_core.errors import NotFoundError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import import_modules
-from tfmini_worker.environment import Environment
+from tfmini_worker.state.environment import Environment
 
 Kernel: TypeAlias = Callable[..., Any]
 KernelFactory: TypeAlias = Callable[[Node, Environment], Kernel]

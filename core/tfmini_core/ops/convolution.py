@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from tfmini_core import dtypes, shapes, windows
+from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr, one_of
 from tfmini_core.dtypes import DType
+from tfmini_core.ops import windows
 from tfmini_core.schema import ShapeContext, define
 from tfmini_core.shapes import Dims, Shape
 

@@ -5,7 +5,7 @@ from typing import Any
 from tfmini_core import dtypes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Graph
+from tfmini_core.graph.ir import Graph
 from tfmini_core.ops.queues import NAMED
 from tfmini_core.schema import Effect, ShapeContext, define, scalar_shape
 from tfmini_core.shapes import Shape, ShapeAttr

@@ -3,7 +3,7 @@
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Graph
+from tfmini_core.graph.ir import Graph
 from tfmini_core.schema import Effect, ShapeContext, ShapeRule, define, scalar_shape, unknown_shape
 
 _BRANCHES = {

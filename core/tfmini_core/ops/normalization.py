@@ -1,8 +1,9 @@
 """Fused batch normalization, and local response normalization."""
 
-from tfmini_core import dtypes, shapes, windows
+from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr, one_of
 from tfmini_core.dtypes import DType
+from tfmini_core.ops import windows
 from tfmini_core.schema import ShapeContext, define, merged_shape
 from tfmini_core.shapes import Dims, Shape
 

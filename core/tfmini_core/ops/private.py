@@ -1,7 +1,7 @@
 """Ops that exist only inside the back end. The master's passes make them; no client may."""
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Graph
+from tfmini_core.graph.ir import Graph
 from tfmini_core.schema import (
     Effect,
     ShapeContext,

@@ -15,11 +15,11 @@ from urllib.parse import unquote
 
 import grpc
 
-from tfmini_core import settings
-from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials, compose_token_file
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials, compose_token_file
 from tfmini_core.errors import FailedPreconditionError, UnauthenticatedError, UnavailableError
 from tfmini_core.rpc.socket_owners import connection_owner, listener_owner
+from tfmini_core.system import settings
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 
-from tfmini_core.limits import Limit
+from tfmini_core.system.limits import Limit
 
 
 class Admission:

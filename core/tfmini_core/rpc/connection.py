@@ -12,10 +12,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from typing import NamedTuple
 
-from tfmini_core import threads, timers
-from tfmini_core.addresses import Address
-from tfmini_core.cancellation import Cancellation
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import (
     CancelledError,
     InvalidArgumentError,
@@ -24,12 +22,14 @@ from tfmini_core.errors import (
     UnimplementedError,
     as_op_error,
 )
-from tfmini_core.interruptible import Promise
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import handshake
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.link import Link, Payload
 from tfmini_core.rpc.pipes import GrpcPipe
+from tfmini_core.system import threads, timers
+from tfmini_core.system.cancellation import Cancellation
+from tfmini_core.system.interruptible import Promise
 
 RETRY_SECONDS = 0.2
 

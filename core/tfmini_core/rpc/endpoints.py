@@ -17,10 +17,8 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import grpc
 
-from tfmini_core import limits, threads
-from tfmini_core.addresses import Address
-from tfmini_core.cancellation import Cancellation
-from tfmini_core.credentials import Credentials, Tls
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials, Tls
 from tfmini_core.errors import (
     FailedPreconditionError,
     OpError,
@@ -30,6 +28,8 @@ from tfmini_core.errors import (
 )
 from tfmini_core.rpc import access
 from tfmini_core.rpc.tls_faults import tls_fault
+from tfmini_core.system import limits, threads
+from tfmini_core.system.cancellation import Cancellation
 
 # gRPC's own threads send and answer pings, so a task that is only busy is never taken for dead.
 # One that is frozen or cut off is noticed within the sum of these two.

@@ -13,13 +13,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfmini_core import dtypes, limits, meters
+from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
 from tfmini_core.rpc import landing
 from tfmini_core.rpc.pipes import Bytes, Pipe
 from tfmini_core.rpc.shared_memory import ALIGNMENT, PeerSegments, Segment, SegmentPool
+from tfmini_core.system import limits, meters
 
 Value: TypeAlias = Array | None  # None is the dead value of a branch not taken
 

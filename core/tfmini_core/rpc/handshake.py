@@ -15,10 +15,10 @@ import socket
 import struct
 import sys
 
-from tfmini_core import settings
 from tfmini_core.errors import FailedPreconditionError
 from tfmini_core.proto.link_pb2 import Choice, Hello, Welcome
 from tfmini_core.rpc.pipes import GrpcPipe, Pipe, SocketPipe
+from tfmini_core.system import settings
 
 PROTOCOL_VERSION = 1
 

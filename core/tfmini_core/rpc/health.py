@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from grpc_health.v1 import health_pb2
 
-from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import OpError, UnauthenticatedError, UnavailableError
 from tfmini_core.rpc.access import HEALTH_CHECK
 from tfmini_core.rpc.endpoints import Channel

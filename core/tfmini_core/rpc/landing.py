@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.buffers import Buffer
 from tfmini_core.dtypes import Array
+from tfmini_core.system.buffers import Buffer
 
 LEAST_KEPT_BYTES = 8 << 20
 MOST_KEPT_BYTES = 256 << 20  # by the whole process, however many peers it has

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from tfmini_core import settings, threads, timers
+from tfmini_core.system import settings, threads, timers
 
 DEFAULT_LEASE_SECONDS = 60
 # A unary caller has no link whose end would tell us that it is gone, so only silence does.

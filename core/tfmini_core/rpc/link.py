@@ -14,8 +14,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tfmini_core import limits, settings
-from tfmini_core.cancellation import STOP_SECONDS, Cancellation
 from tfmini_core.errors import (
     CancelledError,
     OpError,
@@ -23,11 +21,13 @@ from tfmini_core.errors import (
     as_op_error,
     exception_type_from_error_code,
 )
-from tfmini_core.interruptible import Promise
 from tfmini_core.proto.link_pb2 import Failure, FrameHeader
 from tfmini_core.rpc.frames import FrameReader, Value, write_frame
 from tfmini_core.rpc.pipes import Pipe, SocketPipe
 from tfmini_core.rpc.shared_memory import SegmentPool
+from tfmini_core.system import limits, settings
+from tfmini_core.system.cancellation import STOP_SECONDS, Cancellation
+from tfmini_core.system.interruptible import Promise
 
 _ALWAYS_SERVED = frozenset({"CloseSession", "DeleteWorkerSession", "DeregisterGraph", "Shutdown"})
 

@@ -7,17 +7,19 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import wait
 
-from tfmini_core import config, graph_codec, stage_codec, timers
-from tfmini_core.addresses import Address
-from tfmini_core.cancellation import Cancellation
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import DeadlineExceededError, InternalError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.proto import master_pb2 as pb
 from tfmini_core.rpc.connection import Connection
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.messages import Attachments, service_path
-from tfmini_core.services import Call, DeviceStatus, SessionOptions, Signature, Stage
+from tfmini_core.services import config, stage_codec
+from tfmini_core.services.interfaces import Call, DeviceStatus, SessionOptions, Signature, Stage
+from tfmini_core.system import timers
+from tfmini_core.system.cancellation import Cancellation
+from tfmini_core.wire import graph_codec
 
 SERVICE = pb.DESCRIPTOR.services_by_name["MasterService"]
 

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfmini_core import codec, config, limits
-from tfmini_core.devices import parse_device
+from tfmini_core.cluster.gpus import Card, TaskGpus
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.gpus import Card, TaskGpus
+from tfmini_core.graph.devices import parse_device
 from tfmini_core.proto.config_pb2 import DeviceAttributes
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.proto.tensor_pb2 import TensorProto
 from tfmini_core.rpc.frames import Value
-from tfmini_core.services import DeviceStatus, SessionOptions
+from tfmini_core.services import config
+from tfmini_core.services.interfaces import DeviceStatus, SessionOptions
+from tfmini_core.system import limits
+from tfmini_core.wire import codec
 
 _LARGEST_INLINE_CONSTANT = 1024
 

@@ -20,11 +20,11 @@ from typing import Protocol, TypeAlias
 import grpc
 import numpy as np
 
-from tfmini_core import threads
 from tfmini_core.errors import UnavailableError
 from tfmini_core.formats import varint
 from tfmini_core.rpc.endpoints import error_from_grpc
 from tfmini_core.rpc.shared_memory import Segment
+from tfmini_core.system import threads
 
 Bytes: TypeAlias = bytes | memoryview
 

@@ -16,10 +16,9 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from tfmini_core import limits, settings, threads
-from tfmini_core.addresses import Address
-from tfmini_core.cancellation import Cancellation
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
+from tfmini_core.cluster.gpus import TaskGpus
 from tfmini_core.errors import (
     AbortedError,
     CancelledError,
@@ -28,7 +27,6 @@ from tfmini_core.errors import (
     UnimplementedError,
     as_op_error,
 )
-from tfmini_core.gpus import TaskGpus
 from tfmini_core.proto.link_pb2 import Welcome
 from tfmini_core.rpc import access, handshake
 from tfmini_core.rpc.admission import Admission
@@ -38,7 +36,9 @@ from tfmini_core.rpc.leases import UNARY_LEASE_SECONDS, Lease, Leases
 from tfmini_core.rpc.link import Link, Payload, Request, message_of
 from tfmini_core.rpc.messages import Attachments, Inline, encode_gpus, service_path
 from tfmini_core.rpc.pipes import GrpcPipe
-from tfmini_core.services import Call, Trust
+from tfmini_core.services.interfaces import Call, Trust
+from tfmini_core.system import limits, settings, threads
+from tfmini_core.system.cancellation import Cancellation
 
 REMEMBERED_REQUESTS = 100_000
 STOP_SECONDS = 1.0

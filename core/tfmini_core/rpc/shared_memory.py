@@ -19,9 +19,9 @@ from functools import partial
 
 import numpy as np
 
-from tfmini_core import threads, timers
 from tfmini_core.dtypes import Array
 from tfmini_core.rpc import memfd
+from tfmini_core.system import threads, timers
 
 ALIGNMENT = 64  # and so where the first tensor starts, after the flag
 MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 
 # See sock_diag(7). These numbers are the same on every architecture.
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _NLMSG_ERROR = 4, 20, 1, 2

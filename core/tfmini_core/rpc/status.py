@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import DeadlineExceededError, OpError
 from tfmini_core.proto import status_pb2 as pb
 from tfmini_core.rpc.endpoints import Channel

@@ -9,8 +9,8 @@ import re
 import socket
 import ssl
 
-from tfmini_core.addresses import Address
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import OpError, UnauthenticatedError, UnavailableError
 
 _PROBE_SECONDS = 2.0

@@ -6,20 +6,21 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import TypeAlias
 
-from tfmini_core import config, graph_codec
-from tfmini_core.addresses import Address
-from tfmini_core.cluster import Resolver
-from tfmini_core.credentials import Credentials
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.credentials import Credentials
+from tfmini_core.cluster.gpus import TaskGpus
+from tfmini_core.cluster.spec import Resolver
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import UnavailableError
-from tfmini_core.gpus import TaskGpus
-from tfmini_core.interruptible import Promise
-from tfmini_core.ir import Graph
+from tfmini_core.graph.ir import Graph
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.connection import Connection, Peer
 from tfmini_core.rpc.link import Payload
 from tfmini_core.rpc.messages import Attachments, decode_gpus, kept, service_path
-from tfmini_core.services import Call, Message, SessionOptions, TaskStatus, Trust
+from tfmini_core.services import config
+from tfmini_core.services.interfaces import Call, Message, SessionOptions, TaskStatus, Trust
+from tfmini_core.system.interruptible import Promise
+from tfmini_core.wire import graph_codec
 
 SERVICE = pb.DESCRIPTOR.services_by_name["WorkerService"]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Graph, Node, Ref, unique
+from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import constant, identity
 

@@ -9,8 +9,8 @@ This runs on a placed graph, whose reads are nodes.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tfmini_core.devices import site_of, task_of
-from tfmini_core.ir import Graph, Node, Ref, topological, unique
+from tfmini_core.graph.devices import site_of, task_of
+from tfmini_core.graph.ir import Graph, Node, Ref, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_core.shapes import ShapeAttr
 from tfmini_master.passes.making import no_op

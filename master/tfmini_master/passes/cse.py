@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.ir import Graph, Node, Ref, unique
+from tfmini_core.graph.ir import Graph, Node, Ref, unique
 
 _LARGEST_COMPARED = 4096  # elements of a constant; hashing a larger one costs more than it saves
 

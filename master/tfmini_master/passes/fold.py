@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
-from tfmini_core.ir import Graph, Node, Ref, unique
+from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import ShapeContext
 from tfmini_master.passes.making import constant, no_op
 from tfmini_master.passes.prune import drop_unused

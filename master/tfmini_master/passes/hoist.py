@@ -7,8 +7,8 @@ could see, keeps its reads. So does a read on which the loop's end depends.
 
 from __future__ import annotations
 
-from tfmini_core.devices import site_of
-from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
+from tfmini_core.graph.devices import site_of
+from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.prune import drop_unused
 from tfmini_master.passes.reads import variable_key, written_by

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfmini_core.dtypes import Array, DType, as_dtype
-from tfmini_core.ir import Node, Ref
+from tfmini_core.graph.ir import Node, Ref
 from tfmini_core.schema import find_schema
 
 COLOCATION = "_class"

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from tfmini_core import limits
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
-from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
+from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_core.schema import Effect
+from tfmini_core.system import limits
 from tfmini_master.passes.making import COLOCATION, identity, make
 from tfmini_master.passes.prune import drop_unused
 

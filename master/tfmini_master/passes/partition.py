@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.devices import is_gpu, site_of, task_of
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Graph, Node, Ref, argument, unique
+from tfmini_core.graph.devices import is_gpu, site_of, task_of
+from tfmini_core.graph.ir import Graph, Node, Ref, argument, unique
 from tfmini_master.passes.making import constant, identity, no_op
 from tfmini_master.passes.prune import drop_unused
 from tfmini_master.passes.reads import variable_key

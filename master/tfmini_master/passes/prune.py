@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from tfmini_core import shapes
 from tfmini_core.errors import InvalidArgumentError, NotFoundError
-from tfmini_core.ir import Graph, Node, Ref, argument, forward_predecessors, topological
-from tfmini_core.services import Signature
+from tfmini_core.graph.ir import Graph, Node, Ref, argument, forward_predecessors, topological
+from tfmini_core.services.interfaces import Signature
 
 
 def prune(nodes: Mapping[str, Node], signature: Signature) -> Graph:

@@ -11,7 +11,7 @@ import heapq
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tfmini_core.ir import Graph, Node, Ref, unique
+from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import make
 from tfmini_master.passes.waves import may_wait

@@ -1,8 +1,8 @@
 """Gives resource variables, and the ops that TensorFlow overloads for lists, their inner forms."""
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Graph, Node
-from tfmini_core.references import with_reference_variables
+from tfmini_core.graph.ir import Graph, Node
+from tfmini_core.ops.references import with_reference_variables
 
 _ON_VARIANTS = {"ZerosLike": "_ZerosLikeVariant", "AddN": "_AddVariants"}
 

@@ -1,6 +1,6 @@
 """Lets a session that has recovered run its initializers again, and keep what has survived."""
 
-from tfmini_core.ir import Graph
+from tfmini_core.graph.ir import Graph
 
 _RESUMING = {"Assign": "_ResumeVariable", "MakeIterator": "_ResumeIterator"}
 

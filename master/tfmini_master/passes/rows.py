@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.devices import cpu_beside, is_gpu, task_of
-from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.graph.devices import cpu_beside, is_gpu, task_of
+from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_master.passes.making import constant, make
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfmini_core import dtypes, watching
-from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core import dtypes
+from tfmini_core.graph.ir import Graph, Node, Ref
+from tfmini_core.services import watching
 from tfmini_master.passes.making import constant, make
 from tfmini_master.passes.reads import VariableKey, variable_key, written_by
 

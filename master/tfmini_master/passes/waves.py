@@ -8,8 +8,8 @@ are grouped, no group can come to wait for itself.
 
 from typing import NamedTuple
 
-from tfmini_core.devices import site_of
-from tfmini_core.ir import Graph, Node
+from tfmini_core.graph.devices import site_of
+from tfmini_core.graph.ir import Graph, Node
 from tfmini_core.schema import Effect
 
 _SHAPE_OPS = frozenset({"Const", "Shape", "ShapeN", "Size", "Rank"})

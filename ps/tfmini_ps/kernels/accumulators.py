@@ -9,11 +9,11 @@ import numpy as np
 
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_ps.accumulators import Accumulator, DenseAccumulator, Quota, SparseAccumulator
 from tfmini_ps.monitor import Monitor
-from tfmini_worker.environment import Environment
 from tfmini_worker.registry import kernel, role_kernel
+from tfmini_worker.state.environment import Environment
 
 
 class SharedAccumulator(Monitor[Any]):

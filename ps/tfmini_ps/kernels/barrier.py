@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.devices import parse_device
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.devices import parse_device
+from tfmini_core.graph.ir import Node
 from tfmini_ps.barrier import Barrier
 from tfmini_ps.monitor import Monitor
-from tfmini_worker.environment import Environment
 from tfmini_worker.registry import role_kernel
+from tfmini_worker.state.environment import Environment
 
 _TRAINING_JOBS = ("chief", "worker")
 

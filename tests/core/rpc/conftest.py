@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.proto import worker_pb2
 from tfmini_core.rpc.connection import Connection
 from tfmini_core.rpc.serving import RpcServer, Service

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import tfmini as tf
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.rpc.health import check_health
 from tfmini_core.rpc.status import describe_task
 

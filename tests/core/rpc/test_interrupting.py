@@ -4,10 +4,10 @@ import pytest
 
 import tfmini as tf
 from tests.support.cluster import PATIENCE_SECONDS
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.proto.link_pb2 import FrameHeader
 from tfmini_core.rpc import link
 from tfmini_core.rpc.link import Payload
+from tfmini_core.system.cancellation import Cancellation
 
 
 def interrupt_once_blocked(echo):

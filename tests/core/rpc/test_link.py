@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.cluster import wait_until
 from tfmini_core import errors
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.rpc import shared_memory
 from tfmini_core.rpc.link import Payload
+from tfmini_core.system.cancellation import Cancellation
 
 RNG = np.random.default_rng(0)
 VALUES = [

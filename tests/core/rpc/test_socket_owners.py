@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.users import STRANGER, as_user
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.rpc import socket_owners
 from tfmini_core.rpc.socket_owners import connection_owner, listener_owner
 

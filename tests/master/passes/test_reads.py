@@ -8,7 +8,7 @@ import tfmini as tf
 from tests.support.graphs import PS, of_type, stages
 from tests.support.runtime import TASKS, open_session, spread_over_tasks
 from tfmini.framework.build import build_op
-from tfmini_worker.variable import Variable
+from tfmini_worker.state.variable import Variable
 
 
 @pytest.fixture(params=["plain", "compiled", "spread"])

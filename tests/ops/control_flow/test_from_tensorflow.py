@@ -5,11 +5,11 @@ import pytest
 from tests.support.differential import assert_same, rand
 from tests.support.oracle import tensorflow
 from tests.support.runtime import TASKS
-from tfmini import assembly
-from tfmini_core.graph_codec import decode_nodes
-from tfmini_core.ir import Ref
+from tfmini.sessions import assembly
+from tfmini_core.graph.ir import Ref
 from tfmini_core.proto.graph_pb2 import GraphDef
-from tfmini_core.services import Call, SessionOptions, Signature
+from tfmini_core.services.interfaces import Call, SessionOptions, Signature
+from tfmini_core.wire.graph_codec import decode_nodes
 
 
 def nested(tf, x):

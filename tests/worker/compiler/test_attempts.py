@@ -11,7 +11,7 @@ import tfmini as tf
 from tests.support.compiled import native_calls
 from tests.support.runtime import open_session
 from tests.support.scripts import run_python
-from tfmini_core import cancellation
+from tfmini_core.system import cancellation
 from tfmini_worker.compiler import pipeline
 
 SOON = tf.RunOptions(timeout_in_ms=1000)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tfmini_worker.compiler import policy
+from tfmini_worker.compiler.boundary.signatures import Matcher, Signature, layout_of
 from tfmini_worker.compiler.policy import History
-from tfmini_worker.compiler.signatures import Matcher, Signature, layout_of
 
 SECOND = 1_000_000
 

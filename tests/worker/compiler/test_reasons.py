@@ -9,9 +9,10 @@ import pytest
 import tfmini as tf
 from tests.support import runtime
 from tests.support.differential import rand
-from tfmini_core.tracing import PART_START, decode_spans
-from tfmini_worker import recorder, tiering
+from tfmini_core.services.tracing import PART_START, decode_spans
 from tfmini_worker.compiler import attempts, pipeline, policy
+from tfmini_worker.profiling import recorder
+from tfmini_worker.tiering import tiers
 
 TRACE = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
 
@@ -142,7 +143,7 @@ def test_a_failed_guard_is_told_for_that_run_alone(x):
 
 
 def test_a_watched_graph(x, monkeypatch):
-    for module in (recorder, tiering):
+    for module in (recorder, tiers):
         monkeypatch.setattr(module, "is_watched", lambda graph: True)
     with runtime.open_session(jit=True) as session:
         assert "debugger" in reasons_in(session, tf.exp(x), {x: rand(3)})["Exp"]

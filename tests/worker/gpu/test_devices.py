@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 
 import tfmini as tf
-from tfmini_core import settings
-from tfmini_core.gpus import GpuOptions
-from tfmini_core.services import SessionOptions
+from tfmini_core.cluster.gpus import GpuOptions
+from tfmini_core.services.interfaces import SessionOptions
+from tfmini_core.system import settings
 from tfmini_worker.gpu import devices
 
 GPU_0, GPU_1 = (f"/job:w/replica:0/task:0/device:GPU:{index}" for index in (0, 1))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tfmini_core.dtypes import as_dtype
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import all_schemas
 from tfmini_worker.kernels import training
-from tfmini_worker.update_rules import SWITCHES
-from tfmini_worker.variable import Variable
+from tfmini_worker.numerics.update_rules import SWITCHES
+from tfmini_worker.state.variable import Variable
 
 OP_TYPES = [op for op in all_schemas() if op.startswith(("Apply", "SparseApply"))]
 

@@ -7,7 +7,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.oracle import require
-from tfmini.launcher.ports import Ports
+from tfmini_tools.launcher.ports import Ports
 
 PS, WORKER = "/job:ps/replica:0/task:0", "/job:worker/replica:0/task:0"
 

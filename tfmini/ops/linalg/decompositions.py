@@ -13,7 +13,8 @@ from tfmini.framework.build import (
 )
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import array, math
+from tfmini.ops.dense import array, math
+from tfmini.ops.dense.products import matmul
 from tfmini.ops.linalg.matrices import (
     adjoint,
     matrix_band_part,
@@ -23,7 +24,6 @@ from tfmini.ops.linalg.matrices import (
     static_size,
 )
 from tfmini.ops.linalg.solvers import matrix_triangular_solve
-from tfmini.ops.math.products import matmul
 
 __all__ = ["qr", "self_adjoint_eig", "self_adjoint_eigvals", "svd"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import array, math
+from tfmini.ops.dense import array, math
 from tfmini_core import dtypes, shapes
 
 __all__ = [

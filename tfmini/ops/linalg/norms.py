@@ -7,10 +7,10 @@ import numpy as np
 
 from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.tensor import Tensor
-from tfmini.ops import array, math
+from tfmini.ops.dense import array, math
+from tfmini.ops.dense.casts import widened
+from tfmini.ops.dense.families import renamed
 from tfmini.ops.linalg.decompositions import svd
-from tfmini.ops.math.casts import widened
-from tfmini.ops.math.families import renamed
 from tfmini_core import shapes
 
 __all__ = ["norm"]

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from tfmini.autodiff.arithmetic import unbroadcast
 from tfmini.framework.build import (
     TensorLike,
     build_op,
@@ -12,7 +11,8 @@ from tfmini.framework.build import (
 )
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import math
+from tfmini.ops.dense import math
+from tfmini.ops.dense.broadcasting import unbroadcast
 from tfmini.ops.linalg import matrices
 from tfmini.ops.linalg.matrices import matrix_band_part, matrix_diag_part, matrix_set_diag
 from tfmini_core import dtypes

@@ -1,4 +1,4 @@
-"""SparseTensor, and the ops on it. `tfmini.sparse` gives the same ops their shorter names."""
+"""SparseTensor, and the ops on it. `tfmini.api.sparse` gives the same ops their shorter names."""
 
 from tfmini.ops.sparse.arithmetic import *
 from tfmini.ops.sparse.conversion import *

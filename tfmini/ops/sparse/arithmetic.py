@@ -7,10 +7,9 @@ from typing import Any, Protocol, TypeVar
 from tfmini.framework.build import TensorLike, build_op, build_operation, constant, op_scope
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import array, math
-from tfmini.ops.array import joining
-from tfmini.ops.array.naming import name_for
-from tfmini.ops.math.families import described, renamed
+from tfmini.ops.dense import array, joining, math
+from tfmini.ops.dense.families import described, renamed
+from tfmini.ops.dense.naming import name_for
 from tfmini.ops.sparse.tensor import SparseTensor, SparseTensorValue, as_sparse
 from tfmini_core import dtypes
 

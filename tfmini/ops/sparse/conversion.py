@@ -14,7 +14,7 @@ from tfmini.framework.build import (
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import array, math
+from tfmini.ops.dense import array, math
 from tfmini.ops.sparse import structure
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini_core import dtypes

@@ -9,9 +9,8 @@ from tfmini.framework.build import TensorLike, build_operation, convert_to_tenso
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.static_value import get_static_value, partial_value
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops import array, math
-from tfmini.ops.array import joining, shaping
-from tfmini.ops.math.families import renamed
+from tfmini.ops.dense import array, joining, math, shaping
+from tfmini.ops.dense.families import renamed
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini_core import dtypes
 from tfmini_core.ops import array_shaping, array_slicing

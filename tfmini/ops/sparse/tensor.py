@@ -14,13 +14,14 @@ from tfmini.framework.graph import Graph
 from tfmini.framework.static_value import partial_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops import basic, math
+from tfmini.ops import basic
+from tfmini.ops.dense import math
 from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import DType
 from tfmini_core.ops.sparse import entries_and_rank
 
 if TYPE_CHECKING:
-    from tfmini.client.session import Session
+    from tfmini.framework.defaults import Runner
 
 __all__ = [
     "SparseTensor",
@@ -95,7 +96,7 @@ class SparseTensor(Composite):
     def consumers(self) -> list[Operation]:
         return list(dict.fromkeys(op for each in self.components() for op in each.consumers()))
 
-    def eval(self, feed_dict: Any = None, session: Session | None = None) -> Any:
+    def eval(self, feed_dict: Any = None, session: Runner | None = None) -> Any:
         """This tensor's SparseTensorValue, from `session` or the default one."""
         return defaults.session_for(self.graph, session, self.values.name).run(self, feed_dict)
 

@@ -15,9 +15,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeAlias, TypeVar
 
-from tfmini_core import threads
-from tfmini_worker.compiler import reasons
-from tfmini_worker.environment import Environment, Step
+from tfmini_core.system import threads
+from tfmini_worker.profiling import reasons
+from tfmini_worker.state.environment import Environment, Step
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], None]

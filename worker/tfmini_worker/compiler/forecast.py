@@ -13,16 +13,16 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.shapes import Shape
-from tfmini_worker.compiler import reasons
-from tfmini_worker.compiler.handles import as_body
+from tfmini_worker.compiler.boundary.handles import as_body
+from tfmini_worker.compiler.boundary.signatures import Signature
 from tfmini_worker.compiler.pipeline import Refusals, trace_graph
 from tfmini_worker.compiler.regions import MOST_DEPTH, obstacles, split
-from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
-from tfmini_worker.environment import Environment
+from tfmini_worker.profiling import reasons
 from tfmini_worker.registry import bind_kernel
+from tfmini_worker.state.environment import Environment
 
 
 class Forecast:

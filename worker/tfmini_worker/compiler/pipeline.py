@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tfmini_core import settings
-from tfmini_core.ir import Graph
-from tfmini_worker.compiler.boundary import Boundary, Variant
+from tfmini_core.graph.ir import Graph
+from tfmini_core.system import settings
+from tfmini_worker.compiler.boundary import Finish
+from tfmini_worker.compiler.boundary.arguments import Boundary, Variant
+from tfmini_worker.compiler.boundary.signatures import Signature
 from tfmini_worker.compiler.cpu.backend import LateCheck, Module, generate
 from tfmini_worker.compiler.cpu.executable import Executable, loading_runtime
 from tfmini_worker.compiler.ir.printing import format_program
@@ -16,13 +18,11 @@ from tfmini_worker.compiler.ir.pruning import prune
 from tfmini_worker.compiler.ir.verify import verify
 from tfmini_worker.compiler.native.target import current_target
 from tfmini_worker.compiler.regions import obstacles
-from tfmini_worker.compiler.signatures import Signature
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
 from tfmini_worker.compiler.tracing.trace import Trace
 from tfmini_worker.compiler.tracing.walk import Walk
-from tfmini_worker.compiler.variants import Finish
-from tfmini_worker.environment import Environment
 from tfmini_worker.gpu.graphs import gpu_of
+from tfmini_worker.state.environment import Environment
 
 
 class Refusals(dict[str, str]):

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tfmini_core.ir import Graph
-from tfmini_worker.compiler.signatures import Signature
+from tfmini_core.graph.ir import Graph
+from tfmini_worker.compiler.boundary.signatures import Signature
 
 MOST_COMPILATIONS = 8
 

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.devices import is_gpu
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Graph, Node, Ref, argument, topological, unique
-from tfmini_worker.compiler import reasons
-from tfmini_worker.compiler.handles import SHARED_LIST
+from tfmini_core.graph.devices import is_gpu
+from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
+from tfmini_worker.compiler.boundary.handles import SHARED_LIST
 from tfmini_worker.compiler.tracing.lowering import why_not_lowered
 from tfmini_worker.executor.program import MAY_GIVE_DEAD
+from tfmini_worker.profiling import reasons
 
 MOST_NODES = 4000
 MOST_DEPTH = 12  # of regions cut from regions

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from tfmini_core.ir import Graph
-from tfmini_worker.compiler import policy, reasons
+from tfmini_core.graph.ir import Graph
+from tfmini_worker.compiler import policy
 from tfmini_worker.compiler.attempts import Attempts, Job
-from tfmini_worker.compiler.signatures import Layout, Signature, layout_of
-from tfmini_worker.environment import Environment, Step
+from tfmini_worker.compiler.boundary import Finish
+from tfmini_worker.compiler.boundary.signatures import Layout, Signature, layout_of
 from tfmini_worker.gpu.graphs import gpu_of
+from tfmini_worker.profiling import reasons
+from tfmini_worker.state.environment import Environment, Step
 
 if TYPE_CHECKING:
-    from tfmini_worker.compiler.boundary import Variant
+    from tfmini_worker.compiler.boundary.arguments import Variant
 
-Finish: TypeAlias = Callable[[list[Any]], list[Any]]
 
 _FAILURES_FORGIVEN = 16
 

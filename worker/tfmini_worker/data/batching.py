@@ -8,8 +8,8 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.limits import check_tensor
 from tfmini_core.shapes import Dims
+from tfmini_core.system.limits import check_tensor
 
 Element: TypeAlias = Sequence[Array]
 

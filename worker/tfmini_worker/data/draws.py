@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfmini_worker.philox import Counter
+from tfmini_worker.numerics.philox import Counter
 
 _BLOCKS = 64
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.data.streams import Puller
-from tfmini_worker.environment import Environment, Resources, Step
 from tfmini_worker.executor import Program
 from tfmini_worker.gpu.graphs import moved_to_cpu
+from tfmini_worker.state.environment import Environment, Resources, Step
 
 
 class Function:

@@ -14,13 +14,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from tfmini_core import threads
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.errors import CancelledError, OpError, OutOfRangeError, as_op_error
+from tfmini_core.system import threads
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.data.batching import Element
-from tfmini_worker.environment import Step
 from tfmini_worker.executor import Program
-from tfmini_worker.queues import Queue
+from tfmini_worker.state.environment import Step
+from tfmini_worker.state.queues import Queue
 
 
 @dataclass

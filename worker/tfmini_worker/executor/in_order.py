@@ -10,9 +10,9 @@ import heapq
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfmini_worker.environment import DEAD
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import Unit
+from tfmini_worker.state.environment import DEAD
 
 if TYPE_CHECKING:
     from tfmini_worker.executor.program import Program

@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import limits, watching
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, as_op_error
 from tfmini_core.forks import cached_property
-from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.schema import Effect
-from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_core.services import watching
+from tfmini_core.system import limits
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.executor.in_order import InOrderRun, Turn, plan_turns
 from tfmini_worker.executor.recorded import RecordedRun
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, StackUnit, Unit
 from tfmini_worker.executor.watched import WatchedUnit
 from tfmini_worker.gpu.buffers import to_host
+from tfmini_worker.state.environment import DEAD, Environment, Step
 
 MAY_GIVE_DEAD = ("Switch", "_Recv", "_Region")
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfmini_worker.environment import Step
 from tfmini_worker.executor.run import Run
 from tfmini_worker.executor.units import RecvUnit, SendUnit, Unit
-from tfmini_worker.recorder import Recorder
+from tfmini_worker.profiling.recorder import Recorder
+from tfmini_worker.state.environment import Step
 
 if TYPE_CHECKING:
     from tfmini_worker.executor.program import Program

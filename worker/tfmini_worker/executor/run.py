@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfmini_core import cancellation, limits, threads
 from tfmini_core.errors import CancelledError, as_op_error
-from tfmini_worker.environment import DEAD, Step
+from tfmini_core.system import cancellation, limits, threads
 from tfmini_worker.executor.sizes import held_bytes
 from tfmini_worker.executor.units import Unit
+from tfmini_worker.state.environment import DEAD, Step
 
 if TYPE_CHECKING:
     from tfmini_worker.executor.program import Program

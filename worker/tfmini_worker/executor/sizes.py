@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import limits, shapes
-from tfmini_core.ir import Node
+from tfmini_core import shapes
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect
 from tfmini_core.shapes import Shape
+from tfmini_core.system import limits
 
 # These give views of their inputs, which may be variables that fill most of the machine.
 _VIEWS = frozenset({"Identity", "IdentityN", "StopGradient", "Switch", "Merge", "_Read", "Reshape"})

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.devices import is_gpu, site_of, task_of
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InternalError, InvalidArgumentError
-from tfmini_core.interruptible import Promise
-from tfmini_core.ir import Node
+from tfmini_core.graph.devices import is_gpu, site_of, task_of
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect, ShapeContext, grouped
-from tfmini_worker.environment import DEAD, Environment, Mailbox, Step
+from tfmini_core.system.interruptible import Promise
 from tfmini_worker.executor import sizes
 from tfmini_worker.executor.work import PER_NODE, estimate_work
 from tfmini_worker.gpu.buffers import to_host
 from tfmini_worker.registry import bind_kernel
+from tfmini_worker.state.environment import DEAD, Environment, Mailbox, Step
 
 # Handing a unit to another thread costs about as much as touching this many elements.
 _HEAVY_ELEMENTS = 1 << 17

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import watching
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect
-from tfmini_core.watching import Source
-from tfmini_worker.environment import DEAD, Environment, Step
+from tfmini_core.services import watching
+from tfmini_core.services.watching import Source
 from tfmini_worker.executor.units import KernelUnit
-from tfmini_worker.variable import Variable
-from tfmini_worker.watchlog import Channels, WatchLog
+from tfmini_worker.state.environment import DEAD, Environment, Step
+from tfmini_worker.state.variable import Variable
+from tfmini_worker.state.watchlog import Channels, WatchLog
 
 
 class WatchedUnit(KernelUnit):

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect
 from tfmini_core.shapes import Shape
 

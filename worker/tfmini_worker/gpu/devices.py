@@ -18,12 +18,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfmini_core import forks, settings
-from tfmini_core.devices import parse_device, task_of
+from tfmini_core import forks
+from tfmini_core.cluster.gpus import Card, TaskGpus
 from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
-from tfmini_core.gpus import Card, TaskGpus
-from tfmini_core.services import SessionOptions
-from tfmini_core.settings import GpuSettings
+from tfmini_core.graph.devices import parse_device, task_of
+from tfmini_core.services.interfaces import SessionOptions
+from tfmini_core.system import settings
+from tfmini_core.system.settings import GpuSettings
 
 SIMULATED_COUNT = 2
 SIMULATED_CAPACITY = 8 << 30

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tfmini_core.devices import cpu_beside, is_gpu
-from tfmini_core.ir import Graph
+from tfmini_core.graph.devices import cpu_beside, is_gpu
+from tfmini_core.graph.ir import Graph
 
 
 def gpu_of(graph: Graph) -> str:

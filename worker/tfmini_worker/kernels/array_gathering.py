@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops import array_gathering as rules
 from tfmini_core.ops.array_shaping import checked_sizes
-from tfmini_worker.environment import Environment
 from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import (
     check_indices,
@@ -18,6 +17,7 @@ from tfmini_worker.kernels.indexing import (
     zeros,
 )
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
+from tfmini_worker.state.environment import Environment
 
 _COMBINERS: dict[str, np.ufunc | None] = {
     "ScatterNd": np.add,

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_searching import top_k_shape
 from tfmini_core.ops.array_shaping import checked_sizes
 from tfmini_worker.kernels.combining import combine_rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops import array_slicing as rules
 from tfmini_core.ops.array_shaping import checked_sizes
 from tfmini_worker.kernels.indexing import block, integers, known, zeros

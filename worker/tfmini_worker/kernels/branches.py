@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
-from tfmini_worker.environment import DEAD, Environment, Step
-from tfmini_worker.loops import Loop
+from tfmini_core.graph.ir import Node
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
-from tfmini_worker.tiering import Runner
+from tfmini_worker.state.environment import DEAD, Environment, Step
+from tfmini_worker.tiering.loops import Loop
+from tfmini_worker.tiering.tiers import Runner
 
 
 @kernel("Switch")

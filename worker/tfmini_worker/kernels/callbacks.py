@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tfmini_core import dtypes, errors
-from tfmini_core.callbacks import find_callback
 from tfmini_core.dtypes import Array, DType
+from tfmini_core.graph.callbacks import find_callback
 from tfmini_worker.registry import kernel
 
 _ERRORS: dict[type[Exception], type[errors.OpError]] = {

@@ -8,14 +8,14 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
-from tfmini_core.limits import check_tensor
-from tfmini_worker import sampling
+from tfmini_core.graph.ir import Node
+from tfmini_core.system.limits import check_tensor
 from tfmini_worker.data.files import text_lines
-from tfmini_worker.environment import Environment
 from tfmini_worker.kernels.indexing import check_indices
-from tfmini_worker.philox import Stream, counter_of
+from tfmini_worker.numerics import sampling
+from tfmini_worker.numerics.philox import Stream, counter_of
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
+from tfmini_worker.state.environment import Environment
 
 _BLOCKS_PER_SAMPLE = 512
 _MOST_DRAWS = 1 << 24  # in search of distinct classes, before giving up

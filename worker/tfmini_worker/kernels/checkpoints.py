@@ -14,9 +14,9 @@ from tfmini_core.formats.bundle import (
 )
 from tfmini_core.formats.bundle.writer import chunks_of
 from tfmini_core.shapes import ShapeAttr
-from tfmini_worker.environment import Environment, Step
 from tfmini_worker.registry import kernel
-from tfmini_worker.variable import Variable, allocate
+from tfmini_worker.state.environment import Environment, Step
+from tfmini_worker.state.variable import Variable, allocate
 
 
 @kernel("SaveV2", "_Save")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.summation import DOUBLE_RUN, RUN, accumulator
+from tfmini_worker.numerics.summation import DOUBLE_RUN, RUN, accumulator
 
 Updates: TypeAlias = Callable[[slice], Array]  # makes some of them
 

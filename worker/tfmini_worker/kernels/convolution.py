@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tfmini_core import windows
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
-from tfmini_core.windows import Axis
-from tfmini_worker import blas
+from tfmini_core.graph.ir import Node
+from tfmini_core.ops import windows
+from tfmini_core.ops.windows import Axis
 from tfmini_worker.kernels.sliding import (
     Region,
     as_formatted,
@@ -23,8 +22,9 @@ from tfmini_worker.kernels.sliding import (
     tap_sums,
     taps,
 )
+from tfmini_worker.numerics import blas
+from tfmini_worker.numerics.summation import add_all, total, widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import add_all, total, widened
 
 # Unrolling windows multiplies an image's size by the window's, so it is done a block at a time.
 _BLOCK_ELEMENTS = 1 << 19

@@ -10,15 +10,15 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, OpError, OutOfRangeError, UnimplementedError
 from tfmini_core.formats.records import read_records
-from tfmini_core.host import usable_cores
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
+from tfmini_core.system.host import usable_cores
 from tfmini_worker.data import batching, files, streams
 from tfmini_worker.data.batching import Element
 from tfmini_worker.data.draws import random_words
 from tfmini_worker.data.functions import Function
 from tfmini_worker.data.streams import Dataset, Puller, Stream
-from tfmini_worker.environment import Environment
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
+from tfmini_worker.state.environment import Environment
 
 _AUTOTUNE = -1
 _AUTOTUNED_PREFETCH = 2

@@ -9,9 +9,9 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.formats.files import os_errors
-from tfmini_core.ir import Node
-from tfmini_worker.environment import Environment
+from tfmini_core.graph.ir import Node
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
 
 
 def _item(value: Any, digits: int = 9) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ops.einsum import axis_labels, parse_equation
-from tfmini_worker import blas
-from tfmini_worker.environment import Environment
+from tfmini_worker.numerics import blas
+from tfmini_worker.numerics.summation import total, widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import total, widened
+from tfmini_worker.state.environment import Environment
 
 
 class _Labelled(NamedTuple):

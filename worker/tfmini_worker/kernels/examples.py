@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.proto.example_pb2 import Example, Feature, SequenceExample
 from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.data.batching import pad_and_stack, zero_of

@@ -10,7 +10,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.images import bmp, gif, jpeg, png
 from tfmini_worker.registry import kernel
 

@@ -15,12 +15,12 @@ from tfmini_core.errors import (
     OpError,
     OutOfRangeError,
 )
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.data.batching import Element
 from tfmini_worker.data.functions import Function
 from tfmini_worker.data.streams import Dataset, Puller, Stream
-from tfmini_worker.environment import Environment, Step
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment, Step
 
 _LOCK_PATIENCE_SECONDS = 0.05
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_worker import blas
 from tfmini_worker.kernels.matmul import adjoint as _adjoint
+from tfmini_worker.numerics import blas
 from tfmini_worker.registry import kernel
 
 _SINGULAR = "check the matrix for dependent rows, or add a small multiple of tf.eye to it"

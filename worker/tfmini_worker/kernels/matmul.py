@@ -1,9 +1,9 @@
 """Matrix products, through NumPy's BLAS."""
 
 from tfmini_core.dtypes import Array
-from tfmini_worker import blas
-from tfmini_worker.environment import Environment
+from tfmini_worker.numerics import blas
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
 
 
 def adjoint(x: Array) -> Array:

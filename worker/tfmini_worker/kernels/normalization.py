@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.kernels.sliding import as_formatted, channels_last
+from tfmini_worker.numerics.summation import accumulator, widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import accumulator, widened
 
 
 def _channel_sums(x: Array) -> Array:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfmini_core import windows
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
-from tfmini_core.windows import Axis
+from tfmini_core.graph.ir import Node
+from tfmini_core.ops import windows
+from tfmini_core.ops.windows import Axis
 from tfmini_worker.kernels.sliding import (
     Region,
     as_formatted,
@@ -17,8 +17,8 @@ from tfmini_worker.kernels.sliding import (
     tap_sums,
     taps,
 )
+from tfmini_worker.numerics.summation import add_all, total
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import add_all, total
 
 
 def _axes(shape: Sequence[int], node: Node) -> list[Axis]:

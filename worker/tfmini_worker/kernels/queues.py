@@ -11,13 +11,13 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.data import batching
 from tfmini_worker.data.batching import Element
 from tfmini_worker.data.draws import random_words
-from tfmini_worker.environment import Environment
-from tfmini_worker.queues import Queue
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.queues import Queue
 
 
 class TensorQueue(Queue[Element]):

@@ -8,11 +8,11 @@ import numpy as np
 
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.ir import Node
-from tfmini_worker import sampling
-from tfmini_worker.environment import Environment
-from tfmini_worker.philox import BLOCKS_PER_OUTPUT, Stream, counter_of
+from tfmini_core.graph.ir import Node
+from tfmini_worker.numerics import sampling
+from tfmini_worker.numerics.philox import BLOCKS_PER_OUTPUT, Stream, counter_of
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
 
 Recipe: TypeAlias = Callable[[Stream, int, np.dtype[Any]], Array]
 

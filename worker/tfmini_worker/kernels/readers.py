@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import dtypes, threads
-from tfmini_core.cancellation import Cancellation
+from tfmini_core import dtypes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import CancelledError, InvalidArgumentError
 from tfmini_core.formats import atomic
 from tfmini_core.formats.records import read_records
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
+from tfmini_core.system import threads
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.data import files
-from tfmini_worker.environment import Environment
-from tfmini_worker.file_roots import FileRoots
 from tfmini_worker.kernels.queues import TensorQueue, as_queue
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.file_roots import FileRoots
 
 Record = tuple[bytes, bytes]  # its key and its value
 

@@ -10,8 +10,8 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ops.reductions import reduced_axes
+from tfmini_worker.numerics.summation import DOUBLE_RUN, accumulator, total, widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import DOUBLE_RUN, accumulator, total, widened
 
 Axes: TypeAlias = tuple[int, ...]
 Reducer: TypeAlias = Callable[[Array, Axes], Any]  # leaves each reduced axis with size 1

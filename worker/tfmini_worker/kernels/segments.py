@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
-from tfmini_core.limits import check_tensor
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_shaping import checked_sizes
-from tfmini_worker.environment import Environment
+from tfmini_core.system.limits import check_tensor
 from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import check_indices
+from tfmini_worker.numerics.summation import widened
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
-from tfmini_worker.summation import widened
+from tfmini_worker.state.environment import Environment
 
 _COMBINERS: dict[str, np.ufunc] = {
     "Sum": np.add,

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini_core import windows
 from tfmini_core.dtypes import Array
-from tfmini_core.windows import Axis
-from tfmini_worker.summation import accumulator
+from tfmini_core.ops import windows
+from tfmini_core.ops.windows import Axis
+from tfmini_worker.numerics.summation import accumulator
 
 Attrs: TypeAlias = Mapping[str, Any]
 Region: TypeAlias = tuple[slice, ...]

@@ -4,8 +4,8 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
+from tfmini_worker.numerics.summation import total, widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import total, widened
 
 
 def _shifted(logits: Array) -> Array:

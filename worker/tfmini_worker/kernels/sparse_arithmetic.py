@@ -4,15 +4,15 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
-from tfmini_core.limits import check_tensor
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_shaping import broadcast_to
+from tfmini_core.system.limits import check_tensor
 from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import flat_positions, integers
 from tfmini_worker.kernels.segments import reduce_rows
 from tfmini_worker.kernels.sparse_structure import checked_shape, group
+from tfmini_worker.numerics.summation import widened
 from tfmini_worker.registry import kernel
-from tfmini_worker.summation import widened
 
 
 @kernel("SparseTensorDenseMatMul")

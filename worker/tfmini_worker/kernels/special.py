@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.kernels.elementwise_numpy import digamma, from_math, log_gamma
+from tfmini_worker.numerics.elementwise_numpy import digamma, from_math, log_gamma
 from tfmini_worker.registry import kernel
 
 Function: TypeAlias = Callable[..., Array]

@@ -11,7 +11,7 @@ import numpy as np
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
-from tfmini_core.limits import check_tensor
+from tfmini_core.system.limits import check_tensor
 from tfmini_worker.registry import kernel
 
 _URL_SAFE_BASE64 = re.compile(rb"[\w-]*={0,2}")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfmini_core.codec import encode_tensor
 from tfmini_core.dtypes import Array
 from tfmini_core.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
+from tfmini_core.wire.codec import encode_tensor
 from tfmini_worker.images import png
 from tfmini_worker.registry import kernel
 

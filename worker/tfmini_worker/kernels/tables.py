@@ -10,10 +10,10 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.data.files import text_lines
-from tfmini_worker.environment import Environment
 from tfmini_worker.registry import kernel
+from tfmini_worker.state.environment import Environment
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 

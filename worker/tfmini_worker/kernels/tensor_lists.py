@@ -15,8 +15,8 @@ import numpy as np
 
 from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.limits import check_tensor
 from tfmini_core.shapes import Shape
+from tfmini_core.system.limits import check_tensor
 from tfmini_worker.data.batching import rows, stack, zero_of
 from tfmini_worker.registry import kernel
 

@@ -10,14 +10,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import all_schemas
-from tfmini_worker.array_lanes import ARRAYS
-from tfmini_worker.environment import Environment
 from tfmini_worker.kernels.indexing import check_indices
+from tfmini_worker.numerics.array_lanes import ARRAYS
+from tfmini_worker.numerics.update_rules import (
+    RULES,
+    SWITCHES,
+    adam,
+    adam_rate,
+    ftrl,
+    penalty_checks,
+)
 from tfmini_worker.registry import Kernel, kernel_factory
-from tfmini_worker.update_rules import RULES, SWITCHES, adam, adam_rate, ftrl, penalty_checks
-from tfmini_worker.variable import updating
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.variable import updating
 
 Rule: TypeAlias = Callable[..., Sequence[Any]]
 Settings: TypeAlias = dict[str, Any]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_slicing import strided, strided_key
 from tfmini_worker.kernels.combining import combine_rows
 from tfmini_worker.kernels.indexing import (
@@ -16,7 +16,7 @@ from tfmini_worker.kernels.indexing import (
     known,
 )
 from tfmini_worker.registry import kernel
-from tfmini_worker.variable import Variable, updating
+from tfmini_worker.state.variable import Variable, updating
 
 _COMBINERS: dict[str, np.ufunc | None] = {
     "Update": None,

@@ -4,10 +4,10 @@ import numpy as np
 
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import OutOfRangeError
-from tfmini_core.ir import Node
-from tfmini_worker.environment import Environment
+from tfmini_core.graph.ir import Node
 from tfmini_worker.registry import Kernel, bind_kernel, kernel, kernel_factory
-from tfmini_worker.variable import Variable, updating
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.variable import Variable, updating
 
 
 @kernel("VariableV2")

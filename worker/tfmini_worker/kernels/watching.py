@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tfmini_core import watching
 from tfmini_core.dtypes import Array
-from tfmini_worker.environment import Environment
+from tfmini_core.services import watching
 from tfmini_worker.registry import kernel
-from tfmini_worker.watchlog import Channels
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.watchlog import Channels
 
 
 @kernel("_Watched")

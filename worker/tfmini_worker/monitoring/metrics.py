@@ -11,10 +11,10 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfmini_core import meters
-from tfmini_core.addresses import Address
+from tfmini_core.cluster.addresses import Address
 from tfmini_core.errors import FailedPreconditionError, UnknownError
-from tfmini_core.host import resident_bytes
+from tfmini_core.system import meters
+from tfmini_core.system.host import resident_bytes
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -10,16 +10,16 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfmini_core import meters, threads
-from tfmini_core.cluster import Resolver
+from tfmini_core.cluster.spec import Resolver
 from tfmini_core.errors import FailedPreconditionError, OpError
-from tfmini_core.host import resident_bytes
 from tfmini_core.proto import status_pb2 as pb
 from tfmini_core.rpc.leases import Lease
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.status import SERVICE, describe_task
-from tfmini_worker.service import Worker
-from tfmini_worker.variable import Variable
+from tfmini_core.system import meters, threads
+from tfmini_core.system.host import resident_bytes
+from tfmini_worker.service.worker import Worker
+from tfmini_worker.state.variable import Variable
 
 MOST_PEER_SECONDS = 60.0
 

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from tfmini_core import config, graph_codec, threads
-from tfmini_core.cluster import Resolver
-from tfmini_core.part_validation import check_part
+from tfmini_core.cluster.spec import Resolver
+from tfmini_core.graph.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
 from tfmini_core.rpc.serving import Exchange, Service
 from tfmini_core.rpc.worker_stub import SERVICE, deliver_note, values_payload
-from tfmini_core.services import Message, SessionOptions, StepReport, Trust, devices_of
-from tfmini_core.tracing import Trace
-from tfmini_worker.service import Worker
+from tfmini_core.services import config
+from tfmini_core.services.interfaces import Message, SessionOptions, StepReport, Trust, devices_of
+from tfmini_core.services.tracing import Trace
+from tfmini_core.system import threads
+from tfmini_core.wire import graph_codec
+from tfmini_worker.service.worker import Worker
 from tfmini_worker.transport.unary import UnarySteps
 
 

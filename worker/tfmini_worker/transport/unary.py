@@ -13,22 +13,23 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from tfmini_core import codec, graph_codec, threads, timers
-from tfmini_core.addresses import Address
-from tfmini_core.cancellation import Cancellation
-from tfmini_core.cluster import Resolver
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.spec import Resolver
 from tfmini_core.errors import AbortedError, InvalidArgumentError, UnimplementedError, as_op_error
-from tfmini_core.ir import Graph
-from tfmini_core.part_validation import check_part
+from tfmini_core.graph.ir import Graph
+from tfmini_core.graph.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.rpc.endpoints import Channel
 from tfmini_core.rpc.messages import Inline, service_path
 from tfmini_core.rpc.serving import Exchange
 from tfmini_core.rpc.worker_stub import SERVICE
-from tfmini_core.services import Call
-from tfmini_worker.environment import DEAD
-from tfmini_worker.service import Worker
+from tfmini_core.services.interfaces import Call
+from tfmini_core.system import threads, timers
+from tfmini_core.system.cancellation import Cancellation
+from tfmini_core.wire import codec, graph_codec
+from tfmini_worker.service.worker import Worker
+from tfmini_worker.state.environment import DEAD
 
 # How long a step's values wait for a CleanupGraph that a vanished master will never send.
 UNCLEANED_SECONDS = 600.0

@@ -4,7 +4,7 @@ import pytest
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Program, Tensor, While
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.environment import Environment
+from tfmini_worker.state.environment import Environment
 
 
 class Draft(Trace):

@@ -1,5 +1,6 @@
 """Random sizes, each built twice: of symbols, and of the integers that those stand for."""
 
+import itertools
 import operator
 import random
 
@@ -80,7 +81,7 @@ def test_equal_polynomials_have_one_form(seed):
 @seeds
 def test_an_exact_quotient_is_found_and_is_right(seed):
     sizes = [size for size, _ in random_sizes(seed, 90, depth=2) if size != 0]
-    for x, y in zip(sizes, sizes[1:]):
+    for x, y in itertools.pairwise(sizes):
         assert exact_quotient(x * y, y) == x
         quotient = exact_quotient(x, y)
         assert quotient is None or quotient * y == x

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.sized import either_way, run_sized
 from tfmini_worker.compiler.native.random import emit_random_words
-from tfmini_worker.philox import Stream
+from tfmini_worker.numerics.philox import Stream
 
 
 @either_way

@@ -19,7 +19,7 @@ from tfmini_worker.compiler.ir.program import Primitive, While
 from tfmini_worker.compiler.xla import executable
 from tfmini_worker.compiler.xla.translation import all_rules
 from tfmini_worker.gpu.memory import Memory
-from tfmini_worker.variable import Variable
+from tfmini_worker.state.variable import Variable
 
 jax = require("jax")
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tfmini_core import limits
+from tfmini_core.system import limits
 from tfmini_worker.compiler.cpu.arena import ALIGNMENT, plan_arena
 from tfmini_worker.compiler.cpu.recipes import (
     Address,

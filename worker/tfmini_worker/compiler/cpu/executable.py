@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core import limits, threads
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import AbortedError, OpError, ResourceExhaustedError
-from tfmini_worker.compiler import handles
+from tfmini_core.system import limits, threads
+from tfmini_worker.compiler.boundary import handles
 from tfmini_worker.compiler.cpu import list_values
 from tfmini_worker.compiler.cpu.backend import Module
 from tfmini_worker.compiler.cpu.memory import Arenas, Recycler, new_arena
@@ -29,8 +29,8 @@ from tfmini_worker.compiler.native import driver, heap, pool
 from tfmini_worker.compiler.native.engine import link, load
 from tfmini_worker.compiler.native.splitting import cores
 from tfmini_worker.compiler.native.target import Target
-from tfmini_worker.environment import Environment, Step
-from tfmini_worker.recorder import KernelCost, Recorder
+from tfmini_worker.profiling.recorder import KernelCost, Recorder
+from tfmini_worker.state.environment import Environment, Step
 
 _LEAST_DONATION = 1 << 20
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.handles import ListValue
+from tfmini_worker.compiler.boundary.handles import ListValue
 from tfmini_worker.compiler.native.heap import LINE
 from tfmini_worker.compiler.native.lists import (
     CAPACITY,

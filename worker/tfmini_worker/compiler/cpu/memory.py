@@ -8,8 +8,8 @@ import mmap
 
 import numpy as np
 
-from tfmini_core.buffers import Buffer
 from tfmini_core.dtypes import Array
+from tfmini_core.system.buffers import Buffer
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.native import driver
 

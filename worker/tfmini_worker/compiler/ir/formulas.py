@@ -1,6 +1,6 @@
 """What a map computes at each position, as data: a short list of operations on scalars.
 
-A formula is written as a Python function against `tfmini_worker.lanes`, and recorded by running it.
+A formula is written as a Python function against `numerics.lanes`, and recorded by running it.
 """
 
 from __future__ import annotations

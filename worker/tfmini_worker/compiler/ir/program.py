@@ -15,8 +15,8 @@ from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.sizes import Size, Sizes, Symbol, product
 
 if TYPE_CHECKING:
-    from tfmini_worker.philox import Counter
-    from tfmini_worker.variable import Variable
+    from tfmini_worker.numerics.philox import Counter
+    from tfmini_worker.state.variable import Variable
 
 # Scalar predicates, each with the value that it must have. One may exist only if the earlier hold.
 Condition: TypeAlias = "tuple[tuple[Tensor, bool], ...]"

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfmini_core import threads
+from tfmini_core.system import threads
 from tfmini_worker.compiler.native import linker
 from tfmini_worker.compiler.native.cache import Bundle, ObjectCache, cache_directory
 from tfmini_worker.compiler.native.emitter import Kernel

@@ -15,7 +15,7 @@ from tfmini_worker.compiler.native.reduce import lanes_for
 from tfmini_worker.compiler.native.runs import is_at_most
 from tfmini_worker.compiler.native.types import I64
 from tfmini_worker.compiler.native.values import Int, Value, choose, least
-from tfmini_worker.summation import RUN
+from tfmini_worker.numerics.summation import RUN
 
 
 def _carried(f: Builder, carry: Value, total: Value) -> tuple[Value, Value]:

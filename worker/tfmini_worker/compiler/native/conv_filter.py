@@ -34,7 +34,7 @@ from tfmini_worker.compiler.native.values import (
     least,
 )
 from tfmini_worker.compiler.native.window import Axis
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 _PATCH_BYTES = 16 * 1024  # of one panel of the gradient, which every tap then reads
 _SUMS_BYTES = 32 << 20

@@ -27,7 +27,7 @@ from tfmini_worker.compiler.native.values import (
     product,
 )
 from tfmini_worker.compiler.native.window import Reach, Sweep, Walk
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 _FILTER_BLOCK_BYTES = 256 * 1024  # stays in the second-level cache
 _MOST_PANELS = 32

@@ -15,7 +15,7 @@ from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
 from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least
-from tfmini_worker.summation import LONGEST_RUN, RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN, RUN
 
 
 def emit_depthwise(

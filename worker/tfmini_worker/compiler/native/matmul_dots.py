@@ -23,7 +23,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 _FEW = 4  # a side this short cannot pay for turning the other operand over
 _SUMS = 8  # at once, which hides the latency of adding

@@ -23,7 +23,7 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 B_BLOCK_BYTES = 128 * 1024
 C_BLOCK_BYTES = 192 * 1024

@@ -22,7 +22,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 _ROWS_AT_ONCE = 4  # of B
 _THINNEST_SLICE = 96

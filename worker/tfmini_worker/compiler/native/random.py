@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tfmini_worker import philox
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Epilogue, Output
 from tfmini_worker.compiler.native.splitting import is_worth_sharing
 from tfmini_worker.compiler.native.types import U32, U64
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
+from tfmini_worker.numerics import philox
 
 _LOW_32 = 0xFFFFFFFF
 _BLOCKS_AT_ONCE = 64  # of four words each

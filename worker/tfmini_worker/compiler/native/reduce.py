@@ -25,7 +25,7 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
-from tfmini_worker.summation import DOUBLE_RUN, RUN
+from tfmini_worker.numerics.summation import DOUBLE_RUN, RUN
 
 Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 

@@ -19,7 +19,7 @@ from tfmini_worker.compiler.native.runs import TOTALS, is_at_most
 from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
 from tfmini_worker.compiler.native.types import I64, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least, product
-from tfmini_worker.summation import RUN
+from tfmini_worker.numerics.summation import RUN
 
 SegmentKind: TypeAlias = Kind | Literal["last"]
 

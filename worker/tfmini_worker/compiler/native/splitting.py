@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import overload
 
-from tfmini_core.host import usable_cores
+from tfmini_core.system.host import usable_cores
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, equal
 from tfmini_worker.compiler.native.values import Condition, Int, Value, ceil_div, greatest, least

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tfmini_core import dtypes
-from tfmini_core.devices import is_gpu
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.devices import is_gpu
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect, import_modules
 
 L = TypeVar("L", bound=Callable[..., Any])

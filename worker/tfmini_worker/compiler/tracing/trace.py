@@ -29,10 +29,10 @@ from tfmini_worker.compiler.ir.sizes import (
 from tfmini_worker.compiler.tracing.lowering import native_types
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.size_tensors import SizeTensors
-from tfmini_worker.environment import Environment
-from tfmini_worker.lanes import Emitter, Lanes
-from tfmini_worker.philox import Counter
-from tfmini_worker.variable import Variable
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.philox import Counter
+from tfmini_worker.state.environment import Environment
+from tfmini_worker.state.variable import Variable
 
 Index: TypeAlias = "Size | slice | None"
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
-from tfmini_core.ir import Graph, Node, Ref
+from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.schema import ShapeContext, grouped
 from tfmini_core.shapes import Shape, is_known
 from tfmini_worker.compiler.ir.program import Cell, Condition, Tensor
@@ -23,9 +23,9 @@ from tfmini_worker.compiler.tracing.lowering import all_lowerings, why_not_lower
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.size_tensors import MOST_FOLDED
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.environment import DEAD
 from tfmini_worker.executor.sizes import checked_bytes
 from tfmini_worker.registry import bind_kernel
+from tfmini_worker.state.environment import DEAD
 
 
 class Edge(NamedTuple):

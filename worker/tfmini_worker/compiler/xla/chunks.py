@@ -15,8 +15,8 @@ import jax
 import numpy as np
 from jax.experimental import io_callback
 
-from tfmini_core.cancellation import Cancellation
 from tfmini_core.dtypes import Array
+from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.compiler.xla.translation import Value
 
 CHUNK_SECONDS = 0.05

@@ -14,10 +14,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini_core import settings, threads
 from tfmini_core.errors import CancelledError, OpError, ResourceExhaustedError
-from tfmini_core.ir import Node
-from tfmini_worker.compiler import handles, reasons
+from tfmini_core.graph.ir import Node
+from tfmini_core.system import settings, threads
+from tfmini_worker.compiler.boundary import handles
 from tfmini_worker.compiler.ir.program import Program, Tensor
 from tfmini_worker.compiler.ir.sizes import Size, constants, symbols_of
 from tfmini_worker.compiler.xla import costs, transfers
@@ -26,11 +26,12 @@ from tfmini_worker.compiler.xla.function import Function, Interface
 from tfmini_worker.compiler.xla.functions import Declined, Functions
 from tfmini_worker.compiler.xla.held import Held, Stale
 from tfmini_worker.compiler.xla.translation import CHECK_BITS
-from tfmini_worker.environment import Environment, Step
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.gpu.devices import gpu_named
 from tfmini_worker.gpu.memory import OutOfMemory, amount, is_exhaustion, memory_of
-from tfmini_worker.recorder import KernelCost, Recorder
+from tfmini_worker.profiling import reasons
+from tfmini_worker.profiling.recorder import KernelCost, Recorder
+from tfmini_worker.state.environment import Environment, Step
 
 _MOST_ROOM = 1 << 31
 

@@ -15,7 +15,7 @@ from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction, Program, Tensor, While
 from tfmini_worker.compiler.xla import chunks
 from tfmini_worker.compiler.xla.extents import Extents, Room
-from tfmini_worker.compiler.xla.rules.lists import List
+from tfmini_worker.compiler.xla.list_values import List
 from tfmini_worker.compiler.xla.translation import STATUS, Check, Translation, Value
 
 _MOST_INLINED_BYTES = 16 << 10  # XLA is slow to compile a larger constant
@@ -74,7 +74,7 @@ class Function:
             compiler_options=_OPTIONS,
         )
         with jax.enable_x64(True):
-            sizes = self.call.lower(*self._arguments()).compile().memory_analysis()  # type: ignore[attr-defined]
+            sizes: Any = self.call.lower(*self._arguments()).compile().memory_analysis()
         inputs = jax.tree.leaves(list(map(self._argument, interface.parameters)))
         self.working_bytes: int = (
             sizes.temp_size_in_bytes

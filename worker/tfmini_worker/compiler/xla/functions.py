@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
-from tfmini_core import threads
-from tfmini_worker.compiler import reasons
+from tfmini_core.system import threads
 from tfmini_worker.compiler.xla.extents import Room, Unknown, bucket, grown
 from tfmini_worker.compiler.xla.function import Function
-from tfmini_worker.environment import Step
 from tfmini_worker.gpu.memory import is_exhaustion
+from tfmini_worker.profiling import reasons
+from tfmini_worker.state.environment import Step
 
 MOST_FUNCTIONS = 24
 

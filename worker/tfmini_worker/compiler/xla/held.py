@@ -11,7 +11,7 @@ import numpy as np
 from tfmini_worker.compiler.xla.function import Interface
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.gpu.memory import Memory, OutOfMemory
-from tfmini_worker.variable import Variable
+from tfmini_worker.state.variable import Variable
 
 _array_of, _shape_of = map(operator.attrgetter, ("array", "shape"))
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.handles import ListValue
+from tfmini_worker.compiler.boundary.handles import ListValue
 from tfmini_worker.compiler.ir.program import TensorList
 from tfmini_worker.compiler.xla.extents import Extents, ListAxis
-from tfmini_worker.compiler.xla.rules.lists import CLEARED, EMPTY, FULL, List
+from tfmini_worker.compiler.xla.list_values import CLEARED, EMPTY, FULL, List
 from tfmini_worker.gpu.buffers import to_host
 
 
@@ -43,7 +43,7 @@ def packed(held: TensorList, value: ListValue, extents: Extents) -> List:
     for place, shape in value.shapes.items():
         states[place], shapes[place] = CLEARED, shape
     for place, x in value.tensors.items():
-        states[place], tensors[place, *_corner(x.shape)] = FULL, x
+        states[place], tensors[place, ...][_corner(x.shape)] = FULL, x
     return List(np.int64(value.length), states, shapes, tensors)
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.scopes import Unsupported

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tfmini_core import windows
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
+from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
@@ -16,7 +16,7 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channels_last, sliding
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import LONGEST_RUN
 
 
 class _Geometry(NamedTuple):

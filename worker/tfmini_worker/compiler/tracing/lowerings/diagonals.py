@@ -13,7 +13,7 @@ from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.slicing import padded
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
 @lowering("MatrixDiagV3", static=[1, 2, 3])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import merged_shape
 from tfmini_worker.compiler.ir.formulas import record
 from tfmini_worker.compiler.ir.program import Tensor
@@ -14,9 +14,9 @@ from tfmini_worker.compiler.tracing.lowerings.products import join_products
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
 from tfmini_worker.compiler.tracing.walk import keywords_of
-from tfmini_worker.kernels.elementwise import ELEMENTWISE
-from tfmini_worker.lanes import Emitter, Lanes
-from tfmini_worker.summation import RUN
+from tfmini_worker.numerics.elementwise import ELEMENTWISE
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.summation import RUN
 
 _POWERS: dict[float, Callable[[Emitter, Lanes], Lanes]] = {
     0: lambda e, x: e.like(x, 1),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfmini_core import windows
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
+from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (

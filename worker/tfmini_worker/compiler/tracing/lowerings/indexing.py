@@ -15,7 +15,7 @@ from tfmini_worker.compiler.ir.sizes import (
 )
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
 def require_indices(t: Trace, indices: Tensor, limit: Size) -> None:

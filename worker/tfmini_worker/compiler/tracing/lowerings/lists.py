@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from tfmini_core.ir import Graph, Node, Ref, topological
+from tfmini_core.graph.ir import Graph, Node, Ref, topological
 from tfmini_core.schema import Effect
 from tfmini_worker.compiler.ir.program import Tensor, While
 from tfmini_worker.compiler.ir.sizes import (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import Size, maximum, product
 from tfmini_worker.compiler.tracing.lowering import lowering
@@ -14,7 +14,7 @@ from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channe
 from tfmini_worker.compiler.tracing.lowerings.slicing import padded
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 _MOST_NEIGHBOURS = 16  # on each side; they are added in one expression
 

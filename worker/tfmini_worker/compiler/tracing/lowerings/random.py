@@ -8,8 +8,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node
-from tfmini_worker import philox
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Stream, Tensor
 from tfmini_worker.compiler.ir.sizes import (
@@ -19,8 +18,9 @@ from tfmini_worker.compiler.ir.sizes import (
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
-from tfmini_worker.sampling import SMALLEST_UNIFORM
+from tfmini_worker.numerics import philox
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.sampling import SMALLEST_UNIFORM
 
 
 @lowering("RandomUniform")

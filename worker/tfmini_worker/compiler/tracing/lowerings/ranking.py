@@ -8,7 +8,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.program import Tensor
@@ -21,7 +21,7 @@ from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
 @lowering("TopKV2")

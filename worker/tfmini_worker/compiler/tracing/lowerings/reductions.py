@@ -8,7 +8,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
@@ -20,8 +20,8 @@ from tfmini_worker.compiler.ir.sizes import (
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
-from tfmini_worker.summation import RUN
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.summation import RUN
 
 _COMBINERS: dict[str, p.Combiner] = {
     "Sum": "sum",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
@@ -18,8 +18,8 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.lowerings.segments import weighted_sums
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.kernels.resizing import GRADIENTS, METHODS, taps
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.resizing import GRADIENTS, METHODS, taps
 
 
 def _is_single_precision(node: Node) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import Size, Sizes, product

@@ -7,7 +7,7 @@ from typing import Literal, TypeGuard
 import numpy as np
 
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Function
 from tfmini_worker.compiler.ir.program import Instruction, Tensor
@@ -20,7 +20,7 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
-from tfmini_worker.summation import RUN
+from tfmini_worker.numerics.summation import RUN
 
 COMBINERS: dict[str, p.Combiner] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
 EXTREMES: dict[str, Function] = {

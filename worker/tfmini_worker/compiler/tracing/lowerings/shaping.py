@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_shaping import range_length, reshaped
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_slicing import strided_key
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.tracing.lowering import lowering

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
@@ -20,7 +20,7 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import (
 from tfmini_worker.compiler.tracing.lowerings.ranking import ascending
 from tfmini_worker.compiler.tracing.lowerings.segments import COMBINERS, reduce_segments, unique
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
+from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
 

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor
 from tfmini_worker.compiler.ir.sizes import Sizes, product

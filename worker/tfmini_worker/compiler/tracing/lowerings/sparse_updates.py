@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tfmini_core import dtypes
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Function, record
 from tfmini_worker.compiler.ir.program import Cell, Tensor

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor, TensorList
 from tfmini_worker.compiler.ir.sizes import (
@@ -22,7 +22,7 @@ from tfmini_worker.compiler.tracing.lowerings.lists import Contents
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.kernels.tensor_arrays import Stack
+from tfmini_worker.state.tensor_arrays import Stack
 
 
 @dataclass(eq=False)

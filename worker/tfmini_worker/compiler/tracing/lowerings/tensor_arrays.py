@@ -11,7 +11,7 @@ import numpy as np
 
 from tfmini_core import shapes
 from tfmini_core.dtypes import DType
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Tensor, TensorList
@@ -23,7 +23,7 @@ from tfmini_worker.compiler.tracing.lowerings.lists import Contents, holds_numbe
 from tfmini_worker.compiler.tracing.lowerings.segments import are_distinct
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.kernels.tensor_arrays import TensorArray
+from tfmini_worker.state.tensor_arrays import TensorArray
 
 Declared: TypeAlias = "Sequence[Size | None] | None"
 

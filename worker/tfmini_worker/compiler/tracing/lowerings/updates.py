@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_core.schema import all_schemas
-from tfmini_worker.array_lanes import ARRAYS
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import record
 from tfmini_worker.compiler.ir.program import Cell
@@ -14,8 +13,9 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.sparse_updates import update_rows
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.lanes import Emitter, Lanes
-from tfmini_worker.update_rules import RULES, SWITCHES, State, adam_rate, penalty_checks
+from tfmini_worker.numerics.array_lanes import ARRAYS
+from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.update_rules import RULES, SWITCHES, State, adam_rate, penalty_checks
 
 _OP_TYPES = [kind + name for name in RULES for kind in ("Apply", "SparseApply")]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmini_core.errors import OpError
-from tfmini_core.ir import Node
+from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Function, record
 from tfmini_worker.compiler.ir.program import Cell, Tensor

@@ -101,7 +101,8 @@ def _places(t: Translation, shape: Sequence[Size], positions: Value) -> Value:
 
 def _renumbered(numbers: Value, old: Sequence[Value], new: Sequence[Value]) -> Value:
     """Row-major positions in one shape, as those of the same coordinates in another."""
-    result, stride = 0, 1
+    result: Value = 0
+    stride = 1
     for before, after in zip(old[:0:-1], new[:0:-1]):
         numbers, coordinate = jnp.divmod(numbers, jnp.maximum(before, 1))
         result, stride = result + coordinate * stride, stride * after

@@ -1,9 +1,8 @@
-"""Lists of tensors. Each is one array with a row for every place, so putting in is copying."""
+"""Lists of tensors. Each is one array, so putting a tensor in is copying it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,19 +12,9 @@ from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction, TensorList
 from tfmini_worker.compiler.ir.sizes import Size
 from tfmini_worker.compiler.xla.extents import ListAxis, bound_axes
+from tfmini_worker.compiler.xla.list_values import CLEARED, EMPTY, FULL, List
 from tfmini_worker.compiler.xla.rules.indices import true_first
 from tfmini_worker.compiler.xla.translation import Translation, Value, fitted, put, rule, take
-
-EMPTY, FULL, CLEARED = map(np.int8, range(3))
-
-
-class List(NamedTuple):
-    """XLA drops the parts that nothing reads, as it does the states of a stack."""
-
-    length: Value
-    states: Value
-    shapes: Value  # a row for each place
-    tensors: Value
 
 
 @rule(p.NewList)

@@ -61,7 +61,7 @@ def convolution(
             return convolve(a, b)
         is_for_images = primitive.part == "input gradient"
         linear = (lambda x: convolve(x, a)) if is_for_images else (lambda x: convolve(a, x))
-        return _transposed(t, linear, *each.outputs, b)
+        return _transposed(t, linear, each.outputs[0], b)
 
     axes = range(0 if primitive.part == "filter gradient" else 1, 3)
     a, b = (t.masked(x, tensor, axes=axes) for x, tensor in zip((a, b), each.inputs))
@@ -80,7 +80,7 @@ def pool(t: Translation, primitive: p.Pool, each: Instruction, x: Value, *rest: 
     counts = jnp.maximum(rows[:, None, None] * columns[:, None], 1).astype(x.dtype)
     if primitive.part == "output":
         return _slid(t, x, windows, 0, lax.add) / counts
-    return _transposed(t, lambda x: _slid(t, x, windows, 0, lax.add), *each.outputs, x / counts)
+    return _transposed(t, lambda x: _slid(t, x, windows, 0, lax.add), each.outputs[0], x / counts)
 
 
 def _transposed(t: Translation, linear: Callable[[Value], Value], of: Tensor, g: Value) -> Value:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfmini_worker import philox
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Formula
 from tfmini_worker.compiler.ir.program import Instruction
@@ -16,6 +15,7 @@ from tfmini_worker.compiler.xla.lanes import evaluate
 from tfmini_worker.compiler.xla.rules.indices import combine_equal, run_starts
 from tfmini_worker.compiler.xla.rules.reductions import MONOIDS, Monoid
 from tfmini_worker.compiler.xla.translation import Translation, Value, put, rule, take
+from tfmini_worker.numerics import philox
 
 
 @rule(p.Read)

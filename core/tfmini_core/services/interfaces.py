@@ -1,0 +1,232 @@
+"""The two interfaces of the runtime: client to master, and master to worker.
+
+Each has two implementations: the real thing, and a stub that reaches one through gRPC. Values here
+are already parsed, so a local step never touches protobuf.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol, TypeAlias
+
+from tfmini_core.cluster.gpus import GpuOptions, TaskGpus
+from tfmini_core.dtypes import Array
+from tfmini_core.graph.ir import Graph, Node, Ref
+from tfmini_core.services.tracing import Trace
+from tfmini_core.system.cancellation import Cancellation
+from tfmini_core.system.settings import GpuSettings
+
+# Tensors that cross between two tasks together. None is the dead value of a branch not taken.
+Message: TypeAlias = Sequence[Array | None]
+Route: TypeAlias = Callable[[str, Message], None]
+
+
+class Trust(enum.IntEnum):
+    """Who a session's graph comes from. Each process that it passes through can only lower this."""
+
+    ANONYMOUS = enum.auto()
+    AUTHENTICATED = enum.auto()
+    IN_PROCESS = enum.auto()
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    """What the back end uses of a ConfigProto."""
+
+    allow_soft_placement: bool = False
+    log_device_placement: bool = False
+    optimize: bool = True  # merge common subexpressions and fold constants
+    isolate_session_state: bool = False
+    device_filters: tuple[str, ...] = ()
+    cpu_devices: int = 1  # on each task; they share its cores and its memory
+    gpus: GpuOptions = field(default_factory=GpuOptions)
+    intra_op_threads: int = 0  # 0 leaves the choice to the task
+    inter_op_threads: int = 0
+    timeout: float | None = None  # in seconds, for calls that set none
+    evictable: bool = False  # loses a task when a session that `evicts` first uses that task
+    evicts: bool = False
+    trust: Trust = Trust.IN_PROCESS  # set by the task that is called, never by a ConfigProto
+    gpu_settings: GpuSettings | None = None  # likewise: what they were when the task started
+
+    @property
+    def gpu_memory_fraction(self) -> float:
+        """The share of each GPU's capacity that the session may use."""
+        return self.gpus.memory_fraction
+
+    def over(self, defaults: SessionOptions) -> SessionOptions:
+        """These options, with `defaults` for those that were left alone."""
+        unset = vars(SessionOptions())
+        chosen = {name: value for name, value in vars(self).items() if value != unset[name]}
+        return replace(defaults, **chosen)
+
+
+class Signature:
+    """What a step is given and asked for. Every step looks one up, so it keeps its hash."""
+
+    __slots__ = ("_hash", "feeds", "fetches", "finished", "resumed", "targets")
+
+    def __init__(
+        self,
+        feeds: Sequence[Ref],
+        fetches: Sequence[Ref],
+        targets: Sequence[str],
+        finished: Iterable[str] = (),
+        resumed: Iterable[str] = (),
+    ) -> None:
+        """In a partial run, `finished` names the nodes that have run and need not be waited for.
+
+        In a recovery, `resumed` names the initializers that must not reset what has survived.
+        """
+        self.finished = frozenset(finished)
+        self.resumed = frozenset(resumed)
+        self.feeds = tuple(feeds)
+        self.fetches = tuple(fetches)
+        self.targets = tuple(targets)
+        self._hash = hash((self.feeds, self.fetches, self.targets))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Signature):
+            return NotImplemented
+        mine = (self.feeds, self.fetches, self.targets, self.finished, self.resumed)
+        return mine == (other.feeds, other.fetches, other.targets, other.finished, other.resumed)
+
+
+@dataclass
+class StepReport:
+    """What a caller asked to learn about a step. The back end fills it in."""
+
+    want_partitions: bool = False
+    partitions: list[Graph] = field(default_factory=list)
+    compiled_nodes: list[str] = field(default_factory=list)
+    passes: list[tuple[str, int]] = field(default_factory=list)  # each, and the nodes it left
+    trace: Trace | None = None  # None unless the step is to be timed
+
+    def time(self) -> int:
+        """By the trace's clock, or 0 without one."""
+        return 0 if self.trace is None else self.trace.now()
+
+
+@dataclass(slots=True)
+class Call:
+    """What goes with a request. One without a report holds no state, and may be used again."""
+
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    timeout: float | None = None
+    report: StepReport | None = None
+    # For a step of several parts: by task, a way to send values along with a RunGraph in flight.
+    routes: dict[str, Route] | None = None
+
+
+class Stage(NamedTuple):
+    """The graph after one of the master's passes or, if `name` is a task's, that task's part."""
+
+    name: str
+    graph: Graph
+
+
+class TaskStatus(NamedTuple):
+    task: str
+    incarnation: int  # new each time the task starts
+    lease: int = 0  # new if the task has freed what we made there, having lost touch with us
+
+
+class DeviceStatus(NamedTuple):
+    name: str
+    incarnation: int  # of its task
+    memory_limit: int = 0  # in bytes; 0 for a CPU, which has none of its own
+    description: str = ""
+
+
+def devices_of(status: TaskStatus, cpus: int, gpus: TaskGpus) -> list[DeviceStatus]:
+    task, incarnation = status.task, status.incarnation
+    return [
+        *(DeviceStatus(f"{task}/device:CPU:{index}", incarnation) for index in range(cpus)),
+        *(
+            DeviceStatus(f"{task}/device:GPU:{index}", incarnation, *card)
+            for index, card in enumerate(gpus.cards)
+        ),
+    ]
+
+
+class MasterService(Protocol):
+    def create_session(self, nodes: Sequence[Node], options: SessionOptions, call: Call) -> str:
+        """Returns the session's handle. Its graph has version 0."""
+
+    def extend_session(self, session: str, nodes: Sequence[Node], version: int, call: Call) -> int:
+        """Adds nodes to the graph of that version, and returns the next."""
+
+    def run_step(
+        self, session: str, signature: Signature, feeds: Sequence[Array], call: Call
+    ) -> list[Array]:
+        """The fetched values. Feeds are only borrowed, and results belong to the caller."""
+
+    def plan_step(self, session: str, signature: Signature, call: Call) -> list[Stage]:
+        """What `run_step` would make of the graph. It runs nothing, and changes nothing."""
+
+    def rejoin_tasks(self, session: str, call: Call) -> None:
+        """Has the session's next steps join their tasks afresh, and keeps its state on them.
+
+        So it waits again for a task that is down, and is no longer evicted from any.
+        """
+
+    def list_devices(self, session: str, call: Call) -> list[DeviceStatus]:
+        """Those of each task that the session may use, the master's own first."""
+
+    def close_session(self, session: str) -> None:
+        """Cancels the session's steps and frees what it holds. Always returns."""
+
+    def reset(self, containers: Sequence[str], device_filters: Sequence[str], call: Call) -> None:
+        """Closes all sessions, and clears the tasks' variables and queues."""
+
+
+class WorkerService(Protocol):
+    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+        """Costs no message once the task is known. If `patient`, waits until the task is up."""
+
+    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+        """As `get_status`. It is apart because a local session need never look for a card."""
+
+    def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...
+
+    def delete_worker_session(self, session: str) -> None:
+        """Always returns."""
+
+    def register_graph(self, session: str, graph: Graph, call: Call) -> str:
+        """Returns a handle for `run_graph`."""
+
+    def deregister_graph(self, session: str, graph: str) -> None: ...
+
+    def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
+        """Runs this task's part of a step. `step_id` is 0 where there is no other part.
+
+        Otherwise the call's cancellation must be this step's alone, as a failure may set it.
+        """
+
+    def start_graph(
+        self, graph: str, step_id: int, args: Sequence[Array], call: Call
+    ) -> Future[list[Array]]:
+        """`run_graph` without waiting."""
+
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Message]:
+        """The values that this task's part of a step sends under `key`.
+
+        The request may come before the part starts. Cancelling the call drops it, so a step that
+        fails leaves nothing to clean up.
+        """
+
+    def cleanup_all(self, containers: Sequence[str], call: Call) -> None: ...
+
+
+class Cluster(Protocol):
+    """The one place where a task's name becomes a way to reach it."""
+
+    def tasks(self) -> Sequence[str]:
+        """Names such as `/job:ps/replica:0/task:0`."""
+
+    def worker(self, task: str) -> WorkerService: ...

@@ -1,0 +1,183 @@
+"""What a traced step did and when, gathered from every task onto one clock.
+
+Each process stamps its own spans. Whoever asked for them moves them onto its own clock, by what
+the times of the request and of the reply prove about the difference between the two.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from tfmini_core.dtypes import DType
+from tfmini_core.graph.devices import task_of
+from tfmini_core.proto.config_pb2 import NodeExecStats, StepStats
+from tfmini_core.proto.tensor_pb2 import DataType
+from tfmini_core.shapes import Shape, product
+from tfmini_core.wire.codec import decode_dtype, decode_shape, encode_shape
+
+PART_START = "_SOURCE"  # TensorFlow's name for the moment at which a task begins its part
+
+
+class Output(NamedTuple):
+    port: int
+    dtype: DType
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return (product(self.shape) or 0) * self.dtype.size
+
+
+class Span(NamedTuple):
+    """One run of one node. Times are nanoseconds since the epoch."""
+
+    name: str
+    start: int
+    end: int
+    op: str = ""
+    device: str = ""
+    origin: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    allocated: int = 0  # bytes of new memory that its results took
+    region: int = 0  # numbers the calls of compiled code on its task; 0 if NumPy ran it
+    message: str = ""  # what a Send has in common with its Recv
+    reason: str = ""  # why NumPy ran it, in a sentence for the user
+
+    @property
+    def duration(self) -> int:
+        return self.end - self.start
+
+    def shifted(self, by: int) -> Span:
+        return self._replace(start=self.start + by, end=self.end + by)
+
+
+class Trace:
+    """The spans of one step. Any thread may add to them."""
+
+    def __init__(self) -> None:
+        # The monotonic clock, which compiled code reads too, told as the time of day. A pause
+        # between the two readings can only lower their difference, so the highest is the truest.
+        self.epoch = max(time.time_ns() - time.monotonic_ns() for _ in range(3))
+        self.began = self.now()
+        self._sources: list[Callable[[], Iterable[Span]]] = []
+
+    def now(self) -> int:
+        return self.epoch + time.monotonic_ns()
+
+    def defer(self, source: Callable[[], Iterable[Span]]) -> None:
+        """Adds spans that are made only once the step is over, so as not to slow it."""
+        self._sources.append(source)
+
+    def spans(self) -> list[Span]:
+        return in_causal_order([span for source in self._sources for span in source()])
+
+    def merge(self, stats: StepStats, asked: int) -> None:
+        """Adds the spans of a reply that has just come, to a request that left at `asked`."""
+        lead = clock_lead(asked, stats.received_nanos, stats.replied_nanos, self.now())
+        self.defer(lambda: (span.shifted(-lead) for span in decode_spans(stats)))
+
+    def encode(self) -> StepStats:
+        stats = StepStats(received_nanos=self.began)
+        by_device: dict[str, list[Span]] = {}
+        for span in sorted(self.spans(), key=lambda span: span.start):
+            by_device.setdefault(span.device, []).append(span)
+        for device, spans in sorted(by_device.items()):
+            stats.dev_stats.add(device=device, node_stats=map(_encode_span, spans))
+        stats.replied_nanos = self.now()
+        return stats
+
+
+def clock_lead(asked: int, received: int, replied: int, answered: int) -> int:
+    """How far the other clock is ahead of ours. `received` and `replied` are by that clock.
+
+    No message arrives before it is sent, which bounds the answer. Clocks that may agree are taken
+    to, as those of one host do exactly; otherwise both ways are taken to be as long, as in NTP.
+    """
+    least, most = replied - answered, received - asked
+    return 0 if least <= 0 <= most else (least + most) // 2
+
+
+def in_causal_order(spans: list[Span]) -> list[Span]:
+    """Delays whole tasks by the least that makes each tensor arrive after it was sent."""
+    sends = {span.message: span for span in spans if span.op == "_Send"}
+    edges = [
+        (task_of(send.device), task_of(span.device), send.start + 1 - span.end)
+        for span in spans
+        if span.op == "_Recv" and (send := sends.get(span.message))
+    ]
+    edges = [edge for edge in edges if edge[0] != edge[1]]  # a task's devices share its clock
+    if all(earliness <= 0 for _, _, earliness in edges):
+        return spans
+    delays = {task: 0 for edge in edges for task in edge[:2]}
+    for _ in range(len(delays)):
+        for sender, receiver, earliness in edges:
+            delays[receiver] = max(delays[receiver], delays[sender] + earliness)
+    return [span.shifted(delays.get(task_of(span.device), 0)) for span in spans]
+
+
+def allocator_of(span: Span) -> str:
+    # Not `is_gpu`, since TensorFlow's own traces have names such as /device:GPU:0/stream:all.
+    return "gpu" if "/device:GPU:" in span.device else "cpu"
+
+
+def _encode_span(span: Span) -> NodeExecStats:
+    micros = span.end // 1000 - span.start // 1000
+    stats = NodeExecStats(
+        node_name=span.name,
+        timeline_label=f"{span.name} = {span.op}({', '.join(span.inputs)})",
+        all_start_micros=span.start // 1000,
+        op_end_rel_micros=micros,
+        all_end_rel_micros=micros,
+        all_start_nanos=span.start,
+        op_end_rel_nanos=span.duration,
+        all_end_rel_nanos=span.duration,
+        origin=span.origin,
+        region=span.region,
+        message=span.message,
+        reason=span.reason,
+    )
+    if span.allocated:
+        stats.memory.add(allocator_name=allocator_of(span), total_bytes=span.allocated)
+    for output in span.outputs:
+        description = stats.output.add(slot=output.port).tensor_description
+        description.dtype = DataType.ValueType(output.dtype.as_datatype_enum)
+        description.shape.CopyFrom(encode_shape(output.shape))
+        description.allocation_description.requested_bytes = output.size
+    return stats
+
+
+def decode_spans(stats: StepStats) -> list[Span]:
+    """Reads TensorFlow's own StepStats too."""
+    return [_decode_span(node, each.device) for each in stats.dev_stats for node in each.node_stats]
+
+
+def _decode_span(stats: NodeExecStats, device: str) -> Span:
+    op, _, inputs = stats.timeline_label.partition(" = ")[2].removesuffix(")").partition("(")
+    start = stats.all_start_nanos or stats.all_start_micros * 1000
+    return Span(
+        stats.node_name,
+        start,
+        start + (stats.all_end_rel_nanos or stats.all_end_rel_micros * 1000),
+        op or stats.node_name,
+        device,
+        stats.origin,
+        tuple(inputs.split(", ")) if inputs else (),
+        tuple(_decode_outputs(stats)),
+        sum(memory.total_bytes for memory in stats.memory),
+        stats.region,
+        stats.message,
+        stats.reason,
+    )
+
+
+def _decode_outputs(stats: NodeExecStats) -> Iterable[Output]:
+    for output in stats.output:
+        description = output.tensor_description
+        if description.dtype:
+            yield Output(
+                output.slot, decode_dtype(description.dtype), decode_shape(description.shape)
+            )

@@ -1,0 +1,1 @@
+"""This process and its host: settings, limits, threads, timers, waits and memory."""

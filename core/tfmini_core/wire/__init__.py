@@ -1,0 +1,1 @@
+"""Tensors and graphs, to and from their protocol messages."""

@@ -1,0 +1,1 @@
+"""Gives each node a task, and then one of that task's devices."""

@@ -1,0 +1,28 @@
+import pytest
+
+from tfmini_core.services.tracing import Span, clock_lead, in_causal_order
+
+
+@pytest.mark.parametrize(
+    ("times", "lead"),
+    [
+        ((100, 101, 150, 190), 0),  # the same clock, though the way back was slow
+        ((100, 5110, 5150, 160), 5000),
+        ((100, -890, -850, 160), -1000),
+    ],
+)
+def test_clock_lead(times, lead):
+    assert clock_lead(*times) == lead
+
+
+def test_a_chain_of_early_arrivals_is_put_right():
+    def end(op, task, message, time):
+        return Span(op, time, time, op, f"/job:worker/task:{task}", message=message)
+
+    spans = [
+        end("_Send", 1, "b", 8),
+        end("_Recv", 2, "b", 9),
+        end("_Send", 0, "a", 10),
+        end("_Recv", 1, "a", 7),
+    ]
+    assert [span.end for span in in_causal_order(spans)] == [12, 13, 10, 11]

@@ -1,0 +1,178 @@
+from signal import SIGINT, SIGKILL, SIGTERM
+
+import pytest
+
+from tfmini_core.cluster.lifeline import Vitals
+from tfmini_tools.launcher.events import (
+    Beat,
+    Ended,
+    Notice,
+    Progress,
+    Say,
+    Signal,
+    Silent,
+    Start,
+    State,
+    Terminated,
+)
+from tfmini_tools.launcher.job import Job, TaskId
+from tfmini_tools.launcher.local import share_cores
+from tfmini_tools.launcher.policy import Policy
+
+PS, CHIEF, OTHER = TASKS = TaskId("ps", 0), TaskId("worker", 0), TaskId("worker", 1)
+
+
+class Launcher(Policy):
+    """Call it with what has happened, and it gives what it does."""
+
+    def __init__(self, own=TASKS, tasks=TASKS, is_replaced=False, finds=()):
+        super().__init__(Job("train.py", max_restarts=1), tasks, own, is_replaced)
+        self.now = 0
+        self.at_first = self(*finds)
+
+    def __call__(self, *events, after=0):
+        self.now += after
+        for event in events:
+            self.observe(event, self.now)
+        return [action for action in self.decide(self.now) if not isinstance(action, Say)]
+
+
+@pytest.mark.parametrize(
+    ("ends", "restarts", "is_ending", "failure"),
+    [
+        ([(CHIEF, 0)], [False], False, None),
+        ([(CHIEF, 0), (OTHER, 0)], [False, False], True, None),
+        ([(PS, 0)], [False], False, None),  # the chief may stop it
+        ([(PS, -9), (CHIEF, 1), (OTHER, 1)], [True] * 3, False, None),  # each has its own limit
+        ([(OTHER, 3), (OTHER, 1)], [True, False], True, (OTHER, 3)),
+        ([(CHIEF, 5), (OTHER, 7), (OTHER, 7)], [True, True, False], True, (OTHER, 7)),
+        ([(OTHER, 7), (OTHER, 7), (CHIEF, 2)], [True, False, False], True, (OTHER, 7)),
+        ([(PS, 4), (CHIEF, 1), (CHIEF, 1), (PS, 4)], [True, True, False, False], True, (PS, 4)),
+        ([(CHIEF, 0), (PS, -9)], [False, False], True, (PS, -9)),  # none is left to restore
+    ],
+)
+def test_what_follows_when_tasks_end(ends, restarts, is_ending, failure):
+    launcher = Launcher()
+    assert [Start(task) in launcher(Ended(task, status)) for task, status in ends] == restarts
+    assert launcher.is_ending == is_ending
+    assert (launcher.failure and launcher.failure[:2]) == failure
+
+
+def test_a_ps_that_the_launcher_stops_takes_no_blame():
+    launcher = Launcher()
+    for end in (Ended(CHIEF, 0), Ended(OTHER, 3), Ended(OTHER, 3)):
+        launcher(end)
+    assert launcher(after=1) == [Signal(PS, SIGTERM)]
+    launcher(Ended(PS, -15))
+    assert launcher.exit_status == 3
+
+
+def test_a_crash_long_ago_does_not_give_the_status():
+    launcher = Launcher()
+    launcher(Ended(OTHER, -9))
+    launcher(Ended(OTHER, 1), after=86400)
+    assert launcher.exit_status == 1
+
+
+def test_only_a_new_highest_step_refills_the_budget():
+    launcher = Launcher()
+    for step in (10, 20, 30):
+        ends = [Ended(task, 1) for task in TASKS]
+        assert launcher(Beat(PS, Vitals(step)), *ends) == [*map(Start, TASKS)]
+    launcher(Progress(5), Progress(30), Ended(OTHER, 4))  # restored, and back to where it crashed
+    assert "no restart left" in launcher.failure.reason
+
+
+def test_a_silent_task_is_killed_once_and_that_costs_a_restart():
+    launcher = Launcher()
+    assert launcher(Silent(OTHER, 59)) == []
+    assert launcher(Silent(OTHER, 60), Silent(OTHER, 61)) == [Signal(OTHER, SIGKILL)]
+    assert launcher(Ended(OTHER, -9)) == [Start(OTHER)]
+    launcher(Silent(OTHER, 60), Ended(OTHER, -9))
+    assert launcher.exit_status == 137
+
+
+def test_the_ps_outlive_the_workers_whoever_hears_the_signal_first():
+    launcher = Launcher()
+    assert launcher(Terminated(PS)) == [Signal(CHIEF, SIGTERM)]
+    assert launcher(SIGTERM, SIGTERM) == [Signal(OTHER, SIGTERM)]
+    assert launcher(Ended(CHIEF, 143), after=19) == []
+    assert launcher(Ended(OTHER, 0)) == [Signal(PS, SIGTERM)]
+    assert not launcher.is_done
+    assert launcher(Ended(PS, -15)) == []
+    assert launcher.is_done
+    assert (launcher.exit_status, launcher.failure) == (143, None)
+
+
+def test_tasks_that_will_not_stop_are_killed_and_at_last_left():
+    launcher = Launcher(own=[PS, CHIEF], tasks=[PS, CHIEF])
+    assert launcher(SIGINT) == [Signal(CHIEF, SIGINT)]
+    assert launcher(after=20) == [Signal(CHIEF, SIGKILL)]
+    assert launcher(after=1) == [Signal(PS, SIGTERM)]
+    assert launcher(SIGINT) == [Signal(PS, SIGKILL)]
+    launcher(after=20)
+    assert launcher.is_done
+
+
+def test_the_chief_saves_for_a_ps_that_alone_is_stopped_and_waits_until_it_has():
+    launcher = Launcher()
+    launcher(Ended(CHIEF, 1))  # it has no restart left, and needs none
+    assert launcher(Terminated(PS)) == [Signal(CHIEF, SIGTERM)]
+    assert launcher(Ended(CHIEF, 143)) == [Signal(PS, SIGTERM)]
+    assert launcher(Ended(PS, 0)) == [Start(PS), Start(CHIEF)]
+
+
+@pytest.mark.parametrize(("seconds", "actions"), [(5, [Start(OTHER)]), (3600, [])])
+def test_a_worker_that_exits_with_0_on_sigterm_has_not_finished(seconds, actions):
+    launcher = Launcher()
+    launcher(Terminated(OTHER))
+    assert launcher(Ended(OTHER, 0), after=seconds) == actions
+
+
+@pytest.mark.parametrize("is_restored", [True, False])
+def test_a_ps_that_comes_back_as_the_chief_finishes_must_have_been_restored(is_restored):
+    launcher = Launcher()
+    launcher(Beat(PS, Vitals(9, True)), Ended(PS, -9))
+    launcher(Ended(CHIEF, 0))
+    launcher(Beat(PS, Vitals(0, is_restored)), after=0.3)
+    launcher(after=1)
+    assert launcher.is_ending != is_restored
+
+
+def test_under_slurm_a_stop_is_passed_on_and_none_leaves_before_the_rest():
+    running = [Notice(task, State.RUNNING) for task in (PS, CHIEF)]
+    launcher = Launcher(own=[OTHER], finds=running)
+    launcher(SIGTERM)
+    launcher(Ended(OTHER, 143))
+    assert launcher.notice(OTHER) == Notice(OTHER, State.STOPPED, -SIGTERM)
+    assert not launcher.is_done
+    launcher(Notice(CHIEF, State.STOPPED), Notice(PS, State.STOPPED))
+    assert launcher.is_done
+
+
+@pytest.mark.parametrize(
+    ("own", "finds", "starts", "status"),
+    [
+        (PS, [Notice(CHIEF, State.FINISHED)], True, 0),  # its first pod, which came late
+        (PS, [Notice(PS, State.STOPPED), Notice(CHIEF, State.RUNNING)], True, 0),
+        (PS, [Notice(PS, State.STOPPED), Notice(CHIEF, State.FINISHED)], False, 143),
+        (OTHER, [Notice(OTHER, State.FINISHED)], False, 0),
+        (OTHER, [Notice(OTHER, State.STOPPED, 0, 1, 50)], True, 0),  # an eviction is free
+        (
+            OTHER,
+            [Notice(OTHER, State.RUNNING, 0, 1, 50), Progress(50), Ended(OTHER, -9)],
+            False,
+            137,
+        ),
+        (OTHER, [Notice(OTHER, State.RUNNING, 0, 1, 50), Progress(51), Ended(OTHER, -9)], True, 0),
+    ],
+)
+def test_a_new_pod_goes_on_from_the_notices(own, finds, starts, status):
+    launcher = Launcher([own], is_replaced=True, finds=finds)
+    assert launcher.at_first == [Start(own)] * starts
+    assert (launcher.is_done, launcher.exit_status) == (not starts, status)
+
+
+@pytest.mark.parametrize(("cores", "shares"), [(1, [1, 1, 1]), (8, [2, 3, 3]), (10, [3, 4, 3])])
+def test_cores_are_shared_out_with_none_left_over(cores, shares):
+    assert share_cores(cores, [PS, CHIEF, OTHER]) == dict(zip([PS, CHIEF, OTHER], shares))

@@ -1,0 +1,30 @@
+"""`tf.linalg`: linear algebra under its newer names."""
+
+from tfmini.ops.dense.clipping import global_norm
+from tfmini.ops.dense.math import einsum, l2_normalize, matmul, tensordot
+from tfmini.ops.linalg.decompositions import matrix_rank, pinv, qr, svd
+from tfmini.ops.linalg.decompositions import self_adjoint_eig as eigh
+from tfmini.ops.linalg.decompositions import self_adjoint_eigvals as eigvalsh
+from tfmini.ops.linalg.matrices import adjoint, cross, eye, matrix_transpose, matvec, trace
+from tfmini.ops.linalg.matrices import diag as tensor_diag
+from tfmini.ops.linalg.matrices import diag_part as tensor_diag_part
+from tfmini.ops.linalg.matrices import matrix_band_part as band_part
+from tfmini.ops.linalg.matrices import matrix_diag as diag
+from tfmini.ops.linalg.matrices import matrix_diag_part as diag_part
+from tfmini.ops.linalg.matrices import matrix_set_diag as set_diag
+from tfmini.ops.linalg.matrices import matrix_transpose as transpose
+from tfmini.ops.linalg.norms import norm, normalize
+from tfmini.ops.linalg.solvers import cholesky, cholesky_solve, logdet, slogdet
+from tfmini.ops.linalg.solvers import matrix_determinant as det
+from tfmini.ops.linalg.solvers import matrix_inverse as inv
+from tfmini.ops.linalg.solvers import matrix_solve as solve
+from tfmini.ops.linalg.solvers import matrix_solve_ls as lstsq
+from tfmini.ops.linalg.solvers import matrix_triangular_solve as triangular_solve
+
+__all__ = [
+    "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part",
+    "eigh", "eigvalsh", "einsum", "eye", "global_norm", "inv", "l2_normalize", "logdet", "lstsq",
+    "matmul", "matrix_rank", "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr",
+    "set_diag", "slogdet", "solve", "svd", "tensor_diag", "tensor_diag_part", "tensordot", "trace",
+    "transpose", "triangular_solve",
+]  # fmt: skip

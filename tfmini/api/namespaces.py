@@ -1,0 +1,148 @@
+"""What makes a list of names a namespace: late loading, helpful errors, and import paths."""
+
+from __future__ import annotations
+
+import importlib.abc
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# Where a name that was asked of the wrong namespace is most often found.
+_NEIGHBOURS = ("", "nn", "train", "layers", "nn.rnn_cell", "math", "losses", "image", "io")
+
+_ROOT = re.compile(r"^(tfmini\.(api|legacy)\b|\w+)")  # what `tf` stands for in a module's name
+
+_BUILD_BY_HAND = "build the model with tf.layers and train it in a tf.Session"
+_GRAPHS_ONLY = "tfmini builds graphs and runs them in a tf.Session"
+_UNROLL_BY_HAND = "unroll the decoder with tf.nn.dynamic_rnn or tf.while_loop"
+_DECODERS = (
+    "BasicDecoder", "BeamSearchDecoder", "GreedyEmbeddingHelper", "TrainingHelper",
+    "dynamic_decode", "embedding_attention_seq2seq", "embedding_rnn_seq2seq", "model_with_buckets",
+)  # fmt: skip
+_ADVICE = {
+    "estimator": _BUILD_BY_HAND,
+    "keras": _BUILD_BY_HAND,
+    "learn": _BUILD_BY_HAND,
+    "feature_column": "build the features with tf.one_hot and tf.nn.embedding_lookup",
+    **dict.fromkeys(
+        ("eager", "enable_eager_execution", "enable_v2_behavior", "function", "v2"), _GRAPHS_ONLY
+    ),
+    "GradientTape": "use tf.gradients",
+    **dict.fromkeys(_DECODERS, _UNROLL_BY_HAND),
+}
+
+
+def public_names(namespace: object) -> list[str]:
+    names = vars(namespace).get("__all__") or dir(namespace)
+    return [name for name in names if not name.startswith("_")]
+
+
+class _Explanation:
+    """A message that is worked out when it is shown, since `hasattr` misses names all the time."""
+
+    def __init__(self, path: str, name: str, namespace: object) -> None:
+        self._path, self._name, self._namespace = path, name, namespace
+
+    def __str__(self) -> str:
+        parts = [self._name, *self._path.split(".")]
+        advice = next((_ADVICE[part] for part in parts if part in _ADVICE), "") or self._nearest()
+        return f"tfmini has no {self._path}.{self._name}" + (f"; {advice}" if advice else "")
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+    def _nearest(self) -> str:
+        import difflib
+
+        for neighbour in _NEIGHBOURS:
+            module = sys.modules.get(f"tfmini.api.{neighbour}" if neighbour else "tfmini")
+            if module is not None and callable(vars(module).get(self._name)):
+                return f"the nearest name is {f'tf.{neighbour}'.rstrip('.')}.{self._name}"
+        names = public_names(self._namespace)
+        nearest = difflib.get_close_matches(self._name, names, n=1, cutoff=0)
+        return f"the nearest name is {self._path}.{nearest[0]}" if nearest else ""
+
+
+def missing_name(module_name: str, name: str, namespace: object) -> AttributeError:
+    """The error for a name that `namespace`, the module called `module_name`, lacks."""
+    if name.startswith("__"):
+        return AttributeError(f"module '{module_name}' has no attribute '{name}'")
+    path = _ROOT.sub("tf", module_name)
+    # Given a name and no object, Python adds no suggestion of its own.
+    return AttributeError(_Explanation(path, name, namespace), name=name)
+
+
+def complete(module_name: str, late: Mapping[str, str] | None = None) -> None:
+    """Gives a module helpful errors, and the names in `late`, each imported when first used.
+
+    A value of `late` is `package.module` or `package.module:name`.
+    """
+    module, sources = sys.modules[module_name], late or {}
+
+    def find(name: str) -> Any:
+        if name not in sources:
+            raise missing_name(module_name, name, module)
+        value = load(sources[name])
+        setattr(module, name, value)
+        return value
+
+    vars(module).update(__getattr__=find, __dir__=lambda: sorted({*vars(module), *sources}))
+
+
+def complete_all(modules: Iterable[object]) -> None:
+    """Completes each namespace among these that has not done so itself."""
+    for module in list(modules):
+        name = module.__name__ if isinstance(module, ModuleType) else ""
+        if name.startswith(("tfmini.api.", "tfmini.legacy.")) and "__getattr__" not in vars(module):
+            complete(name)
+
+
+def modules_of(package: str, names: str) -> dict[str, str]:
+    """These modules of a package, as late names for `complete`."""
+    return {name: f"{package}.{name}" for name in names.split()}
+
+
+def load(source: str) -> Any:
+    """The module `package.module`, or the object `package.module:name.name`."""
+    module_name, _, names = source.partition(":")
+    value: Any = importlib.import_module(module_name)
+    for name in filter(None, names.split(".")):
+        value = getattr(value, name)
+    complete_all([value])
+    return value
+
+
+class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Makes `import root.a.b` give what `root.a.b` gives, unless `a` is one of `files`."""
+
+    def __init__(self, name: str, root: ModuleType, files: Collection[str] = ()) -> None:
+        self._name, self._root, self._files = name, root, files
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        root_name, *names = fullname.split(".")
+        if root_name != self._name or (names and names[0] in self._files):
+            return None
+        module = self._root
+        try:
+            for name in names:
+                module = getattr(module, name)
+        except AttributeError as error:
+            # It has no `name`, or `from a import b` would swallow it for a message of its own.
+            raise ModuleNotFoundError(str(error)) from None
+        if not isinstance(module, ModuleType):
+            return None
+        return ModuleSpec(fullname, self, loader_state=module, is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        view = sys.modules[module.__name__] = module.__spec__.loader_state
+        view.__spec__ = view.__spec__ or module.__spec__
+        vars(view).setdefault("__path__", [])  # or Python would look for nothing inside it

@@ -1,5 +1,0 @@
-"""`tfmini ps`."""
-
-from tfmini.cli.task import task_command
-
-ps = task_command("ps", "Run a parameter server: it holds variables and updates them.")

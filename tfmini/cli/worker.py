@@ -1,5 +1,0 @@
-"""`tfmini worker`."""
-
-from tfmini.cli.task import task_command
-
-worker = task_command("worker", "Run a worker: it computes its part of each step.")

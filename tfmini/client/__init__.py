@@ -1,1 +1,0 @@
-"""Running a graph: sessions, their feeds and fetches, and their options."""

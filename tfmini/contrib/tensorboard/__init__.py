@@ -1,3 +1,0 @@
-"""`tf.contrib.tensorboard`."""
-
-from tfmini.contrib.tensorboard import plugins as plugins

@@ -1,3 +1,0 @@
-"""`tf.contrib.tensorboard.plugins`."""
-
-from tfmini.summary import projector as projector

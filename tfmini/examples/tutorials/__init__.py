@@ -1,3 +1,0 @@
-"""`tensorflow.examples.tutorials`."""
-
-from tfmini.examples.tutorials import mnist as mnist

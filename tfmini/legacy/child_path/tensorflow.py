@@ -1,0 +1,8 @@
+"""What a child process of `tfmini run` finds on its PYTHONPATH when it imports TensorFlow."""
+
+import sys
+
+from tfmini.legacy.alias import install
+
+del sys.modules[__name__]  # which leaves its place to the alias
+install()

@@ -1,0 +1,8 @@
+"""`tf.contrib.layers`: `tf.layers` with slim's arguments, defaults and variable names."""
+
+from tfmini.legacy.contrib.layers.initializers import *
+from tfmini.legacy.contrib.layers.normalizers import *
+from tfmini.legacy.contrib.layers.optimizing import *
+from tfmini.legacy.contrib.layers.regularizers import *
+from tfmini.legacy.contrib.layers.weighted import *
+from tfmini.legacy.contrib.layers.weightless import *

@@ -1,0 +1,3 @@
+"""`tf.contrib.tensorboard`."""
+
+from tfmini.legacy.contrib.tensorboard import plugins as plugins

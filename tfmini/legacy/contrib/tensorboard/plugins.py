@@ -1,0 +1,3 @@
+"""`tf.contrib.tensorboard.plugins`."""
+
+from tfmini.library.summary import projector as projector

@@ -1,0 +1,3 @@
+"""`tensorflow.examples.tutorials`."""
+
+from tfmini.legacy.examples.tutorials import mnist as mnist

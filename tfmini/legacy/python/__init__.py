@@ -1,0 +1,1 @@
+"""`tensorflow.python`: the private modules that scripts import, as views of the public names."""

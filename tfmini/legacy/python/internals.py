@@ -1,0 +1,118 @@
+"""The names of TensorFlow's inner modules that have no public twin, as scripts use them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from tfmini import api as tf
+from tfmini.framework.build import TensorLike
+
+constant_value = tf.get_static_value
+rnn = tf.nn.static_rnn
+MakeNdarray = tf.make_ndarray
+internal_convert_to_tensor = tf.convert_to_tensor
+
+
+def scalar() -> tf.TensorShape:
+    return tf.TensorShape([])
+
+
+def vector(length: int | None) -> tf.TensorShape:
+    return tf.TensorShape([length])
+
+
+def matrix(rows: int | None, cols: int | None) -> tf.TensorShape:
+    return tf.TensorShape([rows, cols])
+
+
+def unknown_shape(ndims: int | None = None) -> tf.TensorShape:
+    return tf.TensorShape(None if ndims is None else [None] * ndims)
+
+
+def as_shape(shape: Any) -> tf.TensorShape:
+    return tf.TensorShape(shape)
+
+
+def convert_n_to_tensor(values: Iterable[TensorLike], dtype: Any = None) -> list[tf.Tensor]:
+    return [tf.convert_to_tensor(value, dtype) for value in values]
+
+
+def with_dependencies(
+    dependencies: Sequence[Any], output_tensor: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    """`output_tensor`, once the dependencies have run."""
+    with tf.control_dependencies(dependencies):
+        result: tf.Tensor = tf.identity(output_tensor, name=name or "control_dependency")
+    return result
+
+
+def assign_moving_average(
+    variable: tf.Variable,
+    value: TensorLike,
+    decay: TensorLike,
+    zero_debias: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Moves `variable` towards `value`. `zero_debias` takes out the pull of a start at zero."""
+    with tf.name_scope(name, "AssignMovingAvg", [variable, value]) as scope:
+        rate = tf.cast(1.0 - decay, variable.dtype.base_dtype)
+        if not zero_debias:
+            return tf.assign_sub(variable, (variable - value) * rate, name=scope)
+        prefix = variable.op.name.removeprefix(tf.get_variable_scope().name + "/")
+        with tf.variable_scope(prefix), _beside(variable):
+            biased = _zeros("biased", variable.shape, rate.dtype)
+            steps = _zeros("local_step", [], rate.dtype)
+        average = tf.assign_sub(biased, (biased - value) * rate)
+        weight = 1 - tf.pow(1 - rate, tf.assign_add(steps, 1))
+        return tf.assign(variable, average / weight, name=scope)
+
+
+def _beside(variable: tf.Variable) -> AbstractContextManager[Any]:
+    return variable.graph.colocate_with(variable.op)
+
+
+def _zeros(name: str, shape: Any, dtype: tf.DType) -> Any:
+    return tf.get_variable(name, shape, dtype, tf.zeros_initializer(), trainable=False)
+
+
+class _Linear:
+    """Multiplies its joined arguments by one matrix, as the first recurrent cells did."""
+
+    def __init__(
+        self,
+        args: Any,
+        output_size: int,
+        build_bias: bool,
+        bias_initializer: Any = None,
+        kernel_initializer: Any = None,
+    ) -> None:
+        parts = tf.nest.flatten(args)
+        widths = [part.shape.with_rank(2).as_list()[1] for part in parts]
+        if not parts or None in widths:
+            shapes = [str(part.shape) for part in parts]
+            raise ValueError(f"args must be matrices of known width, but have the shapes {shapes}")
+        dtype = parts[0].dtype
+        self._weights = tf.get_variable(
+            "kernel", [sum(widths), output_size], dtype, kernel_initializer
+        )
+        start = tf.zeros_initializer() if bias_initializer is None else bias_initializer
+        self._biases = tf.get_variable("bias", [output_size], dtype, start) if build_bias else None
+
+    def __call__(self, args: Any) -> tf.Tensor:
+        parts = tf.nest.flatten(args)
+        product = tf.matmul(parts[0] if len(parts) == 1 else tf.concat(parts, 1), self._weights)
+        return product if self._biases is None else tf.nn.bias_add(product, self._biases)
+
+
+def _linear(
+    args: Any,
+    output_size: int,
+    bias: bool,
+    bias_initializer: Any = None,
+    kernel_initializer: Any = None,
+) -> tf.Tensor:
+    if isinstance(bias_initializer, int | float):  # before 1.2 this argument was `bias_start`
+        bias_initializer = tf.constant_initializer(bias_initializer)
+    return _Linear(args, output_size, bias, bias_initializer, kernel_initializer)(args)

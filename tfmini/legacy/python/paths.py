@@ -1,0 +1,97 @@
+"""TensorFlow's inner module paths, which scripts import although they were never public.
+
+Each path lists the tfmini namespaces that hold its names, to be searched in order.
+"""
+
+from __future__ import annotations
+
+_TOP = ("tfmini.legacy.python.internals", "tfmini")
+_NN = ("tfmini.legacy.python.internals", "tfmini.api.nn", "tfmini")
+_CELLS = ("tfmini.legacy.python.internals", "tfmini.legacy.contrib.rnn")
+_TRAIN = ("tfmini.api.train", "tfmini")
+_LAYERS = ("tfmini.legacy.contrib.layers",)
+_SLIM = ("tfmini.legacy.contrib.slim",)
+_MNIST = ("tfmini.legacy.examples.tutorials.mnist.input_data",)
+
+
+def _each(package: str, modules: str, sources: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    return {f"{package}.{module}": sources for module in modules.split()}
+
+
+def _public(package: str, modules: str) -> dict[str, tuple[str, ...]]:
+    return {f"{package}.{module}": (f"tfmini:{module}",) for module in modules.split()}
+
+
+SOURCES: dict[str, tuple[str, ...]] = {
+    "python": ("tfmini",),
+    **_public("python", "debug layers saved_model summary"),
+    "python.client.device_lib": ("tfmini.sessions.device_lib",),
+    "python.client.session": ("tfmini",),
+    "python.client.timeline": ("tfmini.sessions.timeline",),
+    **_each(
+        "python.framework",
+        "constant_op device dtypes importer ops random_seed sparse_tensor tensor_shape tensor_util",
+        _TOP,
+    ),
+    **_public("python.framework", "errors graph_util"),
+    "python.framework.errors_impl": ("tfmini.api.errors",),
+    "python.framework.graph_io": _TRAIN,
+    "python.framework.meta_graph": _TRAIN,
+    "python.framework.test_util": ("tfmini.library.platform.test",),
+    **_each(
+        "python.layers", "base convolutional core normalization pooling", ("tfmini.api.layers",)
+    ),
+    "python.lib.io.tf_record": ("tfmini:python_io",),
+    **_each(
+        "python.ops",
+        "array_ops check_ops clip_ops control_flow_ops data_flow_ops functional_ops gen_array_ops "
+        "gen_math_ops gradients gradients_impl init_ops io_ops linalg_ops logging_ops math_ops "
+        "parsing_ops partitioned_variables random_ops script_ops sparse_ops special_math_ops "
+        "standard_ops state_ops string_ops template tensor_array_ops variable_scope variables",
+        _TOP,
+    ),
+    **_each(
+        "python.ops", "candidate_sampling_ops embedding_ops gen_nn_ops nn nn_impl nn_ops rnn", _NN
+    ),
+    **_each("python.ops", "rnn_cell rnn_cell_impl", _CELLS),
+    **_public("python.ops", "distributions losses metrics"),
+    "python.ops.losses.losses": ("tfmini.api.losses",),
+    "python.ops.image_ops": ("tfmini.api.image",),
+    "python.ops.lookup_ops": ("tfmini.legacy.contrib.lookup", "tfmini"),
+    "python.ops.seq2seq": ("tfmini.legacy.contrib.legacy_seq2seq",),
+    **_public("python.platform", "app flags gfile test"),
+    "python.platform.googletest": ("tfmini.library.platform.test",),
+    "python.platform.tf_logging": ("tfmini.library.platform.logging",),
+    "python.pywrap_tensorflow": _TRAIN,
+    "python.summary.summary": ("tfmini:summary",),
+    **_each(
+        "python.training",
+        "adam basic_session_run_hooks checkpoint_utils coordinator device_setter gradient_descent "
+        "input learning_rate_decay momentum monitored_session optimizer queue_runner saver "
+        "server_lib session_run_hook supervisor training training_util",
+        _TRAIN,
+    ),
+    "python.training.moving_averages": ("tfmini.legacy.python.internals", "tfmini.api.train"),
+    **_public("python.util", "compat nest"),
+    **_each("core.framework", "attr_value_pb2 graph_pb2 node_def_pb2 summary_pb2 tensor_pb2", _TOP),
+    **_each("core.example", "example_pb2 feature_pb2", _TRAIN),
+    "core.protobuf.config_pb2": _TOP,
+    "core.protobuf.meta_graph_pb2": _TOP,
+    "core.protobuf.saver_pb2": _TRAIN,
+    "core.util.event_pb2": _TOP,
+    **_each("contrib.framework.python", "ops", ("tfmini.legacy.contrib.framework",)),
+    "contrib.framework.python.ops.variables": ("tfmini.legacy.contrib.framework",),
+    "contrib.layers.python.layers": _LAYERS,
+    **_each("contrib.layers.python.layers", "initializers layers regularizers utils", _LAYERS),
+    "contrib.learn.python.learn.datasets.mnist": _MNIST,
+    **_each("contrib.rnn.python.ops", "core_rnn core_rnn_cell core_rnn_cell_impl rnn_cell", _CELLS),
+    "contrib.slim.python.slim": _SLIM,
+    "contrib.training.python.training.hparam": ("tfmini.legacy.contrib.training",),
+    "array_ops": _TOP,  # TensorFlow 0.x let this one leak
+}
+
+
+def children(path: str) -> set[str]:
+    """The names one level below `path` that lead to a path of the table."""
+    prefix = f"{path}." if path else ""
+    return {key.removeprefix(prefix).partition(".")[0] for key in SOURCES if key.startswith(prefix)}

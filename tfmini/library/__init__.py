@@ -1,0 +1,1 @@
+"""What models and their input are built of, from ops and variables."""

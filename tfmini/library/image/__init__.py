@@ -1,0 +1,1 @@
+"""Ops on a `[height, width, channels]` image, or on a batch of them."""

@@ -1,0 +1,1 @@
+"""Building blocks that make their own variables, as classes and as functions."""

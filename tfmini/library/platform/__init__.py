@@ -1,0 +1,1 @@
+"""What a script uses beside its graph: flags, logging, files and unit tests."""

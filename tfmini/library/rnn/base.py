@@ -1,0 +1,83 @@
+"""What every cell is: a layer from an input and a state to an output and the next state."""
+
+from typing import Any, NamedTuple
+
+from tfmini.framework import nest
+from tfmini.framework.build import TensorLike, convert_to_tensor, is_tensor, op_scope
+from tfmini.framework.tensor import Tensor
+from tfmini.framework.tensor_shape import TensorShape
+from tfmini.library.layers.base import Layer
+from tfmini.ops.dense import array
+from tfmini_core import dtypes
+from tfmini_core.dtypes import DType
+
+
+class LSTMStateTuple(NamedTuple):
+    """An LSTM's memory `c` and its output `h`."""
+
+    c: Any
+    h: Any
+
+    @property
+    def dtype(self) -> DType:
+        if self.c.dtype != self.h.dtype:
+            raise TypeError(f"the state's c is {self.c.dtype.name} and its h {self.h.dtype.name}")
+        dtype: DType = self.c.dtype
+        return dtype
+
+
+class RNNCell(Layer):
+    """Subclasses give `state_size`, `output_size` and `call(inputs, state) -> (output, state)`.
+
+    A size is a number, a TensorShape or a nest of these, and leaves out the batch.
+    """
+
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
+        return super().__call__(inputs, state, scope=scope)
+
+    @property
+    def state_size(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define state_size")
+
+    @property
+    def output_size(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define output_size")
+
+    def zero_state(self, batch_size: TensorLike, dtype: Any) -> Any:
+        """A state of zeros, with the structure of `state_size`."""
+        with op_scope(None, f"{type(self).__name__}ZeroState", [batch_size]):
+            return nest.map_structure(
+                lambda size: array.zeros(batch_shape(batch_size, size), dtype), self.state_size
+            )
+
+    def get_initial_state(
+        self, inputs: Any = None, batch_size: TensorLike = None, dtype: Any = None
+    ) -> Any:
+        """`zero_state`, with the batch size and the dtype of `inputs` unless they are given."""
+        if inputs is not None:
+            first = convert_to_tensor(nest.flatten(inputs)[0])
+            batch_size = size_along(first, 0) if batch_size is None else batch_size
+            dtype = first.dtype if dtype is None else dtype
+        if batch_size is None or dtype is None:
+            raise ValueError("an initial state needs inputs, or else both batch_size and dtype")
+        return self.zero_state(batch_size, dtype)
+
+
+def check_cell(name: str, cell: Any) -> None:
+    """Any object that behaves as a cell will do."""
+    missing = [each for each in ("state_size", "output_size", "__call__") if each not in dir(cell)]
+    if missing or isinstance(cell, type):
+        raise TypeError(f"{name} must be an instance of an RNNCell, but is {cell!r}")
+
+
+def batch_shape(batch_size: TensorLike, size: Any) -> Tensor:
+    """The shape of a batch of values of this size."""
+    rest = size if is_tensor(size) else TensorShape(size).as_list()
+    parts = (convert_to_tensor(part, dtypes.int32) for part in (batch_size, rest))
+    return array.concat([array.reshape(part, [-1]) for part in parts], 0)
+
+
+def size_along(tensor: Tensor, axis: int) -> int | Tensor:
+    """A number where it is known."""
+    size = None if tensor.static_shape is None else tensor.static_shape[axis]
+    return array.shape(tensor)[axis] if size is None else size

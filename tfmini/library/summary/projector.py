@@ -1,0 +1,69 @@
+"""The config of TensorBoard's embedding projector: `tf.contrib.tensorboard.plugins.projector`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from tfmini.library.summary.writer import FileWriter
+from tfmini_core.errors import NotFoundError
+from tfmini_core.formats.paths import local_path
+from tfmini_core.proto.projector_pb2 import EmbeddingInfo, ProjectorConfig, SpriteMetadata
+
+__all__ = [
+    "EmbeddingInfo",
+    "ProjectorConfig",
+    "SpriteMetadata",
+    "export_embeddings",
+    "visualize_embeddings",
+]
+
+_CONFIG_FILE = "projector_config.pbtxt"
+_EXPORTED = "projector_tensor_"
+
+
+def visualize_embeddings(
+    summary_writer: FileWriter | str | os.PathLike[str], config: ProjectorConfig
+) -> None:
+    """Writes `config` into a writer's folder, or into the folder that is named."""
+    from google.protobuf import text_format
+
+    from tfmini_core.formats.atomic import write_atomically
+
+    logdir = summary_writer
+    if isinstance(logdir, FileWriter):
+        logdir = logdir.get_logdir()
+    write_atomically(Path(local_path(logdir), _CONFIG_FILE), text_format.MessageToBytes(config))
+
+
+def export_embeddings(logdir: str | os.PathLike[str]) -> None:
+    """Copies the config's embeddings out of the latest checkpoint, into files beside the config.
+
+    TensorBoard reads checkpoints only through TensorFlow, but it reads these files by itself.
+    Call this again to show a later checkpoint.
+    """
+    from google.protobuf import text_format
+
+    from tfmini_core.formats.bundle import BundleReader
+    from tfmini_core.formats.bundle.checkpoint_state import newest_sound_checkpoint
+
+    logdir = local_path(logdir)
+    path = Path(logdir, _CONFIG_FILE)
+    if not path.exists():
+        raise NotFoundError.of(f"there is no '{path}'", "call visualize_embeddings first")
+    config = text_format.Parse(path.read_text("utf-8-sig"), ProjectorConfig())
+    folder = config.model_checkpoint_dir or logdir
+    prefix = config.model_checkpoint_path or newest_sound_checkpoint(folder)
+    if prefix is None:
+        raise NotFoundError.of(f"'{folder}' holds no checkpoint", "save one there first")
+    checkpoint = BundleReader(prefix)
+    for index, embedding in enumerate(config.embeddings):
+        if embedding.tensor_path and not embedding.tensor_path.startswith(_EXPORTED):
+            continue  # the program wrote this one itself
+        rows = checkpoint.read(embedding.tensor_name.removesuffix(":0"))
+        if rows.ndim != 2:
+            raise ValueError(f"'{embedding.tensor_name}' has shape {rows.shape}, not a matrix's")
+        embedding.tensor_path = f"{_EXPORTED}{index}.tsv"
+        embedding.tensor_shape[:] = rows.shape
+        np.savetxt(Path(logdir, embedding.tensor_path), rows, fmt="%.8g", delimiter="\t")
+    visualize_embeddings(logdir, config)

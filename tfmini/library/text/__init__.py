@@ -1,0 +1,1 @@
+"""Ops on strings, and the tables that turn them into ids."""

@@ -1,1 +1,0 @@
-"""Graphs as files: GraphDefs, meta graphs, frozen graphs and SavedModels."""

@@ -1,5 +1,0 @@
-"""Self-contained HTML pages with a common look: one file each, which fetches nothing."""
-
-from tfmini.pages.document import DAGRE, UPLOT, in_frame, render_page
-
-__all__ = ["DAGRE", "UPLOT", "in_frame", "render_page"]

@@ -1,3 +1,0 @@
-"""`tf.explain`: what the master would do with a step, as text or as a page."""
-
-from tfmini.plans.api import *

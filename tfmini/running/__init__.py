@@ -1,1 +1,0 @@
-"""Running a TensorFlow 1.x script with no edit: the `tensorflow` alias, and the bridges."""

@@ -1,0 +1,1 @@
+"""Models as files: GraphDefs, then checkpoints, then SavedModels, which hold both."""

@@ -1,0 +1,1 @@
+"""Saving and restoring variables and meta graphs, and keeping track of the files."""

@@ -1,0 +1,95 @@
+"""A saver's nodes. They are TensorFlow's ops; the master makes them atomic and frugal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfmini.framework.build import TensorLike, build_op, build_operation, constant
+from tfmini.framework.gradient_rules import no_gradient
+from tfmini.framework.graph import Graph
+from tfmini.framework.tensor import Operation, Tensor
+from tfmini.ops.basic import group, identity, no_op, placeholder_with_default
+from tfmini.saving.checkpoints.entries import Entry
+from tfmini.variables.updates import assign
+from tfmini_core import dtypes
+from tfmini_core.graph.devices import cpu_beside, is_gpu
+
+STAGING_SUFFIX = "_temp"  # of the folder, beside a checkpoint, where its shards wait to be joined
+
+no_gradient("SaveV2", "RestoreV2", "MergeV2Checkpoints", "ShardedFilename", "ShardedFilespec")
+
+
+class SaverNodes(NamedTuple):
+    filename: Tensor  # fed with the prefix
+    save: Tensor
+    restore: Operation
+
+
+def build_nodes(
+    graph: Graph, entries: Sequence[Entry], filename: str, sharded: bool, reshape: bool
+) -> SaverNodes:
+    """Builds them under the open name scope."""
+    default = placeholder_with_default(filename, (), name="filename")
+    prefix = placeholder_with_default(default, (), name="Const")
+    if not entries:
+        return SaverNodes(prefix, identity(prefix, "control_dependency"), no_op("restore_all"))
+    if not sharded:
+        save = _save(graph, prefix, entries)
+        return SaverNodes(
+            prefix, save, group(_restore(prefix, entries, reshape), name="restore_all")
+        )
+    by_device: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_device[entry.variable.device].append(entry)
+    # A GPU's variables have a shard of their own, which the CPU beside it writes and reads.
+    shards = [(cpu_beside(d) if is_gpu(d) else d, shard) for d, shard in sorted(by_device.items())]
+    save = _save_shards(graph, prefix, shards)
+    restores = []
+    for device, shard in shards:
+        with graph.device(None), graph.device(device):
+            restores.append(group(_restore(prefix, shard, reshape), name="restore_shard"))
+    return SaverNodes(prefix, save, group(restores, name="restore_all"))
+
+
+def _save(graph: Graph, prefix: Tensor, entries: Sequence[Entry]) -> Tensor:
+    """The prefix, once the entries are saved there."""
+    names, specs, variables = map(list, zip(*entries, strict=True))
+    with graph.control_dependencies([build_operation("SaveV2", prefix, names, specs, variables)]):
+        return build_op("Identity", prefix, name="control_dependency")
+
+
+def _save_shards(graph: Graph, prefix: Tensor, shards: list[tuple[str, list[Entry]]]) -> Tensor:
+    staged = build_op("StringJoin", [prefix, f"{STAGING_SUFFIX}/part"])
+    count = constant(len(shards), name="num_shards")
+    saved = []
+    for index, (device, entries) in enumerate(shards):
+        with graph.device(None), graph.device(device):
+            saved.append(_save(graph, build_op("ShardedFilename", staged, index, count), entries))
+    with graph.device(None), graph.device(shards[-1][0]):
+        merge = build_operation("MergeV2Checkpoints", saved, prefix)
+        with graph.control_dependencies([merge]):
+            return build_op("Identity", prefix)
+
+
+def read_entries(
+    prefix: TensorLike, entries: Sequence[Entry], name: str | None = None
+) -> list[Tensor]:
+    """The saved value of each entry."""
+    names, specs, variables = map(list, zip(*entries, strict=True))
+    kinds: list[dtypes.DType] = [variable.dtype.base_dtype for variable in variables]
+    return build_operation("RestoreV2", prefix, names, specs, dtypes=kinds, name=name).outputs
+
+
+def _restore(prefix: Tensor, entries: Sequence[Entry], reshape: bool) -> list[Operation]:
+    assigns = []
+    for (_, _, variable), value in zip(entries, read_entries(prefix, entries), strict=True):
+        has_shape = variable.shape.is_fully_defined()
+        with variable.graph.colocate_with(variable):
+            if reshape:
+                shape = variable.shape if has_shape else build_op("Shape", variable)
+                value = build_op("Reshape", value, shape)
+            if isinstance(variable, Tensor) or variable.dtype.is_ref:
+                assigns.append(assign(variable, value, validate_shape=has_shape).op)
+            else:  # an imported resource variable
+                assigns.append(variable.assign(value, read_value=False))
+    return assigns

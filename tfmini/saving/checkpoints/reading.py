@@ -1,0 +1,191 @@
+"""Reading a checkpoint with no Saver: its names, its values, and initial values taken from it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tfmini.framework.collections import GraphKeys, get_collection
+from tfmini.framework.tensor_shape import TensorShape
+from tfmini.saving.checkpoints.entries import Entry, entries_of, own_name
+from tfmini.saving.checkpoints.nodes import read_entries
+from tfmini.saving.checkpoints.state import checkpoint_exists, latest_checkpoint
+from tfmini.variables import first_value
+from tfmini.variables.scopes import get_variable_scope
+from tfmini.variables.store import VariableStore
+from tfmini.variables.updates import assign
+from tfmini.variables.variable import Variable
+from tfmini_core.dtypes import DType
+from tfmini_core.formats.bundle import BundleReader, TensorSlice
+from tfmini_core.formats.paths import StrPath, local_path
+
+__all__ = [
+    "CheckpointReader",
+    "NewCheckpointReader",
+    "init_from_checkpoint",
+    "list_variables",
+    "load_checkpoint",
+    "load_variable",
+    "warm_start",
+]
+
+
+class CheckpointReader:
+    """The tensors of the checkpoint with this prefix."""
+
+    def __init__(self, filepattern: StrPath) -> None:
+        self._bundle = BundleReader(os.fsdecode(filepattern))
+
+    def has_tensor(self, tensor_str: str | bytes) -> bool:
+        return os.fsdecode(tensor_str) in self._bundle.tensors
+
+    def get_tensor(self, tensor_str: str | bytes) -> Any:
+        """The value, joined if it was saved in parts. A scalar is not an array."""
+        return self._bundle.read(os.fsdecode(tensor_str))[()]
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {name: list(saved.shape) for name, saved in self._bundle.tensors.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        return {name: saved.dtype for name, saved in self._bundle.tensors.items()}
+
+    def debug_string(self) -> bytes:
+        """A line for each tensor, with its name, dtype and shape."""
+        lines = (
+            f"{name} ({saved.dtype_label}) [{','.join(map(str, saved.shape))}]\n"
+            for name, saved in self._bundle.tensors.items()
+        )
+        return os.fsencode("".join(lines))
+
+
+NewCheckpointReader = CheckpointReader
+
+
+def load_checkpoint(ckpt_dir_or_file: StrPath) -> CheckpointReader:
+    """A reader for this prefix, or for the latest checkpoint of this folder."""
+    return CheckpointReader(_prefix_of(ckpt_dir_or_file))
+
+
+def list_variables(ckpt_dir_or_file: StrPath) -> list[tuple[str, list[int]]]:
+    """The name and shape of each saved tensor, in the order of their names."""
+    return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
+
+
+def load_variable(ckpt_dir_or_file: StrPath, name: str) -> Any:
+    """The value of one saved tensor."""
+    return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+
+
+def _prefix_of(ckpt_dir_or_file: StrPath) -> str:
+    path = local_path(ckpt_dir_or_file)
+    if checkpoint_exists(path) or not os.path.isdir(path):
+        return path
+    prefix = latest_checkpoint(path)
+    if prefix is None:
+        raise ValueError(f"the folder '{path}' lists no checkpoint; pass the prefix of one")
+    return prefix
+
+
+def init_from_checkpoint(ckpt_dir_or_file: StrPath, assignment_map: Any) -> None:
+    """Makes variables' initializers read a checkpoint. Call it before building the init op.
+
+    `assignment_map` maps a saved name to a variable or its name, or a saved scope ("old/", or "/"
+    for the root) to a scope of the graph ("new/"). A list of pairs will also do.
+    """
+    reader = BundleReader(os.path.abspath(_prefix_of(ckpt_dir_or_file)))
+    pairs = assignment_map.items() if isinstance(assignment_map, Mapping) else assignment_map
+    entries = [
+        entry
+        for saved, target in pairs
+        for name, variable in _assignments(saved, target)
+        for entry in entries_of({name: variable})
+    ]
+    for entry in entries:
+        _check_fit(reader, entry)
+    for entry in entries:
+        _replace_initializer(reader.prefix, entry)
+
+
+def _assignments(saved: str, target: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(target, str):
+        yield saved, target
+        return
+    store = VariableStore.of_default_graph()
+    known: dict[str, list[Variable]] = {}
+    for variable in dict.fromkeys(
+        [*store.variables.values(), *get_collection(GraphKeys.GLOBAL_VARIABLES)]
+    ):
+        known.setdefault(own_name(variable), []).append(variable)
+    if found := known.get(target) or known.get(f"{get_variable_scope().name}/{target}"):
+        yield saved, found
+        return
+    if not saved.endswith("/"):
+        raise ValueError(
+            f"the graph has no variable '{target}'; to map a whole scope, end both names with '/'"
+        )
+    scope = target.rpartition("/")[0]
+    inside = [name for name in known if not scope or name.startswith(f"{scope}/")]
+    if not inside:
+        raise ValueError(f"the graph has no variable in the scope '{target}'")
+    for name in inside:
+        yield saved.lstrip("/") + name.removeprefix(f"{scope}/"), known[name]
+
+
+def _check_fit(reader: BundleReader, entry: Entry) -> None:
+    name, spec, variable = entry
+    if name not in reader.tensors:
+        raise ValueError(
+            f"checkpoint '{reader.prefix}' has no '{name}' for the variable '{variable.op.name}'; "
+            "tf.train.list_variables shows what it has"
+        )
+    saved, part = reader.tensors[name], TensorSlice.parse(spec)
+    shape = TensorShape(part.full_shape) if part else variable.shape
+    if not shape.is_compatible_with(saved.shape) or saved.dtype is not variable.dtype.base_dtype:
+        raise ValueError(
+            f"'{own_name(variable)}' is {variable.dtype.base_dtype.name} of shape {shape}, but "
+            f"'{name}' in checkpoint '{reader.prefix}' is {saved.dtype.name} of shape {saved.shape}"
+        )
+
+
+def _replace_initializer(prefix: str, entry: Entry) -> None:
+    variable = entry.variable
+    if not isinstance(variable, Variable):
+        raise TypeError(f"'{variable.name}' is a tensor; pass its tf.Variable")
+    graph = variable.graph
+    with graph.as_default(), graph.control_dependencies(None), graph.colocate_with(variable):
+        (value,) = read_entries(os.fsencode(prefix), [entry], "checkpoint_initializer")
+        value.set_shape(variable.shape)
+        variable.initializer = assign(variable, value, variable.shape.is_fully_defined()).op
+    variable._initial_value = value
+    first_value.record_initial_value(variable._ref(), value)
+
+
+def warm_start(
+    ckpt_to_initialize_from: StrPath,
+    vars_to_warm_start: str | Sequence[Any] | None = ".*",
+    var_name_to_vocab_info: None = None,
+    var_name_to_prev_var_name: Mapping[str, str] | None = None,
+) -> None:
+    """`init_from_checkpoint` for a list of variables, or for those whose names match patterns.
+
+    One pattern chooses among the trainable variables, and a list of them among all.
+    """
+    if var_name_to_vocab_info:
+        raise NotImplementedError("tfmini cannot remap vocabularies; drop var_name_to_vocab_info")
+    if isinstance(vars_to_warm_start, str):
+        chosen = get_collection(GraphKeys.TRAINABLE_VARIABLES, vars_to_warm_start)
+    else:
+        chosen = [
+            variable
+            for each in vars_to_warm_start or ()
+            for variable in (
+                get_collection(GraphKeys.GLOBAL_VARIABLES, each)
+                if isinstance(each, str)
+                else [each]
+            )
+        ]
+    entries = entries_of(chosen)
+    renames = var_name_to_prev_var_name or {}
+    if unused := sorted(renames.keys() - {entry.name for entry in entries}):
+        raise ValueError(f"var_name_to_prev_var_name names {unused}, which are not warm-started")
+    pairs = [(renames.get(name, name), variable) for name, _, variable in entries]
+    init_from_checkpoint(ckpt_to_initialize_from, pairs)

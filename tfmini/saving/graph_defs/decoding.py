@@ -1,0 +1,189 @@
+"""From a GraphDef that anyone may have written to checked nodes, in an order fit for building."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from tfmini.framework.tensor import COLOCATION_ATTR
+from tfmini_core.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tfmini_core.formats.files import damaged
+from tfmini_core.formats.messages import read_message
+from tfmini_core.formats.paths import local_path
+from tfmini_core.graph.ir import Graph, Node, forward_predecessors, topological
+from tfmini_core.ops.references import with_reference_variables
+from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
+from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, SavedModel
+from tfmini_core.schema import all_schemas
+from tfmini_core.shapes import ShapeAttr
+from tfmini_core.wire.graph_codec import decode_nodes
+
+M = TypeVar("M", GraphDef, MetaGraphDef, SavedModel)
+
+ENTERS = ("Enter", "RefEnter")
+
+_KINDS = {GraphDef: "graph file", MetaGraphDef: "meta graph file", SavedModel: "SavedModel file"}
+_MAX_WAY_OUT = 4  # nodes from an Exit back to its Merge; a damaged graph might go round for ever
+_OLD_NAMES = {"Variable": "VariableV2"}
+_FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS = 22
+
+
+def read_model_file(path: str | os.PathLike[str], message_type: type[M]) -> M:
+    """Raises DataLossError, naming the file, unless it holds this kind of message."""
+    kind = _KINDS[message_type]
+    message = read_message(path, message_type, kind)
+    # Protobuf keeps fields that it does not know, so one kind of message parses as another.
+    graphs = graphs_in(message)
+    nodes = [node for graph in graphs for node in graph.node]
+    if not nodes or not all(node.name and node.op.isidentifier() for node in nodes):
+        raise damaged(
+            path, kind, "it holds no graph", "see what kind of file it is with `tfmini inspect`"
+        )
+    return message
+
+
+def graphs_in(message: GraphDef | MetaGraphDef | SavedModel) -> list[GraphDef]:
+    if isinstance(message, SavedModel):
+        return [meta.graph_def for meta in message.meta_graphs]
+    return [message.graph_def if isinstance(message, MetaGraphDef) else message]
+
+
+def as_message(source: Any, message_type: type[M]) -> M:
+    """The message itself, TensorFlow's message of the same name, or the one in a file."""
+    wanted = message_type.DESCRIPTOR.name
+    if isinstance(source, message_type):
+        return source
+    if isinstance(source, Message) and source.DESCRIPTOR.name == wanted:
+        return message_type.FromString(source.SerializeToString())
+    if isinstance(source, str | os.PathLike):
+        return read_model_file(source, message_type)
+    raise TypeError(f"expected a {wanted} or the path of one, but got a {type(source).__name__}")
+
+
+def path_in(source: object) -> str | None:
+    """The file that `as_message` reads, if it reads one."""
+    return local_path(source) if isinstance(source, str | os.PathLike) else None
+
+
+@contextmanager
+def blamed_on(path: str | None, has_arguments: bool = False) -> Iterator[None]:
+    """Turns an error about a graph that came from a file into one that names the file."""
+    if path is None:
+        yield
+        return
+    try:
+        yield
+    except OpError as error:
+        raise type(error).of(f"in '{path}', {error.message}") from None
+    except (ValueError, TypeError, LookupError, DecodeError) as error:
+        if has_arguments:  # the fault may be the caller's
+            raise ValueError(f"importing '{path}': {error.args[0]}") from None
+        raise damaged(path, "model file", str(error.args[0]).rstrip(".")) from None
+
+
+def unsupported_ops(graph_def: GraphDef) -> dict[str, list[str]]:
+    """The names of the nodes of each op type that tfmini lacks."""
+    found = defaultdict(list)
+    for node in used_nodes(graph_def):
+        if node.op.startswith("_") or _OLD_NAMES.get(node.op, node.op) not in all_schemas():
+            found[node.op].append(node.name)
+    return dict(sorted(found.items()))
+
+
+def used_nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
+    """The graph's nodes, and those of the functions that they lead to."""
+    unseen = {function.signature.name: function for function in graph_def.library.function}
+    pending = [graph_def.node]
+    while pending:
+        for node in pending.pop():
+            yield node
+            for attr in node.attr.values() if unseen else ():
+                names = [attr.func.name, *(each.name for each in attr.list.func)]
+                pending += [unseen.pop(name).node_def for name in names if name in unseen]
+
+
+def decode(graph_def: GraphDef) -> list[Node]:
+    """The nodes in today's form. Raises one NotFoundError for all the ops that tfmini lacks."""
+    if missing := unsupported_ops(graph_def):
+        listed = ", ".join(f"{op} ({describe_uses(names)})" for op, names in missing.items())
+        raise NotFoundError.of(
+            f"the graph has op types that tfmini lacks: {listed}",
+            "if your outputs do not need them, cut them away with tf.graph_util.extract_sub_graph",
+        )
+    if any(node.op in _OLD_NAMES for node in graph_def.node):
+        graph_def = GraphDef.FromString(graph_def.SerializeToString())
+        for node_def in graph_def.node:
+            node_def.op = _OLD_NAMES.get(node_def.op, node_def.op)
+    try:
+        nodes = decode_nodes(graph_def)
+    except InvalidArgumentError as error:
+        raise ValueError(error.message) from None
+    if graph_def.versions.producer < _FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS:
+        nodes = list(map(_without_old_empty_shape, nodes))
+    return nodes
+
+
+def describe_uses(names: list[str]) -> str:
+    return f"'{names[0]}'" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+
+def _without_old_empty_shape(node: Node) -> Node:
+    is_vague = node.op == "Placeholder" and node.attrs["shape"].dims == ()
+    return node.with_attrs(shape=ShapeAttr(None)) if is_vague else node
+
+
+def with_one_kind_of_variable(ordered: list[Node]) -> list[Node]:
+    """With resource variables as ordinary ones, which optimizers take, where that can be."""
+    graph = Graph({node.name: node for node in ordered})
+    try:
+        rewritten = with_reference_variables(graph)
+    except UnimplementedError:  # the master does it instead, once it has inlined the functions
+        return ordered
+    return [node if node is graph.nodes.get(node.name) else _tidied(node) for node in rewritten]
+
+
+def _tidied(node: Node) -> Node:
+    """Without the attributes of its former op, and the shape of its former handle."""
+    kept = {*node.schema.attrs, COLOCATION_ATTR}
+    return node._replace(attrs={key: value for key, value in node.attrs.items() if key in kept})
+
+
+def building_order(nodes: Mapping[str, Node]) -> list[Node]:
+    """Each node after its inputs, and each loop whole before what uses it, as gradients need."""
+    exits = {name: frame for name in nodes if (frame := _frame_left_by(nodes, nodes[name]))}
+    # Two stand-ins for each loop keep the number of edges linear. No real name has a colon.
+    waits_for: dict[str, list[str]] = defaultdict(list)
+    for node in nodes.values():
+        if node.op == "Merge" and (frame := _frame_entered_by(nodes, node)):
+            waits_for[f"{frame}:body"] += node.predecessors
+    for name, frame in exits.items():
+        waits_for[f"{frame}:end"].append(name)
+
+    def predecessors(node: Node) -> list[str]:
+        if node.name in waits_for:
+            return waits_for[node.name]
+        direct = forward_predecessors(nodes, node)
+        ends = [f"{exits[name]}:end" for name in direct if name in exits]
+        return direct + ends + ([f"{exits[node.name]}:body"] if node.name in exits else [])
+
+    stand_ins = {name: Node(name, "NoOp") for name in waits_for}
+    order = topological({**nodes, **stand_ins}, nodes, predecessors)
+    return [node for node in order if node.name in nodes]
+
+
+def _frame_left_by(nodes: Mapping[str, Node], node: Node) -> str | None:
+    if node.op != "Exit":
+        return None
+    for _ in range(_MAX_WAY_OUT):
+        node = nodes[node.inputs[0].node]
+        if node.op not in ("Identity", "Switch"):
+            break
+    return _frame_entered_by(nodes, node) if node.op == "Merge" else None
+
+
+def _frame_entered_by(nodes: Mapping[str, Node], merge: Node) -> str | None:
+    sources = (nodes[ref.node] for ref in merge.inputs)
+    return next((each.attrs["frame_name"] for each in sources if each.op in ENTERS), None)

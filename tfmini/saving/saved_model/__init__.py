@@ -1,0 +1,1 @@
+"""A folder with graphs, their signatures, and one checkpoint for them all."""

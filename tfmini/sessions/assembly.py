@@ -1,0 +1,216 @@
+"""The one module that joins the client to the back end. It is imported only when one is needed."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tfmini.sessions import targets
+from tfmini_core.cluster import lifeline, moves
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.gpus import GpuOptions, TaskGpus
+from tfmini_core.cluster.spec import ClusterSpec, Resolver
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import FailedPreconditionError
+from tfmini_core.graph.devices import LOCAL_TASK, task_name
+from tfmini_core.graph.ir import Graph, Ref
+from tfmini_core.services.interfaces import (
+    Call,
+    MasterService,
+    SessionOptions,
+    Trust,
+    WorkerService,
+)
+from tfmini_core.shapes import Shape
+from tfmini_core.system import interruptible, json_logs, limits, settings
+from tfmini_core.system.meters import StepMeter
+from tfmini_master.passes.fold import Evaluate
+from tfmini_master.service import Master
+from tfmini_ps import kernels as kernels  # every task has them, since any may hold variables
+from tfmini_ps.server import ParameterServer
+from tfmini_worker.compiler.tracing.lowering import runs_on_gpu
+from tfmini_worker.executor import evaluate
+from tfmini_worker.gpu import devices
+from tfmini_worker.monitoring import metrics
+from tfmini_worker.service.worker import Worker
+from tfmini_worker.state.environment import Environment
+
+if TYPE_CHECKING:
+    from tfmini_core.rpc.worker_stub import RemoteWorker
+    from tfmini_worker.compiler.forecast import Forecast
+
+
+class _InProcessCluster:
+    def __init__(self, tasks: Sequence[str], gpus: GpuOptions | None) -> None:
+        self._workers = {task: Worker(task, self, gpus) for task in tasks}
+
+    def tasks(self) -> Sequence[str]:
+        return list(self._workers)
+
+    def worker(self, task: str) -> WorkerService:
+        return self._workers[task]
+
+
+def in_process_master(
+    tasks: Sequence[str] = (LOCAL_TASK,), gpus: GpuOptions | None = None
+) -> MasterService:
+    """A master with workers of its own, which it calls directly."""
+    return Master(_InProcessCluster(tasks, gpus), tasks[0], evaluator(tasks[0]), runs_on_gpu)
+
+
+def local_gpus() -> TaskGpus:
+    """All that this process has, whatever a session would choose of them."""
+    return devices.find_gpus(settings.gpu_settings()).described()
+
+
+def supports_gpus() -> bool:
+    """Whether a card could be used if there were one."""
+    return settings.gpu_settings().is_simulated or devices.has_cuda_plugin()
+
+
+def evaluator(task: str) -> Evaluate:
+    # All sessions share it, so it may do only what any of them may.
+    return partial(evaluate, env=Environment(task, SessionOptions(trust=Trust.ANONYMOUS)))
+
+
+def forecast(part: Graph, shapes: Mapping[Ref, Shape], values: Mapping[Ref, Array]) -> Forecast:
+    """What a worker would compile of its part, given what is known of the step's tensors."""
+    from tfmini_worker.compiler.forecast import Forecast
+
+    options, jit = SessionOptions(trust=Trust.ANONYMOUS), settings.switch("TFMINI_JIT")
+    return Forecast(part, Environment(LOCAL_TASK, options, jit=jit), shapes, values)
+
+
+class Task:
+    """One member of a cluster: a master and a worker, served at one address.
+
+    Its `role` is "master" for a task that leaves the computing to others, "ps" or "worker".
+    One that `is_open` asks its callers for no credentials, but still shows its own to others.
+    gRPC is imported only in here, so that a local session never pays for it.
+    """
+
+    def __init__(
+        self,
+        cluster: ClusterSpec,
+        job: str | None,
+        index: int | None,
+        role: str | None = None,
+        listen: Address | None = None,
+        defaults: SessionOptions | None = None,
+        is_open: bool = False,
+    ) -> None:
+        from tfmini_core.rpc.serving import RpcServer
+        from tfmini_worker.monitoring.status import StatusServicer
+
+        limits.check_settings()
+        self.job, self.index = _choose_place(cluster, job, index)
+        self.name = task_name(self.job, self.index)
+        if json_logs.wanted():
+            json_logs.start(self.name)
+        self.resolver = Resolver(cluster)
+        is_ps = (role or self.job) == "ps"
+        gpus = None if defaults is None else defaults.gpus
+        self.local: Worker = (ParameterServer if is_ps else Worker)(self.name, self, gpus)
+        self.local.default_gpus()  # so that options which do not fit the cards are refused now
+        meter = StepMeter()
+        self.master = Master(
+            self, self.name, evaluator(self.name), runs_on_gpu, defaults, role != "master", meter
+        )
+        self._status = StatusServicer(self.local, meter, self.resolver)
+        listed = self.resolver.address(self.name)
+        self.rpc = RpcServer(listen or listed, self.name, is_open)
+        self.address = listed._replace(port=listed.port or self.rpc.address.port)
+        self._remote: dict[str, RemoteWorker] = {}
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._started = False
+        self._stopping = False
+        self._stopped = interruptible.Event()
+
+    def tasks(self) -> Sequence[str]:
+        return self.resolver.tasks()
+
+    def worker(self, task: str) -> WorkerService:
+        if task == self.name:
+            return self.local
+        if task not in self._remote:
+            from tfmini_core.rpc.worker_stub import RemoteWorker
+
+            stub = RemoteWorker(task, self.resolver, self.name, self.local.deliver)
+            self._remote.setdefault(task, stub)
+        return self._remote[task]
+
+    def start(self) -> None:
+        from tfmini_master.servicer import MasterServicer
+        from tfmini_worker.transport.servicer import WorkerServicer
+
+        with self._lock:
+            if self._stopping:
+                raise FailedPreconditionError.of("this server has been stopped", "make a new one")
+            if self._started:
+                return
+            worker = WorkerServicer(self.local, self.resolver, self.stop)
+            services = [
+                MasterServicer(self.master).service(),
+                self._status.counting_parts(worker.service()),
+                self._status.service(),
+            ]
+            try:
+                metrics.publish(self._status)
+            except Exception:
+                self.stop()  # which frees the port for another try
+                raise
+            moves.follow(self.resolver, self._stopped)
+            self.rpc.start(services, self.local.incarnation, self.local.get_gpus(Call()))
+            lifeline.start_heartbeat(self._status.vitals, self._stopped)
+            targets.IN_PROCESS[self.address.target] = self.master
+            atexit.register(self.stop)
+            self._started = True
+
+    def stop(self) -> None:
+        if os.getpid() != self._pid:  # a forked child, as it exits
+            return
+        with self._lock:
+            if self._stopping:
+                return
+            self._stopping = True
+            try:
+                if self._started:
+                    atexit.unregister(self.stop)
+                    targets.IN_PROCESS.pop(self.address.target, None)
+                self.rpc.stop()
+                metrics.withdraw(self._status)
+                self.master.close()
+                for stub in list(self._remote.values()):
+                    stub.close()
+                self.local.close()
+            finally:
+                self._stopped.set()
+
+    def farewell(self) -> str:
+        """What an operator should know when this task is told to stop."""
+        if isinstance(self.local, ParameterServer) and (held := self.local.holdings()).variables:
+            lost = f"{held.variables} variable{'s' * (held.variables > 1)}"
+            return f"{self.name} is stopping, and drops {lost} ({held.bytes / 1e6:.1f} MB)"
+        return f"{self.name} is stopping"
+
+    def join(self) -> None:
+        self._stopped.wait()
+
+
+def _choose_place(cluster: ClusterSpec, job: str | None, index: int | None) -> tuple[str, int]:
+    if job is None:
+        if len(cluster.jobs) != 1:
+            raise ValueError(f"the cluster has several jobs or none, {cluster.jobs}: name one")
+        job = cluster.jobs[0]
+    if index is None:
+        indices = cluster.task_indices(job)
+        if len(indices) != 1:
+            raise ValueError(f"the job {job!r} has several tasks or none, {indices}: give an index")
+        index = indices[0]
+    cluster.task_address(job, index)
+    return job, index

@@ -1,0 +1,128 @@
+"""How a monitored session gets each of its sessions: as the chief, or as a worker."""
+
+from __future__ import annotations
+
+import abc
+import os
+from typing import Any
+
+from tfmini.framework.collections import GraphKeys
+from tfmini.framework.graph import Graph
+from tfmini.sessions.session import Session
+from tfmini.training.monitored.manager import Predecessor, SessionManager
+from tfmini.training.monitored.runs import Run
+from tfmini.training.monitored.scaffold import Scaffold
+from tfmini_core.proto.config_pb2 import ConfigProto
+
+__all__ = ["ChiefSessionCreator", "SessionCreator", "WorkerSessionCreator"]
+
+
+class SessionCreator(abc.ABC):
+    @abc.abstractmethod
+    def create_session(self) -> Any:
+        """A new session whose variables are ready."""
+
+
+class _ScaffoldCreator(SessionCreator):
+    def __init__(self, scaffold: Scaffold | None, master: str, config: ConfigProto | None) -> None:
+        self._scaffold = scaffold or Scaffold()
+        self._master = master
+        self._config = config
+        self._session_manager: SessionManager | None = None
+
+    def _manager(self) -> SessionManager:
+        scaffold = self._scaffold.finalize()
+        self._session_manager = self._session_manager or SessionManager(
+            scaffold.local_init_op,
+            scaffold.ready_op,
+            scaffold.ready_for_local_init_op,
+            local_init_feed_dict=scaffold.local_init_feed_dict,
+        )
+        return self._session_manager
+
+
+class ChiefSessionCreator(_ScaffoldCreator):
+    """Goes on from the tasks' variables, or else restores them, or else initializes them."""
+
+    def __init__(
+        self,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: ConfigProto | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        checkpoint_filename_with_path: str | None = None,
+    ) -> None:
+        super().__init__(scaffold, master, config)
+        self._checkpoint_dir = checkpoint_dir
+        self._checkpoint_filename_with_path = checkpoint_filename_with_path
+
+    def create_session(self) -> Session:
+        manager, scaffold = self._manager(), self._scaffold
+        return manager.prepare_session(
+            self._master,
+            scaffold.init_op,
+            scaffold.saver,
+            self._checkpoint_dir,
+            self._checkpoint_filename_with_path,
+            config=self._config,
+            init_feed_dict=scaffold.init_feed_dict,
+            init_fn=scaffold.init_fn,
+        )
+
+
+class WorkerSessionCreator(_ScaffoldCreator):
+    """Waits for the chief to make the variables ready."""
+
+    def __init__(
+        self,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: ConfigProto | None = None,
+        max_wait_secs: float = 30 * 60,
+    ) -> None:
+        super().__init__(scaffold, master, config)
+        self._max_wait_secs = max_wait_secs
+
+    def create_session(self) -> Session:
+        return self._manager().wait_for_session(self._master, self._config, self._max_wait_secs)
+
+
+def replace_session(creator: SessionCreator, failed: Session | None) -> tuple[Any, bool]:
+    """A session after a fault, and whether getting it may have set the variables back.
+
+    It has the state of the `failed` one, unless the creator is wholly the user's own.
+    """
+    if not isinstance(creator, _ScaffoldCreator):
+        return creator.create_session(), True
+    manager = creator._manager()
+    if failed is not None:
+        manager._predecessor = Predecessor(failed, _input_initializers(failed.graph))
+    takeovers, session = manager._takeovers, None
+    try:
+        if type(creator) is ChiefSessionCreator:  # a subclass may add to `create_session`
+            session = manager._go_on(creator._master, creator._config)
+        return session or creator.create_session(), manager._takeovers > takeovers
+    finally:
+        manager._predecessor = None
+
+
+def run_of(creator: SessionCreator) -> Run | None:
+    """The run of a chief on a cluster."""
+    manager = creator._session_manager if isinstance(creator, ChiefSessionCreator) else None
+    return None if manager is None else manager._run
+
+
+def _input_initializers(graph: Graph) -> frozenset[str]:
+    """Those of the iterators, and of the local variables, such as counts of epochs and metrics.
+
+    A local variable that starts from the model's values is left out, as it must follow a restore.
+    """
+    from_model = {each.op for each in graph.get_collection(GraphKeys.GLOBAL_VARIABLES)}
+    iterators = []
+    for op in graph.get_operations():
+        if any(tensor.op in from_model for tensor in op.inputs):
+            from_model.add(op)
+        if op.type == "MakeIterator":
+            iterators.append(op)
+    variables = {each.initializer for each in graph.get_collection(GraphKeys.LOCAL_VARIABLES)}
+    return frozenset(op.name for op in (*iterators, *(variables - from_model)))

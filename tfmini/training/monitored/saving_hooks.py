@@ -1,0 +1,215 @@
+"""The hooks that write checkpoints and summaries."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from tfmini.framework.collections import GraphKeys
+from tfmini.library.queues.coordinator import Coordinator
+from tfmini.library.summary.writer import FileWriterCache
+from tfmini.training.hook import SessionRunArgs, SessionRunContext, SessionRunValues
+from tfmini.training.monitored.basic_hooks import GlobalStepHook
+from tfmini.training.monitored.records import (
+    record_checkpoint,
+    record_graph,
+    record_rate,
+    record_start,
+)
+from tfmini.training.monitored.scaffold import Scaffold
+from tfmini.training.monitored.timer import SecondOrStepTimer
+from tfmini.training.sync.rounds import between_rounds
+
+__all__ = ["CheckpointSaverHook", "CheckpointSaverListener", "StepCounterHook", "SummarySaverHook"]
+
+_log = logging.getLogger("tfmini")
+
+
+class CheckpointSaverListener:
+    """Code that a CheckpointSaverHook calls around each save. Override any of the methods."""
+
+    def begin(self) -> None:
+        """Called once, before the session is made."""
+
+    def before_save(self, session: Any, global_step_value: int) -> None:
+        """Called before each save."""
+
+    def after_save(self, session: Any, global_step_value: int) -> bool | None:
+        """Called after each save. Returning True stops training."""
+
+    def end(self, session: Any, global_step_value: int) -> None:
+        """Called after the last save."""
+
+
+class CheckpointSaverHook(GlobalStepHook):
+    """Saves at the start, every so many seconds or global steps, and at the end."""
+
+    def __init__(
+        self,
+        checkpoint_dir: str | os.PathLike[str],
+        save_secs: float | None = None,
+        save_steps: int | None = None,
+        saver: Any = None,
+        checkpoint_basename: str = "model.ckpt",
+        scaffold: Scaffold | None = None,
+        listeners: Sequence[CheckpointSaverListener] | None = None,
+        save_graph_def: bool = True,
+    ) -> None:
+        if saver is not None and scaffold is not None:
+            raise ValueError("give either saver or scaffold, and not both")
+        self._folder = os.fspath(checkpoint_dir)
+        self._save_path = os.path.join(self._folder, checkpoint_basename)
+        self._timer = SecondOrStepTimer(save_secs, save_steps)
+        self._saver = saver
+        self._scaffold = scaffold
+        self._listeners = list(listeners or ())
+        self._save_graph_def = save_graph_def
+
+    def begin(self) -> None:
+        super().begin()
+        self._timer.reset()
+        self._saving = threading.RLock()
+        self._writer = FileWriterCache.get(self._folder)
+        for listener in self._listeners:
+            listener.begin()
+
+    def after_create_session(self, session: Any, coord: Coordinator) -> None:
+        step, last_saved = self._read_step(session), self._timer.last_triggered_step()
+        if last_saved is None:
+            folder = self._folder if self._save_graph_def else None
+            record_graph(self._global_step.graph, self._find_saver(), self._writer, folder)
+        # After a recovery the last checkpoint stands, unless training has gone back before it.
+        if last_saved is None or step < last_saved:
+            self._save(session)
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        is_due = self._timer.should_trigger_for_step(run_values.results)
+        if is_due and self._save(run_context.session):
+            run_context.request_stop()
+
+    def end(self, session: Any) -> None:
+        step = self._save_if_changed(session)
+        for listener in self._listeners:
+            listener.end(session, step)
+
+    def _save_if_changed(self, session: Any) -> int:
+        step = self._read_step(session)
+        if step != self._timer.last_triggered_step():
+            self._save(session)
+        return step
+
+    def _save(self, session: Any) -> bool:
+        """Returns whether a listener asked to stop."""
+        for listener in self._listeners:
+            listener.before_save(session, self._read_step(session))
+        with self._saving, between_rounds(self._global_step.graph):
+            step = self._read_step(session)
+            _log.info("Saving the checkpoint of step %d as %s", step, self._save_path)
+            self._find_saver().save(
+                session, self._save_path, global_step=step, write_meta_graph=self._save_graph_def
+            )
+            self._timer.update_last_triggered_step(step)
+        record_checkpoint(self._writer, self._save_path, step)
+        answers = [listener.after_save(session, step) for listener in self._listeners]
+        return any(answers)
+
+    def _find_saver(self) -> Any:
+        if self._scaffold is not None:
+            return self._scaffold.saver
+        if self._saver is None:
+            savers = self._global_step.graph.get_collection(GraphKeys.SAVERS)
+            if len(savers) != 1:
+                raise RuntimeError(f"the collection SAVERS has {len(savers)} savers; pass saver=")
+            self._saver = savers[0]
+        return self._saver
+
+
+class _WritingHook(GlobalStepHook):
+    def __init__(self, timer: SecondOrStepTimer, output_dir: Any, summary_writer: Any) -> None:
+        self._timer = timer
+        self._output_dir = output_dir
+        self._writer = summary_writer
+
+    def begin(self) -> None:
+        super().begin()
+        if self._writer is None and self._output_dir:
+            self._writer = FileWriterCache.get(self._output_dir)
+
+    def after_create_session(self, session: Any, coord: Coordinator) -> None:
+        self._timer.reset()  # a recovery may have set the global step back
+
+    def end(self, session: Any) -> None:
+        if self._writer is not None:
+            self._writer.flush()
+
+
+class StepCounterHook(_WritingHook):
+    """Logs the global steps a second, and writes them as the summary `global_step/sec`."""
+
+    def __init__(
+        self,
+        every_n_steps: int | None = 100,
+        every_n_secs: float | None = None,
+        output_dir: str | os.PathLike[str] | None = None,
+        summary_writer: Any = None,
+    ) -> None:
+        super().__init__(SecondOrStepTimer(every_n_secs, every_n_steps), output_dir, summary_writer)
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        step = int(run_values.results)
+        if self._timer.should_trigger_for_step(step):
+            seconds, steps = self._timer.update_last_triggered_step(step)
+            if seconds and steps is not None:
+                record_rate(self._writer, self._global_step, steps / seconds, step)
+
+
+class SummarySaverHook(_WritingHook):
+    """Adds `summary_op`, or the scaffold's, to a step every so many seconds or global steps."""
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: str | os.PathLike[str] | None = None,
+        summary_writer: Any = None,
+        scaffold: Scaffold | None = None,
+        summary_op: Any = None,
+    ) -> None:
+        if (scaffold is None) == (summary_op is None):
+            raise ValueError("give exactly one of scaffold and summary_op")
+        super().__init__(SecondOrStepTimer(save_secs, save_steps), output_dir, summary_writer)
+        self._scaffold = scaffold
+        self._summary_op = summary_op
+        self._next_step: int | None = None
+        self._is_due = False
+
+    def after_create_session(self, session: Any, coord: Coordinator) -> None:
+        super().after_create_session(session, coord)
+        self._next_step = None
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        self._is_due = self._next_step is None or self._timer.should_trigger_for_step(
+            self._next_step
+        )
+        op = self._summary_op if self._scaffold is None else self._scaffold.summary_op
+        if op is None or not self._is_due:
+            return SessionRunArgs(self._global_step)
+        return SessionRunArgs([self._global_step, *(op if isinstance(op, list) else [op])])
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        results = run_values.results
+        fetched, *summaries = results if isinstance(results, list) else [results]
+        step = int(fetched)
+        if self._is_due and self._writer is not None:
+            if self._next_step is None:
+                record_start(self._writer, step)
+            self._timer.update_last_triggered_step(step)
+            for summary in summaries:
+                self._writer.add_summary(summary, step)
+        self._next_step = step + 1
+
+    def end(self, session: Any = None) -> None:
+        super().end(session)

@@ -1,0 +1,177 @@
+"""The rounds of one SyncReplicasOptimizer: the ops of their barrier, and the chief's loop.
+
+Only TensorFlow's ops appear in a graph, so the barrier is written as two queues of step numbers.
+The attributes that start with an underscore make a tfmini ps treat them as one barrier, which knows
+each replica by name (see `tfmini_ps.barrier`). TensorFlow passes over such attributes.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from tfmini.framework.build import TensorLike, build_op, build_operation
+from tfmini.framework.graph import Graph
+from tfmini.framework.tensor import Operation, Tensor
+from tfmini.library.queues.coordinator import Coordinator
+from tfmini.library.queues.queues import QueueBase
+from tfmini_core import dtypes
+from tfmini_core.errors import CancelledError, DeadlineExceededError, OutOfRangeError
+from tfmini_core.proto.config_pb2 import RunOptions
+
+_COLLECTION = ("sync_rounds",)  # not a string, so that no meta graph has it
+_PROBE_INTERVAL = RunOptions(timeout_in_ms=500)
+
+_log = logging.getLogger("tfmini")
+
+
+class BarrierOps:
+    """Builds the ops by which `replica` uses the barrier. They go on the current device."""
+
+    def __init__(self, graph: Graph, needed: int, replicas: int, replica: str) -> None:
+        self.needed = needed
+        self.replicas = replicas
+        self.replica = replica
+        name = graph.unique_name("sync_barrier")
+        self.tokens, self._reports = (self._queue(name, kind) for kind in ("tokens", "reports"))
+
+    def _queue(self, barrier: str, kind: str) -> QueueBase:
+        handle = build_op(
+            "FIFOQueueV2",
+            component_types=[dtypes.int64],
+            shapes=[()],
+            shared_name=f"{barrier}/{kind}",
+            name=kind,
+            _role="barrier",
+            _barrier=barrier,
+            _needed=self.needed,
+            _replicas=self.replicas,
+        )
+        return QueueBase([dtypes.int64], [()], None, handle)
+
+    def _op(
+        self, op_type: str, role: str, queue: QueueBase, *inputs: Any, **attrs: Any
+    ) -> Operation:
+        attrs = {"name": role, "_role": role, "_replica": self.replica, **attrs}
+        return build_operation(op_type, queue.queue_ref, *inputs, **attrs)
+
+    def tell(self, role: str, step: TensorLike) -> Operation:
+        """The roles are "report", "advance" and "reset"."""
+        return self._op("QueueEnqueueV2", role, self._reports, [step])
+
+    def hand_out(self, role: str, step: TensorLike, count: int) -> Operation:
+        """The roles are "finish_round" and "head_start"."""
+        return self._op("QueueEnqueueManyV2", role, self.tokens, [build_op("Fill", [count], step)])
+
+    def ask(self, role: str) -> Tensor:
+        """The roles are "count" and "depart". Each gives the number of gradients in this round."""
+        return self._op("QueueSizeV2", role, self._reports).outputs[0]
+
+    def describe(self) -> Tensor:
+        """A string that says what this round is waiting for."""
+        attrs = {"component_types": [dtypes.string]}
+        return self._op("QueueDequeueV2", "describe", self._reports, **attrs).outputs[0]
+
+    def next_step(self) -> Tensor:
+        attrs = {"component_types": [dtypes.int64], "name": "wait_for_other_replicas"}
+        step = self._op("QueueDequeueV2", "next_step", self.tokens, **attrs).outputs[0]
+        step.set_shape(())
+        return step
+
+    def quorum(self) -> Operation:
+        attrs = {"component_types": [dtypes.int64], "name": "wait_for_gradients"}
+        return self._op("QueueDequeueManyV2", "quorum", self._reports, self.needed, **attrs)
+
+    def end(self) -> Operation:
+        return self._op("QueueCloseV2", "end", self.tokens)
+
+
+class Rounds:
+    """What the training loops must know of a SyncReplicasOptimizer. They find it in the graph."""
+
+    def __init__(
+        self,
+        barrier: BarrierOps,
+        wait: Operation,
+        update: Operation,
+        resets: Sequence[Operation],
+        read_global_step: Tensor,
+        probe: Tensor,
+        accumulated: Sequence[Tensor],
+    ) -> None:
+        self.wait = wait  # where a replica waits for the round to end
+        self.resets = resets  # these start the rounds afresh from the global step
+        self.read_global_step = read_global_step  # assigns it to the local step
+        self.local_step = read_global_step.op.inputs[0]
+        self.description = barrier.describe()
+        self.depart = barrier.ask("depart")
+        self.end = barrier.end()
+        self.is_torn = False  # an update failed, and may have changed only some of the variables
+        self.has_runner = False  # the user has taken on the chief's loop
+        self.updating = threading.RLock()
+        self._needed = barrier.needed
+        self._count = barrier.ask("count")
+        self._accumulated = list(accumulated)
+        self._quorum = barrier.quorum()
+        self._update = update
+        self._probe = probe  # which uses every task that holds a variable
+        update.graph.add_to_collection(_COLLECTION, self)
+
+    def can_go_on(self, session: Any) -> bool:
+        """Whether training has not ended, and no chief has left a round half applied.
+
+        A replica reports only when every accumulator has its gradient. So if the reports are all
+        there and some gradients are not, an update has taken them and has not finished.
+        """
+        try:
+            has_quorum = session.run(self._count) >= self._needed
+        except OutOfRangeError:
+            return False
+        is_taken = has_quorum and min(session.run(self._accumulated)) < self._needed
+        return not (self.is_torn or is_taken)
+
+    def drive(self, session: Any, coord: Coordinator | None) -> None:
+        """The chief's loop, which applies each round until training ends or the session fails."""
+        try:
+            while True:
+                self._wait_for_quorum(session)
+                with self.updating:
+                    self.is_torn = True
+                    session.run(self._update)
+                    self.is_torn = False
+        except Exception as error:
+            if isinstance(error, OutOfRangeError) and not self.is_torn:
+                return  # the chief's own next step is told the same
+            if coord is None and not isinstance(error, CancelledError | RuntimeError):
+                _log.error("The chief could not apply a round: %s", error)
+            if coord is not None and not coord.should_stop():
+                coord.request_stop(error)
+            session.close()  # or the chief's own step would wait for this round for ever
+
+    def _wait_for_quorum(self, session: Any) -> None:
+        while True:
+            try:
+                session.run(self._quorum, options=_PROBE_INTERVAL)
+                return
+            except DeadlineExceededError:
+                # This wait involves one ps. If another was lost, the replica whose gradients
+                # are missing is itself waiting, for the chief to notice and restore.
+                session.run(self._probe)
+
+
+def rounds_of(graph: Graph) -> list[Rounds]:
+    return graph.get_collection(_COLLECTION)
+
+
+@contextmanager
+def between_rounds(graph: Graph) -> Iterator[None]:
+    """Holds back the chief's updates, so that a checkpoint has every variable from one step."""
+    with ExitStack() as held:
+        for rounds in rounds_of(graph):
+            held.enter_context(rounds.updating)
+            if rounds.is_torn:
+                raise CancelledError.of("a round was cut short, so the variables are unfit to save")
+        yield

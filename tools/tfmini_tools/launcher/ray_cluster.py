@@ -1,0 +1,191 @@
+"""Runs tasks on a Ray cluster, each under an actor of its own.
+
+A task that crashes starts again under the same actor, at the same address. If the actor is lost
+too, with its node perhaps, Ray places a new one, and the other tasks are told its address.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayActorError, RayError
+
+from tfmini_core.cluster.addresses import Address
+from tfmini_core.cluster.spec import ClusterSpec
+from tfmini_core.errors import UnavailableError
+from tfmini_core.system.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
+from tfmini_tools.launcher import credentials, gpus
+from tfmini_tools.launcher.events import Ended
+from tfmini_tools.launcher.job import CHIEF, Job, TaskId, cluster_of
+from tfmini_tools.launcher.output import Output
+from tfmini_tools.launcher.ray_host import TaskHost, seal
+from tfmini_tools.launcher.supervisor import Events, Supervisor
+
+CLOSE_SECONDS = 5.0
+
+_POLL_SECONDS = 0.2
+
+
+class _Stopped(Exception):
+    """The job was stopped before this task's process had started."""
+
+
+class RaySite:
+    """`folder` holds the credentials that the launcher has made."""
+
+    def __init__(self, job: Job, folder: Path, output: Output) -> None:
+        self.events: Events = SimpleQueue()
+        self._job = job
+        self._folder = folder
+        self._output = output
+        self._actor: Any = ray.remote(
+            num_cpus=job.cpus, max_concurrency=4, scheduling_strategy="SPREAD"
+        )(TaskHost)
+        self._lock = threading.Lock()
+        self._hosts: dict[TaskId, Any] = {}
+        self._addresses: dict[TaskId, Address] = {}
+        self._version = 0  # of the addresses
+        self._workers_placed = threading.Event()
+        self._all_placed = threading.Event()
+        self._stopped: set[TaskId] = set()
+
+    @property
+    def tasks(self) -> Sequence[TaskId]:
+        return self._job.tasks
+
+    def start(self, task: TaskId) -> None:
+        self._stopped.discard(task)
+        threading.Thread(target=self._attend, args=(task,), name=str(task), daemon=True).start()
+
+    def send_signal(self, task: TaskId, number: int) -> None:
+        with self._lock:
+            self._stopped.add(task)
+            if task in self._hosts:
+                self._hosts[task].send_signal.remote(int(number))
+
+    def close(self) -> None:
+        if closed := [host.close.remote() for host in self._hosts.copy().values()]:
+            ray.wait(closed, num_returns=len(closed), timeout=CLOSE_SECONDS)
+
+    def _attend(self, task: TaskId) -> None:
+        """Sees one run of a task through, on a thread of its own."""
+        status = -signal.SIGKILL.value
+        try:
+            status = self._run(task)
+        except RayError as error:
+            self._give_up_host(task, error)
+        except _Stopped:
+            pass
+        finally:
+            self.events.put(Ended(task, status))
+
+    def _run(self, task: TaskId) -> int:
+        host = self._hosts.get(task) or self._place(task)
+        self._wait_for(self._all_placed, task)
+        ray.get(host.start.remote(self._job, task, self._cluster(), os.getcwd()))
+        if task in self._stopped:  # the signal may have overtaken the start
+            host.send_signal.remote(int(signal.SIGTERM))
+        while True:
+            for news in ray.get(host.news.remote()):
+                if isinstance(news, Ended):
+                    return news.status
+                if isinstance(news, tuple):
+                    self._output.relay(task, *news)
+                else:
+                    self.events.put(news)
+
+    def _place(self, task: TaskId) -> Any:
+        if task.is_ps and self._job.gpus:  # or it might take the CPUs that are beside the cards
+            self._wait_for(self._workers_placed, task)
+        wanted = 0 if task.is_ps else self._job.gpus
+        host, began = self._actor.options(num_gpus=wanted).remote(), time.monotonic()
+        reply, notice_at = host.introduce.remote(), began + FIRST_NOTICE_SECONDS
+        address = None
+        while address is None:
+            self._check_wanted(task)
+            with suppress(GetTimeoutError):
+                address, cards, public_key = ray.get(reply, timeout=_POLL_SECONDS)
+            if address is None and time.monotonic() > notice_at:
+                notice_at += NOTICE_SECONDS
+                waited = f"{time.monotonic() - began:.0f} s so far"
+                more = f" and {wanted} free GPUs" if wanted else ""
+                need = f"{self._job.cpus:g} free CPUs{more} for {task}"
+                self._output.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
+        ray.get(host.entrust.remote(self._secrets(public_key)))
+        self._output.say(f"{task} has {address}{gpus.describe(','.join(cards))}")
+        if task == CHIEF:
+            command = credentials.status_command(self._folder, address)
+            self._output.say(f"to watch the job: {command}")
+        self._announce(task, host, address)
+        return host
+
+    def _secrets(self, public_key: bytes) -> bytes:
+        settings = _inherited(os.environ) | credentials.token_settings(self._folder)
+        files = (self._folder / name for name in credentials.TASK_FILES)
+        return seal(settings, {f.name: f.read_bytes() for f in files if f.exists()}, public_key)
+
+    def _announce(self, task: TaskId, host: Any, address: Address) -> None:
+        with self._lock:
+            self._hosts[task], self._addresses[task] = host, address
+            if sum(not each.is_ps for each in self._addresses) == self._job.workers:
+                self._workers_placed.set()
+            if len(self._addresses) == len(self.tasks):
+                self._version += 1
+                cluster = self._cluster()
+                for each in self._hosts.values():
+                    each.announce.remote(self._version, cluster)
+                self._all_placed.set()
+
+    def _give_up_host(self, task: TaskId, error: RayError) -> None:
+        lost = isinstance(error, RayActorError)
+        cause = "Ray has lost its actor or its node" if lost else str(error)
+        self._output.say(f"{task} cannot go on where it was: {cause}", "warning")
+        with self._lock:
+            host = self._hosts.pop(task, None)
+        if host is not None:
+            ray.kill(host)  # one that was only out of reach must not come back as a second copy
+
+    def _cluster(self) -> ClusterSpec:
+        return cluster_of({task: self._addresses[task] for task in self.tasks})
+
+    def _wait_for(self, event: threading.Event, task: TaskId) -> None:
+        while not event.wait(_POLL_SECONDS):
+            self._check_wanted(task)
+        self._check_wanted(task)
+
+    def _check_wanted(self, task: TaskId) -> None:
+        if task in self._stopped:
+            raise _Stopped
+
+
+def _inherited(environment: Mapping[str, str]) -> dict[str, str]:
+    """Our own settings. They go as a call's arguments, as Ray's dashboard shows a `runtime_env`."""
+    return {name: value for name, value in environment.items() if name.startswith("TFMINI_")}
+
+
+def launch_on_ray(job: Job, address: str) -> int:
+    # Ray may show an actor the cards that it has promised to others, so the default is none.
+    job = replace(job, cpus=job.cpus or 1, gpus=job.gpus or 0)
+    made, output = credentials.what_is_missing(job), Output(job)
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    output.say(f"connecting to Ray at {address}")
+    try:
+        ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UnavailableError.of(f"cannot use the Ray cluster at {address}: {error}") from None
+    try:
+        with credentials.stored(made) as folder, closing(RaySite(job, folder, output)) as site:
+            return Supervisor(job, site, output).run()
+    finally:
+        ray.shutdown()

@@ -1,0 +1,18 @@
+"""A list of tensors as XLA holds it: one array with a row for every place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfmini_worker.compiler.xla.translation import Value
+
+EMPTY, FULL, CLEARED = map(np.int8, range(3))
+
+
+class List(NamedTuple):
+    """XLA drops the parts that nothing reads, as it does the states of a stack."""
+
+    length: Value
+    states: Value
+    shapes: Value  # a row for each place
+    tensors: Value

@@ -1,0 +1,1 @@
+"""Formulas and numerical methods that the kernels and the compiler share."""

@@ -1,0 +1,1 @@
+"""What a traced step records of its nodes, and why each ran as it did."""

@@ -1,0 +1,1 @@
+"""The worker service: it registers parts, runs them, and trades their tensors."""

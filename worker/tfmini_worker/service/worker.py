@@ -1,0 +1,204 @@
+"""The worker service: sessions, the parts registered in them, and running those."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini_core.cluster.gpus import NONE_WANTED, GpuOptions, TaskGpus
+from tfmini_core.dtypes import Array
+from tfmini_core.errors import (
+    AbortedError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    as_op_error,
+)
+from tfmini_core.graph.ir import Graph
+from tfmini_core.services.interfaces import Call, Cluster, Message, SessionOptions, TaskStatus
+from tfmini_core.system import limits, settings, threads
+from tfmini_worker.gpu.devices import find_gpus
+from tfmini_worker.service.fencing import Tenancy
+from tfmini_worker.service.mailbox import StepMailbox, as_values
+from tfmini_worker.service.rendezvous import Rendezvous
+from tfmini_worker.service.tracing import run_recorded
+from tfmini_worker.state.environment import Environment, Mailbox, Resources, Step
+from tfmini_worker.tiering.tiers import Runner, make_runner
+
+
+class _Registered(NamedTuple):
+    session: str
+    graph: Graph
+    run: Runner
+    arg_types: list[np.dtype[np.generic]]
+
+
+class Worker:
+    def __init__(self, task: str, cluster: Cluster, gpus: GpuOptions | None = None) -> None:
+        """`gpus` holds for any master's sessions on this task, where they say nothing else."""
+        _require_gil()
+        self.task = task
+        self.incarnation = int.from_bytes(os.urandom(8)) >> 1
+        self.shared = Resources()
+        self.rendezvous = Rendezvous()
+        self.sessions: dict[str, Environment] = {}
+        self._cluster = cluster
+        self._status = TaskStatus(task, self.incarnation)
+        self._gpu_defaults = gpus or GpuOptions()
+        self._gpu_settings = settings.gpu_settings()
+        self._graphs: dict[str, _Registered] = {}
+        self._tenancies: dict[str, Tenancy] = {}  # by session
+
+    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+        return self._status
+
+    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+        if self._gpu_defaults.most == 0:
+            return NONE_WANTED
+        return find_gpus(self._gpu_settings).described()._replace(defaults=self._gpu_defaults)
+
+    def default_gpus(self) -> TaskGpus:
+        """Those of a session that has no GPU options of its own."""
+        return self.get_gpus(Call()).seen_with(GpuOptions(), self.task)
+
+    def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
+        """A session that joins again keeps its state. Its earlier parts stay evicted."""
+        if session not in self.sessions:
+            limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
+        shared = Resources() if options.isolate_session_state else self.shared
+        jit, tasks = settings.switch("TFMINI_JIT"), tuple(self._cluster.tasks())
+        gpus = options.gpus.over(self._gpu_defaults)
+        options = replace(options, gpus=gpus, gpu_settings=self._gpu_settings)
+        env = Environment(self.task, options, shared, jit=jit, cluster=tasks)
+        if options.evicts and not options.isolate_session_state:
+            for other, tenancy in list(self._tenancies.items()):
+                if other != session:
+                    tenancy.evict(self.task, call.cancellation)
+        if options.evictable and not options.isolate_session_state:
+            tenancy = self._tenancies.setdefault(session, Tenancy())
+            if tenancy.has_ended:
+                self._tenancies[session] = Tenancy()
+        self.sessions.setdefault(session, env)
+
+    def delete_worker_session(self, session: str) -> None:
+        env = self.sessions.pop(session, None)
+        if (tenancy := self._tenancies.pop(session, None)) is not None:
+            tenancy.end(self._lost("session"))  # nothing could evict a step of it later
+        for handle, graph in list(self._graphs.items()):
+            if graph.session == session:
+                self._graphs.pop(handle, None)
+        if env is not None:
+            env.private.clear()
+            if env.shared is not self.shared:
+                env.shared.clear()
+
+    def register_graph(self, session: str, graph: Graph, call: Call) -> str:
+        env, handle = self.sessions.get(session), os.urandom(8).hex()
+        if env is not None:
+            self._check_room(session)
+            arg_types = [node.attrs["T"].numpy for node in graph.args]
+            run, tenancy = make_runner(graph, env), self._tenancies.get(session)
+            run = run if tenancy is None else tenancy.guard(run)
+            self._graphs[handle] = _Registered(session, graph, run, arg_types)
+        if session not in self.sessions:  # it may have been deleted just now
+            self._graphs.pop(handle, None)
+            raise self._lost("session")
+        return handle
+
+    def deregister_graph(self, session: str, graph: str) -> None:
+        self._graphs.pop(graph, None)
+
+    def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
+        registered = self._graphs.get(graph) or self._find(graph)
+        run = registered.run
+        if call.report is not None and call.report.trace is not None:
+            run = partial(run_recorded, run, registered.graph, call.report.trace)
+        if not step_id:
+            return run(args, Step(call.cancellation, call.report))
+        mailbox = StepMailbox(self.rendezvous, self._cluster, step_id, call)
+        self.rendezvous.open(step_id, call.cancellation)
+        try:
+            results = run(args, Step(call.cancellation, call.report, mailbox))
+            mailbox.wait_until_taken()
+        except Exception as error:
+            call.cancellation.cancel(as_op_error(error).copy())  # withdraws its RecvTensor calls
+            raise
+        finally:
+            self.rendezvous.close(step_id, call.cancellation)
+        return results
+
+    def run_with(
+        self, graph: str, args: Sequence[Array], mailbox: Mailbox, call: Call
+    ) -> list[Array]:
+        """`run_graph`, for a caller that has its own way of moving values between tasks."""
+        return self._find(graph).run(args, Step(call.cancellation, call.report, mailbox))
+
+    def start_graph(
+        self, graph: str, step_id: int, args: Sequence[Array], call: Call
+    ) -> Future[list[Array]]:
+        return threads.submit(self.run_graph, graph, step_id, args, call)
+
+    def check_args(self, graph: str, args: Message) -> list[Array]:
+        """For arguments from another process, since kernels and compiled code trust their types."""
+        arrays = [value for value in args if value is not None]
+        given, wanted = [array.dtype for array in arrays], self._find(graph).arg_types
+        if given != wanted:
+            raise InvalidArgumentError.of(
+                f"the graph takes tensors of {[*map(str, wanted)]}, not {[*map(str, given)]}"
+            )
+        return arrays
+
+    def recv_tensor(self, step_id: int, key: str, call: Call) -> Future[Any]:
+        return self.rendezvous.receive(step_id, key, call.cancellation)
+
+    def deliver(self, step_id: int, key: str, values: Message, call: Call) -> None:
+        """Takes values that came along with a RunGraph."""
+        self.rendezvous.send(step_id, key, as_values(values), call.cancellation)
+
+    def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
+        self._clear(containers or [""])
+
+    def close(self) -> None:
+        """Frees all that the task holds."""
+        self._clear(None)
+
+    def _check_room(self, session: str) -> None:
+        """A master evicts its plans, so this stops only one that does not."""
+        most = limits.PLANS.value + limits.CONCURRENT_STEPS.value  # the running ones linger
+        if len(self._graphs) >= most:
+            held = sum(graph.session == session for graph in list(self._graphs.values()))
+            if held >= most:
+                raise limits.PLANS.error(held + 1, f"on {self.task} the session would have")
+
+    def _clear(self, containers: Sequence[str] | None) -> None:
+        # Their parts hold on to the variables, and would go on with ones that nobody else sees.
+        for session in list(self.sessions):
+            self.delete_worker_session(session)
+        self.shared.clear(containers)
+
+    def _find(self, graph: str) -> _Registered:
+        registered = self._graphs.get(graph)
+        if registered is None:
+            raise self._lost("graph")
+        return registered
+
+    def _lost(self, what: str) -> AbortedError:
+        return AbortedError.of(
+            f"{self.task} no longer has this {what}: it was closed, reset or restarted",
+            "open a new session",
+        )
+
+
+def _require_gil() -> None:
+    """Counters, caches and the loans of buffers are shared between threads with no other lock."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise FailedPreconditionError.of(
+            "tfmini cannot run graphs safely while Python's GIL is off",
+            "set PYTHON_GIL=1, or use a build of Python that is not free-threaded",
+        )

@@ -1,0 +1,1 @@
+"""What kernels can reach: variables, queues, TensorArrays, files, and who owns each."""

@@ -1,0 +1,123 @@
+"""A variable's storage.
+
+Reads are values, and updates happen in place. Both hold because a read only lends out the buffer,
+and a writer that finds it still lent out moves the variable to a copy first. The master orders a
+step so that this is rare.
+
+The value is on the host, on a GPU, or on both. Whoever wants it elsewhere gets a copy there, and a
+write drops the copy that it does not change.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from tfmini_core.dtypes import Array, DType
+from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
+from tfmini_core.system.buffers import Buffer
+from tfmini_worker.gpu.buffers import DeviceBuffer
+
+_CACHE_LINE = 64
+
+
+class Variable:
+    def __init__(self, name: str, dtype: DType, origin: str = "") -> None:
+        self.name = name
+        self.dtype = dtype
+        self.origin = origin
+        # Every update holds this, so `use_locking` is always honoured.
+        self.lock = threading.RLock()
+        self.shape: tuple[int, ...] | None = None  # None until it is initialized
+        self.on_device: DeviceBuffer | None = None
+        self._on_host: Buffer | None = None
+
+    def read(self) -> Array:
+        """The current value, which will never change. Costs no copy."""
+        with self.lock:
+            return (self._on_host or self._download()).lend()
+
+    def peek(self) -> Array:
+        """The buffer itself, to look at while holding the lock. No view of it may outlast that."""
+        return (self._on_host or self._download()).array
+
+    def writable(self) -> Array:
+        """Likewise, but shared with no reader, to change."""
+        buffer = self._on_host or self._download()
+        if buffer.is_lent:
+            self._move_to(buffer.array)
+        self.on_device = None
+        return self.peek()
+
+    def assign(self, value: Array) -> None:
+        with self.lock:
+            if value.shape == self.shape and self._on_host and not self._on_host.is_lent:
+                np.copyto(self.writable(), value)
+            else:
+                self._move_to(value)
+
+    def adopt(self, value: Array) -> None:
+        """`assign` without the copy, for an array from `allocate` that the caller lets go of."""
+        with self.lock:
+            self._on_host, self.on_device = Buffer(value, is_read_only=True), None
+            self.shape = value.shape
+
+    def move_to_device(self, buffer: DeviceBuffer) -> None:
+        """While holding the lock. The buffer has the current value."""
+        self._on_host, self.on_device = None, buffer
+
+    def expect(self, dtype: DType) -> None:
+        if dtype is not self.dtype:
+            raise InvalidArgumentError.of(
+                f"this task already holds a {self.dtype.name} variable named '{self.name}', "
+                f"and the graph wants {dtype.name}",
+                "rename the variable, or clear the old one with tf.Session.reset(target)",
+            )
+
+    def close(self) -> None:
+        with self.lock:
+            self._on_host = self.on_device = self.shape = None
+
+    def _download(self) -> Buffer:
+        with self.lock:
+            if self._on_host is None and self.on_device is not None:
+                value = _aligned_copy(np.asarray(self.on_device.array))
+                self._on_host = Buffer(value, is_read_only=True)
+            if self._on_host is not None:
+                return self._on_host
+            where = f" ({self.origin})" if self.origin else ""
+            raise FailedPreconditionError.of(
+                f"the variable '{self.name}'{where} is uninitialized",
+                "run tf.global_variables_initializer(), or tf.local_variables_initializer() "
+                "for a local variable, or restore a checkpoint",
+            )
+
+    def _move_to(self, value: Array) -> None:
+        self.adopt(_aligned_copy(value))
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    """An uninitialized array that starts on a cache line."""
+    if dtype.hasobject:
+        return np.empty(shape, dtype)
+    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def _aligned_copy(value: Array) -> Array:
+    copy = allocate(value.shape, value.dtype)
+    np.copyto(copy, value)
+    return copy
+
+
+@contextmanager
+def updating(*variables: Variable) -> Iterator[list[Array]]:
+    """Locks the variables, and gives their buffers to change in place."""
+    with ExitStack() as held:
+        for variable in sorted(variables, key=id):  # one order everywhere, so no deadlock
+            held.enter_context(variable.lock)
+        yield [variable.writable() for variable in variables]

@@ -1,0 +1,72 @@
+"""The interpreted loop: the reference, and what runs a loop that calls Python or spans tasks.
+
+A long loop need not wait for its step to turn hot. Once its rounds have paid for it, the loop alone
+is compiled, and the code takes over in the middle.
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from tfmini_core import dtypes
+from tfmini_core.graph.ir import Graph, Node, Ref, argument
+from tfmini_worker.compiler.boundary import handles
+from tfmini_worker.compiler.variants import Variants
+from tfmini_worker.state.environment import Environment, Step
+from tfmini_worker.tiering.tiers import make_body_tiers
+
+
+class Loop:
+    def __init__(self, node: Node, env: Environment) -> None:
+        self._node = node
+        self._refusals: dict[str, str] = {}
+        self._asked, lean_cond = _without_unused_args(node.attrs["cond"])
+        self._cond, self._body = (make_body_tiers(x, env) for x in (lean_cond, node.attrs["body"]))
+        self._has_lists = dtypes.resource in node.schema.input_dtypes(node.attrs)
+        self._whole = Variants(_alone(node), env, None, self._refusals.update)
+        self._may_compile = env.jit is not False
+
+    def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
+        # Code takes a copy of the lists, which an inner loop's would make in every outer round.
+        may_compile = self._may_compile and not (self._has_lists and step.iteration)
+        work = noted = 0.0
+        for number in itertools.count():
+            step.cancellation.check()
+            args, iteration = variables + captured, step.in_iteration(number)
+            if may_compile and number & (number - 1) == 0:  # ever more seldom, as lists grow
+                with handles.described(args) as given:
+                    results = self._whole.run(given, step)
+                if results is not None:
+                    variables = results
+                    break
+                self._whole.note_run(given, work - noted)
+                noted = work
+            (predicate,) = self._cond.run([args[index] for index in self._asked], iteration)
+            if predicate.shape:
+                raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
+            if not predicate:
+                break
+            variables = self._body.run(args, iteration)
+            work += self._cond.work + self._body.work
+        if step.recorder is not None and number:
+            step.recorder.note_reasons(self._refusals)
+            step.recorder.note_interpreted(self._node)
+        step.state[self._node.name] = work
+        return variables
+
+
+def _alone(loop: Node) -> Graph:
+    types = loop.schema.input_dtypes(loop.attrs)
+    args = [argument(f"{loop.name}#{index}", index, dtype) for index, dtype in enumerate(types)]
+    node = loop._replace(inputs=tuple(Ref(each.name) for each in args), controls=(), after=())
+    results = tuple(Ref(loop.name, port) for port in range(len(loop.dtypes)))
+    return Graph({each.name: each for each in (*args, node)}, results, (loop.name,), loop.name)
+
+
+def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
+    """Also says which are left. A predicate reads few, and each would be looked at every round."""
+    kept = graph.used_args
+    renumbered = [node.with_attrs(index=index) for index, node in enumerate(kept)]
+    rest = [node for node in graph if node.op != "_Arg"]
+    return [int(node.attrs["index"]) for node in kept], graph.with_nodes(renumbered + rest)

@@ -1,0 +1,107 @@
+"""Runs a graph on the NumPy kernels while it is cold, and as native code once it is hot.
+
+A graph that cannot be compiled whole is cut into regions, each with a runner of its own. One on a
+GPU is compiled at once, and a run that its code cannot serve is the CPU's, with tiers of its own.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from tfmini_core.forks import cached_property
+from tfmini_core.graph.ir import Graph
+from tfmini_core.services.watching import is_watched
+from tfmini_worker.compiler.boundary import Finish, handles
+from tfmini_worker.compiler.variants import Variants
+from tfmini_worker.executor import Program, owned, refuse_dead
+from tfmini_worker.gpu.buffers import to_host
+from tfmini_worker.gpu.graphs import moved_to_cpu
+from tfmini_worker.profiling import reasons
+from tfmini_worker.state.environment import Environment, Step
+
+Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
+
+# A loop's body alone is the last thing to compile: the loop, or the step around it, may yet be.
+_BODY_PRICE_FACTOR = 4
+# The graph that a region was cut from has paid for it, so it waits only to see its shapes.
+_REGION_PRICE_FACTOR = 0.01
+
+
+def make_runner(graph: Graph, env: Environment) -> Runner:
+    """Runs a task's part of a step, on any number of threads. The results belong to the caller."""
+    if is_watched(graph):  # compiled code never stores the tensors that a debugger wants
+        env = replace(env, jit=False)
+    return Tiers(graph, env, lambda results: owned(refuse_dead(graph, results))).run
+
+
+def make_body_tiers(graph: Graph, env: Environment) -> Tiers:
+    """Runs a graph inside a step. The results may be views of anything."""
+    finish = functools.partial(refuse_dead, graph)
+    return Tiers(handles.as_body(graph), env, finish, _BODY_PRICE_FACTOR)
+
+
+class Tiers:
+    def __init__(
+        self,
+        graph: Graph,
+        env: Environment,
+        finish: Finish | None,
+        price_factor: float = 1,
+        depth: int = 0,
+    ) -> None:
+        self._graph, self._env, self._finish, self._depth = graph, env, finish, depth
+        self._variants = Variants(graph, env, finish, self._cut, price_factor)
+        # What runs without a variant. A part that the executor refuses is refused at once.
+        self._program = None if depth else Program(graph, env)
+        self._reasons: Mapping[str, str] | None = None  # for the nodes that a cut left to NumPy
+        self._takes_lists = env.jit is not False and handles.takes_lists(graph)
+        self.work = 0.0  # of the latest run in NumPy
+
+    def run(self, args: Sequence[Any], step: Step) -> list[Any]:
+        given = args
+        if self._takes_lists:
+            with handles.described(args) as given:
+                results = self._variants.run(given, step)
+        else:
+            results = self._variants.run(args, step)
+        if results is not None:
+            return results
+        if self._variants.is_for_gpu and self._reasons is None:
+            if step.recorder is not None:
+                step.recorder.note_remark(self._graph.nodes, self._variants.why_unserved(given))
+            return self._on_cpu.run(to_host(args), step)
+        program = self._program = self._program or Program(self._graph, self._env)
+        if step.recorder is not None:
+            step.recorder.note_reasons(self._why_in_numpy(given))
+        results = program.run(args, step)
+        self.work = program.work(step)
+        self._variants.note_run(given, self.work)
+        return results if self._finish is None else self._finish(program.lent(results, args))
+
+    @cached_property
+    def _on_cpu(self) -> Tiers:
+        return Tiers(moved_to_cpu(self._graph), self._env, self._finish, depth=self._depth)
+
+    def _why_in_numpy(self, args: Sequence[Any]) -> Mapping[str, str]:
+        if self._reasons is not None:
+            return self._reasons
+        return dict.fromkeys(self._graph.nodes, self._variants.why_unserved(args))
+
+    def _cut(self, refused: Mapping[str, str]) -> None:
+        from tfmini_worker.compiler.regions import MOST_DEPTH, split
+
+        env, depth = self._env, self._depth + 1
+
+        def run_region(region: Graph) -> Runner:
+            return Tiers(region, env, None, _REGION_PRICE_FACTOR, depth).run
+
+        if depth <= MOST_DEPTH:
+            cut = split(
+                self._graph, run_region, refused, bool(env.jit) or self._variants.is_for_gpu
+            )
+            self._program, self._reasons = Program(cut.graph, env), cut.reasons
+        else:
+            self._reasons = {**dict.fromkeys(self._graph.nodes, reasons.CUT_TOO_OFTEN), **refused}
