@@ -191,8 +191,12 @@ def resident_megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
 
-@pytest.mark.parametrize("steps", [2_000, pytest.param(20_000, marks=pytest.mark.slow)])
-def test_s25_fresh_feeds_make_no_process_grow(start_cluster, steps):
+@pytest.mark.parametrize(
+    ("jit", "steps"),
+    [("0", 2_000), ("1", 2_000), pytest.param("1", 20_000, marks=pytest.mark.slow)],
+)
+def test_s25_fresh_feeds_make_no_process_grow(start_cluster, monkeypatch, jit, steps):
+    monkeypatch.setenv("TFMINI_JIT", jit)  # or LLVM would be loaded between the two measurements
     cluster = start_cluster(worker=1, ps=1)
     x = tf.placeholder(tf.float32, [25_000])
     with tf.device("/job:ps"):

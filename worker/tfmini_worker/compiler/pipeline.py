@@ -41,14 +41,14 @@ def compile_graph(
     signature: Signature,
     finish: Finish | None,
 ) -> Variant | Refusals | None:
-    """None means that NumPy's kernels will raise an error, or first set a variable."""
+    """None means that NumPy's kernels will raise an error, first set a variable, or need less."""
     title = graph.name or "a graph"
     try:
         traced = trace_graph(graph, env, signature)
     except InvalidInputs as error:
         _dump("ir", title, "not compiled, as {}".format, error)
         return None
-    outcome: Variant | Refusals
+    outcome: Variant | Refusals | None
     if isinstance(traced, Refusals):
         outcome = traced
     else:
@@ -66,7 +66,7 @@ def compile_graph(
 
 def _for_cpu(
     traced: Traced, env: Environment, finish: Finish | None, title: str
-) -> Variant | Refusals:
+) -> Variant | Refusals | None:
     with loading_runtime(current_target()):
         try:
             module = generate(traced.program, current_target())
@@ -75,7 +75,7 @@ def _for_cpu(
             return Refusals(dict.fromkeys(late.nodes, reason))
         _dump("llvm", title, _format_module, module)
         code = Executable(module, env, traced.nodes, recycles=finish is None)
-    return traced.boundary.variant(code, finish)
+    return traced.boundary.variant(code, finish) if code.is_within_limit else None
 
 
 def _for_gpu(traced: Traced, graph: Graph, env: Environment, finish: Finish | None) -> Variant:

@@ -29,8 +29,8 @@ COMPILATION_LIMIT = (
     "feed tensors of the same ranks in every step, and keep the shapes of variables fixed"
 )
 UNSET_VARIABLE = (
-    "a variable had no value when the compiler looked, or the inputs were invalid; a run after "
-    "the variable is set can be compiled"
+    "a variable had no value when the compiler looked, or the inputs were invalid or too large; a "
+    "run after the variable is set can be compiled"
 )
 _ODD_INPUTS = "inputs that are empty, out of range, very large, or broadcast only in some steps"
 FAILED_CHECK = (

@@ -1,6 +1,8 @@
 """What a compiled program does about memory: it takes what it needs, and no more over time."""
 
+import gc
 import itertools
+import sys
 import resource
 
 import numpy as np
@@ -42,9 +44,13 @@ def test_memory_and_code_stay_flat_over_100_000_shapes():
             (call,) = calls
             used.add(call)
             if index in (10_000, 99_999):
-                marks.append((resident_bytes(), len(used), build_kernel.cache_info().misses))
+                gc.collect()
+                held = np.array([resident_bytes(), sys.getallocatedblocks()])
+                marks.append((held, len(used), build_kernel.cache_info().misses))
     (before, *early), (after, *late) = marks
-    assert early == late and len(used) <= 4 and after - before < 4 << 20
+    assert early == late and len(used) <= 4
+    # The process is shared with other tests, so its size wanders. Its objects are counted exactly.
+    assert (after - before < [16 << 20, 10_000]).all(), after - before
 
 
 def test_a_long_loop_needs_the_memory_of_one_round(arenas):

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import math
 import operator
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,11 +62,14 @@ class Executable:
         self.is_stale = False  # a variable no longer has the shape that the code assumes
         self._threads = env.options.intra_op_threads or cores()
         self._arenas = env.private.get("", Arenas, Arenas, container="compiler")
-        self._arena_bytes, self._most_bytes = assembly.arena_bytes, limits.STEP_BYTES.value
+        self._arena_bytes = assembly.arena_bytes
         self._variables = Variables(module)
         self._counters = [stream.counter for stream in module.streams]
         self._output_shapes = [constants(x.shape) or () for x in module.outputs]
         self._output_types = [x.dtype for x in module.outputs]
+        sizes = zip(map(math.prod, self._output_shapes), self._output_types)
+        self._most_bytes = limits.STEP_BYTES.value - sum(n * dtype.itemsize for n, dtype in sizes)
+        self.is_within_limit = self._arena_bytes <= self._most_bytes
         self._reported, self._stored = module.reported, module.stored
         self._loaded = module.loaded
         recyclers = list(map(Recycler, self._output_shapes, self._output_types))

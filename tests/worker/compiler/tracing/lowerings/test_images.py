@@ -21,7 +21,8 @@ def test_a_convolutional_layer_with_its_gradients(padding):
 def test_depthwise_convolution_and_average_pooling():
     def build(tf, x, w):
         y = tf.nn.depthwise_conv2d(x, w, [1, 1, 1, 1], "SAME")
-        return tf.nn.avg_pool(y, [1, 3, 3, 1], [1, 2, 2, 1], "SAME")
+        # Squared, or the pool's gradient would be a constant, which the master folds.
+        return tf.square(tf.nn.avg_pool(y, [1, 3, 3, 1], [1, 2, 2, 1], "SAME"))
 
     depthwise = [name.replace("Conv2D", "DepthwiseConv2dNative") for name in CONVOLUTION]
     check_op(

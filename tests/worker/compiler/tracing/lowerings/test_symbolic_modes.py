@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[5]
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("mode", ["shared", "alone"])
 def test_the_ops(mode):
-    folders = "ops/array", "ops/math", "ops/sparse", "nn", "worker/compiler/lowerings"
+    folders = "ops/dense", "ops/sparse", "library/nn", "worker/compiler/tracing/lowerings"
     command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"]
     command += [f"tests/{folder}" for folder in folders]
     subprocess.run(command, cwd=ROOT, env={**os.environ, "SYMBOLIC_ONLY": mode}, check=True)
