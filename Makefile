@@ -28,11 +28,11 @@ lint: $(VENV)/.lint ## Check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test bytecode ## Time tfmini beside TensorFlow (needs root, for a private network)
-	scripts/loopback-only $(BIN)/python benchmarks/table.py $(CASES)
+	scripts/loopback-only $(BIN)/python -m benchmarks.speed.table $(CASES)
 
 # A GPU machine has its own packages and often no network, so this installs nothing.
 gpu-check: ## Check the GPU against the CPU, and time it beside JAX and PyTorch, in PYTHON as it is
-	@$(PYTHON) benchmarks/gpu/check.py $(ARGS)
+	@$(PYTHON) -m benchmarks.gpu $(ARGS)
 
 protos: $(VENV)/.test ## Rebuild the generated message modules
 	$(BIN)/python scripts/generate_protos.py

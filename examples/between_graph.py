@@ -10,9 +10,9 @@ for Ray, Kubernetes and Slurm.
 import argparse
 import json
 import os
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tfmini as tf
 
@@ -20,14 +20,16 @@ BATCH = 128
 REPORT_STEPS = 1000
 
 
-def spirals(rng: np.random.Generator, count: int) -> tuple[Any, Any]:
+def spirals(rng: np.random.Generator, count: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Points, and the arm that each lies on."""
     arms, radii = rng.integers(2, size=count), rng.uniform(0.3, 2, count)
     angles = 3 * radii + np.pi * arms + rng.normal(0, 0.2, count)
     return np.stack([radii * np.cos(angles), radii * np.sin(angles)], axis=1), arms
 
 
-def train(server: tf.train.Server, cluster: tf.train.ClusterSpec, index: int, args: Any) -> None:
+def train(
+    server: tf.train.Server, cluster: tf.train.ClusterSpec, index: int, args: argparse.Namespace
+) -> None:
     device = f"/job:worker/task:{index}"
     tf.set_random_seed(1)
     with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=device)):

@@ -2,16 +2,17 @@
 
 import importlib.util
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 HELD_OUT = 1000
 
 
 class Digits(NamedTuple):
-    pixels: Any  # [count, 784], from 0 to 1
-    labels: Any
+    pixels: NDArray[np.float32]  # [count, 784], from 0 to 1
+    labels: NDArray[np.int64]
 
     def batch(self, rng: np.random.Generator, size: int) -> "Digits":
         chosen = rng.integers(len(self.labels), size=size)

@@ -61,7 +61,9 @@ def work(jobs: Jobs, index: int, share: digits.Digits) -> list[str]:
 def main() -> tuple[float, list[list[str]]]:
     """Returns the held-out accuracy, and the nodes that ran compiled for each worker."""
     train, held_out = digits.load()
-    shares = [digits.Digits(*(each[i::WORKERS] for each in train)) for i in range(WORKERS)]
+    shares = [
+        digits.Digits(train.pixels[i::WORKERS], train.labels[i::WORKERS]) for i in range(WORKERS)
+    ]
     ps, *workers = free_addresses(1 + WORKERS)
     jobs = {"ps": [ps], "worker": workers}
     model = Model(PS)

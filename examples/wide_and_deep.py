@@ -7,9 +7,9 @@ The data is synthetic: users like items of their own taste, and some ads suit so
 """
 
 import sys
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from ports import free_addresses
 
 import tfmini as tf
@@ -21,7 +21,7 @@ USER_TASTE, ITEM_TASTE = WORLD.integers(TASTES, size=USERS), WORLD.integers(TAST
 AD_APPEAL = WORLD.normal(0, 2, (COUNTRIES, ADS))
 
 
-def impressions(rng: np.random.Generator, count: int) -> tuple[Any, Any]:
+def impressions(rng: np.random.Generator, count: int) -> tuple[NDArray[np.str_], NDArray[np.bool]]:
     """Rows such as ["user7", "item42", "country3", "ad9"], and whether each was clicked."""
     ids = rng.integers([USERS, ITEMS, COUNTRIES, ADS], size=(count, 4))
     user, item, country, ad = ids.T

@@ -47,7 +47,7 @@ TensorFlow 1.x also has takes the same arguments and gives the same results, apa
 """
 
 
-def resolve(path: str, root: Any = tfmini) -> Any:
+def resolve(path: str, root: ModuleType = tfmini) -> Any:
     return functools.reduce(getattr, path.split(".")[1:], root)
 
 
@@ -86,7 +86,7 @@ def public_paths() -> list[str]:
     return [f"{space}.{name}" for space in NAMESPACES.split() for name in names_in(resolve(space))]
 
 
-def member_paths(path: str, tensorflow: Any) -> list[str]:
+def member_paths(path: str, tensorflow: ModuleType) -> list[str]:
     ours = resolve(path)
     if (
         not inspect.isclass(ours)

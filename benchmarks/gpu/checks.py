@@ -1,19 +1,15 @@
 """The worker that finds the card and runs the checks."""
 
-import fault_checks
-import model_checks
-import op_checks
-import time_tfmini
-from workers import serve
-
 import tfmini as tf
+from benchmarks.gpu import fault_checks, model_checks, op_checks, time_tfmini
+from benchmarks.gpu.workers import serve
 from tfmini.sessions.device_lib import list_local_devices
 from tfmini_core.system.host import usable_cores
 
 CHECKS = model_checks.CHECKS | fault_checks.CHECKS | op_checks.CHECKS
 
 
-def survey(small):
+def survey(small: bool) -> dict[str, object]:
     with tf.Graph().as_default(), tf.device("/gpu:0"), tf.Session() as session:
         x = tf.placeholder(tf.float32, [])
         try:
@@ -30,7 +26,7 @@ def survey(small):
     }
 
 
-def run(name):
+def run(name: str) -> str | None:
     return CHECKS[name]()
 
 

@@ -1,41 +1,51 @@
 """Runs one graph on the GPU and on the CPU, and tells from a trace where its nodes really ran."""
 
 import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import tfmini as tf
+from tfmini_core.dtypes import Array
 from tfmini_core.graph.devices import is_gpu
 
-# By the bytes in a float. TF32 would miss float32's by a factor of ten.
+Check = Callable[[], str | None]  # it raises, or returns a note to print
+Placement = dict[tf.Operation, bool]  # whether each op that ran did so as compiled code on a GPU
+
+# By the size of a float in bytes. TF32's errors are ten times what float32 is allowed here.
 TOLERANCES = {2: 1e-2, 4: 3e-5, 8: 1e-9}
 # These only name or route a value, wherever it is.
 _NO_WORK = {"Const", "Placeholder", "VariableV2", "Identity", "Enter", "Exit", "Switch", "Merge"}
 
 
 @contextlib.contextmanager
-def graph_on_gpu():
+def graph_on_gpu() -> Iterator[None]:
     with tf.Graph().as_default(), tf.device("/gpu:0"):
         tf.set_random_seed(7)
         yield
 
 
-def open_gpu():
+def open_gpu() -> tf.Session:
     config = tf.ConfigProto(allow_soft_placement=True)
     config.gpu_options.allow_growth = True  # other processes share the card
     return tf.Session(config=config)
 
 
-def open_cpu():
+def open_cpu() -> tf.Session:
     return tf.Session(config=tf.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0}))
 
 
-def run_traced(session, fetches, feeds):
-    """The values, and the ops that ran, each with whether it ran as compiled code on a GPU."""
+def run_traced(
+    session: tf.Session, fetches: object, feeds: Mapping[tf.Tensor, object]
+) -> tuple[Any, Placement]:
+    """The fetched values, and where the ops ran."""
     metadata, options = tf.RunMetadata(), tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
     values = session.run(fetches, feeds, options, metadata)
     ops = {op.name: op for op in session.graph.get_operations() if op.type not in _NO_WORK}
-    compiled, on_gpu = set(metadata.compiled_nodes), {}
+    compiled = set(metadata.compiled_nodes)
+    on_gpu: Placement = {}
     for device in metadata.step_stats.dev_stats:
         for span in device.node_stats:
             if op := ops.get(span.node_name):
@@ -44,8 +54,10 @@ def run_traced(session, fetches, feeds):
     return values, on_gpu
 
 
-def assert_ran_on_gpu(on_gpu, results=(), but=()):
-    """Every op that gives floats or one of the `results` did, but for these types.
+def assert_ran_on_gpu(
+    on_gpu: Placement, results: Collection[tf.Tensor] = (), but: Collection[str] = ()
+) -> str:
+    """Of every op that gives floats or one of the `results`, unless its type is in `but`.
 
     Arithmetic on shapes may stay on the host. Returns a note of the exceptions that were used.
     """
@@ -59,7 +71,9 @@ def assert_ran_on_gpu(on_gpu, results=(), but=()):
     return f"on the CPU: {', '.join(sorted(on_cpu))}" if on_cpu else ""
 
 
-def assert_close(got, want, label, tolerance=None):
+def assert_close(
+    got: ArrayLike, want: ArrayLike, label: str, tolerance: float | None = None
+) -> None:
     got, want = np.asarray(got), np.asarray(want)
     kinds = [f"{x.dtype}{list(x.shape)}" for x in (got, want)]
     assert kinds[0] == kinds[1], f"{label} is {kinds[0]} on the GPU, and {kinds[1]} on the CPU"
@@ -71,11 +85,11 @@ def assert_close(got, want, label, tolerance=None):
     np.testing.assert_allclose(got, want, tolerance, tolerance * scale, err_msg=label)
 
 
-def read_variables(session):
-    return session.run({variable.name: variable for variable in tf.global_variables()})
+def read_variables(session: tf.Session) -> dict[str, Array]:
+    return dict(session.run({variable.name: variable for variable in tf.global_variables()}))
 
 
-def assert_same_bits(got, want, what):
+def assert_same_bits(got: dict[str, Array], want: dict[str, Array], what: str) -> None:
     """Of two results of `read_variables`."""
     changed = [name for name in want if got[name].tobytes() != want[name].tobytes()]
     assert not changed, f"{what}: {', '.join(changed)}"

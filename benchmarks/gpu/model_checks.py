@@ -4,14 +4,15 @@ import functools
 import itertools
 import os
 import tempfile
+from collections.abc import Callable
 
-import changing
 import jax.monitoring
-import more_workloads
 import numpy as np
-import real_size
-import workloads
-from devices import (
+
+import tfmini as tf
+from benchmarks.gpu.devices import (
+    Check,
+    Placement,
     assert_close,
     assert_ran_on_gpu,
     assert_same_bits,
@@ -21,8 +22,15 @@ from devices import (
     read_variables,
     run_traced,
 )
-
-import tfmini as tf
+from benchmarks.speed.models import changing_shapes, fixed_shapes, real_size
+from benchmarks.speed.models.builder import (
+    Array,
+    Feeds,
+    Fetches,
+    Framework,
+    Model,
+    Workload,
+)
 
 STEPS = 3
 LOSS_TOLERANCE = 1e-3
@@ -32,22 +40,22 @@ MOVEMENT_TOLERANCE = 0.02
 PRODUCTS = {"MatMul", "BatchMatMulV2", "Conv2D"}
 
 # The slowest to compile come first, so that none is left to run alone at the end.
-MODELS = {
+MODELS: dict[str, Workload] = {
     "resnet_block": real_size.resnet_block,
-    "seq2seq": changing.seq2seq,
+    "seq2seq": changing_shapes.seq2seq,
     "bert_block": functools.partial(real_size.bert_block, batch=2, length=64),
-    "attention": changing.attention,
-    "sentences": changing.sentences,
-    "images": changing.images,
-    "lstm": workloads.lstm,
-    "attention_fixed": more_workloads.attention_fixed,
-    "resnet": more_workloads.resnet,
-    "gru_scan": more_workloads.gru_scan,
-    "cnn": workloads.cnn,
-    "wide_deep": functools.partial(workloads.wide_deep, rows=50_000),
-    "vae": more_workloads.vae,
-    "word2vec": more_workloads.word2vec,
-    "mlp": workloads.mlp,
+    "attention": changing_shapes.attention,
+    "sentences": changing_shapes.sentences,
+    "images": changing_shapes.images,
+    "lstm": fixed_shapes.lstm,
+    "attention_fixed": fixed_shapes.attention_fixed,
+    "resnet": fixed_shapes.resnet,
+    "gru_scan": fixed_shapes.gru_scan,
+    "cnn": fixed_shapes.cnn,
+    "wide_deep": functools.partial(fixed_shapes.wide_deep, rows=50_000),
+    "vae": fixed_shapes.vae,
+    "word2vec": fixed_shapes.word2vec,
+    "mlp": fixed_shapes.mlp,
 }
 # These have sizes that depend on data, so only their products must run on the GPU.
 PARTLY_ON_CPU = {"sentences"}
@@ -55,31 +63,33 @@ PARTLY_ON_CPU = {"sentences"}
 LARGE = {f"model/{name}" for name in list(MODELS)[:8]} - {"model/sentences"}
 
 
-def _train(session, fetches, batches):
+def _train(session: tf.Session, fetches: Fetches, batches: list[Feeds]) -> tuple[Array, Placement]:
     """The losses, and where the first step ran. The CPU may take later ones, if shapes change."""
     (loss, _), on_gpu = run_traced(session, fetches, batches[0])
     return np.array([loss, *(session.run(fetches, feeds)[0] for feeds in batches[1:])]), on_gpu
 
 
-def _build(workload, steps=STEPS):
-    model = workloads.Model(tf)
+def _build(
+    workload: Workload, steps: int = STEPS
+) -> tuple[Fetches, list[Feeds], Callable[[tf.Session], object]]:
+    model = Model(tf)
     fetches = workload(tf, model)
     batches = list(itertools.islice(model.batches(seed=1), steps))
     initializer = tf.global_variables_initializer()
     return fetches, batches, lambda session: session.run(initializer, model.initial_values)
 
 
-def _weights(session):
+def _weights(session: tf.Session) -> Array:
     return np.concatenate([each.ravel() for each in session.run(tf.trainable_variables())])
 
 
-def _assert_moved_alike(got, want, start):
+def _assert_moved_alike(got: Array, want: Array, start: Array) -> str:
     error = np.linalg.norm(got - want) / np.linalg.norm(want - start)
     assert error < MOVEMENT_TOLERANCE, f"the weights differ by {error:.1%} of what they moved"
     return f"weights within {error:.0e}"
 
 
-def train_on_both(name):
+def train_on_both(name: str) -> str:
     with graph_on_gpu():
         fetches, batches, initialize = _build(MODELS[name])
         with open_gpu() as gpu, open_cpu() as cpu:
@@ -93,10 +103,10 @@ def train_on_both(name):
     return f"{agreement}  {assert_ran_on_gpu(on_gpu, but=excused)}"
 
 
-def checkpoint():
+def checkpoint() -> str:
     """Trains on the GPU, the CPU and the GPU again, and ends where the CPU alone does."""
     with graph_on_gpu(), tempfile.TemporaryDirectory() as folder:
-        fetches, batches, initialize = _build(workloads.mlp)
+        fetches, batches, initialize = _build(fixed_shapes.mlp)
         saver, path = tf.train.Saver(), os.path.join(folder, "model")
         with open_cpu() as session:
             initialize(session)
@@ -104,7 +114,7 @@ def checkpoint():
             saver.save(session, path)
             want_losses, _ = _train(session, fetches, batches * 3)
             want = _weights(session)
-        losses = []
+        losses: list[float] = []
         for open_session in (open_gpu, open_cpu, open_gpu):
             with open_session() as session:
                 saver.restore(session, path)
@@ -119,7 +129,7 @@ def checkpoint():
     return _assert_moved_alike(got, want, start)
 
 
-def _prone_to_races(tf, m):
+def _prone_to_races(tf: Framework, m: Model) -> Fetches:
     """The gradients that a GPU would add up with atomics: of look-ups, filters and pools."""
     x = tf.gather(m.weights(20, 8, scale=1), m.ints(20, 32, 16, 16))
     x = tf.nn.conv2d(tf.nn.dropout(x, rate=0.1), m.weights(3, 3, 8, 16), [1, 1, 1, 1], "SAME")
@@ -128,8 +138,8 @@ def _prone_to_races(tf, m):
     return loss, tf.train.GradientDescentOptimizer(0.1).minimize(loss)
 
 
-def runs_repeat():
-    def run():
+def runs_repeat() -> None:
+    def run() -> dict[str, Array]:
         jax.clear_caches()  # XLA may choose other kernels each time that it compiles
         with graph_on_gpu():
             fetches, batches, initialize = _build(_prone_to_races, steps=10)
@@ -141,10 +151,13 @@ def runs_repeat():
     assert_same_bits(run(), run(), "a second run gave other bits")
 
 
-def changing_shapes():
+def changing_batch_sizes() -> str:
     """Every step has a new size of batch. All are right, and XLA stops compiling."""
-    events, counts, steps_on_gpu = [], [], 0
-    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+    events: list[str] = []
+    counts, steps_on_gpu = [], 0
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, duration_secs, **_: events.append(event)
+    )
     rng = np.random.default_rng(0)
     sizes = rng.permutation(np.arange(1, 200))[:60]
     with graph_on_gpu():
@@ -167,5 +180,11 @@ def changing_shapes():
     return f"{len(sizes)} sizes: {sum(counts)} compilations, {steps_on_gpu} steps on the GPU"
 
 
-CHECKS = {f"model/{name}": functools.partial(train_on_both, name) for name in MODELS}
-CHECKS |= {f"model/{each.__name__}": each for each in (checkpoint, runs_repeat, changing_shapes)}
+CHECKS: dict[str, Check] = {
+    f"model/{name}": functools.partial(train_on_both, name) for name in MODELS
+}
+CHECKS |= {
+    "model/checkpoint": checkpoint,
+    "model/runs_repeat": runs_repeat,
+    "model/changing_shapes": changing_batch_sizes,
+}

@@ -4,9 +4,14 @@ A row has several ops of a family, since every row costs XLA a compilation.
 """
 
 import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from devices import (
+from numpy.typing import DTypeLike
+
+import tfmini as tf
+from benchmarks.gpu.devices import (
+    Check,
     assert_close,
     assert_ran_on_gpu,
     graph_on_gpu,
@@ -15,28 +20,34 @@ from devices import (
     read_variables,
     run_traced,
 )
+from tfmini_core.dtypes import Array
 
-import tfmini as tf
+Build = Callable[
+    ..., object
+]  # takes a placeholder for each array; returns a nest of tensors and ops
 
 STEPS = 3  # for updates and random numbers, and since a first run may take another path
-CHECKS = {}
+CHECKS: dict[str, Check] = {}
 _rng = np.random.default_rng(0)
 
 
-def rand(*shape, low=-2.0, high=2.0, dtype=np.float32):
+def rand(*shape: int, low: float = -2.0, high: float = 2.0, dtype: DTypeLike = np.float32) -> Array:
     return _rng.uniform(low, high, shape).astype(dtype)
 
 
-def ints(below, *shape, low=0, dtype=np.int32):
+def ints(below: int, *shape: int, low: int = 0, dtype: DTypeLike = np.int32) -> Array:
     return _rng.integers(low, below, shape).astype(dtype)
 
 
-def row(name, build, *arrays, **options):
-    CHECKS[f"op/{name}"] = functools.partial(compare, build, arrays, **options)
+def row(
+    name: str, build: Build, *arrays: Array, gradients: bool = True, cpu_may_run: Sequence[str] = ()
+) -> None:
+    CHECKS[f"op/{name}"] = functools.partial(compare, build, arrays, gradients, cpu_may_run)
 
 
-def compare(build, arrays, gradients=True, cpu_may_run=()):
-    """`build` takes a placeholder for each array, and returns a nest of tensors and ops."""
+def compare(
+    build: Build, arrays: Sequence[Array], gradients: bool, cpu_may_run: Sequence[str]
+) -> str:
     with graph_on_gpu():
         feeds = {tf.placeholder(array.dtype, array.shape): array for array in arrays}
         built = tf.nest.flatten(build(*feeds))
@@ -59,7 +70,9 @@ def compare(build, arrays, gradients=True, cpu_may_run=()):
     return note
 
 
-def _gradients(results, sources):
+def _gradients(
+    results: list[tf.Tensor], sources: list[tf.Tensor | tf.Variable]
+) -> dict[str, tf.Tensor]:
     sources, found = [x for x in sources if x.dtype.is_floating], {}
     for y in results:
         if y.dtype.is_floating and sources:
@@ -72,18 +85,18 @@ def _gradients(results, sources):
     return found
 
 
-def each(*functions):
+def each(*functions: Build) -> Build:
     return lambda *args: [function(*args) for function in functions]
 
 
-def along(axes, *functions):
+def along(axes: Sequence[int | list[int] | None], *functions: Build) -> Build:
     return lambda x: [function(x, axis) for function in functions for axis in axes]
 
 
 nn = tf.nn
 MATRIX, CUBE, IMAGES = rand(6, 9), rand(4, 5, 6), rand(2, 9, 8, 4)
 POSITIVE, HALVES = rand(6, 9, low=0.2), rand(6, 16, dtype=np.float16)
-SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, 1.5, 2.5, -1.5, 100, -100])
+SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, 1.5, 2.5, -1.5, 100, -100], np.float32)
 
 # Elementwise
 row("arithmetic", each(tf.add, tf.subtract, tf.multiply, tf.divide), rand(6, 1), POSITIVE)
@@ -110,7 +123,7 @@ row(
 # Reductions
 row("sums", along([None, 1, [0, 2]], tf.reduce_sum, tf.reduce_mean), CUBE)
 row("extremes", along([0, 2], tf.reduce_max, tf.reduce_min, tf.argmax, tf.argmin), CUBE)
-row("ties", along([1], tf.reduce_max, tf.argmax), np.float32(ints(3, 6, 9)))
+row("ties", along([1], tf.reduce_max, tf.argmax), ints(3, 6, 9).astype(np.float32))
 row("long_sums", along([None, 0], tf.reduce_mean), rand(100_000, 3, low=1))
 row("running", along([1], tf.cumsum, tf.reduce_prod, tf.reduce_logsumexp), POSITIVE)
 row("logic", along([1], tf.reduce_all, tf.reduce_any), rand(9, 2) > 0)
@@ -147,7 +160,7 @@ row(
     "segments",
     lambda x, i: [tf.unsorted_segment_sum(x, i, 4), tf.unsorted_segment_max(x, i, 4)],
     MATRIX,
-    np.int32([3, 0, 1, 3, 2, 0]),
+    np.array([3, 0, 1, 3, 2, 0], np.int32),
 )
 row("empty", lambda x, y: tf.reduce_sum(tf.matmul(x, y), 0), rand(0, 6), MATRIX)
 
@@ -177,7 +190,7 @@ row(
 row("depthwise", lambda x, w: nn.depthwise_conv2d(x, w, [1] * 4, "SAME"), IMAGES, rand(3, 3, 4, 2))
 row("conv1d", lambda x, w: nn.conv1d(x, w, 1, "SAME"), CUBE, rand(3, 6, 2))
 row("max_pool", lambda x: [nn.max_pool(x, 3, 2, "SAME"), nn.max_pool(x, 2, 2, "VALID")], IMAGES)
-row("max_pool_ties", lambda x: nn.max_pool(x, 3, 2, "SAME"), np.float32(ints(2, 2, 9, 8, 4)))
+row("max_pool_ties", lambda x: nn.max_pool(x, 3, 2, "SAME"), ints(2, 2, 9, 8, 4).astype(np.float32))
 row("avg_pool", lambda x: [nn.avg_pool(x, 3, 2, "SAME"), nn.avg_pool(x, 2, 1, "VALID")], IMAGES)
 row("batch_norm", lambda *args: nn.fused_batch_norm(*args)[0], IMAGES, rand(4), rand(4))
 row("lrn", lambda x: nn.lrn(x, 2), IMAGES)
@@ -189,7 +202,7 @@ row("float16_matmul", tf.matmul, HALVES, rand(16, 8, dtype=np.float16))
 row(
     "float16_conv2d",
     lambda x, w: nn.max_pool(x, 2, 2, "SAME")[..., :1] + nn.conv2d(x, w, [1, 2, 2, 1], "SAME"),
-    np.float16(IMAGES),
+    IMAGES.astype(np.float16),
     rand(3, 3, 4, 8, dtype=np.float16),
 )
 row("float16_long_sum", tf.reduce_sum, rand(5000, low=0.5, high=1, dtype=np.float16))
@@ -212,23 +225,24 @@ row(
 
 
 # Loops and branches
-def _rnn(cell, x, lengths):
+def _rnn(cell: Callable[[int], tf.nn.rnn_cell.RNNCell], x: tf.Tensor, lengths: tf.Tensor) -> object:
     return nn.dynamic_rnn(cell(8), x, lengths, dtype=tf.float32)
 
 
-def _loop(x, rounds):
-    return tf.while_loop(lambda i, h: i < rounds, lambda i, h: (i + 1, tf.sin(h) + x), (0, x))[1]
+def _loop(x: tf.Tensor, rounds: tf.Tensor) -> tf.Tensor:
+    _, y = tf.while_loop(lambda i, h: i < rounds, lambda i, h: (i + 1, tf.sin(h) + x), (0, x))
+    return tf.convert_to_tensor(y)
 
 
-def _nested_loops(x):
+def _nested_loops(x: tf.Tensor) -> object:
     return tf.while_loop(lambda i, h: i < 3, lambda i, h: (i + 1, _loop(h, i) / 2), (0, x))[1]
 
 
-def _until_large(x):
+def _until_large(x: tf.Tensor) -> object:
     return tf.while_loop(lambda h: tf.reduce_sum(h) < 1e3, lambda h: [h * 1.5], [x])
 
 
-def _both_branches(x):
+def _both_branches(x: tf.Tensor) -> object:
     return [tf.cond(x[0, 0] * sign > 0, lambda: tf.exp(x), lambda: x * x) for sign in (1, -1)]
 
 
@@ -238,23 +252,35 @@ row("while_on_data", _until_large, POSITIVE)
 row("while_nested", _nested_loops, MATRIX)
 row("scan", lambda x, w: tf.scan(lambda h, y: tf.tanh(h @ w + y), x), CUBE, rand(6, 6) / 4)
 row("map_fn", lambda x: tf.map_fn(nn.softmax, x), CUBE)
-row("dynamic_rnn_lstm", functools.partial(_rnn, nn.rnn_cell.LSTMCell), CUBE, np.int32([5, 2, 0, 3]))
-row("dynamic_rnn_gru", functools.partial(_rnn, nn.rnn_cell.GRUCell), CUBE, np.int32([4, 2, 1, 3]))
+row(
+    "dynamic_rnn_lstm",
+    functools.partial(_rnn, nn.rnn_cell.LSTMCell),
+    CUBE,
+    np.array([5, 2, 0, 3], np.int32),
+)
+row(
+    "dynamic_rnn_gru",
+    functools.partial(_rnn, nn.rnn_cell.GRUCell),
+    CUBE,
+    np.array([4, 2, 1, 3], np.int32),
+)
 
 
 # Updates
-def _assignments(x):
+def _assignments(x: tf.Tensor) -> object:
     return [
         assign(tf.Variable(POSITIVE), x) for assign in (tf.assign, tf.assign_add, tf.assign_sub)
     ]
 
 
-def _scatters(rows, x):
+def _scatters(rows: tf.Tensor, x: tf.Tensor) -> object:
     scatters = (tf.scatter_add, tf.scatter_sub, tf.scatter_max, tf.scatter_update)
     return [scatter(tf.Variable(POSITIVE), rows, x).op for scatter in scatters]
 
 
-def _train(make_optimizer, rows, x):
+def _train(
+    make_optimizer: Callable[[], tf.train.Optimizer], rows: tf.Tensor, x: tf.Tensor
+) -> object:
     """A dense update and a sparse one, with rows that come twice."""
     table, weights = tf.Variable(MATRIX), tf.Variable(POSITIVE.T / 8)
     loss = tf.reduce_mean(tf.square(tf.gather(table, rows) @ weights - x))
@@ -271,7 +297,7 @@ OPTIMIZERS = {
     "ftrl": lambda: tf.train.FtrlOptimizer(0.1, l1_regularization_strength=0.01),
     "proximal_adagrad": lambda: tf.train.ProximalAdagradOptimizer(0.1, 0.1, 0.01, 0.01),
 }
-ROWS = np.int32([4, 1, 4, 0, 1])
+ROWS = np.array([4, 1, 4, 0, 1], np.int32)
 row("assign", _assignments, MATRIX, gradients=False)
 row("scatter", _scatters, ROWS, rand(5, 9), gradients=False)
 for _name, _make in OPTIMIZERS.items():

@@ -13,13 +13,11 @@ import sys
 import tempfile
 import time
 import traceback
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-SOURCES = [
-    ROOT / folder for folder in (".", "core", "master", "worker", "ps", "tools", "benchmarks")
-]
+from benchmarks.checkouts import python_path
+
 GRACE_SECONDS = 2  # for a child that has hung to say where, before it is killed
 
 
@@ -32,39 +30,39 @@ class OutOfTime(Failed):
 
 
 class Worker:
-    """Runs a script of this folder that calls `serve`. It starts at need, and again if it dies."""
+    """Runs a module of this package that calls `serve`. It starts on demand and after a crash."""
 
-    def __init__(self, script, **environment):
-        path = os.pathsep.join(filter(None, [*map(str, SOURCES), os.environ.get("PYTHONPATH")]))
-        self._environment = os.environ | environment | {"PYTHONPATH": path}
-        self._script, self._process = script, None
+    def __init__(self, module: str, **environment: str) -> None:
+        self._module = f"benchmarks.gpu.{module}"
+        self._environment = os.environ | environment | python_path()
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, function, *args, until):
-        """`until` is a time of the monotonic clock."""
+    def call(self, function: str, *args: object, until: float) -> Any:
+        """Arguments and result travel as JSON. `until` is a time of the monotonic clock."""
         seconds = until - time.monotonic()
         if seconds <= 0:
             raise OutOfTime("no time was left to start it")
-        if self._process is None:
-            self._start()
+        process = self._process = self._process or self._start()
+        assert process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError):  # its log says why it died
-            self._process.stdin.write(json.dumps([function, args, seconds]).encode() + b"\n")
-        is_ready = select.select([self._process.stdout], [], [], seconds + GRACE_SECONDS)[0]
-        if line := is_ready and self._process.stdout.readline():
+            process.stdin.write(json.dumps([function, args, seconds]).encode() + b"\n")
+        is_ready = select.select([process.stdout], [], [], seconds + GRACE_SECONDS)[0]
+        if is_ready and (line := process.stdout.readline()):
             reply = json.loads(line)
             if "error" in reply:
                 raise Failed(reply["error"])
             return reply["result"]
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace")[-3000:]
+        log_tail = self._log.read().decode(errors="replace")[-3000:]
         self.close()
         if time.monotonic() >= until:
-            raise OutOfTime(f"it was stopped after {seconds:.0f} s\n{last_words}")
-        raise Failed(f"its process died\n{last_words}")
+            raise OutOfTime(f"it was stopped after {seconds:.0f} s\n{log_tail}")
+        raise Failed(f"its process died\n{log_tail}")
 
-    def _start(self):
+    def _start(self) -> subprocess.Popen[bytes]:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`close` does)
-        self._process = subprocess.Popen(
-            [sys.executable, HERE / self._script],
+        return subprocess.Popen(
+            [sys.executable, "-m", self._module],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -72,14 +70,14 @@ class Worker:
             env=self._environment,
         )
 
-    def close(self):
+    def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             with process, self._log:
                 process.kill()
 
 
-def serve(*functions):
+def serve(*functions: Callable[..., object]) -> None:
     """The child's side. It ends when its parent closes the pipe, or a call outlasts its time."""
     by_name = {function.__name__: function for function in functions}
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")

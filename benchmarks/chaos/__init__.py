@@ -1,0 +1,1 @@
+"""Clusters under injected faults and under long load."""

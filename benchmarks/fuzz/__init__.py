@@ -1,0 +1,1 @@
+"""Malformed requests for tasks, and random programs for the compiler."""

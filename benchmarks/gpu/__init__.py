@@ -1,0 +1,1 @@
+"""`make gpu-check`: the GPU against the CPU, and its speed beside JAX and PyTorch."""
