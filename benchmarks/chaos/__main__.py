@@ -3,7 +3,7 @@
     python -m benchmarks.chaos [--faults 200] [--seed 0] [--mode sync]
 
 The seed fixes the faults, their victims and their lengths. Where in a step each lands is up to the
-machine. `invariants.py` has the invariants. After a failure, the logs and checkpoints are kept.
+machine. `invariants.py` has the checks. After a failure, the logs and checkpoints are kept.
 """
 
 from __future__ import annotations

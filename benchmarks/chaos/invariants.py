@@ -68,17 +68,16 @@ def build_model(mode: Mode, index: int) -> Model:
             hooks = [optimizer.make_session_run_hook(index == 0)]
             return Model(train, hooks, attempt, generation, generations, saved_at)
         writes = [tf.scatter_add(tally, attempt, 1).op for tally in tallies]
-        for stale, its_generation in zip(_on_each_ps("stale_writes", [], tf.int32), generations):
-            with tf.colocate_with(stale):
-                writes.append(
-                    stale.assign_add(tf.cast(tf.not_equal(generation, its_generation), tf.int32)).op
-                )
+        for count, current in zip(_on_each_ps("stale_writes", [], tf.int32), generations):
+            with tf.colocate_with(count):
+                is_stale = tf.not_equal(generation, current)
+                writes.append(count.assign_add(tf.cast(is_stale, tf.int32)).op)
         with tf.control_dependencies(writes):
             return Model(global_step.assign_add(1), [], attempt, generation, generations, saved_at)
 
 
 def _offset(mode: Mode, index: int) -> int:
-    """Makes the replicas' gradients differ, unless backups leave it open whose a round takes."""
+    """Makes each replica's gradient differ. With backups any may be dropped, so all are equal."""
     return index if mode.aggregate == mode.workers else 0
 
 
@@ -131,6 +130,7 @@ def _find_async_violation(read: Read, events: Sequence[Event]) -> str | None:
     attempts, began, ended = (
         np.array([s[key] for s in steps]) for key in ("attempt", "began", "time")
     )
+    # A step must be in the checkpoint if it ended before the save, and no restore undid it.
     durable = ended < saved_at
     for event in events:
         if event["kind"] == "restored" and event["time"] < saved_at:

@@ -100,14 +100,8 @@ def clients(args: argparse.Namespace, folder: Path) -> list[str]:
         client_graph(0)
         with tf.Session(target) as session:
             session.run(tf.global_variables_initializer())
-            command = [
-                sys.executable,
-                "-m",
-                "benchmarks.chaos.soak",
-                "clients",
-                f"--folder={folder}",
-                "--client",
-            ]
+            command = [sys.executable, "-m", "benchmarks.chaos.soak", "clients"]
+            command += [f"--folder={folder}", "--client"]
             started = [
                 subprocess.Popen([*command, target, str(number)], stdout=subprocess.PIPE)
                 for number in range(args.clients)
