@@ -227,6 +227,6 @@ class Requests:
         (stream if rng.random() < 0.1 else pipe).send(
             [mutate_bytes(rng, frame) if rng.random() < 0.4 else frame]
         )
-        wait([threads.submit(FrameReader(pipe, keeps=True).read)], 0.02)
+        wait([threads.submit(FrameReader(pipe, owns_memory=True).read)], 0.02)
         pipe.close()
         self.mutated["damaged frames"] += 1

@@ -50,7 +50,7 @@ class MasterServicer:
         nodes = graph_codec.decode_nodes(request.graph_def, exchange.tensors.decode_constant)
         options = replace(config.decode_config(request.config), trust=exchange.trust)
         session = self._master.create_session(nodes, options, exchange.call)
-        exchange.own(session, partial(self._master.close_session, session))
+        exchange.set_finalizer(session, partial(self._master.close_session, session))
         return pb.CreateSessionResponse(session_handle=session)
 
     def extend_session(
@@ -141,7 +141,7 @@ class MasterServicer:
         self, request: pb.CloseSessionRequest, exchange: Exchange
     ) -> pb.CloseSessionResponse:
         self._master.close_session(request.session_handle)
-        exchange.own(request.session_handle, None)
+        exchange.set_finalizer(request.session_handle, None)
         return pb.CloseSessionResponse()
 
     def list_devices(

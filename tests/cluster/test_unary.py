@@ -11,6 +11,7 @@ from tests.support import oracle
 from tests.support.cluster import wait_until
 from tfmini_core.proto import master_pb2, worker_pb2
 from tfmini_core.wire import codec
+from tfmini_worker.transport import unary
 
 WORKER, PS = (f"/job:{job}/replica:0/task:0/device:CPU:0" for job in ("worker", "ps"))
 
@@ -95,6 +96,53 @@ def edge(graph_def, op, tensor, sender, receiver, source=None, with_client=False
     }.items():
         node.attr[name].s = value.encode()
     return f"{sender};00ff;{receiver};{tensor};0:0"
+
+
+def register_negation(task):
+    """Gives the handle of a part that sends -x from the ps, and the key of x."""
+    part = tf.GraphDef()
+    feed = edge(part, "_Recv", "x", PS, PS, with_client=True)
+    part.node.add(name="negated", op="Neg", input=["Recv_x"]).attr["T"].type = 9
+    edge(part, "_Send", "y", PS, WORKER, "negated")
+    return task.RegisterGraph(graph_def=part).graph_handle, feed
+
+
+@pytest.mark.parametrize("ending", ["CleanupGraph", "CleanupAll", "its lease"])
+def test_what_nobody_asks_for_is_freed_by(ending, start_servers, monkeypatch):
+    cluster = start_servers(worker=1, ps=1)
+    ps, task = Caller(cluster.address("ps"), worker_pb2, "WorkerService"), cluster.task("ps")
+    handle, feed = register_negation(ps)
+    if ending == "its lease":
+        monkeypatch.setattr(unary, "STEP_LEASE_SECONDS", 0.01)
+    ps.RunGraph(graph_handle=handle, send=[named(feed, 1)])  # as step 0, which is not special here
+    if ending != "its lease":
+        assert len(task.local.rendezvous) == 1
+        ps.CleanupAll() if ending == "CleanupAll" else ps.CleanupGraph()
+    wait_until(lambda: not len(task.local.rendezvous))
+
+
+def test_a_part_that_fails_fails_its_consumers_on_other_tasks(start_servers):
+    cluster = start_servers(worker=1, ps=1)
+    worker, ps = (
+        Caller(cluster.address(job), worker_pb2, "WorkerService") for job in ("worker", "ps")
+    )
+    producer, consumer = tf.GraphDef(), tf.GraphDef()
+    feed = edge(producer, "_Recv", "x", PS, PS, with_client=True)
+    producer.node.add(name="ratio", op="FloorDiv", input=["Recv_x"] * 2).attr["T"].type = 9
+    crossing = edge(producer, "_Send", "y", PS, WORKER, "ratio")
+    edge(consumer, "_Recv", "y", PS, WORKER)
+    fetch = edge(consumer, "_Send", "z", WORKER, WORKER, "Recv_y", with_client=True)
+    made = ps.RegisterGraph(graph_def=producer).graph_handle
+    used = worker.RegisterGraph(graph_def=consumer).graph_handle
+
+    with ThreadPoolExecutor() as pool:
+        early = pool.submit(
+            code_of, worker.RunGraph, graph_handle=used, step_id=1, recv_key=[fetch]
+        )
+        wait_until(lambda: len(cluster.task("ps").local.rendezvous))
+        failed = code_of(ps.RunGraph, graph_handle=made, step_id=1, send=[named(feed, 0)])
+        late = code_of(ps.RecvTensor, step_id=1, rendezvous_key=crossing)
+        assert failed == early.result() == late == "INVALID_ARGUMENT"
 
 
 def test_the_worker_service(start_servers):

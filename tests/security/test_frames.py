@@ -25,7 +25,7 @@ class Recorded:
 def read(data=b"", descriptor=None, segment=0, **layout):
     header = FrameHeader(segment=segment, tensors=[layout]).SerializeToString()
     frame = len(header).to_bytes(8, "little") + header + data
-    return FrameReader(Recorded(frame, descriptor), keeps=False).read()[1][0]
+    return FrameReader(Recorded(frame, descriptor), owns_memory=False).read()[1][0]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,6 @@ def test_every_true_arrives_as_one():
 
 def test_declared_sizes_are_refused_before_their_bytes_come():
     with pytest.raises(ResourceExhaustedError, match="TFMINI_MAX_MESSAGE_BYTES"):
-        FrameReader(Recorded(b"\xff" * 8), keeps=False).read()
+        FrameReader(Recorded(b"\xff" * 8), owns_memory=False).read()
     with pytest.raises(ResourceExhaustedError, match="TFMINI_MAX_TENSOR_BYTES"):
         read((1 << 60).to_bytes(8, "little"), dtype="DT_STRING", shape=[1])

@@ -153,10 +153,10 @@ class Task:
                 raise FailedPreconditionError.of("this server has been stopped", "make a new one")
             if self._started:
                 return
-            worker = WorkerServicer(self.local, self.resolver, self.stop)
+            worker = WorkerServicer(self.local, self.stop)
             services = [
                 MasterServicer(self.master).service(),
-                self._status.counting_parts(worker.service()),
+                self._status.with_metering(worker.service()),
                 self._status.service(),
             ]
             try:

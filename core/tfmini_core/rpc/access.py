@@ -23,7 +23,7 @@ from tfmini_core.system import settings
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
-_STEPS = ("RunStep", "RunCallable")
+_STEP_METHODS = ("RunStep", "RunCallable")
 _REMEMBERED_SESSIONS = 1024
 _HEADER = "authorization"
 _FIX = "To fix this, set TFMINI_TOKEN or TFMINI_TOKEN_FILE to the cluster's token."
@@ -61,7 +61,7 @@ class TokenGate(grpc.ServerInterceptor):
 class OwnerGate:
     """Turns away the calls of other users to a server that listens at `ips`.
 
-    A verdict does not last, since another user may take a caller's port as soon as it is free.
+    The answer is not cached, since another user may take a caller's port as soon as it is free.
     """
 
     def __init__(self, ips: Sequence[Address]) -> None:
@@ -89,13 +89,13 @@ class OwnerGate:
         """`check`, and only then the request of a unary call.
 
         TensorFlow's client makes such a call for each step, which a check would slow by a sixth.
-        So it may go on with a session from the same port: whoever takes that port after it does
-        not know the session's handle, which is random.
+        So a step is not checked if its port has passed before with the same session. Another user
+        who takes over that port does not know the session's handle, which is random.
         """
-        if method not in _STEPS or peer not in self._sessions:
+        if method not in _STEP_METHODS or peer not in self._sessions:
             self.check(peer)
         request = read()
-        if method in _STEPS and request.session_handle not in self._sessions.get(peer, ()):
+        if method in _STEP_METHODS and request.session_handle not in self._sessions.get(peer, ()):
             self.check(peer)
             if sum(map(len, list(self._sessions.values()))) >= _REMEMBERED_SESSIONS:
                 self._sessions.clear()

@@ -12,14 +12,14 @@ class Admission:
     """Each caller has the whole limit to itself, so one that floods a task shuts no other out."""
 
     def __init__(self, limit: Limit, what: str) -> None:
-        self._limit, self._most, self._what = limit, limit.value, what
+        self._limit, self._max, self._what = limit, limit.value, what
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
 
     def enter(self, caller: str = "") -> None:
         with self._lock:
-            if self._counts[caller] >= self._most:
-                raise self._limit.error(self._most + 1, self._what)
+            if self._counts[caller] >= self._max:
+                raise self._limit.error(self._max + 1, self._what)
             self._counts[caller] += 1
 
     def leave(self, caller: str = "") -> None:

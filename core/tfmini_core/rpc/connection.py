@@ -42,7 +42,7 @@ class Peer(NamedTuple):
 
 
 class Connection:
-    """`task` is who must answer; without one, any will do, and messages call it `role`."""
+    """The peer must be `task`, if that is given. Otherwise error messages call it `role`."""
 
     def __init__(
         self,
@@ -84,9 +84,9 @@ class Connection:
 
         def attempt() -> None:
             if not result.cancelled():
-                self._dial().add_done_callback(settle)
+                self._dial().add_done_callback(on_dialled)
 
-        def settle(done: Future[Peer]) -> None:
+        def on_dialled(done: Future[Peer]) -> None:
             error = done.exception()
             with contextlib.suppress(InvalidStateError):  # the caller has stopped waiting
                 if error is None:
@@ -120,8 +120,8 @@ class Connection:
                 link.abandon(reply)
             raise
 
-    def tell(self, method: str, payload: Payload) -> Future[Payload]:
-        """A call that frees something. It never dials or blocks, so a finalizer may make it."""
+    def call_in_background(self, method: str, payload: Payload) -> Future[Payload]:
+        """For calls that free something. It never dials or blocks, so `__del__` may use it."""
 
         def send() -> Payload:
             if (peer := self.current) is None:
@@ -131,7 +131,7 @@ class Connection:
         return threads.submit(send)
 
     def _dial(self) -> Future[Peer]:
-        """The link that is open, or one try at a new one, which all who ask meanwhile share."""
+        """The open link, or else an attempt to open one, which concurrent callers share."""
         with self._lock:
             if self._attempt is None or (self._attempt.done() and self.current is None):
                 self._attempt = threads.submit(self._open)
@@ -176,7 +176,7 @@ class Connection:
             stream.close()
             channel.close()
             raise _failure_to_reach(name, cause) from None
-        link = Link(pipe, name, keeps_values=not self._task)
+        link = Link(pipe, name, owns_memory=not self._task)
         call.add_done_callback(lambda _: link.close("it has died, frozen or been cut off"))
 
         def read() -> None:
@@ -214,7 +214,7 @@ def _close_all() -> None:
         connection.close()
 
 
-def _leave_to_parent() -> None:
+def _detach_after_fork() -> None:
     """A forked child shares the sockets, and would close its parent's sessions as it exits."""
     for connection in _connections:
         connection._lock = threading.Lock()
@@ -222,4 +222,4 @@ def _leave_to_parent() -> None:
         connection._closed = True
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+os.register_at_fork(after_in_child=_detach_after_fork)

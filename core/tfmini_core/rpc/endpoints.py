@@ -60,7 +60,8 @@ _SERVER = {
 class Channel:
     """A way to one address. Its calls carry the credentials, by default this process's.
 
-    One that `is_between_tasks` is as particular about who answers as the task is about who calls.
+    If it `is_between_tasks` and the task admits only its own user, it also refuses to dial a port
+    that another user listens on.
     """
 
     def __init__(

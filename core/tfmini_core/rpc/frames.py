@@ -17,7 +17,7 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, OpError
 from tfmini_core.proto.link_pb2 import FrameHeader, TensorLayout
-from tfmini_core.rpc import landing
+from tfmini_core.rpc import receive_buffers
 from tfmini_core.rpc.pipes import Bytes, Pipe
 from tfmini_core.rpc.shared_memory import ALIGNMENT, PeerSegments, Segment, SegmentPool
 from tfmini_core.system import limits, meters
@@ -113,29 +113,29 @@ def _bytes_of(array: Array) -> memoryview:
 class FrameReader:
     """Reads a pipe's frames. Anything malformed raises, and the pipe is then of no more use.
 
-    Tensors in shared memory are used where they lie, unless the reader `keeps` what it gets for
-    long, as a client may.
+    Tensors lie in shared memory or in pooled receive buffers. With `owns_memory` each gets memory
+    of its own instead, which is for a client, since it may hold a result for ever.
     """
 
-    def __init__(self, pipe: Pipe, keeps: bool) -> None:
+    def __init__(self, pipe: Pipe, owns_memory: bool) -> None:
         self._pipe = pipe
-        self._keeps = keeps
+        self._owns_memory = owns_memory
         self._segments = PeerSegments()
         self._rest = memoryview(b"")
-        self._taken = 0  # of the frame that is being read
-        self._most_header, self._most_tensor = limits.MESSAGE_BYTES.value, limits.TENSOR_BYTES.value
+        self._bytes_read = 0  # of the frame that is being read
+        self._max_header, self._max_tensor = limits.MESSAGE_BYTES.value, limits.TENSOR_BYTES.value
         # Set if the last frame had a tensor over the limit, whose bytes were then dropped. Other
         # calls share the pipe, so that must not break it.
-        self.refusal: OpError | None = None
+        self.limit_error: OpError | None = None
 
     def read(self) -> tuple[FrameHeader, list[Value]]:
-        size = int.from_bytes(self._take(_SIZE_BYTES), "little")
-        if size > self._most_header:
+        size = int.from_bytes(self._read_exactly(_SIZE_BYTES), "little")
+        if size > self._max_header:
             raise limits.MESSAGE_BYTES.error(size, "a message has")
-        self.refusal = None
+        self.limit_error = None
         descriptor = self._pipe.take_descriptor()
         try:
-            header = FrameHeader.FromString(self._take(size))
+            header = FrameHeader.FromString(self._read_exactly(size))
             if descriptor is not None:
                 self._segments.add(header.segment, descriptor)
         finally:
@@ -145,8 +145,9 @@ class FrameReader:
             self._segments.retire(number)
         shared = self._segments.borrow(header.segment) if header.segment else None
         values = [self._tensor(layout, shared) for layout in header.tensors]
-        meters.RECEIVED.add(self._taken + (0 if shared is None else _shared_bytes(header, values)))
-        self._taken = 0
+        shared_bytes = 0 if shared is None else _shared_bytes(header, values)
+        meters.RECEIVED.add(self._bytes_read + shared_bytes)
+        self._bytes_read = 0
         return header, values
 
     def close(self) -> None:
@@ -159,10 +160,11 @@ class FrameReader:
         if dtype is None or (shape and (len(shape) > _MAX_RANK or min(shape) < 0)):
             raise ValueError("a tensor has an impossible dtype or shape")
         size = math.prod(shape) * dtype.size
-        if size > self._most_tensor:
-            self.refusal = limits.TENSOR_BYTES.error(size, f"a tensor of shape {list(shape)} takes")
+        if size > self._max_tensor:
+            what = f"a tensor of shape {list(shape)} takes"
+            self.limit_error = limits.TENSOR_BYTES.error(size, what)
             if dtype is dtypes.string:  # only its lengths say where it ends
-                raise self.refusal
+                raise self.limit_error
             self._skip(0 if layout.offset else size)
             return None
         if dtype is dtypes.string:
@@ -173,44 +175,44 @@ class FrameReader:
             raise ValueError("a tensor lies outside its shared memory")
         else:
             array = shared[layout.offset : layout.offset + size].view(dtype.numpy).reshape(shape)
-            array = array.copy() if self._keeps else array
+            array = array.copy() if self._owns_memory else array
         if dtype is dtypes.bool:  # NumPy and compiled code rely on true being 1
             return np.asarray(array.view(np.uint8) != 0)
         return array
 
     def _skip(self, size: int) -> None:
         while size:
-            size -= len(self._next(size))
+            size -= len(self._read_some(size))
 
     def _numbers(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        array = (np.empty if self._keeps else landing.empty)(shape, dtype.numpy)
+        array = (np.empty if self._owns_memory else receive_buffers.empty)(shape, dtype.numpy)
         target = _bytes_of(array)
         while target:
-            piece = self._next(len(target))
+            piece = self._read_some(len(target))
             target[: len(piece)] = piece
             target = target[len(piece) :]
         return array
 
     def _strings(self, shape: tuple[int, ...]) -> Array:
-        lengths = np.frombuffer(self._take(math.prod(shape) * _LENGTH.itemsize), _LENGTH)
+        lengths = np.frombuffer(self._read_exactly(math.prod(shape) * _LENGTH.itemsize), _LENGTH)
         if (lengths < 0).any():
             raise ValueError("a string has a negative length")
         bounds = [0, *itertools.accumulate(lengths.tolist())]
-        if bounds[-1] > self._most_tensor:
+        if bounds[-1] > self._max_tensor:
             raise limits.TENSOR_BYTES.error(bounds[-1], "a tensor's strings take")
-        data = self._take(bounds[-1])
+        data = self._read_exactly(bounds[-1])
         strings = (data[start:end] for start, end in itertools.pairwise(bounds))
         return np.fromiter(strings, object, len(lengths)).reshape(shape)
 
-    def _take(self, size: int) -> bytes:
+    def _read_exactly(self, size: int) -> bytes:
         pieces = []
         while size > 0:
-            pieces.append(bytes(self._next(size)))
+            pieces.append(bytes(self._read_some(size)))
             size -= len(pieces[-1])
         return b"".join(pieces)
 
-    def _next(self, limit: int) -> memoryview:
+    def _read_some(self, limit: int) -> memoryview:
         rest = self._rest or self._pipe.receive()
         self._rest = rest[limit:]
-        self._taken += len(rest) - len(self._rest)
+        self._bytes_read += len(rest) - len(self._rest)
         return rest[:limit]

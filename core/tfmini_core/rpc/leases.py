@@ -23,7 +23,7 @@ class Lease:
         self.number = secrets.randbits(64)
         self.users = 0
         self.released_at = 0.0
-        self.holdings: dict[str, Callable[[], object]] = {}  # how to free each, by its handle
+        self.finalizers: dict[str, Callable[[], object]] = {}  # by the handle of what each frees
         self.expiry: timers.Timer | None = None
 
 
@@ -49,15 +49,15 @@ class Leases:
             if lease.users:
                 return
             lease.released_at = time.monotonic()
-            if not lease.holdings:
+            if not lease.finalizers:
                 self._drop(lease)
-            elif lease.expiry is None:  # a unary caller comes here at each step, so one timer does
+            elif lease.expiry is None:  # a pending timer is reused: it checks `released_at`
                 lease.expiry = timers.call_later(lease.seconds, lambda: self._expire(lease))
 
     def close(self) -> None:
         with self._lock:
             for lease in list(self._by_holder.values()):
-                lease.holdings.clear()
+                lease.finalizers.clear()
                 self._drop(lease)
 
     def _drop(self, lease: Lease) -> None:
@@ -75,5 +75,5 @@ class Leases:
                 lease.expiry = timers.call_later(left, lambda: self._expire(lease))
                 return
             self._drop(lease)
-        for free in list(lease.holdings.values()):
+        for free in list(lease.finalizers.values()):
             threads.spawn(free)

@@ -1,4 +1,6 @@
-"""Many calls at once over one pipe: requests, replies, cancellations, and notes within a call.
+"""Many calls at once over one pipe: requests, replies, cancellations and notes.
+
+A note is a one-way message, in either direction, that belongs to a call in flight.
 
 Frames arrive in the order in which they were sent, and one thread handles them all, so nothing
 that it calls may block. A link is never mended and no call is sent twice: when it breaks, the calls
@@ -58,12 +60,12 @@ class Request:
 
     def reply(self, payload: Payload) -> None:
         header = FrameHeader(kind=FrameHeader.REPLY, call=self.number, body=payload.body)
-        self.link.finish(header, payload.values)
+        self.link.send_reply(header, payload.values)
 
     def fail(self, error: OpError) -> None:
         failure = Failure(code=error.code, message=message_of(error), node_name=error.node_name)
-        self.link.finish(FrameHeader(kind=FrameHeader.REPLY, call=self.number, failure=failure))
-        self.cancellation.cancel(error.copy())  # which lets go of whatever is held for the call
+        self.link.send_reply(FrameHeader(kind=FrameHeader.REPLY, call=self.number, failure=failure))
+        self.cancellation.cancel(error.copy())  # its listeners free what the call holds
 
 
 class Reply(Promise[Payload]):
@@ -83,20 +85,20 @@ class Link:
         pipe: Pipe,
         peer: str,
         serve: Callable[[Request, Payload], None] | None = None,
-        keeps_values: bool = False,
+        owns_memory: bool = False,
     ) -> None:
         self.peer = peer  # how messages name the other side
         self.broken = Cancellation()
         self.shares_memory = isinstance(pipe, SocketPipe)
         self._pipe = pipe
         self._serve = serve
-        self._reader = FrameReader(pipe, keeps_values)
+        self._reader = FrameReader(pipe, owns_memory)
         self._pool = SegmentPool(self._retire) if self.shares_memory else None
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
-        self._made: dict[int, Reply] = {}
-        self._served: dict[int, Request] = {}
-        self._most_served = limits.CONCURRENT_STEPS.value
+        self._outgoing: dict[int, Reply] = {}  # the calls in flight, by number
+        self._incoming: dict[int, Request] = {}
+        self._max_incoming = limits.CONCURRENT_STEPS.value
         self._debugging = settings.debugging("rpc")
 
     def call(
@@ -116,7 +118,7 @@ class Link:
         try:
             with self._lock:
                 self.broken.check()
-                self._made[number] = reply
+                self._outgoing[number] = reply
             self._send(header, payload.values)
             key = cancellation.listen(lambda _: self.cancel(number))
             reply.add_done_callback(lambda _: cancellation.forget(key))
@@ -129,14 +131,15 @@ class Link:
     def abandon(self, reply: Reply, wait: bool = True) -> None:
         """Cancels a call that was interrupted, and gives the peer a moment to stop.
 
-        The caller's next step could otherwise overtake it, and feed a dequeue that nobody awaits.
+        Otherwise the caller's next step could arrive first, and an element that it enqueues could
+        be taken by the interrupted step's dequeue, and lost.
         """
         try:
             self.cancel(reply.number)
             with contextlib.suppress(TimeoutError):
                 reply.exception(STOP_SECONDS if wait else 0)
         finally:
-            self._made.pop(reply.number, None)
+            self._outgoing.pop(reply.number, None)
 
     def cancel(self, number: int) -> None:
         self._send(FrameHeader(kind=FrameHeader.CANCEL, call=number))
@@ -146,8 +149,8 @@ class Link:
         header = FrameHeader(kind=FrameHeader.NOTE, call=number, body=payload.body)
         self._send(header, payload.values)
 
-    def finish(self, header: FrameHeader, values: Sequence[Value] = ()) -> None:
-        self._served.pop(header.call, None)
+    def send_reply(self, header: FrameHeader, values: Sequence[Value] = ()) -> None:
+        self._incoming.pop(header.call, None)
         self._send(header, values)
 
     def run(self) -> None:
@@ -164,15 +167,15 @@ class Link:
         error = UnavailableError.of(f"lost the connection to {self.peer}: {reason}")
         self.broken.cancel(error)
         with self._lock:
-            made, self._made = self._made, {}
-            served, self._served = self._served, {}
+            outgoing, self._outgoing = self._outgoing, {}
+            incoming, self._incoming = self._incoming, {}
         self._pipe.close()
         if self._pool is not None:
             self._pool.close()
         cause = self.broken.error or error
-        for request in list(served.values()):
+        for request in list(incoming.values()):
             request.cancellation.cancel(cause)
-        for reply in list(made.values()):
+        for reply in list(outgoing.values()):
             reply.set_exception(cause.copy())
 
     def _handle(self, header: FrameHeader, values: list[Value]) -> None:
@@ -180,42 +183,42 @@ class Link:
             _dump(f"from {self.peer}", header)
         kind, number, payload = header.kind, header.call, Payload(header.body, values)
         if kind == FrameHeader.NOTE:
-            owner = self._served.get(number) or self._made.get(number)
-            if self._reader.refusal is not None:
-                raise self._reader.refusal
+            owner = self._incoming.get(number) or self._outgoing.get(number)
+            if self._reader.limit_error is not None:
+                raise self._reader.limit_error
             if owner is not None and owner.on_note is not None:
                 owner.on_note(payload)
         elif kind == FrameHeader.REPLY:
-            self._settle(header, payload)
+            self._complete_call(header, payload)
         elif kind == FrameHeader.REQUEST and self._serve is not None:
             timeout = header.timeout_seconds if header.timeout_seconds > 0 else None
             request = Request(self, number, header.method, timeout, Cancellation())
             with self._lock:
                 self.broken.check()
-                if self._served.setdefault(number, request) is not request:
+                if self._incoming.setdefault(number, request) is not request:
                     raise ValueError(f"call {number} was made twice")
-            # Past the limit a caller can still free things.
-            if len(self._served) > self._most_served and request.method not in _ALWAYS_SERVED:
+            # Calls that free resources are exempt, or a caller at the limit could not recover.
+            if len(self._incoming) > self._max_incoming and request.method not in _ALWAYS_SERVED:
                 error = limits.CONCURRENT_STEPS.error
-                request.fail(error(len(self._served), "this caller would be running"))
-            elif self._reader.refusal is not None:
-                request.fail(self._reader.refusal)
+                request.fail(error(len(self._incoming), "this caller would be running"))
+            elif self._reader.limit_error is not None:
+                request.fail(self._reader.limit_error)
             else:
                 self._serve(request, payload)
-        elif kind == FrameHeader.CANCEL and (served := self._served.get(number)) is not None:
+        elif kind == FrameHeader.CANCEL and (served := self._incoming.get(number)) is not None:
             served.cancellation.cancel(CancelledError.of("the caller cancelled the step"))
 
-    def _settle(self, header: FrameHeader, payload: Payload) -> None:
+    def _complete_call(self, header: FrameHeader, payload: Payload) -> None:
         with self._lock:
-            reply = self._made.pop(header.call, None)
+            reply = self._outgoing.pop(header.call, None)
         if reply is None:
             return
         if header.HasField("failure"):
             error = exception_type_from_error_code(header.failure.code).of(header.failure.message)
             error.node_name = header.failure.node_name
             reply.set_exception(error)
-        elif self._reader.refusal is not None:
-            reply.set_exception(self._reader.refusal)
+        elif self._reader.limit_error is not None:
+            reply.set_exception(self._reader.limit_error)
         else:
             reply.set_result(payload)
 

@@ -54,7 +54,7 @@ class RemoteMaster:
             payload = Payload(request.SerializeToString(), tensors.outgoing)
             reply = self._invoke("CreateSession", payload, call, "take the graph")
         except BaseException:
-            self._hang_up()
+            self._reset_connection()
             raise
         self._session = pb.CreateSessionResponse.FromString(reply.body).session_handle
         return self._session
@@ -79,11 +79,11 @@ class RemoteMaster:
             if len(self._requests) >= _MAX_CACHED_REQUESTS:
                 self._requests.clear()
             body = self._requests[signature] = _step_request(session, signature, call)
-        asked = call.report.time() if call.report is not None else 0
+        started_at = call.report.time() if call.report is not None else 0
         reply = self._invoke("RunStep", Payload(body, feeds), call, "finish a step")
         if call.report is not None:
             metadata = pb.RunStepResponse.FromString(reply.body).metadata
-            config.merge_report(metadata, call.report, asked)
+            config.merge_report(metadata, call.report, started_at)
         results = [value for value in reply.values if value is not None]
         if len(results) != len(signature.fetches):
             raise InternalError.of(f"{self._connection.name} sent other tensors than were fetched")
@@ -118,7 +118,9 @@ class RemoteMaster:
         connection = self._connection
         if connection.current is not None:  # or else the master's lease frees the session
             request = pb.CloseSessionRequest(session_handle=session)
-            closed = connection.tell("CloseSession", Payload(request.SerializeToString()))
+            closed = connection.call_in_background(
+                "CloseSession", Payload(request.SerializeToString())
+            )
             wait([closed], CLOSE_SECONDS)
         connection.close_soon()
 
@@ -128,7 +130,7 @@ class RemoteMaster:
             self._wait_for_master(call)
             self._invoke("Reset", Payload(request.SerializeToString()), call, "reset every task")
         finally:
-            self._hang_up()
+            self._reset_connection()
 
     def _wait_for_master(self, call: Call) -> None:
         with call.cancellation.child(call.timeout or self._timeout) as cancellation:
@@ -139,11 +141,11 @@ class RemoteMaster:
         if timeout is None:
             return self._connection.invoke(method, payload, call.cancellation, doing)
         with call.cancellation.child() as cancellation:
-            backstop = self._give_up_after(timeout, cancellation, doing)
+            timer = self._give_up_after(timeout, cancellation, doing)
             try:
                 return self._connection.invoke(method, payload, cancellation, doing, timeout)
             finally:
-                backstop.cancel()
+                timer.cancel()
 
     def _give_up_after(self, timeout: float, flag: Cancellation, doing: str) -> timers.Timer:
         late = DeadlineExceededError.of(
@@ -152,7 +154,7 @@ class RemoteMaster:
         )
         return timers.call_later(timeout + GRACE_SECONDS, lambda: flag.cancel(late))
 
-    def _hang_up(self) -> None:
+    def _reset_connection(self) -> None:
         self._connection.close()
         self._connection = self._new_connection()
 

@@ -30,7 +30,8 @@ def service_path(service: ServiceDescriptor) -> str:
 class Inline:
     """Tensors inside the message, as in a unary call."""
 
-    _padding = 0  # bytes, in all of this message's tensors so far
+    # A TensorProto may list fewer values than its shape holds, and is padded with the last one.
+    _padding = 0  # bytes of that, in this message so far
 
     def encode(self, value: Array, into: TensorProto) -> None:
         codec.encode_tensor(value, into)
@@ -69,7 +70,7 @@ class Attachments(Inline):
         return value
 
     def encode_constant(self, value: Array, into: TensorProto) -> None:
-        # One value that fills a shape has no strides, and its message holds just that value.
+        # A broadcast scalar has zero strides. It stays inline, where it is encoded as one value.
         if value.nbytes > _LARGEST_INLINE_CONSTANT and any(value.strides):
             self.encode(value, into)
         else:
@@ -78,13 +79,13 @@ class Attachments(Inline):
     def decode_constant(self, proto: TensorProto) -> Array:
         if not proto.attachment:
             return super().decode(proto)
-        value = kept(self.decode(proto))
+        value = copy_if_borrowed(self.decode(proto))
         value.flags.writeable = False
         return value
 
 
-def kept(value: Array) -> Array:
-    """`value`, out of the link's shared memory, for a holder that may keep it for long."""
+def copy_if_borrowed(value: Array) -> Array:
+    """Copies a tensor out of shared memory or a receive buffer, so that those can be reused."""
     return value if value.flags.owndata else value.copy()
 
 

@@ -31,13 +31,13 @@ Bytes: TypeAlias = bytes | memoryview
 GRPC_PACKET_BYTES = 1 << 20
 SOCKET_PACKET_BYTES = 1 << 16
 
-_KEPT_BYTES = 16 << 20
-_DATA_TAG = b"\x0a"  # of `Packet.data`, written by hand because protobuf would copy twice more
+_MMAP_THRESHOLD_BYTES = 16 << 20
+_DATA_TAG = b"\x0a"  # of `Packet.data`, encoded here because protobuf would copy twice more
 
 
 class Pipe(Protocol):
     def send(self, parts: Sequence[Bytes], segment: Segment | None = None) -> None:
-        """Queues one frame, whose parts must not change. `segment` is one that is new."""
+        """Queues one frame, whose parts must not change. A `segment`'s descriptor goes with it."""
 
     def receive(self) -> memoryview:
         """The next packet, which is good until the next call. Raises once the pipe has broken."""
@@ -50,18 +50,18 @@ class Pipe(Protocol):
 
 
 @functools.cache
-def _keep_freed_packets() -> None:
+def _raise_mmap_threshold() -> None:
     """Has glibc's malloc reuse the memory of packets, whose page faults cost more than the wire.
 
     It hands a freed block back to the kernel unless it has seen a larger one freed before (see
     M_MMAP_THRESHOLD in mallopt(3)). This block is never touched, so it takes no memory.
     """
-    np.empty(_KEPT_BYTES, np.uint8)
+    np.empty(_MMAP_THRESHOLD_BYTES, np.uint8)
 
 
 class GrpcPipe:
     def __init__(self) -> None:
-        _keep_freed_packets()
+        _raise_mmap_threshold()
         self._frames: SimpleQueue[Sequence[Bytes] | None] = SimpleQueue()
         self._incoming: Iterator[bytes] = iter(())
         self._hang_up: Callable[[], object] = lambda: None
@@ -74,7 +74,7 @@ class GrpcPipe:
         """What gRPC is to write."""
         while (frame := self._frames.get()) is not None:
             packets = _packets(frame, GRPC_PACKET_BYTES)
-            del frame  # a variable whose value is still held has to be copied for its next update
+            del frame  # it may borrow a variable's buffer, which the next update would then copy
             while message := _as_message(next(packets, None)):
                 yield message
 
@@ -106,11 +106,11 @@ class GrpcPipe:
 
 
 class SocketPipe:
-    """A SEQPACKET socket. It lives as long as `lifeline`, whose pings notice a frozen peer."""
+    """A SEQPACKET socket. It lives as long as `keepalive`, whose pings notice a frozen peer."""
 
-    def __init__(self, connection: socket.socket, lifeline: GrpcPipe) -> None:
+    def __init__(self, connection: socket.socket, keepalive: GrpcPipe) -> None:
         self._socket = connection
-        self._lifeline = lifeline
+        self._keepalive = keepalive
         self._buffer = memoryview(bytearray(SOCKET_PACKET_BYTES))
         self._descriptors = array("i")
         self._lock = threading.Lock()
@@ -130,8 +130,8 @@ class SocketPipe:
                     return
             self._backlog.append((parts, segment))
             # A thread that is writing an earlier frame will go on to this one.
-            is_taken_care_of = len(self._backlog) > 1 and self._draining.locked()
-        if not is_taken_care_of:
+            is_being_drained = len(self._backlog) > 1 and self._draining.locked()
+        if not is_being_drained:
             threads.spawn(self._drain)
 
     def receive(self) -> memoryview:
@@ -152,10 +152,11 @@ class SocketPipe:
         return self._descriptors.pop() if self._descriptors else None
 
     def close(self) -> None:
-        # The descriptor stays ours until no thread can be using it, which is when we are collected.
+        # Only `__del__` closes the socket: a thread may still be using its descriptor, whose number
+        # the kernel would give to the next file that is opened.
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        self._lifeline.close()
+        self._keepalive.close()
 
     def __del__(self) -> None:
         self._drop_descriptors()

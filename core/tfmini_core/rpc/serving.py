@@ -41,9 +41,9 @@ from tfmini_core.system import limits, settings, threads
 from tfmini_core.system.cancellation import Cancellation
 
 REMEMBERED_REQUESTS = 100_000
-STOP_SECONDS = 1.0
+SHUTDOWN_GRACE_SECONDS = 1.0
 
-_STATUS_CHARACTERS = 600  # past 8 kB, once escaped, gRPC may lose the status and its code
+_MAX_STATUS_CHARACTERS = 600  # past 8 kB, once escaped, gRPC may lose the status and its code
 
 _log = logging.getLogger("tfmini")
 
@@ -60,13 +60,13 @@ class Exchange:
     request: Request | None = None
     caller: str = ""
 
-    def own(self, session: str, free: Callable[[], object] | None) -> None:
-        """Has `free` called if the caller vanishes; None says that there is no more need."""
+    def set_finalizer(self, session: str, free: Callable[[], object] | None) -> None:
+        """`free` is called if the caller's lease runs out. None removes it."""
         lease = self.lease or self.leases.acquire(session, UNARY_LEASE_SECONDS)
         if free is None:
-            lease.holdings.pop(session, None)
+            lease.finalizers.pop(session, None)
         else:
-            lease.holdings[session] = free
+            lease.finalizers[session] = free
         if lease is not self.lease:
             self.leases.release(lease)
 
@@ -78,8 +78,8 @@ Handler: TypeAlias = Callable[[Any, Exchange], Message | Future[Any]]
 class Service(NamedTuple):
     descriptor: ServiceDescriptor
     handlers: Mapping[str, Handler]
-    # These never block, so a link's own thread calls them.
-    immediate: frozenset[str] = frozenset()
+    # Methods that a link's reader thread calls itself. The others each get a thread.
+    non_blocking: frozenset[str] = frozenset()
     on_note: Callable[[Call, Payload], None] | None = None
 
 
@@ -129,12 +129,13 @@ class RpcServer:
             link.close("this task is stopping")
         if not self._started:  # gRPC frees the port only of a server that has run
             self._server.start()
-        self._server.stop(STOP_SECONDS).wait()
+        self._server.stop(SHUTDOWN_GRACE_SECONDS).wait()
         self.leases.close()
 
     def _handlers(self, service: Service) -> grpc.GenericRpcHandler:
         def unary(method: str) -> grpc.RpcMethodHandler[bytes, bytes]:
-            # The same on the wire, but gRPC reads the message only once we ask for it.
+            # A stream of one request is a unary call on the wire. Served as a stream, it is read
+            # only when we ask for it, which is after the caller has been checked.
             return grpc.stream_unary_rpc_method_handler(
                 lambda bodies, context: self._serve_unary(service, method, bodies, context)
             )
@@ -158,7 +159,7 @@ class RpcServer:
         request: Any = None
         try:
             request = self._gate.checked_request(caller, method, read) if self._gate else read()
-            self._refuse_repeat(getattr(request, "request_id", 0))
+            self._refuse_duplicate(getattr(request, "request_id", 0))
             self._unary_calls.enter(caller)
             try:
                 return self._answer_unary(
@@ -173,7 +174,7 @@ class RpcServer:
             failed = response(status_code=error.code, status_error_message=message_of(error))
             return bytes(failed.SerializeToString())
         context.set_code(status_code(error))
-        context.set_details(message_of(error)[:_STATUS_CHARACTERS])
+        context.set_details(message_of(error)[:_MAX_STATUS_CHARACTERS])
         return b""
 
     def _answer_unary(self, handler: Handler, request: Message, call: Call) -> Message:
@@ -184,7 +185,7 @@ class RpcServer:
         finally:
             self.leases.release(lease)
 
-    def _refuse_repeat(self, request_id: int) -> None:
+    def _refuse_duplicate(self, request_id: int) -> None:
         if not request_id:
             return
         with self._lock:
@@ -241,7 +242,7 @@ class RpcServer:
                 answer = partial(
                     _answer, service, request, payload.body, exchange, tensors.outgoing
                 )
-                if request.method in service.immediate:
+                if request.method in service.non_blocking:
                     answer()
                 else:
                     threads.spawn(answer)

@@ -23,12 +23,13 @@ from tfmini_core.dtypes import Array
 from tfmini_core.rpc import memfd
 from tfmini_core.system import threads, timers
 
-ALIGNMENT = 64  # and so where the first tensor starts, after the flag
+ALIGNMENT = 64  # of tensors; the first starts here too, after the byte that marks a loan
 MAX_SEGMENTS = 32  # each holds descriptors on both sides; past this, bytes go through the socket
-MAX_SEGMENT_BYTES = 1 << 30  # and past this too, or a huge tensor would be in memory once more
+MAX_SEGMENT_BYTES = 1 << 30  # a larger frame also uses the socket, to avoid a huge extra copy
 RETIRE_SECONDS = 10.0
 
-_SEGMENTS_IN_THE_MAKING = 256  # by threads that all found the pool short at once
+# Threads that find no free segment at the same time each make one, and so can pass MAX_SEGMENTS.
+_MAX_EXTRA_SEGMENTS = 256
 _LENT, _FREE = 0, 1
 _FLAG = struct.Struct("?")
 _BYTES_PER_COPIER = 4 << 20
@@ -42,7 +43,7 @@ class Segment:
         self.number = number
         self.size = size
         self.is_new = True  # the peer has yet to get the descriptor
-        self.used_lately = True
+        self.recently_used = True
         self.descriptor = memfd.create(size)
         weakref.finalize(self, os.close, self.descriptor)
         self.memory = _map(self.descriptor)
@@ -78,7 +79,7 @@ class SegmentPool:
             for segment in self._segments:
                 if size <= segment.size <= 4 * size and segment.memory[0] == _FREE:
                     segment.memory[0] = _LENT
-                    segment.used_lately = True
+                    segment.recently_used = True
                     return segment
             if len(self._segments) >= MAX_SEGMENTS or size > MAX_SEGMENT_BYTES:
                 return None
@@ -101,10 +102,10 @@ class SegmentPool:
 
     def _sweep(self) -> None:
         with self._lock:
-            idle = [s for s in self._segments if not s.used_lately and s.memory[0] == _FREE]
+            idle = [s for s in self._segments if not s.recently_used and s.memory[0] == _FREE]
             self._segments = [segment for segment in self._segments if segment not in idle]
             for segment in self._segments:
-                segment.used_lately = False
+                segment.recently_used = False
             self._sweeper = None
             if self._segments:
                 self._sweeper = timers.call_later(RETIRE_SECONDS, self._sweep)
@@ -122,8 +123,8 @@ class PeerSegments:
     def add(self, number: int, descriptor: int) -> None:
         if memfd.can_shrink(descriptor):
             raise ValueError("a segment could shrink while it is read")
-        # Twice a sender's share, since word of those that it has retired may be on its way.
-        is_too_many = len(self._memory) >= 2 * MAX_SEGMENTS + _SEGMENTS_IN_THE_MAKING
+        # Twice the sender's limit, since the frame that retires its old segments may come later.
+        is_too_many = len(self._memory) >= 2 * MAX_SEGMENTS + _MAX_EXTRA_SEGMENTS
         if is_too_many or os.fstat(descriptor).st_size > MAX_SEGMENT_BYTES:
             raise ValueError("the peer shares more memory than a link may")
         self._memory[number] = _map(descriptor)
@@ -134,8 +135,9 @@ class PeerSegments:
             raise ValueError("a frame names shared memory that never came")
         # NumPy makes this array, and not the map, the base of every view taken from it.
         whole = np.frombuffer(memory, np.uint8)
-        # The callback is given the reference, which is true, and so writes _FREE. It runs no Python
-        # code, because a Ctrl-C that arrives during a callback is swallowed.
+        # When the last view dies, the callback marks the segment free. It is called with the weak
+        # reference, which `_FLAG` packs as the boolean True: the byte 1, `_FREE`. It has to be C
+        # code, because Python swallows a Ctrl-C that arrives in a weak reference's callback.
         self._loans[number] = weakref.ref(whole, partial(_FLAG.pack_into, memory, 0))
         return whole
 

@@ -15,15 +15,15 @@ from tfmini_core.errors import OpError, UnauthenticatedError, UnavailableError
 
 _PROBE_SECONDS = 2.0
 
-_ONE_SET = "give every process files from one run of `tfmini certs`"
-_OUR_VERDICTS = {
+_USE_MATCHING_CERTIFICATES = "give every process files from one run of `tfmini certs`"
+_FAULTS_BY_PATTERN = {
     "PUBLIC_KEY_DECODE_ERROR": (
         "its certificate is signed with a kind of key that gRPC cannot use, such as Ed448",
         "use an authority with an RSA, P-256 or P-384 key, or `tfmini certs`",
     ),
     "CERTIFICATE_VERIFY_FAILED": (
         "its certificate has expired, or is not signed by TFMINI_TLS_CA",
-        _ONE_SET,
+        _USE_MATCHING_CERTIFICATES,
     ),
     "Hostname Verification|is not in peer certificate": (
         "its certificate is for another name",
@@ -40,7 +40,7 @@ _HUNG_UP = re.compile(
 
 def tls_fault(details: str, address: Address, credentials: Credentials) -> OpError | None:
     """The mismatch behind a failure to connect, whose text gRPC gave as `details`, if any."""
-    for pattern, (cause, fix) in _OUR_VERDICTS.items():
+    for pattern, (cause, fix) in _FAULTS_BY_PATTERN.items():
         if re.search(pattern, details):
             return UnauthenticatedError.of(cause, fix)
     if not _HUNG_UP.search(details):
@@ -58,7 +58,7 @@ def tls_fault(details: str, address: Address, credentials: Credentials) -> OpErr
         fix = "set TFMINI_TLS_CERT and TFMINI_TLS_KEY"
         return UnauthenticatedError.of("it needs a certificate from its callers", fix)
     return UnauthenticatedError.of(
-        "it does not accept the certificate in TFMINI_TLS_CERT", _ONE_SET
+        "it does not accept the certificate in TFMINI_TLS_CERT", _USE_MATCHING_CERTIFICATES
     )
 
 

@@ -16,7 +16,7 @@ from tfmini_core.graph.ir import Graph
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.connection import Connection, Peer
 from tfmini_core.rpc.link import Payload
-from tfmini_core.rpc.messages import Attachments, decode_gpus, kept, service_path
+from tfmini_core.rpc.messages import Attachments, copy_if_borrowed, decode_gpus, service_path
 from tfmini_core.services import config
 from tfmini_core.services.interfaces import Call, Message, SessionOptions, TaskStatus, Trust
 from tfmini_core.system.interruptible import Promise
@@ -50,15 +50,15 @@ class RemoteWorker:
         path = service_path(SERVICE)
         self._connection = Connection(path, lambda: resolver.address(task), task, caller)
         self._known: tuple[Peer, TaskStatus] | None = None
-        self._undeleted: list[str] = []  # sessions that were closed while the link was down
+        self._pending_deletes: list[str] = []  # sessions closed while the link was down
 
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         peer, known = self._connection.peer(call.cancellation, patient), self._known
         if known is None or known[0] is not peer:
             status = TaskStatus(self._task, peer.welcome.incarnation, peer.welcome.lease)
             known = self._known = peer, status
-            undeleted, self._undeleted = self._undeleted, []
-            for session in undeleted:
+            pending, self._pending_deletes = self._pending_deletes, []
+            for session in pending:
                 self._delete(session)
         return known[1]
 
@@ -87,7 +87,7 @@ class RemoteWorker:
 
     def deregister_graph(self, session: str, graph: str) -> None:
         request = pb.DeregisterGraphRequest(graph_handle=graph, session_handle=session)
-        self._connection.tell("DeregisterGraph", Payload(request.SerializeToString()))
+        self._connection.call_in_background("DeregisterGraph", Payload(request.SerializeToString()))
 
     def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
         running = self.start_graph(graph, step_id, args, call)
@@ -98,10 +98,10 @@ class RemoteWorker:
     ) -> Future[list[Array]]:
         link, deliver = self._connection.peer(call.cancellation).link, self._deliver
         request = pb.RunGraphRequest(graph_handle=graph, step_id=step_id)
-        asked = 0
+        started_at = 0
         if call.report is not None:
             request.wants_report, request.wants_trace = True, call.report.trace is not None
-            asked = call.report.time()
+            started_at = call.report.time()
         results: Future[list[Array]] = Promise()
         reply = link.call(
             "RunGraph",
@@ -111,7 +111,7 @@ class RemoteWorker:
         )
         try:
             number = reply.number
-            reply.add_done_callback(lambda done: _settle(results, done, call, asked))
+            reply.add_done_callback(lambda done: _set_results(results, done, call, started_at))
             if call.routes is not None:
                 call.routes[self._task] = lambda key, values: link.note(
                     number, values_payload(step_id, key, values)
@@ -126,14 +126,14 @@ class RemoteWorker:
         request = pb.RecvTensorRequest(step_id=step_id, rendezvous_key=key)
         values: Future[Message] = Promise()
 
-        def settle(reply: Future[Payload]) -> None:
+        def set_values(reply: Future[Payload]) -> None:
             if error := reply.exception():
                 values.set_exception(error)
             else:
                 values.set_result(reply.result().values)
 
         reply = link.call("RecvTensor", Payload(request.SerializeToString()), call.cancellation)
-        reply.add_done_callback(settle)
+        reply.add_done_callback(set_values)
         return values
 
     def cleanup_all(self, containers: Sequence[str], call: Call) -> None:
@@ -147,20 +147,26 @@ class RemoteWorker:
     def _delete(self, session: str) -> Future[Payload]:
         def retry_later(done: Future[Payload]) -> None:
             if isinstance(done.exception(), UnavailableError):
-                self._undeleted.append(session)
+                self._pending_deletes.append(session)
 
         request = pb.DeleteWorkerSessionRequest(session_handle=session)
-        deleted = self._connection.tell("DeleteWorkerSession", Payload(request.SerializeToString()))
+        deleted = self._connection.call_in_background(
+            "DeleteWorkerSession", Payload(request.SerializeToString())
+        )
         deleted.add_done_callback(retry_later)
         return deleted
 
 
-def _settle(results: Future[list[Array]], reply: Future[Payload], call: Call, asked: int) -> None:
+def _set_results(
+    results: Future[list[Array]], reply: Future[Payload], call: Call, started_at: int
+) -> None:
     try:
         body, values = reply.result()
         if call.report is not None:
-            config.merge_report(pb.RunGraphResponse.FromString(body).report, call.report, asked)
-        fetched = [kept(value) for value in values if value is not None]
+            config.merge_report(
+                pb.RunGraphResponse.FromString(body).report, call.report, started_at
+            )
+        fetched = [copy_if_borrowed(value) for value in values if value is not None]
     except Exception as error:
         results.set_exception(error)
     else:

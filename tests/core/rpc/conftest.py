@@ -36,7 +36,7 @@ def echo():
 
     def keep(_, exchange):
         state.kept.extend(exchange.tensors.incoming)
-        exchange.own("session", state.freed.set)
+        exchange.set_finalizer("session", state.freed.set)
         return worker_pb2.CleanupGraphResponse()
 
     def fail(_, exchange):

@@ -51,7 +51,7 @@ def test_ctrl_c_gets_through_though_the_peer_does_not_stop(echo, opened, monkeyp
     monkeypatch.setattr(Cancellation, "wait", lambda *_: interrupt_once_blocked(echo))
     invoke_until_interrupted(echo)
     assert not echo.cancelled.is_set()
-    assert not opened._made
+    assert not opened._outgoing
 
 
 def test_ctrl_c_as_a_part_starts_is_raised_once_that_part_has_stopped(start_servers, monkeypatch):

@@ -86,7 +86,7 @@ class _Endpoint:
         from prometheus_client.core import GaugeMetricFamily as Gauge
         from prometheus_client.core import HistogramMetricFamily as Histogram
 
-        by_task, by_way = ["task"], ["direction"]
+        by_task, by_direction = ["task"], ["direction"]
         steps = Counter("tfmini_steps", "Steps that ended.", labels=["task", "outcome"])
         latency = Histogram("tfmini_step_seconds", "The time of steps that ran.", labels=by_task)
         running = Gauge("tfmini_running_steps", "Steps in progress.", labels=by_task)
@@ -102,8 +102,10 @@ class _Endpoint:
             oldest.add_metric([found.task], max((s.seconds for s in found.running), default=0))
             variables.add_metric([found.task], sum(each.bytes for each in found.variables))
 
-        messages = Counter("tfmini_messages", "Messages between processes.", labels=by_way)
-        moved = Counter("tfmini_moved_bytes", "Their size, with their tensors.", labels=by_way)
+        messages = Counter("tfmini_messages", "Messages between processes.", labels=by_direction)
+        moved = Counter(
+            "tfmini_moved_bytes", "Their size, with their tensors.", labels=by_direction
+        )
         for direction, traffic in (("sent", meters.SENT), ("received", meters.RECEIVED)):
             messages.add_metric([direction], traffic.messages)
             moved.add_metric([direction], traffic.bytes)

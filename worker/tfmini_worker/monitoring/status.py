@@ -21,7 +21,7 @@ from tfmini_core.system.host import resident_bytes
 from tfmini_worker.service.worker import Worker
 from tfmini_worker.state.variable import Variable
 
-MOST_PEER_SECONDS = 60.0
+MAX_PEER_SECONDS = 60.0
 
 
 class StatusServicer:
@@ -35,16 +35,16 @@ class StatusServicer:
     def service(self) -> Service:
         return Service(SERVICE, {"Describe": self.describe})
 
-    def counting_parts(self, worker_service: Service) -> Service:
+    def with_metering(self, worker_service: Service) -> Service:
         """The same service, which also meters the parts that other masters have it run."""
         run_graph = worker_service.handlers["RunGraph"]
 
         def metered(request: Message, exchange: Exchange) -> Message | Future[Any]:
             cancellation = exchange.call.cancellation
-            driver = exchange.caller or "a client"
+            master = exchange.caller or "a client"
             if exchange.lease is not None:
-                self._masters[driver] = exchange.lease
-            return self.meter.run(driver, cancellation, run_graph, request, exchange)
+                self._masters[master] = exchange.lease
+            return self.meter.run(master, cancellation, run_graph, request, exchange)
 
         return worker_service._replace(handlers={**worker_service.handlers, "RunGraph": metered})
 
@@ -52,7 +52,7 @@ class StatusServicer:
         if not request.whole_cluster:
             return pb.DescribeResponse(tasks=[self.description()])
         asked = request.peer_timeout_seconds
-        timeout = asked if 0 < asked < MOST_PEER_SECONDS else MOST_PEER_SECONDS
+        timeout = asked if 0 < asked < MAX_PEER_SECONDS else MAX_PEER_SECONDS
         answers = [threads.submit(self._ask, task, timeout) for task in self._resolver.tasks()]
         return pb.DescribeResponse(tasks=[answer.result() for answer in answers])
 
@@ -120,7 +120,7 @@ def _global_step(variables: list[Variable]) -> int:
     step = 0
     for variable in variables:
         if variable.name.rpartition("/")[2] == "global_step" and variable.shape == ():
-            # It may have just been cleared, or hold what is no count, such as NaN.
+            # It may have just been cleared, or hold something that is not an integer, such as NaN.
             with suppress(FailedPreconditionError, TypeError, ValueError, OverflowError):
                 step = max(step, int(variable.peek().item()))
     return min(step, 2**63 - 1)

@@ -18,39 +18,39 @@ from tfmini_worker.state.environment import Step
 from tfmini_worker.tiering.tiers import Runner
 
 
-class Tenancy:
-    """One training session's right to run steps on a task."""
+class Fence:
+    """Lets one training session's steps run on a task, until it is closed."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: list[Cancellation] = []
-        self._evicted: OpError | None = None
-        self._vacated: Future[None] = Future()
+        self._error: OpError | None = None
+        self._drained: Future[None] = Future()
 
     @property
-    def has_ended(self) -> bool:
-        return self._evicted is not None
+    def is_closed(self) -> bool:
+        return self._error is not None
 
     def guard(self, run: Runner) -> Runner:
         def guarded(args: Sequence[Any], step: Step) -> list[Any]:
             with self._lock:
-                if self._evicted is not None:
-                    raise self._evicted.copy()
+                if self._error is not None:
+                    raise self._error.copy()
                 self._running.append(step.cancellation)
             try:
                 return run(args, step)
             finally:
                 with self._lock:
                     self._running.remove(step.cancellation)
-                    if self._evicted is not None and not self._running:
-                        self._vacated.set_result(None)
+                    if self._error is not None and not self._running:
+                        self._drained.set_result(None)
 
         return guarded
 
-    def end(self, cause: OpError) -> bool:
+    def close(self, cause: OpError) -> bool:
         """Cancels the session's steps here, and lets no more start. Says if any was running."""
         with self._lock:
-            self._evicted, running = cause, list(self._running)
+            self._error, running = cause, list(self._running)
         for cancellation in running:
             cancellation.cancel(cause)
         return bool(running)
@@ -61,5 +61,5 @@ class Tenancy:
             f"the chief is restoring or initializing the variables on {task}",
             "open a new session, as MonitoredTrainingSession does",
         )
-        if self.end(cause):
-            waiter.wait(self._vacated, f"the steps of other workers to end on {task}")
+        if self.close(cause):
+            waiter.wait(self._drained, f"the steps of other workers to end on {task}")

@@ -1,7 +1,8 @@
-"""How one step's part trades values with the others."""
+"""How this task's part of a step sends messages to the other parts, and receives theirs."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -17,34 +18,48 @@ class StepMailbox:
     along with that instead, which saves the request.
     """
 
-    def __init__(self, rendezvous: Rendezvous, cluster: Cluster, step_id: int, call: Call) -> None:
+    def __init__(
+        self,
+        rendezvous: Rendezvous,
+        cluster: Cluster,
+        step_id: int,
+        call: Call,
+        retained_key: Callable[[str], str] | None,
+    ) -> None:
         self._rendezvous = rendezvous
         self._cluster = cluster
         self._step_id = step_id
         self._call = call
         self._routes = call.routes or {}
-        self._untaken: dict[Future[None], str] = {}
+        self._retained_key = retained_key
+        self._late_receivers: set[str] = set()  # the tasks that had not asked when we sent
 
     def send(self, task: str, key: str, values: list[Any]) -> None:
         message = [None if value is DEAD else value for value in values]
+        cancellation = self._call.cancellation
         if route := self._routes.get(task):
             route(key, message)
-        elif taken := self._rendezvous.send(self._step_id, key, message, self._call.cancellation):
-            self._untaken[taken] = task
-            taken.add_done_callback(self._untaken.pop)
+        elif self._retained_key is not None:
+            self._rendezvous.send(self._step_id, self._retained_key(key), message, cancellation)
+        elif self._rendezvous.send(self._step_id, key, message, cancellation, task):
+            self._late_receivers.add(task)
 
     def receive(self, task: str, key: str) -> Future[list[Any]]:
         if task in self._routes:
             return self._rendezvous.receive(self._step_id, key, self._call.cancellation)
+        if self._retained_key is not None:
+            key = self._retained_key(key)
         arrived: Future[list[Any]] = Promise()
         asked = self._cluster.worker(task).recv_tensor(self._step_id, key, self._call)
-        asked.add_done_callback(lambda done: _pass_on(done, arrived))
+        asked.add_done_callback(lambda done: _forward_result(done, arrived))
         return arrived
 
     def wait_until_taken(self) -> None:
-        """The part is not done before this, since the step's end would drop what it sent."""
-        for taken, task in self._untaken.copy().items():
-            self._call.cancellation.wait(taken, f"{task} to ask for the tensors made for it")
+        """Finishing the part drops the messages that nobody has asked for yet, so it waits here."""
+        for task in self._late_receivers:
+            drained = self._rendezvous.drain(self._step_id, task)
+            if not drained.done():
+                self._call.cancellation.wait(drained, f"{task} to ask for the tensors made for it")
         self._call.cancellation.check()
 
 
@@ -52,7 +67,7 @@ def as_values(message: Message) -> list[Any]:
     return [DEAD if value is None else value for value in message]
 
 
-def _pass_on(asked: Future[Message], arrived: Future[list[Any]]) -> None:
+def _forward_result(asked: Future[Message], arrived: Future[list[Any]]) -> None:
     if not arrived.set_running_or_notify_cancel():
         return
     if error := asked.exception():

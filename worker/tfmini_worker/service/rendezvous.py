@@ -1,7 +1,7 @@
-"""Where values meet whoever asks for them, whichever comes first.
+"""Where a step's messages meet their receivers, whether those call on a link or with unary calls.
 
-Everything here has an owner that takes it away again. An open step owns its slots. What comes while
-its step is not open belongs to the call that brought it, and goes if that is cancelled.
+`RendezvousState` decides. This shell has the lock, and turns effects into calls on futures and
+cancellations. It makes those outside the lock, since their callbacks may come back here.
 """
 
 from __future__ import annotations
@@ -9,100 +9,70 @@ from __future__ import annotations
 import threading
 import weakref
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from tfmini_core.errors import AbortedError, InvalidArgumentError, OpError
 from tfmini_core.system.cancellation import Cancellation
 from tfmini_core.system.interruptible import Promise
-
-
-class _Slot(NamedTuple):
-    """Left by the side that came first. Its future is set when the other comes."""
-
-    met: Future[Any]
-    values: list[Any] | None  # None if it was the receiver
-
-
-@dataclass(slots=True)
-class _Step:
-    owner: Cancellation | None = None  # the step's, once it is open
-    slots: dict[str, _Slot] = field(default_factory=dict)
+from tfmini_worker.service import rendezvous_state as state
 
 
 class Rendezvous:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._steps: dict[int, _Step] = {}
+        self._state = state.RendezvousState()
 
     def __len__(self) -> int:
         """How many steps have something here."""
-        return len(self._steps)
+        return len(self._state.steps)
 
-    def open(self, step_id: int, cancellation: Cancellation) -> None:
-        """`cancellation` is the step's alone. It closes the step even if a Ctrl-C skips `close`."""
-        owner = weakref.ref(cancellation)
-        cancellation.listen(lambda _: self.close(step_id, owner()))
-        with self._lock:
-            step = self._steps.setdefault(step_id, _Step())
-            if step.owner is not None:
-                raise AbortedError.of(f"step {step_id} is already running on this task")
-            step.owner = cancellation
+    def start(self, step_id: int, part: Cancellation, is_retained: bool = False) -> None:
+        """`part` is this run's alone. Cancelling it finishes the run, as Ctrl-C may skip that."""
+        weak_part = weakref.ref(part)  # or the listener would make a cycle
+        part.listen(lambda error: self._handle(state.Finish(step_id, weak_part(), error)))
+        self._handle(state.Start(step_id, part, is_retained))
 
-    def close(self, step_id: int, owner: Cancellation | None) -> None:
-        with self._lock:
-            if step_id in self._steps and self._steps[step_id].owner is owner:
-                del self._steps[step_id]
+    def finish(self, step_id: int, part: Cancellation) -> None:
+        self._handle(state.Finish(step_id, part, part.error))
 
     def send(
-        self, step_id: int, key: str, values: list[Any], cancellation: Cancellation
-    ) -> Future[None] | None:
-        """None if the values have been taken. Otherwise the future says when they are."""
-        slot, is_ours = self._meet(step_id, key, values, cancellation)
-        if is_ours:
-            return slot.met
-        if slot.met.set_running_or_notify_cancel():
-            slot.met.set_result(values)
-        return None
+        self, step_id: int, key: str, values: list[Any], call: Cancellation, receiver: str = ""
+    ) -> bool:
+        """Says whether the values are left in a running step, for `receiver` to ask for."""
+        return not self._handle(state.Send(step_id, key, values, receiver), call)
 
-    def receive(self, step_id: int, key: str, cancellation: Cancellation) -> Future[list[Any]]:
-        slot, is_ours = self._meet(step_id, key, None, cancellation)
-        if is_ours:
-            return slot.met
-        slot.met.set_result(None)
-        found: Future[list[Any]] = Promise()
-        found.set_result(slot.values or [])
-        return found
+    def receive(self, step_id: int, key: str, call: Cancellation) -> Future[list[Any]]:
+        received: Future[list[Any]] = Promise()
+        self._handle(state.Receive(step_id, key, received), call)
+        return received
 
-    def _meet(
-        self, step_id: int, key: str, values: list[Any] | None, cancellation: Cancellation
-    ) -> tuple[_Slot, bool]:
-        """Takes the other side's slot, or else leaves one. Says whether it is the one left."""
+    def drain(self, step_id: int, receiver: str) -> Future[None]:
+        """Is done when `receiver` has taken all that the running part has sent for it."""
+        drained: Future[None] = Promise()
+        self._handle(state.Drain(step_id, receiver, drained))
+        return drained
+
+    def clean_up(self, step_id: int | None = None) -> None:
+        """Ends a retained step or, by default, all of them."""
+        self._handle(state.CleanUp(step_id))
+
+    def _handle(self, event: state.Event, call: Cancellation | None = None) -> list[state.Effect]:
         with self._lock:
-            step = self._steps.get(step_id) or self._steps.setdefault(step_id, _Step())
-            if (slot := step.slots.get(key)) is not None:
-                if (slot.values is None) == (values is None):
-                    verb = "asked for" if values is None else "sent"
-                    raise InvalidArgumentError.of(f"'{key}' was {verb} twice in step {step_id}")
-                self._remove(step_id, key)
-                return slot, False
-            slot = step.slots[key] = _Slot(Promise(), values)
-            is_open = step.owner is not None
-        if not is_open:
-            listening = cancellation.listen(lambda error: self._withdraw(step_id, key, error))
-            slot.met.add_done_callback(lambda _: cancellation.forget(listening))
-        return slot, True
+            effects = self._state.handle(event)
+        for effect in effects:
+            match effect:
+                case state.Wake() if effect.waiter.set_running_or_notify_cancel():
+                    effect.waiter.set_result(effect.values)
+                case state.Fail() if effect.waiter.set_running_or_notify_cancel():
+                    effect.waiter.set_exception(effect.error.copy())
+                case state.Cancel():
+                    effect.part.cancel(effect.error)
+                case state.WatchCall() if call is not None:
+                    self._watch(effect, call)
+        return effects
 
-    def _withdraw(self, step_id: int, key: str, error: OpError) -> None:
-        with self._lock:
-            step = self._steps.get(step_id)
-            slot = self._remove(step_id, key) if step and key in step.slots else None
-        if slot is not None and slot.met.set_running_or_notify_cancel():
-            slot.met.set_exception(error.copy())
-
-    def _remove(self, step_id: int, key: str) -> _Slot:
-        step = self._steps[step_id]
-        slot = step.slots.pop(key)
-        if step.owner is None and not step.slots:
-            del self._steps[step_id]
-        return slot
+    def _watch(self, slot: state.WatchCall, call: Cancellation) -> None:
+        listening = call.listen(
+            lambda error: self._handle(state.Withdraw(slot.step_id, slot.key, slot.waiter, error))
+        )
+        if slot.waiter is not None:  # the listener would keep the future, and so its values
+            slot.waiter.add_done_callback(lambda _: call.forget(listening))

@@ -15,7 +15,7 @@ from tfmini_worker.tiering.tiers import Runner
 def run_recorded(
     run: Runner, graph: Graph, trace: Trace, args: Sequence[Any], step: Step
 ) -> list[Any]:
-    """Runs a task's part as ever, compiled or not, and adds its spans to `trace`."""
+    """Runs a task's part as usual, compiled or not, and adds its spans to `trace`."""
     step.recorder = recorder = Recorder()
     start = trace.now()
     results = run(args, step)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -24,15 +24,15 @@ from tfmini_core.graph.ir import Graph
 from tfmini_core.services.interfaces import Call, Cluster, Message, SessionOptions, TaskStatus
 from tfmini_core.system import limits, settings, threads
 from tfmini_worker.gpu.devices import find_gpus
-from tfmini_worker.service.fencing import Tenancy
+from tfmini_worker.service.fencing import Fence
 from tfmini_worker.service.mailbox import StepMailbox, as_values
 from tfmini_worker.service.rendezvous import Rendezvous
 from tfmini_worker.service.tracing import run_recorded
-from tfmini_worker.state.environment import Environment, Mailbox, Resources, Step
+from tfmini_worker.state.environment import Environment, Resources, Step
 from tfmini_worker.tiering.tiers import Runner, make_runner
 
 
-class _Registered(NamedTuple):
+class _RegisteredGraph(NamedTuple):
     session: str
     graph: Graph
     run: Runner
@@ -41,7 +41,7 @@ class _Registered(NamedTuple):
 
 class Worker:
     def __init__(self, task: str, cluster: Cluster, gpus: GpuOptions | None = None) -> None:
-        """`gpus` holds for any master's sessions on this task, where they say nothing else."""
+        """`gpus` are the defaults for every session on this task, whichever master opens it."""
         _require_gil()
         self.task = task
         self.incarnation = int.from_bytes(os.urandom(8)) >> 1
@@ -52,8 +52,8 @@ class Worker:
         self._status = TaskStatus(task, self.incarnation)
         self._gpu_defaults = gpus or GpuOptions()
         self._gpu_settings = settings.gpu_settings()
-        self._graphs: dict[str, _Registered] = {}
-        self._tenancies: dict[str, Tenancy] = {}  # by session
+        self._graphs: dict[str, _RegisteredGraph] = {}
+        self._fences: dict[str, Fence] = {}  # by session
 
     def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
         return self._status
@@ -64,7 +64,7 @@ class Worker:
         return find_gpus(self._gpu_settings).described()._replace(defaults=self._gpu_defaults)
 
     def default_gpus(self) -> TaskGpus:
-        """Those of a session that has no GPU options of its own."""
+        """The GPUs that a session sees if it has no GPU options of its own."""
         return self.get_gpus(Call()).seen_with(GpuOptions(), self.task)
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
@@ -77,19 +77,19 @@ class Worker:
         options = replace(options, gpus=gpus, gpu_settings=self._gpu_settings)
         env = Environment(self.task, options, shared, jit=jit, cluster=tasks)
         if options.evicts and not options.isolate_session_state:
-            for other, tenancy in list(self._tenancies.items()):
+            for other, fence in list(self._fences.items()):
                 if other != session:
-                    tenancy.evict(self.task, call.cancellation)
+                    fence.evict(self.task, call.cancellation)
         if options.evictable and not options.isolate_session_state:
-            tenancy = self._tenancies.setdefault(session, Tenancy())
-            if tenancy.has_ended:
-                self._tenancies[session] = Tenancy()
+            fence = self._fences.setdefault(session, Fence())
+            if fence.is_closed:
+                self._fences[session] = Fence()
         self.sessions.setdefault(session, env)
 
     def delete_worker_session(self, session: str) -> None:
         env = self.sessions.pop(session, None)
-        if (tenancy := self._tenancies.pop(session, None)) is not None:
-            tenancy.end(self._lost("session"))  # nothing could evict a step of it later
+        if (fence := self._fences.pop(session, None)) is not None:
+            fence.close(self._gone_error("session"))  # or its steps could outlast a later restore
         for handle, graph in list(self._graphs.items()):
             if graph.session == session:
                 self._graphs.pop(handle, None)
@@ -101,28 +101,38 @@ class Worker:
     def register_graph(self, session: str, graph: Graph, call: Call) -> str:
         env, handle = self.sessions.get(session), os.urandom(8).hex()
         if env is not None:
-            self._check_room(session)
+            self._check_graph_limit(session)
             arg_types = [node.attrs["T"].numpy for node in graph.args]
-            run, tenancy = make_runner(graph, env), self._tenancies.get(session)
-            run = run if tenancy is None else tenancy.guard(run)
-            self._graphs[handle] = _Registered(session, graph, run, arg_types)
+            run, fence = make_runner(graph, env), self._fences.get(session)
+            run = run if fence is None else fence.guard(run)
+            self._graphs[handle] = _RegisteredGraph(session, graph, run, arg_types)
         if session not in self.sessions:  # it may have been deleted just now
             self._graphs.pop(handle, None)
-            raise self._lost("session")
+            raise self._gone_error("session")
         return handle
 
     def deregister_graph(self, session: str, graph: str) -> None:
         self._graphs.pop(graph, None)
 
-    def run_graph(self, graph: str, step_id: int, args: Sequence[Array], call: Call) -> list[Array]:
+    def run_graph(
+        self,
+        graph: str,
+        step_id: int,
+        args: Sequence[Array],
+        call: Call,
+        retained_key: Callable[[str], str] | None = None,
+    ) -> list[Array]:
+        """`retained_key` is for a unary RunGraph. It maps the part's keys to those that the tasks
+        share, and the rendezvous then keeps what the part sends until the step is cleaned up.
+        """
         registered = self._graphs.get(graph) or self._find(graph)
         run = registered.run
         if call.report is not None and call.report.trace is not None:
             run = partial(run_recorded, run, registered.graph, call.report.trace)
-        if not step_id:
+        if not step_id and retained_key is None:
             return run(args, Step(call.cancellation, call.report))
-        mailbox = StepMailbox(self.rendezvous, self._cluster, step_id, call)
-        self.rendezvous.open(step_id, call.cancellation)
+        mailbox = StepMailbox(self.rendezvous, self._cluster, step_id, call, retained_key)
+        self.rendezvous.start(step_id, call.cancellation, retained_key is not None)
         try:
             results = run(args, Step(call.cancellation, call.report, mailbox))
             mailbox.wait_until_taken()
@@ -130,14 +140,8 @@ class Worker:
             call.cancellation.cancel(as_op_error(error).copy())  # withdraws its RecvTensor calls
             raise
         finally:
-            self.rendezvous.close(step_id, call.cancellation)
+            self.rendezvous.finish(step_id, call.cancellation)
         return results
-
-    def run_with(
-        self, graph: str, args: Sequence[Array], mailbox: Mailbox, call: Call
-    ) -> list[Array]:
-        """`run_graph`, for a caller that has its own way of moving values between tasks."""
-        return self._find(graph).run(args, Step(call.cancellation, call.report, mailbox))
 
     def start_graph(
         self, graph: str, step_id: int, args: Sequence[Array], call: Call
@@ -168,27 +172,28 @@ class Worker:
         """Frees all that the task holds."""
         self._clear(None)
 
-    def _check_room(self, session: str) -> None:
-        """A master evicts its plans, so this stops only one that does not."""
-        most = limits.PLANS.value + limits.CONCURRENT_STEPS.value  # the running ones linger
-        if len(self._graphs) >= most:
+    def _check_graph_limit(self, session: str) -> None:
+        """tfmini's master deregisters its old graphs, so only another master can reach this."""
+        limit = limits.PLANS.value + limits.CONCURRENT_STEPS.value  # a running graph stays longer
+        if len(self._graphs) >= limit:
             held = sum(graph.session == session for graph in list(self._graphs.values()))
-            if held >= most:
+            if held >= limit:
                 raise limits.PLANS.error(held + 1, f"on {self.task} the session would have")
 
     def _clear(self, containers: Sequence[str] | None) -> None:
-        # Their parts hold on to the variables, and would go on with ones that nobody else sees.
+        # The sessions go too: their graphs refer to the variables, and would go on using old ones.
         for session in list(self.sessions):
             self.delete_worker_session(session)
+        self.rendezvous.clean_up()
         self.shared.clear(containers)
 
-    def _find(self, graph: str) -> _Registered:
+    def _find(self, graph: str) -> _RegisteredGraph:
         registered = self._graphs.get(graph)
         if registered is None:
-            raise self._lost("graph")
+            raise self._gone_error("graph")
         return registered
 
-    def _lost(self, what: str) -> AbortedError:
+    def _gone_error(self, what: str) -> AbortedError:
         return AbortedError.of(
             f"{self.task} no longer has this {what}: it was closed, reset or restarted",
             "open a new session",

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from tfmini_core.cluster.spec import Resolver
 from tfmini_core.graph.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.rpc.messages import Attachments, describe_devices
@@ -18,14 +17,14 @@ from tfmini_core.services.tracing import Trace
 from tfmini_core.system import threads
 from tfmini_core.wire import graph_codec
 from tfmini_worker.service.worker import Worker
-from tfmini_worker.transport.unary import UnarySteps
+from tfmini_worker.transport.unary import UnaryAdapter
 
 
 class WorkerServicer:
-    def __init__(self, worker: Worker, resolver: Resolver, stop: Callable[[], None]) -> None:
+    def __init__(self, worker: Worker, stop: Callable[[], None]) -> None:
         self._worker = worker
         self._stop = stop
-        self.unary = UnarySteps(worker, resolver)
+        self._unary = UnaryAdapter(worker)
 
     def service(self) -> Service:
         return Service(
@@ -38,11 +37,11 @@ class WorkerServicer:
                 "DeregisterGraph": self.deregister_graph,
                 "RunGraph": self.run_graph,
                 "RecvTensor": self.recv_tensor,
-                "CleanupGraph": self.unary.cleanup_graph,
+                "CleanupGraph": self._unary.cleanup_graph,
                 "CleanupAll": self.cleanup_all,
                 "Shutdown": self.shutdown,
             },
-            immediate=frozenset({"RecvTensor"}),
+            non_blocking=frozenset({"RecvTensor"}),
             on_note=partial(deliver_note, self._worker.deliver),
         )
 
@@ -58,14 +57,16 @@ class WorkerServicer:
         asked = SessionOptions(isolate_session_state=request.isolate_session_state, trust=trust)
         options = asked.over(options)
         self._worker.create_worker_session(request.session_handle, options, exchange.call)
-        exchange.own(request.session_handle, partial(self._delete, request.session_handle))
+        exchange.set_finalizer(
+            request.session_handle, partial(self._delete, request.session_handle)
+        )
         return pb.CreateWorkerSessionResponse()
 
     def delete_worker_session(
         self, request: pb.DeleteWorkerSessionRequest, exchange: Exchange
     ) -> pb.DeleteWorkerSessionResponse:
         self._delete(request.session_handle)
-        exchange.own(request.session_handle, None)
+        exchange.set_finalizer(request.session_handle, None)
         return pb.DeleteWorkerSessionResponse()
 
     def register_graph(
@@ -80,21 +81,21 @@ class WorkerServicer:
         if not request.create_worker_session_called and session not in self._worker.sessions:
             implied = pb.CreateWorkerSessionRequest(session_handle=session)
             self.create_worker_session(implied, exchange)
-        return pb.RegisterGraphResponse(graph_handle=self.unary.register(request, exchange.call))
+        return pb.RegisterGraphResponse(graph_handle=self._unary.register(request, exchange.call))
 
     def deregister_graph(
         self, request: pb.DeregisterGraphRequest, _: Exchange
     ) -> pb.DeregisterGraphResponse:
         self._worker.deregister_graph(request.session_handle, request.graph_handle)
-        self.unary.deregister(request.graph_handle)
+        self._unary.deregister(request.graph_handle)
         return pb.DeregisterGraphResponse()
 
     def run_graph(self, request: pb.RunGraphRequest, exchange: Exchange) -> pb.RunGraphResponse:
         call, tensors, served = exchange.call, exchange.tensors, exchange.request
         if served is None or not isinstance(tensors, Attachments):
-            return self.unary.run_graph(request, exchange)
+            return self._unary.run_graph(request, exchange)
         graph, step_id = request.graph_handle, request.step_id
-        # Not through `served`, which leads back to the call and so would make a cycle.
+        # `served` refers to `call`, so a route that held it would make a reference cycle.
         note = partial(served.link.note, served.number)
         call.routes = {exchange.caller: lambda key, sent: note(values_payload(step_id, key, sent))}
         if request.wants_report:
@@ -110,7 +111,7 @@ class WorkerServicer:
     ) -> pb.RecvTensorResponse | Future[None]:
         tensors = exchange.tensors
         if not isinstance(tensors, Attachments):
-            return self.unary.recv_tensor(request, exchange)
+            return self._unary.recv_tensor(request, exchange)
         answered: Future[None] = Future()
 
         def answer(made: Future[Message]) -> None:
@@ -128,13 +129,13 @@ class WorkerServicer:
         self, request: pb.CleanupAllRequest, exchange: Exchange
     ) -> pb.CleanupAllResponse:
         self._worker.cleanup_all(list(request.container), exchange.call)
-        self.unary.clear()
+        self._unary.clear()
         return pb.CleanupAllResponse()
 
     def shutdown(self, *_: object) -> pb.ShutdownResponse:
-        threads.spawn(self._stop)  # which waits for this very call to end
+        threads.spawn(self._stop)  # on another thread, as it waits for this call to end
         return pb.ShutdownResponse()
 
     def _delete(self, session: str) -> None:
         self._worker.delete_worker_session(session)
-        self.unary.forget_session(session)
+        self._unary.forget_session(session)

@@ -1,38 +1,28 @@
-"""Steps as TensorFlow's own master drives them, with unary calls.
+"""Adapts TensorFlow's unary RunGraph, RecvTensor and CleanupGraph to the worker.
 
-Feeds and fetches are named by rendezvous keys. A value stays with the task that made it until its
-consumer asks with RecvTensor, or until CleanupGraph. tfmini's own master uses none of this.
+These name feeds, fetches and edges by rendezvous keys, where tfmini's own master numbers them. So
+this module translates names. The steps run and meet in the worker's rendezvous like any other.
 """
 
 from __future__ import annotations
 
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-import grpc
-
-from tfmini_core.cluster.addresses import Address
-from tfmini_core.cluster.spec import Resolver
-from tfmini_core.errors import AbortedError, InvalidArgumentError, UnimplementedError, as_op_error
+from tfmini_core.errors import AbortedError, InvalidArgumentError, UnimplementedError
 from tfmini_core.graph.ir import Graph
 from tfmini_core.graph.part_validation import check_part
 from tfmini_core.proto import worker_pb2 as pb
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
-from tfmini_core.rpc.endpoints import Channel
-from tfmini_core.rpc.messages import Inline, service_path
+from tfmini_core.rpc.messages import Inline
 from tfmini_core.rpc.serving import Exchange
-from tfmini_core.rpc.worker_stub import SERVICE
 from tfmini_core.services.interfaces import Call
-from tfmini_core.system import threads, timers
-from tfmini_core.system.cancellation import Cancellation
 from tfmini_core.wire import codec, graph_codec
 from tfmini_worker.service.worker import Worker
-from tfmini_worker.state.environment import DEAD
 
-# How long a step's values wait for a CleanupGraph that a vanished master will never send.
-UNCLEANED_SECONDS = 600.0
+# A step is cleaned up this long after its last RunGraph, in case its master has vanished.
+STEP_LEASE_SECONDS = 600.0
 
 _EDGE_ATTRS = ("tensor_name", "send_device", "recv_device")
 
@@ -60,35 +50,27 @@ class _Edge(NamedTuple):
 
 
 @dataclass
-class _Part:
+class _PartKeys:
     session: str
     feeds: list[_Edge] = field(default_factory=list)
     fetches: list[_Edge] = field(default_factory=list)
     edges: list[_Edge] = field(default_factory=list)  # between tasks, by message number
 
-
-@dataclass
-class _Step:
-    values: dict[_Edge, Future[Any]] = field(default_factory=dict)
-    ended: Cancellation = field(default_factory=Cancellation)
-    users: int = 0
-    expiry: timers.Timer | None = None
-
-    def value(self, edge: _Edge) -> Future[Any]:
-        return self.values.setdefault(edge, Future())
+    def rendezvous_key(self, key: str) -> str:
+        """From the executor's key: a message's number and, in a loop, its iteration."""
+        message, _, iteration = key.partition(":")
+        return str(self.edges[int(message)]._replace(iteration=f"0:{iteration or 0}"))
 
 
-class UnarySteps:
-    def __init__(self, worker: Worker, resolver: Resolver) -> None:
+class UnaryAdapter:
+    def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._resolver = resolver
-        self._lock = threading.Lock()
-        self._parts: dict[str, _Part] = {}
-        self.steps: dict[int, _Step] = {}
+        self._parts: dict[str, _PartKeys] = {}  # by the graph's handle
 
     def register(self, request: pb.RegisterGraphRequest, call: Call) -> str:
-        part = _Part(request.session_handle)
-        handle = self._worker.register_graph(part.session, _read(request.graph_def, part), call)
+        part = _PartKeys(request.session_handle)
+        graph = _convert_graph(request.graph_def, part)
+        handle = self._worker.register_graph(part.session, graph, call)
         self._parts[handle] = part
         return handle
 
@@ -102,8 +84,6 @@ class UnarySteps:
 
     def clear(self) -> None:
         self._parts.clear()
-        for step_id in list(self.steps):
-            self._clean_up(step_id)
 
     def run_graph(self, request: pb.RunGraphRequest, exchange: Exchange) -> pb.RunGraphResponse:
         if request.is_partial:
@@ -115,23 +95,17 @@ class UnarySteps:
             _Edge.parse(each.name): exchange.tensors.decode(each.tensor) for each in request.send
         }
         wanted = {key: _Edge.parse(key) for key in request.recv_key}
-        for edge in {*part.feeds}.symmetric_difference(fed) | (
-            {*wanted.values()} - {*part.fetches}
-        ):
+        for edge in ({*part.feeds} ^ {*fed}) | ({*wanted.values()} - {*part.fetches}):
             raise InvalidArgumentError.of(f"the request and the graph disagree about '{edge}'")
         args = self._worker.check_args(request.graph_handle, [fed[edge] for edge in part.feeds])
-        step = self._enter(request.step_id)
+        lease = exchange.leases.acquire(f"step {request.step_id}", STEP_LEASE_SECONDS)
         try:
-            with step.ended.child() as cancellation:
-                exchange.call.cancellation.listen(cancellation.cancel)
-                mailbox = _PullMailbox(part, request.step_id, step, self._resolver, cancellation)
-                call = Call(cancellation)
-                results = self._worker.run_with(request.graph_handle, args, mailbox, call)
-        except Exception as error:
-            step.ended.cancel(as_op_error(error).copy())  # so that no consumer waits in vain
-            raise
+            results = self._worker.run_graph(
+                request.graph_handle, request.step_id, args, exchange.call, part.rendezvous_key
+            )
         finally:
-            self._leave(request.step_id, step)
+            lease.finalizers["step"] = partial(self._worker.rendezvous.clean_up, request.step_id)
+            exchange.leases.release(lease)
         response = pb.RunGraphResponse()
         for key, edge in wanted.items():
             codec.encode_tensor(
@@ -143,78 +117,23 @@ class UnarySteps:
         self, request: pb.RecvTensorRequest, exchange: Exchange
     ) -> pb.RecvTensorResponse:
         edge = _Edge.parse(request.rendezvous_key)
-        step = self._enter(request.step_id)
-        try:
-            with step.ended.child() as cancellation:
-                exchange.call.cancellation.listen(cancellation.cancel)
-                value = cancellation.wait(step.value(edge), f"this task to make '{edge}'")
-        finally:
-            self._leave(request.step_id, step)
-        if value is DEAD:
+        message = self._worker.recv_tensor(request.step_id, str(edge), exchange.call)
+        (value,) = exchange.call.cancellation.wait(message, f"this task to make '{edge}'")
+        if value is None:
             return pb.RecvTensorResponse(is_dead=True)
         return pb.RecvTensorResponse(tensor=codec.encode_tensor(value))
 
     def cleanup_graph(
-        self, request: pb.CleanupGraphRequest, _: Exchange
+        self, request: pb.CleanupGraphRequest, exchange: Exchange
     ) -> pb.CleanupGraphResponse:
-        self._clean_up(request.step_id)
+        lease = exchange.leases.acquire(f"step {request.step_id}", STEP_LEASE_SECONDS)
+        lease.finalizers.pop("step", None)
+        exchange.leases.release(lease)
+        self._worker.rendezvous.clean_up(request.step_id)
         return pb.CleanupGraphResponse()
 
-    def _enter(self, step_id: int) -> _Step:
-        with self._lock:
-            step = self.steps.setdefault(step_id, _Step())
-            step.users += 1
-            if step.expiry is not None:
-                step.expiry.cancel()
-            return step
 
-    def _leave(self, step_id: int, step: _Step) -> None:
-        with self._lock:
-            step.users -= 1
-            if not step.users and self.steps.get(step_id) is step:
-                step.expiry = timers.call_later(UNCLEANED_SECONDS, lambda: self._clean_up(step_id))
-
-    def _clean_up(self, step_id: int) -> None:
-        with self._lock:
-            step = self.steps.pop(step_id, None)
-        if step is not None:
-            if step.expiry is not None:
-                step.expiry.cancel()
-            step.ended.cancel(AbortedError.of(f"step {step_id} was cleaned up"))
-
-
-class _PullMailbox(NamedTuple):
-    part: _Part
-    step_id: int
-    step: _Step
-    resolver: Resolver
-    cancellation: Cancellation
-
-    def send(self, task: str, key: str, values: list[Any]) -> None:
-        self.step.value(self._edge(key)).set_result(values[0])
-
-    def receive(self, task: str, key: str) -> Future[list[Any]]:
-        return threads.submit(self._pull, self.resolver.address(task), self._edge(key))
-
-    def _edge(self, key: str) -> _Edge:
-        message, _, iteration = key.partition(":")
-        return self.part.edges[int(message)]._replace(iteration=f"0:{iteration or 0}")
-
-    def _pull(self, address: Address, edge: _Edge) -> list[Any]:
-        request = pb.RecvTensorRequest(step_id=self.step_id, rendezvous_key=str(edge))
-        with Channel(address, is_between_tasks=True) as channel:
-            asked = channel.start(
-                f"/{service_path(SERVICE)}/RecvTensor", request.SerializeToString()
-            )
-            self.cancellation.listen(lambda _: asked.cancel())
-            try:
-                response = pb.RecvTensorResponse.FromString(asked.result())
-            except grpc.RpcError as error:
-                raise channel.explain(error) from None
-        return [DEAD if response.is_dead else Inline().decode(response.tensor)]
-
-
-def _read(graph_def: GraphDef, part: _Part) -> Graph:
+def _convert_graph(graph_def: GraphDef, part: _PartKeys) -> Graph:
     """Turns TensorFlow's `_Send` and `_Recv` nodes into ours, and lists their keys in `part`."""
     for node in graph_def.node:
         if node.op in ("_Send", "_Recv"):
@@ -224,14 +143,14 @@ def _read(graph_def: GraphDef, part: _Part) -> Graph:
     return graph
 
 
-def _convert_edge(node: NodeDef, part: _Part) -> None:
+def _convert_edge(node: NodeDef, part: _PartKeys) -> None:
     names = {name: node.attr[name].s for name in _EDGE_ATTRS}
     edge = _Edge(*(name.decode(errors="replace") for name in names.values()))
     dtype = node.attr["tensor_type" if "tensor_type" in node.attr else "T"].type
-    with_client = node.attr["client_terminated"].b
+    is_client_terminated = node.attr["client_terminated"].b
     node.ClearField("attr")
     node.attr["T"].type = dtype
-    if with_client:
+    if is_client_terminated:
         listed = part.feeds if node.op == "_Recv" else part.fetches
         node.op = "_Arg" if node.op == "_Recv" else "_Retval"
         node.attr["index"].i = len(listed)
