@@ -13,6 +13,7 @@ Parts and waiters are opaque here. They are only compared, and handed back in ef
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -118,20 +119,7 @@ class RendezvousState:
 
     def handle(self, event: Event) -> list[Effect]:
         """An event that breaks the protocol raises, and changes nothing."""
-        match event:
-            case Send() | Receive():
-                return self._meet(event)
-            case Start():
-                return self._start(event)
-            case Finish():
-                return self._finish(event)
-            case Drain():
-                return self._drain(event)
-            case Withdraw():
-                return self._withdraw(event)
-            case CleanUp():
-                step_ids = list(self.steps) if event.step_id is None else [event.step_id]
-                return [effect for step_id in step_ids for effect in self._clean_up(step_id)]
+        return _TRANSITIONS[type(event)](self, event)
 
     def _meet(self, event: Send | Receive) -> list[Effect]:
         step_id, key = event.step_id, event.key
@@ -200,18 +188,33 @@ class RendezvousState:
         self._remove(event.step_id, event.key)
         return [] if waiter is None else [Fail(waiter, event.error)]
 
-    def _clean_up(self, step_id: int) -> list[Effect]:
-        step = self.steps.get(step_id)
-        if step is None or (step.parts and not step.is_retained):  # which ends with its own call
-            return []
-        del self.steps[step_id]
-        return _abort(step, AbortedError.of(f"step {step_id} was cleaned up"))
+    def _clean_up(self, event: CleanUp) -> list[Effect]:
+        effects: list[Effect] = []
+        for step_id in list(self.steps) if event.step_id is None else [event.step_id]:
+            step = self.steps.get(step_id)
+            # A running step that is not retained ends with its own call.
+            if step is not None and (step.is_retained or not step.parts):
+                del self.steps[step_id]
+                effects += _abort(step, AbortedError.of(f"step {step_id} was cleaned up"))
+        return effects
 
     def _remove(self, step_id: int, key: str) -> None:
         step = self.steps[step_id]
         del step.slots[key]
         if not (step.parts or step.slots or step.is_retained):
             del self.steps[step_id]
+
+
+# A table, since a `match` tries its cases in turn and every message passes through here twice.
+_TRANSITIONS: dict[type[Event], Callable[[RendezvousState, Any], list[Effect]]] = {
+    Start: RendezvousState._start,
+    Finish: RendezvousState._finish,
+    Send: RendezvousState._meet,
+    Receive: RendezvousState._meet,
+    Drain: RendezvousState._drain,
+    Withdraw: RendezvousState._withdraw,
+    CleanUp: RendezvousState._clean_up,
+}
 
 
 def _abort(step: _StepState, error: OpError) -> list[Effect]:
