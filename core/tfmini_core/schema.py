@@ -1,8 +1,9 @@
-"""What is true of an op type, stated once: its inputs, outputs, attributes, shapes and effect.
+"""What is true of an op type, stated once: its ports, attributes, shapes, effect and traits.
 
 The modules of `tfmini_core.ops` call `define`. The client, the passes, the executor and the
-compiler all ask the schema. A shape rule serves three of them: the client runs it on static shapes,
-the executor on real ones (so a kernel need not check them again), and the compiler to specialise.
+compiler all ask the schema, and none infers anything from a part of an op's name. A shape rule
+serves three of them: the client runs it on static shapes, the executor on real ones (so a kernel
+need not check them again), and the compiler to specialise.
 """
 
 from __future__ import annotations
@@ -33,6 +34,20 @@ class Effect(enum.Enum):
     HANDLE = enum.auto()  # has no inputs and names a variable or resource, the same in every step
     READS = enum.auto()  # looks at the variables that are its `ref` inputs
     WRITES = enum.auto()  # changes the variables that are its `ref` inputs
+
+
+class Trait(enum.Flag):
+    """What else may be true of an op, whatever its effect. Ask with `Trait.X in schema.traits`."""
+
+    NONE = 0
+    PRIVATE = enum.auto()  # only the back end may make it; by custom its name starts with "_"
+    VARIABLE = enum.auto()  # it is a variable, of either kind
+    LIGHT = enum.auto()  # does no real work, so it is best placed wherever it causes no copy
+    SHAPE_ONLY = enum.auto()  # looks at the shapes of its inputs, and not at their elements
+    CALLS_PYTHON = enum.auto()
+    WRITES_FILES = enum.auto()
+    ENQUEUES = enum.auto()  # waits for room in a queue, which is normal for a producer
+    AWAITS_DATASET = enum.auto()  # is not BLOCKING, yet holds its thread until an element is ready
 
 
 class ShapeContext:
@@ -107,6 +122,13 @@ class OpSchema:
     attrs: Mapping[str, Attr]
     shape_rule: ShapeRule
     effect: Effect
+    traits: Trait
+    # What tells the op from the others of its family: "Sum" for SegmentSum, "Adam" for ApplyAdam.
+    method: str
+    # For an op on resource variables, the op that does the same with reference variables.
+    reference_form: str
+    # For an op that reads files, the index of the input that says which.
+    file_input: int | None
 
     @property
     def pure(self) -> bool:
@@ -165,6 +187,11 @@ def define(
     shape: ShapeRule,
     attrs: Mapping[str, Any] | None = None,
     effect: Effect = Effect.PURE,
+    traits: Trait = Trait.NONE,
+    *,
+    method: str = "",
+    reference_form: str = "",
+    file_input: int | None = None,
 ) -> None:
     """Declares an op type, as in `define("Pack", "values: N*T -> output: T", rule, {"axis": 0})`.
 
@@ -184,7 +211,9 @@ def define(
         for key, kind in implied.items():
             if key and key not in declared:
                 declared[key] = Attr(kind)
-    _SCHEMAS[name] = OpSchema(name, inputs, outputs, declared, shape, effect)
+    _SCHEMAS[name] = OpSchema(
+        name, inputs, outputs, declared, shape, effect, traits, method, reference_form, file_input
+    )
 
 
 @functools.cache
@@ -210,11 +239,6 @@ def import_modules(package: str) -> None:
 @functools.cache
 def all_schemas() -> Mapping[str, OpSchema]:
     import_modules("tfmini_core.ops")
-    return _SCHEMAS
-
-
-def defined_so_far() -> Mapping[str, OpSchema]:
-    """For a module of schemas that mirrors those of the modules which it imports."""
     return _SCHEMAS
 
 

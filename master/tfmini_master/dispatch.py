@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import as_op_error
+from tfmini_core.schema import Trait
 from tfmini_core.services.interfaces import Call, WorkerService
 from tfmini_core.system.cancellation import STOP_SECONDS
 from tfmini_master.passes.partition import Part
@@ -39,8 +40,12 @@ class Plan:
         if self._home is not None and not self.away and self._home.part.args == tuple(range(feeds)):
             self._whole = self._home
         self._fetches = sum(len(each.part.results) for each in parts)
-        # A full queue is what a producer should find, so its wait is no news.
-        self._quiet = any("Enqueue" in node.op for each in self.away for node in each.part.graph)
+        # A long wait is not logged if it is a producer's, which should find its queue full, or a
+        # synchronous replica's, whose hook logs what the round lacks.
+        remote = (node for each in self.away for node in each.part.graph)
+        self._quiet = any(
+            Trait.ENQUEUES in node.schema.traits or node.op == "_BarrierNextStep" for node in remote
+        )
 
     def run(self, feeds: Sequence[Array], call: Call) -> list[Array]:
         if (whole := self._whole) is not None:

@@ -14,9 +14,11 @@ from tfmini_core.graph.devices import cpu_beside
 from tfmini_core.graph.ir import Graph, Node, forward_predecessors
 from tfmini_core.graph.printing import format_graph
 from tfmini_core.graph.validation import checked_nodes, expanded_size
+from tfmini_core.schema import Trait
 from tfmini_core.services import watching
 from tfmini_core.services.interfaces import SessionOptions, Signature
 from tfmini_core.system import settings
+from tfmini_master.passes.barrier import rewrite_barriers
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
@@ -90,6 +92,7 @@ class Planner:
         passes: list[_Pass] = [
             ("inline", inline_functions, True),
             ("resources", rewrite_resources, True),
+            ("barrier", rewrite_barriers, True),
             ("bind", bind_variables, True),
             ("nest", nest_loops, True),
             ("reads", order_variables, True),
@@ -148,7 +151,8 @@ def _apply(passes: Sequence[_Pass], graph: Graph, observe: Observer) -> Graph:
 
 
 def _check_is_public(node: Node, in_function: bool = False) -> None:
-    if (node.op.startswith("_") and not (in_function and node.op == "_Arg")) or node.after:
+    is_private = Trait.PRIVATE in node.schema.traits and not (in_function and node.op == "_Arg")
+    if is_private or node.after:
         raise InvalidArgumentError.at(
             node,
             "only the back end may make such a node",

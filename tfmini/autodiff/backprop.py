@@ -201,7 +201,8 @@ class Backprop:
         for index, (output, gradient) in enumerate(zip(op.outputs, incoming)):
             if gradient is None and is_differentiable(output):
                 # The side of a Switch that is not taken has no shape to ask for.
-                incoming[index] = filled_like(op.inputs[0] if "Switch" in op.type else output, 0)
+                like = op.inputs[0] if op.type in ("Switch", "RefSwitch") else output
+                incoming[index] = filled_like(like, 0)
             elif isinstance(gradient, IndexedSlices) and not rule.takes_slices:
                 incoming[index] = _checked(convert_to_tensor(gradient), output, op)
         returned = rule.function(op, *incoming)

@@ -30,7 +30,6 @@ K = TypeVar("K", bound=Kernel)
 F = TypeVar("F", bound=KernelFactory)
 
 _FACTORIES: dict[str, KernelFactory] = {}
-_ROLES: dict[tuple[str, str], Kernel] = {}
 
 
 def kernel(*op_types: str) -> Callable[[K], K]:
@@ -55,16 +54,6 @@ def kernel_factory(*op_types: str) -> Callable[[F], F]:
     return register
 
 
-def role_kernel(op_type: str, role: str) -> Callable[[K], K]:
-    """Registers the kernel for those nodes of a type whose attribute `_role` is `role`."""
-
-    def register(function: K) -> K:
-        _ROLES[op_type, role] = function
-        return function
-
-    return register
-
-
 @functools.cache
 def all_kernels() -> Mapping[str, KernelFactory]:
     import_modules("tfmini_worker.kernels")
@@ -76,7 +65,7 @@ def bind_kernel(node: Node, env: Environment) -> tuple[Kernel, bool]:
     factory = all_kernels().get(node.op)
     if factory is None:
         raise NotFoundError.at(node, "tfmini has no kernel for this op")
-    function = _ROLES.get((node.op, str(node.attrs.get("_role")))) or factory(node, env)
+    function = factory(node, env)
     wanted = _keywords(function)
     offered = {**node.attrs, "node": node, "env": env} if wanted else {}
     keywords = {name: offered[name] for name in wanted if name in offered}

@@ -6,12 +6,13 @@ it. The shape rule calls that with what is known, and the kernel with the real v
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
-from tfmini_core.schema import ShapeContext, declared_shape, define, same_shape, scalar_shape
+from tfmini_core.schema import ShapeContext, Trait, declared_shape, define, same_shape, scalar_shape
 from tfmini_core.shapes import Dim, Dims, Shape, ShapeAttr, show
 
 INDEX = Attr(DType, dtypes.int32, dtypes.INDICES)
@@ -202,19 +203,22 @@ def _bitcast(c: ShapeContext) -> Shape:
     return shape[:-1]
 
 
-define("Shape", "input: T -> output: out_type", _shapes, {"out_type": INDEX})
-define("ShapeN", "input: N*T -> output: N*out_type", _shapes, {"out_type": INDEX})
-define("Size", "input: T -> output: out_type", scalar_shape, {"out_type": INDEX})
-define("Rank", "input: T -> output: int32", scalar_shape)
+_light = partial(define, traits=Trait.LIGHT)
+_of_shape = partial(define, traits=Trait.LIGHT | Trait.SHAPE_ONLY)
+
+_of_shape("Shape", "input: T -> output: out_type", _shapes, {"out_type": INDEX})
+_of_shape("ShapeN", "input: N*T -> output: N*out_type", _shapes, {"out_type": INDEX})
+_of_shape("Size", "input: T -> output: out_type", scalar_shape, {"out_type": INDEX})
+_of_shape("Rank", "input: T -> output: int32", scalar_shape)
 define("BroadcastArgs", "s0: T, s1: T -> r0: T", _broadcast_args, {"T": INDEX})
 define(
     "BroadcastGradientArgs", "s0: T, s1: T -> r0: T, r1: T", _broadcast_gradient_args, {"T": INDEX}
 )
-define("EnsureShape", "input: T -> output: T", _ensure_shape, {"shape": ShapeAttr})
+_light("EnsureShape", "input: T -> output: T", _ensure_shape, {"shape": ShapeAttr})
 
-define("Reshape", "tensor: T, shape: Tshape -> output: T", _reshape, {"Tshape": INDEX})
-define("ExpandDims", "input: T, dim: Tdim -> output: T", _expand_dims, {"Tdim": INDEX})
-define("Squeeze", "input: T -> output: T", _squeeze, {"squeeze_dims": Attr(list[int], ())})
+_light("Reshape", "tensor: T, shape: Tshape -> output: T", _reshape, {"Tshape": INDEX})
+_light("ExpandDims", "input: T, dim: Tdim -> output: T", _expand_dims, {"Tdim": INDEX})
+_light("Squeeze", "input: T -> output: T", _squeeze, {"squeeze_dims": Attr(list[int], ())})
 define("Tile", "input: T, multiples: Tmultiples -> output: T", _tile, {"Tmultiples": INDEX})
 define("BroadcastTo", "input: T, shape: Tidx -> output: T", _broadcast_to, {"Tidx": INDEX})
 define("Transpose", "x: T, perm: Tperm -> y: T", _transpose, {"Tperm": INDEX})

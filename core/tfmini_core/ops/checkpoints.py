@@ -2,7 +2,7 @@
 
 from tfmini_core import shapes
 from tfmini_core.formats.bundle.slices import TensorSlice
-from tfmini_core.schema import Effect, ShapeContext, define, same_shape, scalar_shape
+from tfmini_core.schema import Effect, ShapeContext, Trait, define, same_shape, scalar_shape
 from tfmini_core.shapes import Shape, ShapeAttr
 
 
@@ -28,15 +28,17 @@ def _merge(c: ShapeContext) -> Shape:
 
 
 _REQUEST = "prefix: string, tensor_names: string, shape_and_slices: string"
+_SAVE, _RESTORE = f"{_REQUEST}, tensors: *dtypes ->", f"{_REQUEST} -> tensors: *dtypes"
 
-define("SaveV2", f"{_REQUEST}, tensors: *dtypes ->", _check_request, effect=Effect.STATEFUL)
-define("RestoreV2", f"{_REQUEST} -> tensors: *dtypes", _restored, effect=Effect.STATEFUL)
+define("SaveV2", _SAVE, _check_request, {}, Effect.STATEFUL, Trait.WRITES_FILES)
+define("RestoreV2", _RESTORE, _restored, effect=Effect.STATEFUL, file_input=0)
 define(
     "MergeV2Checkpoints",
     "checkpoint_prefixes: string, destination_prefix: string ->",
     _merge,
     {"delete_old_dirs": True, "allow_missing_files": False},
     Effect.STATEFUL,
+    Trait.WRITES_FILES,
 )
 define(
     "ShardedFilename",
@@ -46,14 +48,23 @@ define(
 define("ShardedFilespec", "basename: string, num_shards: int32 -> filename: string", scalar_shape)
 
 # SaveV2, where one of `tensors` may be a variable itself, to be read a chunk at a time.
-define("_Save", f"{_REQUEST}, tensors: *dtypes ->", _check_request, effect=Effect.STATEFUL)
+define("_Save", _SAVE, _check_request, {}, Effect.STATEFUL, Trait.PRIVATE | Trait.WRITES_FILES)
 # RestoreV2 that knows the shapes of the variables which its results are for.
 define(
     "_Restore",
-    f"{_REQUEST} -> tensors: *dtypes",
+    _RESTORE,
     _restored,
     {"shapes": list[ShapeAttr]},
     Effect.STATEFUL,
+    Trait.PRIVATE,
+    file_input=0,
 )
 # Assign without the copy, for a result of `_Restore` that nothing else uses.
-define("_Adopt", "ref: ref T, value: T -> output_ref: ref T", same_shape, effect=Effect.WRITES)
+define(
+    "_Adopt",
+    "ref: ref T, value: T -> output_ref: ref T",
+    same_shape,
+    {},
+    Effect.WRITES,
+    Trait.PRIVATE,
+)

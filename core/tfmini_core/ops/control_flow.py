@@ -3,7 +3,7 @@
 import functools
 
 from tfmini_core import shapes
-from tfmini_core.schema import ShapeContext, define, same_shape, scalar_shape, unknown_shape
+from tfmini_core.schema import ShapeContext, Trait, define, same_shape, scalar_shape, unknown_shape
 from tfmini_core.shapes import Shape
 
 
@@ -18,17 +18,16 @@ def _merge(c: ShapeContext) -> list[Shape]:
 
 _FRAME = {"frame_name": str, "is_constant": False, "parallel_iterations": 10}
 
-for _prefix, _T in (("", "T"), ("Ref", "ref T")):
-    define(
-        f"{_prefix}Switch",
-        f"data: {_T}, pred: bool -> output_false: {_T}, output_true: {_T}",
-        _switch,
-    )
-    define(f"{_prefix}Enter", f"data: {_T} -> output: {_T}", same_shape, _FRAME)
+_light = functools.partial(define, traits=Trait.LIGHT)
 
+_light("Switch", "data: T, pred: bool -> output_false: T, output_true: T", _switch)
+_light("Merge", "inputs: N*T -> output: T, value_index: int32", _merge)
+_light("Enter", "data: T -> output: T", same_shape, _FRAME)
+_light("Exit", "data: T -> output: T", same_shape)
+_light("NextIteration", "data: T -> output: T", same_shape)
+_light("LoopCond", "input: bool -> output: bool", scalar_shape)
+_light("ControlTrigger", "->", unknown_shape)
+
+define("RefSwitch", "data: ref T, pred: bool -> output_false: ref T, output_true: ref T", _switch)
+define("RefEnter", "data: ref T -> output: ref T", same_shape, _FRAME)
 define("RefIdentity", "input: ref T -> output: ref T", same_shape)
-define("Merge", "inputs: N*T -> output: T, value_index: int32", _merge)
-define("Exit", "data: T -> output: T", same_shape)
-define("NextIteration", "data: T -> output: T", same_shape)
-define("LoopCond", "input: bool -> output: bool", scalar_shape)
-define("ControlTrigger", "->", unknown_shape)

@@ -7,7 +7,7 @@ from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Graph
 from tfmini_core.ops.queues import NAMED
-from tfmini_core.schema import Effect, ShapeContext, define, scalar_shape
+from tfmini_core.schema import Effect, ShapeContext, Trait, define, scalar_shape
 from tfmini_core.shapes import Shape, ShapeAttr
 
 _SHAPES = {"output_shapes": Attr(list[ShapeAttr], ())}
@@ -17,10 +17,15 @@ _MAPPED = f"{_INPUT}, other_arguments: *Targuments"
 _FILES = "filenames: string, compression_type: string, buffer_size: int64"
 
 
-def _dataset(name: str, inputs: str, element: dict[str, Any] = _ELEMENT, **attrs: Any) -> None:
-    define(
-        name, f"{inputs} -> handle: variant", scalar_shape, {**element, **attrs}, Effect.STATEFUL
-    )
+def _dataset(
+    name: str,
+    inputs: str,
+    element: dict[str, Any] = _ELEMENT,
+    file_input: int | None = None,
+    **attrs: Any,
+) -> None:
+    signature, attrs = f"{inputs} -> handle: variant", element | attrs
+    define(name, signature, scalar_shape, attrs, Effect.STATEFUL, file_input=file_input)
 
 
 def _element(c: ShapeContext) -> Shape | list[Shape]:
@@ -35,13 +40,14 @@ def _stacked_sparse(c: ShapeContext) -> list[Shape]:
 _dataset("TensorDataset", "components: *Toutput_types", _SHAPES)
 _dataset("TensorSliceDataset", "components: *Toutput_types", _SHAPES)
 _dataset("RangeDataset", "start: int64, stop: int64, step: int64")
-_dataset("TextLineDataset", _FILES, {})
-_dataset("TFRecordDataset", _FILES, {})
+_dataset("TextLineDataset", _FILES, {}, file_input=0)
+_dataset("TFRecordDataset", _FILES, {}, file_input=0)
 _dataset(
     "FixedLengthRecordDatasetV2",
     "filenames: string, header_bytes: int64, record_bytes: int64, footer_bytes: int64,"
     " buffer_size: int64, compression_type: string",
     {},
+    file_input=0,
 )
 _dataset(
     "GeneratorDataset",
@@ -94,6 +100,7 @@ define(
     _element,
     _ELEMENT,
     Effect.STATEFUL,
+    Trait.AWAITS_DATASET,
 )
 define(
     "IteratorToStringHandle",

@@ -1,7 +1,7 @@
 """Ops that check or show values."""
 
 from tfmini_core import dtypes, shapes
-from tfmini_core.schema import Effect, ShapeContext, define, same_shape, scalar_shape
+from tfmini_core.schema import Effect, ShapeContext, Trait, define, same_shape, scalar_shape
 from tfmini_core.shapes import Shape
 
 
@@ -15,7 +15,14 @@ def _format(c: ShapeContext) -> Shape:
     return scalar_shape(c)
 
 
-define("Assert", "condition: bool, data: *T ->", _of_scalar, {"summarize": 3}, Effect.STATEFUL)
+define(
+    "Assert",
+    "condition: bool, data: *T ->",
+    _of_scalar,
+    {"summarize": 3},
+    Effect.STATEFUL,
+    Trait.LIGHT,
+)
 define(
     "CheckNumerics",
     "tensor: T -> output: T",

@@ -4,7 +4,15 @@ from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Graph
-from tfmini_core.schema import Effect, ShapeContext, ShapeRule, define, scalar_shape, unknown_shape
+from tfmini_core.schema import (
+    Effect,
+    ShapeContext,
+    ShapeRule,
+    Trait,
+    define,
+    scalar_shape,
+    unknown_shape,
+)
 
 _BRANCHES = {
     "then_branch": Graph,
@@ -80,5 +88,5 @@ define(
 )
 
 # What ZerosLike and AddN become when they are applied to lists and optionals.
-define("_ZerosLikeVariant", "x: variant -> y: variant", scalar_shape)
-define("_AddVariants", "inputs: N*variant -> sum: variant", scalar_shape)
+define("_ZerosLikeVariant", "x: variant -> y: variant", scalar_shape, traits=Trait.PRIVATE)
+define("_AddVariants", "inputs: N*variant -> sum: variant", scalar_shape, traits=Trait.PRIVATE)

@@ -5,7 +5,7 @@ from typing import Any
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
-from tfmini_core.schema import Effect, ShapeContext, define, unknown_shape
+from tfmini_core.schema import Effect, ShapeContext, Trait, define, unknown_shape
 from tfmini_core.shapes import Shape, ShapeAttr
 
 _FEATURE_TYPES = frozenset({dtypes.float32, dtypes.int64, dtypes.string})
@@ -60,13 +60,23 @@ def _sequence_example(c: ShapeContext) -> list[Shape]:
     ]
 
 
-define("ReadFile", "filename: string -> contents: string", _scalars, effect=Effect.STATEFUL)
-define("WriteFile", "filename: string, contents: string ->", _scalars, effect=Effect.STATEFUL)
+define(
+    "ReadFile", "filename: string -> contents: string", _scalars, {}, Effect.STATEFUL, file_input=0
+)
+define(
+    "WriteFile",
+    "filename: string, contents: string ->",
+    _scalars,
+    {},
+    Effect.STATEFUL,
+    Trait.WRITES_FILES,
+)
 define(
     "MatchingFiles",
     "pattern: string -> filenames: string",
     lambda c: (None,),
     effect=Effect.STATEFUL,
+    file_input=0,
 )
 define(
     "DecodeCSV",
@@ -135,4 +145,11 @@ define(
 )
 # Even a stateless one is never folded: the master may be in another process.
 for _name in ("PyFunc", "PyFuncStateless"):
-    define(_name, "input: *Tin -> output: *Tout", unknown_shape, {"token": str}, Effect.STATEFUL)
+    define(
+        _name,
+        "input: *Tin -> output: *Tout",
+        unknown_shape,
+        {"token": str},
+        Effect.STATEFUL,
+        Trait.CALLS_PYTHON,
+    )

@@ -1,16 +1,22 @@
 """Ops that exist only inside the back end. The master's passes make them; no client may."""
 
-from tfmini_core import dtypes
+from functools import partial
+
+from tfmini_core import dtypes, shapes
 from tfmini_core.graph.ir import Graph
 from tfmini_core.schema import (
     Effect,
     ShapeContext,
+    Trait,
     define,
     find_schema,
     same_shape,
+    scalar_shape,
     unknown_shape,
 )
 from tfmini_core.shapes import Shape
+
+_define = partial(define, traits=Trait.PRIVATE)
 
 
 def _gather(c: ShapeContext) -> Shape | list[Shape]:
@@ -21,12 +27,23 @@ def _assign(c: ShapeContext) -> Shape | list[Shape]:
     return find_schema("Assign").shape_rule(c)
 
 
-define("_Arg", "-> output: T", unknown_shape, {"index": int}, Effect.STATEFUL)
-define("_Retval", "input: T ->", unknown_shape, {"index": int}, Effect.STATEFUL)
+def _with_step(c: ShapeContext) -> Shape:
+    return shapes.with_rank(c.inputs[1], 0, "the shape of the step")
+
+
+define(
+    "_Arg",
+    "-> output: T",
+    unknown_shape,
+    {"index": int},
+    Effect.STATEFUL,
+    Trait.PRIVATE | Trait.LIGHT,
+)
+_define("_Retval", "input: T ->", unknown_shape, {"index": int}, Effect.STATEFUL)
 
 # A variable's value at one moment, and GatherV2 on a variable in place.
-define("_Read", "ref: ref T -> value: T", same_shape, effect=Effect.READS)
-define(
+_define("_Read", "ref: ref T -> value: T", same_shape, effect=Effect.READS)
+_define(
     "_Gather",
     "params: ref Tparams, indices: Tindices, axis: Taxis -> output: Tparams",
     _gather,
@@ -35,14 +52,14 @@ define(
 )
 
 # Assign and MakeIterator, which do nothing to a variable that has a value or an iterator in use.
-define(
+_define(
     "_ResumeVariable",
     "ref: ref T, value: T -> output_ref: ref T",
     _assign,
     {"validate_shape": True, "use_locking": True},
     Effect.WRITES,
 )
-define(
+_define(
     "_ResumeIterator",
     "dataset: variant, iterator: resource ->",
     unknown_shape,
@@ -52,12 +69,12 @@ define(
 # The two ends of an edge between tasks. Those with the same `message` travel together, in the
 # order of `position`.
 _EDGE = {"tensor_name": str, "send_device": str, "recv_device": str, "message": int}
-define("_Send", "tensor: T ->", unknown_shape, {**_EDGE, "position": int}, Effect.STATEFUL)
-define("_Recv", "-> tensor: T", unknown_shape, {**_EDGE, "position": int}, Effect.BLOCKING)
+_define("_Send", "tensor: T ->", unknown_shape, {**_EDGE, "position": int}, Effect.STATEFUL)
+_define("_Recv", "-> tensor: T", unknown_shape, {**_EDGE, "position": int}, Effect.BLOCKING)
 
 # A loop. Both graphs take the loop's variables and then the captured values; `cond` gives the
 # predicate, and `body` the variables' next values.
-define(
+_define(
     "_While",
     "initial: *T, captured: *Tcaptured -> final: *T",
     unknown_shape,
@@ -66,4 +83,28 @@ define(
 )
 
 # Nodes that a worker may compile together. The attribute `runner` runs them, dead inputs or not.
-define("_Region", "inputs: *Tin -> outputs: *Tout", unknown_shape, effect=Effect.STATEFUL)
+_define("_Region", "inputs: *Tin -> outputs: *Tout", unknown_shape, effect=Effect.STATEFUL)
+
+# Gives a debugger what a task has recorded for it.
+_define("_Watched", "-> observations: string", unknown_shape, {"channel": int}, Effect.STATEFUL)
+
+# The barrier between the rounds of synchronous training, which `tfmini_ps.barrier` describes.
+_BARRIER = {"container": "", "shared_name": str, "needed": int, "replicas": int}
+_REPLICA = {"replica": str}
+_HANDLE = "handle: resource"
+_define("_Barrier", f"-> {_HANDLE}", scalar_shape, _BARRIER, Effect.HANDLE)
+_define("_BarrierReport", f"{_HANDLE}, step: int64 ->", _with_step, _REPLICA, Effect.STATEFUL)
+_define("_BarrierNextStep", f"{_HANDLE} -> step: int64", scalar_shape, _REPLICA, Effect.BLOCKING)
+_define("_BarrierDepart", f"{_HANDLE} -> count: int32", scalar_shape, _REPLICA, Effect.STATEFUL)
+_define("_BarrierQuorum", f"{_HANDLE} -> steps: int64", lambda c: (None,), {}, Effect.BLOCKING)
+_define("_BarrierFinishRound", f"{_HANDLE}, steps: int64 ->", unknown_shape, {}, Effect.STATEFUL)
+_define("_BarrierHeadStart", f"{_HANDLE}, steps: int64 ->", unknown_shape, {}, Effect.STATEFUL)
+_define("_BarrierAdvance", f"{_HANDLE}, step: int64 ->", _with_step, {}, Effect.STATEFUL)
+_define("_BarrierReset", f"{_HANDLE}, step: int64 ->", _with_step, {}, Effect.STATEFUL)
+_define("_BarrierCount", f"{_HANDLE} -> count: int32", scalar_shape, {}, Effect.STATEFUL)
+_define("_BarrierDescribe", f"{_HANDLE} -> text: string", scalar_shape, {}, Effect.STATEFUL)
+_define("_BarrierEnd", f"{_HANDLE} ->", unknown_shape, {}, Effect.STATEFUL)
+
+# AccumulatorSetGlobalStep, which also drops the gradients that the accumulator holds.
+_define("_AccumulatorReset", "handle: ref string, step: int64 ->", _with_step, {}, Effect.STATEFUL)
+_define("_ResourceAccumulatorReset", f"{_HANDLE}, step: int64 ->", _with_step, {}, Effect.STATEFUL)

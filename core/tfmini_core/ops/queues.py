@@ -3,7 +3,7 @@
 from tfmini_core import shapes
 from tfmini_core.attrs import Attr
 from tfmini_core.dtypes import DType
-from tfmini_core.schema import Effect, ShapeContext, define, scalar_shape, unknown_shape
+from tfmini_core.schema import Effect, ShapeContext, Trait, define, scalar_shape, unknown_shape
 from tfmini_core.shapes import Shape, ShapeAttr
 
 NAMED = {"container": "", "shared_name": ""}
@@ -38,6 +38,7 @@ for _name in ("QueueEnqueueV2", "QueueEnqueueManyV2"):
         unknown_shape,
         _NO_TIMEOUT,
         Effect.BLOCKING,
+        Trait.ENQUEUES,
     )
 define(
     "QueueDequeueV2",
@@ -85,6 +86,7 @@ define(
     "reader_handle: resource, queue_handle: resource -> key: string, value: string",
     scalar_shape,
     effect=Effect.BLOCKING,
+    file_input=1,
 )
 define(
     "ReaderReadUpToV2",
@@ -92,6 +94,7 @@ define(
     " -> keys: string, values: string",
     lambda c: (None,),
     effect=Effect.BLOCKING,
+    file_input=1,
 )
 define("ReaderResetV2", "reader_handle: resource ->", unknown_shape, effect=Effect.STATEFUL)
 define(

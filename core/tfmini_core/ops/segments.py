@@ -1,5 +1,7 @@
 """Ops that reduce the rows which share a segment id."""
 
+from functools import partial
+
 from tfmini_core import dtypes, shapes
 from tfmini_core.ops.array_gathering import rest_after
 from tfmini_core.ops.array_shaping import INDEX, checked_sizes
@@ -39,13 +41,20 @@ for _name in ("Sum", "Prod", "Mean", "Min", "Max"):
         "T": dtypes.REALS if _name in ("Min", "Max") else dtypes.NUMBERS,
         "Tindices": dtypes.INDICES,
     }
-    define(f"Segment{_name}", "data: T, segment_ids: Tindices -> output: T", _sorted, _attrs)
+    define(
+        f"Segment{_name}",
+        "data: T, segment_ids: Tindices -> output: T",
+        _sorted,
+        _attrs,
+        method=_name,
+    )
     if _name != "Mean":
         define(
             f"UnsortedSegment{_name}",
             "data: T, segment_ids: Tindices, num_segments: Tnumsegments -> output: T",
             _unsorted,
             {**_attrs, "Tnumsegments": INDEX},
+            method=_name,
         )
 
 _ROWS = "indices: Tidx, segment_ids: Tsegmentids"
@@ -56,20 +65,21 @@ for _name in ("Sum", "Mean", "SqrtN"):
         "Tsegmentids": INDEX,
     }
     _forward = {**_types, "sparse_gradient": False}
-    define(f"SparseSegment{_name}", f"data: T, {_ROWS} -> output: T", _sparse, _forward)
-    define(
+    _define = partial(define, method=_name)
+    _define(f"SparseSegment{_name}", f"data: T, {_ROWS} -> output: T", _sparse, _forward)
+    _define(
         f"SparseSegment{_name}WithNumSegments",
         f"data: T, {_ROWS}, num_segments: Tnumsegments -> output: T",
         _sparse,
         {**_forward, "Tnumsegments": INDEX},
     )
-    define(
+    _define(
         f"SparseSegment{_name}Grad",
         f"grad: T, {_ROWS}, output_dim0: int32 -> output: T",
         _sparse,
         _types,
     )
-    define(
+    _define(
         f"SparseSegment{_name}GradV2",
         f"grad: T, {_ROWS}, dense_output_dim0: int32 -> output: T, sorted_unique_indices: Tidx",
         _sparse_grad_of_rows,

@@ -194,6 +194,7 @@ for _name in ("Add", "Mul", "Div"):
         f"{_ports('sp_')}, dense: T -> output: T",
         _same_entries,
         _NUMBERS,
+        method=_name,
     )
 define("SparseSoftmax", f"{_ports('sp_')} -> output: T", _same_entries, {"T": dtypes.FLOATS})
 for _name, _types in (("Sum", dtypes.NUMBERS), ("Max", dtypes.REALS)):
@@ -201,9 +202,13 @@ for _name, _types in (("Sum", dtypes.NUMBERS), ("Max", dtypes.REALS)):
         f"{_ports('input_')}, reduction_axes: int32",
         {"T": _types, "keep_dims": False},
     )
-    define(f"SparseReduce{_name}", f"{_inputs} -> output: T", _reduce, _attrs)
+    define(f"SparseReduce{_name}", f"{_inputs} -> output: T", _reduce, _attrs, method=_name)
     define(
-        f"SparseReduce{_name}Sparse", f"{_inputs} -> {_ports('output_')}", _reduce_to_sparse, _attrs
+        f"SparseReduce{_name}Sparse",
+        f"{_inputs} -> {_ports('output_')}",
+        _reduce_to_sparse,
+        _attrs,
+        method=_name,
     )
 
 define("SparseReorder", f"{_ports('input_')} -> {_ENTRIES}", _reorder)

@@ -43,6 +43,7 @@ define(
         "offset": 0,
     },
     Effect.STATEFUL,
+    file_input=1,
 )
 define(
     "LookupTableFindV2",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tfmini_core import dtypes, shapes
+from tfmini_core.ops.resource_variables import define_resource_form
 from tfmini_core.schema import Effect, ShapeContext, ShapeRule, define
 from tfmini_core.shapes import Shape
 
@@ -31,33 +32,34 @@ def _update_shape(variables: list[str], arguments: list[str]) -> ShapeRule:
     return rule
 
 
-def _define(name: str, slots: str, arguments: str, **attrs: Any) -> None:
+def _define(method: str, slots: str, arguments: str, **attrs: Any) -> None:
+    name = f"Apply{method}"
     variables = ["var", *slots.split()]
     ports = [f"{each}: ref T" for each in variables]
     ports += [f"{each}: {_PORT_TYPES.get(each, 'T')}" for each in arguments.split()]
     if "indices" in arguments:
-        attrs["Tindices"] = dtypes.INDICES
+        name, attrs["Tindices"] = f"Sparse{name}", dtypes.INDICES
     define(
         name,
         ", ".join(ports) + " -> out: ref T",
         _update_shape(variables, arguments.split()),
         {"T": dtypes.FLOATS, "use_locking": False, **attrs},
         Effect.WRITES,
+        method=method,
     )
+    define_resource_form(name)
 
 
-def _define_both(name: str, slots: str, arguments: str, **attrs: Any) -> None:
+def _define_both(method: str, slots: str, arguments: str, **attrs: Any) -> None:
     """`arguments` are the sparse op's. The dense one has the same, less the indices."""
-    _define(f"Apply{name}", slots, arguments.replace(" indices", ""), **attrs)
-    _define(f"SparseApply{name}", slots, arguments, **attrs)
+    _define(method, slots, arguments.replace(" indices", ""), **attrs)
+    _define(method, slots, arguments, **attrs)
 
 
-_define("ApplyGradientDescent", "", "alpha delta")
-_define("ApplyProximalGradientDescent", "", "alpha l1 l2 delta")
-_define("SparseApplyProximalGradientDescent", "", "alpha l1 l2 grad indices")
-_define(
-    "ApplyAdam", "m v", "beta1_power beta2_power lr beta1 beta2 epsilon grad", use_nesterov=False
-)
+_define("GradientDescent", "", "alpha delta")
+_define("ProximalGradientDescent", "", "alpha l1 l2 delta")
+_define("ProximalGradientDescent", "", "alpha l1 l2 grad indices")
+_define("Adam", "m v", "beta1_power beta2_power lr beta1 beta2 epsilon grad", use_nesterov=False)
 _define_both("Momentum", "accum", "lr grad indices momentum", use_nesterov=False)
 _define_both("Adagrad", "accum", "lr grad indices", update_slots=True)
 _define_both("ProximalAdagrad", "accum", "lr l1 l2 grad indices")

@@ -3,9 +3,11 @@
 from tfmini_core import dtypes, shapes
 from tfmini_core.attrs import one_of
 from tfmini_core.ops.array_slicing import MASKS
+from tfmini_core.ops.resource_variables import define_resource_form
 from tfmini_core.schema import (
     Effect,
     ShapeContext,
+    Trait,
     declared_shape,
     define,
     same_shape,
@@ -34,6 +36,7 @@ define(
     declared_shape,
     {"shape": ShapeAttr, "container": "", "shared_name": ""},
     Effect.HANDLE,
+    Trait.VARIABLE,
 )
 define(
     "IsVariableInitialized",
@@ -65,6 +68,7 @@ define(
     {"Index": dtypes.INDICES, **MASKS},
     Effect.WRITES,
 )
+define_resource_form("StridedSliceAssign")
 
 
 def _counter(c: ShapeContext) -> Shape:
@@ -78,6 +82,7 @@ define(
     {"limit": int, "T": dtypes.INDICES},
     Effect.WRITES,
 )
+define_resource_form("CountUpTo")
 
 
 def _scatter_rows(c: ShapeContext) -> Shape:
@@ -106,7 +111,9 @@ for _name in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
     _attrs: dict[str, object] = {"Tindices": dtypes.INDICES, "use_locking": _name == "Update"}
     if _name != "Update":
         _attrs["T"] = dtypes.REALS if _name in ("Min", "Max") else dtypes.NUMBERS
-    define(f"Scatter{_name}", _SCATTER, _scatter_rows, _attrs, Effect.WRITES)
+    define(f"Scatter{_name}", _SCATTER, _scatter_rows, _attrs, Effect.WRITES, method=_name)
+    define_resource_form(f"Scatter{_name}", is_row_scatter=True)
     if _name not in ("Mul", "Div"):
         _attrs["bad_indices_policy"] = one_of("", "DEFAULT", "ERROR", default="")
-        define(f"ScatterNd{_name}", _SCATTER, _scatter_slices, _attrs, Effect.WRITES)
+        define(f"ScatterNd{_name}", _SCATTER, _scatter_slices, _attrs, Effect.WRITES, method=_name)
+        define_resource_form(f"ScatterNd{_name}")

@@ -112,8 +112,8 @@ class PartialRun:
 
         for node in topological(self._nodes, sorted(names), before):
             sources = {self._nodes[ref.node].op for ref in node.inputs}
-            enters = node.op.endswith("Enter") or (
-                node.op.endswith("Switch") and "LoopCond" not in sources
+            enters = node.op in ("Enter", "RefEnter") or (
+                node.op in ("Switch", "RefSwitch") and "LoopCond" not in sources
             )
             leaves = node.op == "Exit" or (node.op == "Merge" and "NextIteration" not in sources)
             depths[node.name] = (

@@ -12,6 +12,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
+from tfmini_core.graph.references import PLAIN_FORMS
 from tfmini_core.schema import Effect
 from tfmini_master.passes.making import constant, identity
 
@@ -57,7 +58,7 @@ class _Binder:
             self._aliases[Ref(node.name)] = _Alias(first.variable, conditions)
         elif node.schema.effect is Effect.WRITES and node.dtypes and node.dtypes[0].is_ref:
             self._aliases[Ref(node.name)] = _Alias(first.variable, (node.name,))
-        self._add(self._rewired(node._replace(op=_PLAIN_FORMS.get(node.op, node.op))))
+        self._add(self._rewired(node._replace(op=PLAIN_FORMS.get(node.op, node.op))))
 
     def _switch(self, node: Node, alias: _Alias) -> None:
         """The Switch now routes only its predicate, and each side gates that side's uses."""
@@ -120,7 +121,6 @@ class _Binder:
 
 # What TensorFlow calls the node that stands for a reference variable, and for a resource variable.
 _SNAPSHOTS = ("/read", "/Read/ReadVariableOp")
-_PLAIN_FORMS = {"RefIdentity": "Identity", "RefEnter": "Enter"}
 
 
 def _takes_handle(node: Node) -> bool:

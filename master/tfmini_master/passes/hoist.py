@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from tfmini_core.graph.devices import site_of
 from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
-from tfmini_core.schema import Effect
+from tfmini_core.schema import Effect, Trait
 from tfmini_master.passes.prune import drop_unused
 from tfmini_master.passes.reads import variable_key, written_by
 
@@ -56,7 +56,8 @@ def _steady_remote_reads(loop: Node) -> list[Node]:
 
 
 def _meets_other_steps(node: Node) -> bool:
-    return node.schema.effect in (Effect.WRITES, Effect.BLOCKING) or node.op.startswith("PyFunc")
+    schema = node.schema
+    return schema.effect in (Effect.WRITES, Effect.BLOCKING) or Trait.CALLS_PYTHON in schema.traits
 
 
 def _deciding(cond: Graph, body: Graph) -> set[str]:

@@ -2,7 +2,7 @@
 
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Graph, Node
-from tfmini_core.ops.references import with_reference_variables
+from tfmini_core.graph.references import with_reference_variables
 
 _ON_VARIANTS = {"ZerosLike": "_ZerosLikeVariant", "AddN": "_AddVariants"}
 

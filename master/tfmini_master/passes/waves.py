@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from tfmini_core.graph.devices import site_of
 from tfmini_core.graph.ir import Graph, Node
-from tfmini_core.schema import Effect
-
-_SHAPE_OPS = frozenset({"Const", "Shape", "ShapeN", "Size", "Rank"})
+from tfmini_core.schema import Effect, Trait
 
 
 class Wave(NamedTuple):
@@ -39,7 +37,7 @@ def find_waves(graph: Graph) -> dict[str, Wave]:
         if may_wait(node):
             waits, bit = waits | bit, bit << 1
         waves[node.name] = Wave(hops, waits)
-        if node.op in _SHAPE_OPS or (
+        if Trait.SHAPE_ONLY in node.schema.traits or (
             node.schema.pure and all(ref.node in shape_arithmetic for ref in node.inputs)
         ):
             shape_arithmetic.add(node.name)

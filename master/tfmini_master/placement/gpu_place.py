@@ -15,16 +15,16 @@ from tfmini_core import dtypes
 from tfmini_core.cluster.gpus import TaskGpus
 from tfmini_core.graph.devices import cpu_beside, gpu_beside, is_gpu, task_of
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
+from tfmini_core.schema import Trait
 from tfmini_master.placement.colocation import Colocation, Group
 from tfmini_master.placement.gpu_requests import is_on_ps
-from tfmini_master.placement.light import LIGHT_OPS, fixed_strings, is_integral, shape_arithmetic
+from tfmini_master.placement.light import fixed_strings, is_integral, is_light, shape_arithmetic
 from tfmini_master.placement.place import Placement, anchor, placed_nodes
 
 # Whether a task's GPU can run the node. Only a worker knows, so the master is handed this.
 RunsOnGpu: TypeAlias = Callable[[Node], bool]
 
 _HOST = ""  # a task's CPUs, through which all that it trades with other tasks passes too
-_VARIABLES = ("VariableV2", "VarHandleOp")
 # Monitored sessions and input pipelines run these, which should not have to wait for a GPU.
 _BOOKKEEPING = ("IsVariableInitialized", "CountUpTo")
 # A group may be named after one of these, which an earlier pass has turned into ops on numbers.
@@ -94,7 +94,7 @@ class _Rules:
         work = [
             node
             for node in inner
-            if node.op not in LIGHT_OPS
+            if not is_light(node)
             and node.op != "_While"
             and task_of(node.device) == task_of(loop.device)
         ]
@@ -105,9 +105,9 @@ class _Rules:
         """Chooses for the group, once. False while it has only light nodes, which need none."""
         if group.on_gpu is None and group.member not in self._light_groups:
             heads = self._colocation.heads(group)
-            if all(member.op in LIGHT_OPS for member in self._colocation.members(group)):
+            if all(map(is_light, self._colocation.members(group))):
                 self._light_groups.add(group.member)
-            elif any(head.op in _VARIABLES for head in heads):
+            elif any(Trait.VARIABLE in head.schema.traits for head in heads):
                 group.on_gpu = True
             else:
                 group.on_gpu = all(head.op in _REWRITTEN or self.can_run(head) for head in heads)
@@ -184,7 +184,7 @@ class _GraphPlacer:
             return claimed
         if self._in_cpu_loop and node.schema.pure:
             return node.device
-        if node.op in LIGHT_OPS or node.name in self._arithmetic:
+        if is_light(node) or node.name in self._arithmetic:
             return None
         return gpu_beside(node.device)
 

@@ -7,7 +7,7 @@ from tfmini_core.cluster.gpus import TaskGpus
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import parse_device, task_of
 from tfmini_core.graph.ir import Node
-from tfmini_core.schema import Effect
+from tfmini_core.schema import Effect, Trait
 from tfmini_master.passes.making import COLOCATION
 from tfmini_master.placement.place import Placement, Wish, placed_nodes
 
@@ -59,7 +59,7 @@ def _for_gpus(placement: Placement) -> list[Wish]:
 
 def _why_cpu_only(node: Node) -> str:
     """Empty for an op on numbers, even one that we cannot run on a GPU: TensorFlow may."""
-    if node.op.startswith("PyFunc"):
+    if Trait.CALLS_PYTHON in node.schema.traits:
         return "it calls Python"
     if node.schema.effect is Effect.HANDLE and node.op != "VariableV2":
         return "its state is in the host's memory"

@@ -2,15 +2,11 @@
 
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Graph, Node
+from tfmini_core.schema import Trait
 
-_SHAPE_OPS = frozenset({"Const", "Shape", "ShapeN", "Size", "Rank"})
 
-LIGHT_OPS = _SHAPE_OPS | {
-    *("_Arg", "Placeholder", "PlaceholderWithDefault", "NoOp", "ControlTrigger", "Assert"),
-    *("Identity", "IdentityN", "StopGradient", "PreventGradient", "EnsureShape"),
-    *("Reshape", "Squeeze", "ExpandDims"),
-    *("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"),
-}
+def is_light(node: Node) -> bool:
+    return Trait.LIGHT in node.schema.traits
 
 
 def is_integral(node: Node) -> bool:
@@ -21,7 +17,8 @@ def shape_arithmetic(graph: Graph) -> set[str]:
     """The nodes that compute integers from shapes and constants alone."""
     found: set[str] = set()
     for node in graph:
-        if node.op in _SHAPE_OPS or (
+        is_source = node.op == "Const" or Trait.SHAPE_ONLY in node.schema.traits
+        if is_source or (
             node.schema.pure and all(ref.node in found for ref in node.inputs) and is_integral(node)
         ):
             found.add(node.name)

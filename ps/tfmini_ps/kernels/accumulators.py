@@ -12,8 +12,14 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.ir import Node
 from tfmini_ps.accumulators import Accumulator, DenseAccumulator, Quota, SparseAccumulator
 from tfmini_ps.monitor import Monitor
-from tfmini_worker.registry import kernel, role_kernel
+from tfmini_worker.registry import kernel
 from tfmini_worker.state.environment import Environment
+
+_SPARSE_OPS = {
+    "SparseConditionalAccumulator",
+    "SparseAccumulatorApplyGradient",
+    "SparseAccumulatorTakeGradient",
+}
 
 
 class SharedAccumulator(Monitor[Any]):
@@ -26,7 +32,7 @@ class SharedAccumulator(Monitor[Any]):
 
 
 def _kind(node: Node) -> type[Accumulator]:
-    return SparseAccumulator if node.op.startswith("Sparse") else DenseAccumulator
+    return SparseAccumulator if node.op in _SPARSE_OPS else DenseAccumulator
 
 
 def _declaration(node: Node) -> str:
@@ -101,8 +107,7 @@ def set_step(handle: Any, step: Array, *, node: Node) -> None:
         accumulator.step = int(step)
 
 
-@role_kernel("AccumulatorSetGlobalStep", "reset")
-@role_kernel("ResourceAccumulatorSetGlobalStep", "reset")
+@kernel("_AccumulatorReset", "_ResourceAccumulatorReset")
 def reset(handle: Any, step: Array, *, node: Node) -> None:
     with _checked(handle, node).changing() as accumulator:
         accumulator.reset(int(step))

@@ -1,8 +1,4 @@
-"""Kernels of the round barrier.
-
-In the graph it is two queues of step numbers, one of reports and one of tokens, so that TensorFlow
-can run the graph too. Each node's `_role` says what it means to the barrier.
-"""
+"""Kernels of the barrier between rounds, whose ops the master's `barrier` pass makes."""
 
 from __future__ import annotations
 
@@ -15,10 +11,9 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import parse_device
-from tfmini_core.graph.ir import Node
 from tfmini_ps.barrier import Barrier
 from tfmini_ps.monitor import Monitor
-from tfmini_worker.registry import role_kernel
+from tfmini_worker.registry import kernel
 from tfmini_worker.state.environment import Environment
 
 _TRAINING_JOBS = ("chief", "worker")
@@ -34,10 +29,6 @@ def _checked(handle: Any) -> SharedBarrier:
     return handle
 
 
-def _replica(node: Node) -> str:
-    return str(node.attrs.get("_replica", ""))
-
-
 def _replicas_in(cluster: Sequence[str], count: int) -> list[str]:
     """The tasks that train, if there is one for each replica."""
     tasks = [parse_device(task) for task in cluster]
@@ -45,23 +36,18 @@ def _replicas_in(cluster: Sequence[str], count: int) -> list[str]:
     return names if len(names) == count else []
 
 
-def _done() -> Future[None]:
-    future: Future[None] = Future()
-    future.set_result(None)
-    return future
-
-
-@role_kernel("FIFOQueueV2", "barrier")
-def find_barrier(*, node: Node, env: Environment) -> SharedBarrier:
-    name = str(node.attrs.get("_barrier"))
-    sizes = int(node.attrs.get("_needed", 0)), int(node.attrs.get("_replicas", 0))
+@kernel("_Barrier")
+def find_barrier(
+    *, container: str, shared_name: str, needed: int, replicas: int, env: Environment
+) -> SharedBarrier:
+    sizes = needed, replicas
     if min(sizes) < 1:
         raise ValueError(f"a round needs at least one gradient and one replica, not {sizes}")
 
     def create() -> SharedBarrier:
-        return SharedBarrier(name, Barrier(*sizes, _replicas_in(env.cluster, sizes[1])))
+        return SharedBarrier(shared_name, Barrier(*sizes, _replicas_in(env.cluster, replicas)))
 
-    found = env.shared.get(name, SharedBarrier, create, node.attrs["container"])
+    found = env.shared.get(shared_name, SharedBarrier, create, container)
     if (held := (found.state.needed, found.state.replicas)) != sizes:
         raise InvalidArgumentError.of(
             f"another worker has (replicas_to_aggregate, total_num_replicas) = {held}, not {sizes}",
@@ -70,21 +56,21 @@ def find_barrier(*, node: Node, env: Environment) -> SharedBarrier:
     return found
 
 
-@role_kernel("QueueEnqueueV2", "report")
-def report(handle: Any, step: list[Array], *, node: Node) -> Future[None]:
+@kernel("_BarrierReport")
+def report(handle: Any, step: Array, *, replica: str) -> None:
     with _checked(handle).changing() as barrier:
-        barrier.report(_replica(node), step[0].item())
-    return _done()
+        barrier.report(replica, int(step))
 
 
-@role_kernel("QueueDequeueV2", "next_step")
-def next_step(handle: Any, *, node: Node) -> Future[list[Array]]:
-    shared, replica = _checked(handle), _replica(node)
+@kernel("_BarrierNextStep")
+def next_step(handle: Any, *, replica: str) -> Future[Array]:
+    shared = _checked(handle)
     barrier = shared.state
 
-    def go_on() -> list[Array]:
-        barrier.head_starts -= barrier.next_step(replica) is None
-        return [np.array(barrier.step, np.int64)]
+    def go_on() -> Array:
+        if barrier.next_step(replica) is None:
+            barrier.head_starts -= 1
+        return np.array(barrier.step, np.int64)
 
     return shared.when(
         lambda: barrier.next_step(replica) is not None or barrier.head_starts > 0,
@@ -93,67 +79,63 @@ def next_step(handle: Any, *, node: Node) -> Future[list[Array]]:
     )
 
 
-@role_kernel("QueueDequeueManyV2", "quorum")
-def quorum(handle: Any, _: Array) -> Future[list[Array]]:
+@kernel("_BarrierDepart")
+def depart(handle: Any, *, replica: str) -> Array:
+    with _checked(handle).changing() as barrier:
+        barrier.depart(replica)
+        return np.array(barrier.count, np.int32)
+
+
+@kernel("_BarrierQuorum")
+def quorum(handle: Any) -> Future[Array]:
     shared = _checked(handle)
     barrier = shared.state
     return shared.when(
         barrier.has_quorum,
-        lambda: [np.full(barrier.needed, barrier.step, np.int64)],
+        lambda: np.full(barrier.needed, barrier.step, np.int64),
         barrier.describe,
     )
 
 
-@role_kernel("QueueEnqueueManyV2", "finish_round")
-def finish_round(handle: Any, steps: list[Array]) -> Future[None]:
+@kernel("_BarrierFinishRound")
+def finish_round(handle: Any, steps: Array) -> None:
+    """`steps` has the new global step, once for each token that TensorFlow would hand out."""
     with _checked(handle).changing() as barrier:
-        barrier.finish_round(int(steps[0].max()))
-    return _done()
+        barrier.finish_round(int(steps.max()))
 
 
-@role_kernel("QueueEnqueueV2", "advance")
-def advance(handle: Any, step: list[Array]) -> Future[None]:
+@kernel("_BarrierHeadStart")
+def grant_head_starts(handle: Any, steps: Array) -> None:
     with _checked(handle).changing() as barrier:
-        barrier.advance(step[0].item())
-    return _done()
+        barrier.head_starts = steps.size
 
 
-@role_kernel("QueueEnqueueManyV2", "head_start")
-def grant_head_starts(handle: Any, steps: list[Array]) -> Future[None]:
+@kernel("_BarrierAdvance")
+def advance(handle: Any, step: Array) -> None:
     with _checked(handle).changing() as barrier:
-        barrier.head_starts = steps[0].size
-    return _done()
+        barrier.advance(int(step))
 
 
-@role_kernel("QueueEnqueueV2", "reset")
-def reset(handle: Any, step: list[Array]) -> Future[None]:
+@kernel("_BarrierReset")
+def reset(handle: Any, step: Array) -> None:
     with _checked(handle).changing() as barrier:
-        barrier.reset(step[0].item())
-    return _done()
+        barrier.reset(int(step))
 
 
-@role_kernel("QueueSizeV2", "count")
+@kernel("_BarrierCount")
 def count(handle: Any) -> Array:
     with _checked(handle).changing() as barrier:
         barrier.check_has_not_ended()
         return np.array(barrier.count, np.int32)
 
 
-@role_kernel("QueueDequeueV2", "describe")
-def describe(handle: Any) -> Future[list[Array]]:
-    shared = _checked(handle)
-    text = shared.state.describe
-    return shared.when(lambda: True, lambda: [np.array(text().encode(), object)], text)
-
-
-@role_kernel("QueueSizeV2", "depart")
-def depart(handle: Any, *, node: Node) -> Array:
+@kernel("_BarrierDescribe")
+def describe(handle: Any) -> Array:
     with _checked(handle).changing() as barrier:
-        barrier.depart(_replica(node))
-        return np.array(barrier.count, np.int32)
+        return np.array(barrier.describe().encode(), object)
 
 
-@role_kernel("QueueCloseV2", "end")
+@kernel("_BarrierEnd")
 def end(handle: Any) -> None:
     with _checked(handle).changing() as barrier:
         barrier.end()

@@ -75,17 +75,20 @@ def _geometry(op: Operation) -> dict[str, Any]:
     return {name: op.attrs[name] for name in ("align_corners", "half_pixel_centers")}
 
 
-@gradient("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")
+_FORWARD = {f"{op}Grad": op for op in ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")}
+
+
+@gradient(*_FORWARD.values())
 def _resize_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     x = op.inputs[0]
     original = height_and_width(x) if op.type == "ResizeNearestNeighbor" else x
     return build_op(f"{op.type}Grad", g, original, **_geometry(op)), None
 
 
-@gradient("ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad")
+@gradient(*_FORWARD)
 def _resize_grad_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     size = array.shape(op.inputs[0])[1:3]
-    return build_op(op.type.removesuffix("Grad"), g, size, **_geometry(op)), None
+    return build_op(_FORWARD[op.type], g, size, **_geometry(op)), None
 
 
 def _fitted(x: Tensor, bound: Tensor) -> Tensor:

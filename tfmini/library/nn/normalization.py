@@ -34,7 +34,7 @@ __all__ = [
     "zero_fraction",
 ]
 
-_VERSIONS = ("", "V2", "V3")
+_GRADIENT_OPS = {f"FusedBatchNorm{v}": f"FusedBatchNormGrad{v}" for v in ("", "V2", "V3")}
 SMALLEST_EPSILON = 1.001e-5  # TensorFlow raises a fused op's epsilon to this
 
 
@@ -212,7 +212,7 @@ def fused_batch_norm(
     return y, mean, variance
 
 
-@gradient(*(f"FusedBatchNorm{version}" for version in _VERSIONS))
+@gradient(*_GRADIENT_OPS)
 def _batch_norm_grad(op: Operation, g: Tensor, *_: Tensor) -> list[Tensor | None]:
     x, scale, _offset, *estimates = op.inputs
     attrs = {name: op.attrs[name] for name in ("epsilon", "data_format", "is_training")}
@@ -221,7 +221,7 @@ def _batch_norm_grad(op: Operation, g: Tensor, *_: Tensor) -> list[Tensor | None
     # With fixed statistics, TensorFlow's kernel takes the channels last and no other way.
     layout = attrs["data_format"] = own if attrs["is_training"] else own.replace("C", "") + "C"
     to_x, to_scale, to_offset, *_unused = build_operation(
-        op.type.replace("Norm", "NormGrad"),
+        _GRADIENT_OPS[op.type],
         *(_laid_out(each, own, layout) for each in (g, x)),
         *(scale, *statistics, *op.outputs[5:]),
         **attrs,
@@ -233,7 +233,7 @@ def _laid_out(x: Tensor, old: str, new: str) -> Tensor:
     return x if old == new else array.transpose(x, [old.index(letter) for letter in new])
 
 
-@gradient(*(f"FusedBatchNormGrad{version}" for version in _VERSIONS))
+@gradient(*_GRADIENT_OPS.values())
 def _batch_norm_grad_grad(op: Operation, *grads: Tensor) -> list[Any]:
     """Writes the op out in plain ops, and differentiates those."""
     sources = [identity(each) for each in op.inputs[:3]]  # so that no other path counts

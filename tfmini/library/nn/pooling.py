@@ -110,6 +110,17 @@ def _geometry(op: Operation) -> dict[str, Any]:
     return {**attrs, "explicit_paddings": op.attrs.get("explicit_paddings") or None}
 
 
+# Each gradient is linear in what it is given, so its own gradient is its transpose.
+_TRANSPOSES = {
+    "MaxPoolGrad": "MaxPoolGradGrad",
+    "MaxPoolGradGrad": "MaxPoolGrad",
+    "MaxPool3DGrad": "MaxPool3DGradGrad",
+    "MaxPool3DGradGrad": "MaxPool3DGrad",
+    "AvgPoolGrad": "AvgPool",
+    "AvgPool3DGrad": "AvgPool3D",
+}
+
+
 @gradient("MaxPool", "MaxPool3D")
 def _max_pool_grad(op: Operation, g: Tensor) -> Tensor:
     return build_op(f"{op.type}Grad", op.inputs[0], op.outputs[0], g, **_geometry(op))
@@ -119,7 +130,7 @@ def _max_pool_grad(op: Operation, g: Tensor) -> Tensor:
 def _max_pool_grad_grad(op: Operation, g: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Scattering to the maxima and gathering from them are each other's transposes."""
     x, y, _ = op.inputs
-    other = op.type.removesuffix("Grad") if op.type.endswith("GradGrad") else f"{op.type}Grad"
+    other = _TRANSPOSES[op.type]
     return array.zeros_like(x), array.zeros_like(y), build_op(other, x, y, g, **_geometry(op))
 
 
@@ -130,4 +141,4 @@ def _avg_pool_grad(op: Operation, g: Tensor) -> Tensor:
 
 @gradient("AvgPoolGrad", "AvgPool3DGrad")
 def _avg_pool_grad_grad(op: Operation, g: Tensor) -> tuple[None, Tensor]:
-    return None, build_op(op.type.removesuffix("Grad"), g, **_geometry(op))
+    return None, build_op(_TRANSPOSES[op.type], g, **_geometry(op))

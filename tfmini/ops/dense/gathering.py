@@ -12,6 +12,7 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array, math, shaping
 from tfmini_core import dtypes, shapes
+from tfmini_core.schema import Trait
 
 __all__ = ["batch_gather", "boolean_mask", "gather", "gather_nd"]
 
@@ -21,7 +22,7 @@ def variable_behind(tensor: Tensor) -> Operation | None:
     op = tensor.op
     while op.type in ("Identity", "Enter", "RefEnter", "Switch", "RefSwitch", "ReadVariableOp"):
         op = op.inputs[0].op
-    return op if op.type in ("VariableV2", "VarHandleOp") else None
+    return op if Trait.VARIABLE in op.schema.traits else None
 
 
 def _beside_variable(tensor: Tensor) -> AbstractContextManager[None]:

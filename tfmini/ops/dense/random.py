@@ -129,7 +129,7 @@ def _normal(
             convert_to_tensor(mean, dtype, "mean"),
             convert_to_tensor(stddev, dtype, "stddev"),
         )
-        if op_type.startswith("Stateless"):
+        if op_type in ("StatelessRandomNormal", "StatelessTruncatedNormal"):
             standard = build_op(op_type, sizes, seed, dtype=dtype)
         else:
             standard = _draw(op_type, sizes, seed=seed, dtype=dtype)

@@ -38,6 +38,7 @@ __all__ = [
 ]
 
 _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+_UNSORTED = {f"UnsortedSegment{name}" for name in ("Sum", "Prod", "Min", "Max")}
 
 
 class _Sorted(Protocol):
@@ -148,7 +149,7 @@ def _sizes(ids: TensorLike, segments: Tensor) -> Tensor:
 def _spread(op: Operation, segments: Tensor) -> Tensor:
     """For each row of the op's data, its segment's row of `segments`, or zeros if it has none."""
     ids = op.inputs[1]
-    if not op.type.startswith("Unsorted") or _never_negative(ids):
+    if op.type not in _UNSORTED or _never_negative(ids):
         return array.gather(segments, ids)
     zero_row = array.zeros(array.concat([[1], array.shape(segments)[1:]], 0), segments.dtype)
     return array.gather(array.concat([zero_row, segments], 0), math.maximum(ids, -1) + 1)
@@ -202,7 +203,7 @@ def _prod_grad(op: Operation, g: Tensor) -> list[Any]:
 @gradient(*_SPARSE, *(f"{name}WithNumSegments" for name in _SPARSE))
 def _sparse_grad(op: Operation, g: Tensor) -> list[Any]:
     data, indices, ids = op.inputs[:3]
-    grad_type = f"{op.type.removesuffix('WithNumSegments')}Grad"
+    grad_type = f"SparseSegment{op.schema.method}Grad"
     inputs = (g, indices, ids, shaping.dimension(data, 0))
     if not op.attrs["sparse_gradient"]:
         return _for_data(op, build_op(grad_type, *inputs))
@@ -213,7 +214,7 @@ def _sparse_grad(op: Operation, g: Tensor) -> list[Any]:
 @gradient(*(f"{name}{suffix}" for name in _SPARSE for suffix in ("Grad", "GradV2")))
 def _sparse_grad_grad(op: Operation, g: Tensor, *_: Any) -> list[Any]:
     segments, indices, ids = op.inputs[:3]
-    if op.type.endswith("V2"):
+    if len(op.outputs) == 2:  # V2, whose gradient has only the rows that were used
         indices = array.searchsorted(op.outputs[1], indices)
-    forward = f"{op.type.partition('Grad')[0]}WithNumSegments"
+    forward = f"SparseSegment{op.schema.method}WithNumSegments"
     return _for_data(op, build_op(forward, g, indices, ids, shaping.dimension(segments, 0)))

@@ -111,25 +111,26 @@ def _chain_rule(op: Operation, g: Tensor) -> Tensor:
 # These derivatives are formulas f(y) in the output, and an op `XGrad(y, dy)` computes dy * f(y).
 # The table gives f'(y), for differentiating that op in turn.
 _SLOPES: dict[str, Callable[[Tensor], Tensor]] = {
-    "SqrtGrad": lambda y: -0.5 / square(y),
-    "RsqrtGrad": lambda y: -1.5 * square(y),
-    "ReciprocalGrad": lambda y: -2 * y,
-    "InvGrad": lambda y: -2 * y,
-    "TanhGrad": lambda y: -2 * y,
-    "SigmoidGrad": lambda y: 1 - 2 * y,
+    "Sqrt": lambda y: -0.5 / square(y),
+    "Rsqrt": lambda y: -1.5 * square(y),
+    "Reciprocal": lambda y: -2 * y,
+    "Inv": lambda y: -2 * y,
+    "Tanh": lambda y: -2 * y,
+    "Sigmoid": lambda y: 1 - 2 * y,
 }
 _WITHOUT_CONJUGATE = ("Tanh", "Sigmoid")  # the other XGrad ops conjugate a complex y themselves
+_FORWARD = {f"{op_type}Grad": op_type for op_type in _SLOPES}
 
 
-@gradient(*(op_type.removesuffix("Grad") for op_type in _SLOPES))
+@gradient(*_SLOPES)
 def _grad_from_output(op: Operation, g: Tensor) -> Tensor:
     y = op.outputs[0]
     return build_op(f"{op.type}Grad", conj(y) if op.type in _WITHOUT_CONJUGATE else y, g)
 
 
-@gradient(*_SLOPES)
+@gradient(*_FORWARD)
 def _grad_of_grad(op: Operation, g: Tensor) -> tuple[Tensor, Tensor]:
     y, dy = op.inputs
-    plain = op.type.removesuffix("Grad") in _WITHOUT_CONJUGATE
-    scale = g * conj(dy) if plain else conj(g) * dy
-    return scale * _SLOPES[op.type](conj(y)), build_op(op.type, conj(y), g)
+    forward = _FORWARD[op.type]
+    scale = g * conj(dy) if forward in _WITHOUT_CONJUGATE else conj(g) * dy
+    return scale * _SLOPES[forward](conj(y)), build_op(op.type, conj(y), g)

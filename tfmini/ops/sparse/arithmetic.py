@@ -103,9 +103,9 @@ def _with_dense_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None, Tens
     places = _positions(indices, lifted)
     facing = array.gather(array.reshape(dense, [-1]), places)
     for_values, for_dense = g, g
-    if op.type.endswith("Mul"):
+    if op.schema.method == "Mul":
         for_values, for_dense = g * facing, g * values
-    elif op.type.endswith("Div"):
+    elif op.schema.method == "Div":
         for_values, for_dense = g / facing, -g * op.outputs[0] / facing
     summed = array.unsorted_segment_sum(for_dense, places, array.size(dense))
     return None, for_values, None, array.reshape(summed, shape)
@@ -190,7 +190,7 @@ def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
                     array.range(array.rank(x)) if rank is None else constant(range(rank), "int32")
                 )
             op = build_operation(op_type, *x.components(), axis, keep_dims=keeps, name=scope)
-        return SparseTensor(*op.outputs) if op_type.endswith("Sparse") else op.outputs[0]
+        return SparseTensor(*op.outputs) if len(op.outputs) > 1 else op.outputs[0]
 
     return described(reduce, name_for(op_type), doc)
 
@@ -215,10 +215,10 @@ def _reduce_grad(op: Operation, *grads: Any) -> tuple[None, Tensor, None, None]:
     axes = array.reshape(axes % array.size(dense_shape), [-1, 1])
     kept = array.tensor_scatter_update(dense_shape, axes, array.ones_like(axes[:, 0], dtypes.int64))
     places = _positions(indices, kept)
-    if op.type.endswith("Sparse"):
+    if len(op.outputs) > 1:  # the result is sparse
         places = array.searchsorted(array.sort(array.unique(places).y), places)
     results, g = (array.reshape(each[len(grads) // 2], [-1]) for each in (op.outputs, grads))
-    if "Sum" in op.type:
+    if op.schema.method == "Sum":
         return None, array.gather(g, places), None, None
     chosen = math.cast(math.equal(values, array.gather(results, places)), g.dtype)
     ties = array.unsorted_segment_sum(chosen, places, array.size(g))

@@ -14,10 +14,10 @@ from tfmini_core.formats.files import damaged
 from tfmini_core.formats.messages import read_message
 from tfmini_core.formats.paths import local_path
 from tfmini_core.graph.ir import Graph, Node, forward_predecessors, topological
-from tfmini_core.ops.references import with_reference_variables
+from tfmini_core.graph.references import with_reference_variables
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.proto.meta_graph_pb2 import MetaGraphDef, SavedModel
-from tfmini_core.schema import all_schemas
+from tfmini_core.schema import Trait, all_schemas
 from tfmini_core.shapes import ShapeAttr
 from tfmini_core.wire.graph_codec import decode_nodes
 
@@ -88,7 +88,8 @@ def unsupported_ops(graph_def: GraphDef) -> dict[str, list[str]]:
     """The names of the nodes of each op type that tfmini lacks."""
     found = defaultdict(list)
     for node in used_nodes(graph_def):
-        if node.op.startswith("_") or _OLD_NAMES.get(node.op, node.op) not in all_schemas():
+        schema = all_schemas().get(_OLD_NAMES.get(node.op, node.op))
+        if schema is None or Trait.PRIVATE in schema.traits:
             found[node.op].append(node.name)
     return dict(sorted(found.items()))
 

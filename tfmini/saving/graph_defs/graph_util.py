@@ -17,6 +17,7 @@ from tfmini.saving.graph_defs.decoding import (
 )
 from tfmini.saving.graph_defs.importing import import_graph_def
 from tfmini_core.graph.ir import Ref
+from tfmini_core.graph.references import PLAIN_FORMS
 from tfmini_core.graph.validation import checked_nodes
 from tfmini_core.proto.graph_pb2 import GraphDef, NodeDef
 from tfmini_core.schema import Effect, all_schemas
@@ -109,8 +110,8 @@ def _pass_values(graph_def: GraphDef, constants: list[str]) -> None:
     while constants:
         for node in users.pop(constants.pop(), ()):
             schema = all_schemas().get(node.op)
-            if node.op in ("RefSwitch", "RefEnter", "RefIdentity"):
-                node.op = node.op.removeprefix("Ref")
+            if node.op in PLAIN_FORMS:
+                node.op = PLAIN_FORMS[node.op]
                 constants.append(node.name)
             elif schema is not None and schema.effect in (Effect.WRITES, Effect.READS):
                 writers.append(f"{node.op} '{node.name}'")

@@ -5,21 +5,7 @@ from collections.abc import Collection, Iterable
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini_core.errors import PermissionDeniedError
 from tfmini_core.graph.ir import Node
-
-_RUN_CODE = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-_WRITE_FILES = frozenset({"SaveV2", "MergeV2Checkpoints", "WriteFile"})
-# The input of each that says which files.
-_READ_FILES = {
-    "RestoreV2": 0,
-    "ReadFile": 0,
-    "MatchingFiles": 0,
-    "ReaderReadV2": 1,
-    "ReaderReadUpToV2": 1,
-    "TextLineDataset": 0,
-    "TFRecordDataset": 0,
-    "FixedLengthRecordDatasetV2": 0,
-    "InitializeTableFromTextFileV2": 1,
-}
+from tfmini_core.schema import Trait
 
 
 def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], source: str) -> None:
@@ -29,8 +15,8 @@ def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], sour
     while pending:
         op = pending.pop()
         node = op.to_node()
-        reads = op.type in _READ_FILES
-        _check(node, reads and _is_one_of(op.inputs[_READ_FILES[op.type]], paths), source)
+        index = node.schema.file_input
+        _check(node, index is not None and _is_one_of(op.inputs[index], paths), source)
         for body in node.bodies.values():
             for inner in body.walk():
                 _check(inner, False, source)
@@ -47,11 +33,12 @@ def _is_one_of(tensor: Tensor, paths: Collection[Tensor]) -> bool:
 
 
 def _check(node: Node, reads_own_file: bool, source: str) -> None:
-    if node.op in _RUN_CODE:
+    traits, reads = node.schema.traits, node.schema.file_input is not None
+    if Trait.CALLS_PYTHON in traits:
         deed = "call a Python function"
-    elif node.op in _WRITE_FILES or str(node.attrs.get("output_stream")).startswith("file:"):
+    elif Trait.WRITES_FILES in traits or str(node.attrs.get("output_stream")).startswith("file:"):
         deed = "write a file"
-    elif (node.op in _READ_FILES and not reads_own_file) or node.attrs.get("vocab_file"):
+    elif (reads and not reads_own_file) or node.attrs.get("vocab_file"):
         deed = "read a file that is no part of the model"
     else:
         return

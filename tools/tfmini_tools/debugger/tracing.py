@@ -12,7 +12,7 @@ from tfmini_tools.debugger.record import StepRecord
 
 Filter: TypeAlias = Callable[[Observation, Any], Any]
 
-_LOOP_ARGUMENTS = frozenset({"Merge", "Enter"})
+_CARRIERS = frozenset({"Merge", "Enter", "VariableV2", "VarHandleOp"})
 
 
 def has_inf_or_nan(datum: Observation | None, tensor: Any) -> bool:
@@ -59,5 +59,4 @@ def _only_carries(record: StepRecord, tensor: Observation) -> bool:
     """Whether it came round a loop or out of some state, and so may have been made earlier."""
     if tensor.is_computed:
         return NAMELESS in tensor.inputs
-    op = record.op(tensor.node)
-    return op in _LOOP_ARGUMENTS or op.startswith("Var")
+    return record.op(tensor.node) in _CARRIERS

@@ -13,6 +13,7 @@ _PURPOSES = {
     "prune": "drops what the fetches do not need",
     "inline": "replaces function calls by their bodies",
     "resources": "turns resource variables into plain ones",
+    "barrier": "turns the queues of synchronous training into a barrier",
     "checkpoints": "guards the saving and restoring of variables",
     "bind": "points each use of a variable straight at it",
     "nest": "turns each loop into one node, and drops aliases of variables",

@@ -11,7 +11,7 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
 from tfmini_core.graph.ir import Graph, Node, Ref
-from tfmini_core.schema import ShapeContext
+from tfmini_core.schema import ShapeContext, Trait
 from tfmini_core.shapes import Shape
 
 _LARGEST_WORKED_OUT = 64  # elements: enough for arithmetic on shapes, and for nothing else
@@ -65,7 +65,7 @@ class ShapeFinder:
         if node.op == "Const":
             value: Array = node.attrs["value"]
             return [value] if value.size <= _LARGEST_WORKED_OUT else []
-        if node.op in ("Shape", "ShapeN", "Size", "Rank"):
+        if Trait.SHAPE_ONLY in node.schema.traits:
             given = [self.shapes[ref] for ref in node.inputs]
             hollow = [np.broadcast_to(0, shape) for shape in given if shapes.is_known(shape)]
             return self._evaluate(node, hollow) if len(hollow) == len(given) else []

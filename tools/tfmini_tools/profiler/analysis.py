@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from tfmini_core.graph.devices import short_task_name
 from tfmini_core.proto.config_pb2 import StepStats
+from tfmini_core.schema import Trait, find_schema
 from tfmini_core.services.tracing import Span, decode_spans
 from tfmini_tools.profiler.coverage import Coverage
 from tfmini_tools.profiler.critical_path import Activity, Leg, activity_of, critical_path
@@ -78,7 +79,7 @@ class Profile:
     @property
     def is_background(self) -> bool:
         """Whether it fills a queue, and so is meant to spend its time waiting for room."""
-        return any("Enqueue" in span.op for span in self.typical.spans)
+        return any(Trait.ENQUEUES in find_schema(span.op).traits for span in self.typical.spans)
 
     def costs(self, key: Callable[[Span], K]) -> list[tuple[K, Cost]]:
         """What was computed, by `key`, with the dearest first."""

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfmini_core.graph.devices import short_site_name, short_task_name
-from tfmini_core.schema import Effect, find_schema
+from tfmini_core.schema import Effect, Trait, find_schema
 from tfmini_core.services.tracing import Span
 
 
@@ -36,9 +36,9 @@ class Leg(NamedTuple):
 def activity_of(span: Span) -> Activity:
     if span.op in ("_Send", "_Recv"):
         return Activity.TRANSFER
-    is_input = span.op.startswith("IteratorGetNext")
-    may_block = find_schema(span.op).effect is Effect.BLOCKING
-    return Activity.WAIT if is_input or may_block else Activity.COMPUTE
+    schema = find_schema(span.op)
+    waits = schema.effect is Effect.BLOCKING or Trait.AWAITS_DATASET in schema.traits
+    return Activity.WAIT if waits else Activity.COMPUTE
 
 
 def critical_path(spans: Sequence[Span], start: int) -> list[Leg]:

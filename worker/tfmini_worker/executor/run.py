@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfmini_core.errors import CancelledError, as_op_error
+from tfmini_core.schema import Trait
 from tfmini_core.system import cancellation, limits, threads
 from tfmini_worker.executor.sizes import held_bytes
 from tfmini_worker.executor.units import Unit
@@ -183,7 +184,7 @@ class _Away:
         awaited = [unit for unit in self.pending if unit.waits]
         waits[self] = what = ", ".join(map(self._describe, awaited)) or "a running op"
         # A full queue is what a producer should find, so its wait is no news.
-        quiet = all("Enqueue" in unit.node.op for unit in awaited)
+        quiet = all(Trait.ENQUEUES in unit.node.schema.traits for unit in awaited)
         try:
             return cancellation.take_patiently(self._done, what, quiet)
         finally:

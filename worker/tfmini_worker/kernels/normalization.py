@@ -35,7 +35,7 @@ def batch_norm(
     y = x - mean
     y *= scale / np.sqrt(variance + node.attrs["epsilon"])
     y += offset
-    reserves = [mean, variance, np.zeros((), np.float32)][: 3 if node.op.endswith("V3") else 2]
+    reserves = [mean, variance, np.zeros((), np.float32)][: len(node.schema.outputs) - 3]
     return [as_formatted(y.astype(image.dtype, copy=False), node.attrs), *estimates, *reserves]
 
 

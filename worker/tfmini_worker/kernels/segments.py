@@ -44,7 +44,7 @@ def _neutral(reduction: str, dtype: np.dtype[Any]) -> Any:
 
 @kernel_factory(*(f"UnsortedSegment{reduction}" for reduction in _COMBINERS))
 def unsorted_segment(node: Node, env: Environment) -> Kernel:
-    reduction = node.op.removeprefix("UnsortedSegment")
+    reduction = node.schema.method
 
     def run(data: Array, segment_ids: Array, num_segments: Array) -> Array:
         count = _count(num_segments)
@@ -79,29 +79,29 @@ def _sizes_of_sorted(ids: Array, num_segments: Array | None = None) -> Array:
     return np.bincount(ids, minlength=count)
 
 
-def _scaled(rows: Array, sizes: Array, op_type: str) -> Array:
-    """Each segment's row, divided as the op's name says."""
-    if "Sum" in op_type:
+def _scaled(rows: Array, sizes: Array, reduction: str) -> Array:
+    """Each segment's row, divided by its size for a Mean, and by the root of that for a SqrtN."""
+    if reduction == "Sum":
         return rows
     divisors = np.maximum(sizes, 1).reshape(-1, *[1] * (rows.ndim - 1))
-    if "SqrtN" in op_type:
+    if reduction == "SqrtN":
         divisors = np.sqrt(divisors)
     if rows.dtype.kind in "iu":  # rounds towards zero
         return np.asarray(np.sign(rows) * (abs(rows) // divisors.astype(rows.dtype)))
     return np.asarray(rows / divisors.astype(rows.dtype))
 
 
-def _scaled_sums(rows: Array, ids: Array, sizes: Array, op_type: str) -> Array:
+def _scaled_sums(rows: Array, ids: Array, sizes: Array, reduction: str) -> Array:
     sums = reduce_rows("Sum", widened(rows), ids, len(sizes))
-    return _scaled(sums, sizes, op_type).astype(rows.dtype, copy=False)
+    return _scaled(sums, sizes, reduction).astype(rows.dtype, copy=False)
 
 
 @kernel(*(f"Segment{reduction}" for reduction in (*_COMBINERS, "Mean")))
 def segment(data: Array, ids: Array, *, node: Node) -> Array:
-    reduction = node.op.removeprefix("Segment")
+    reduction = node.schema.method
     sizes = _sizes_of_sorted(ids)
     if reduction in ("Sum", "Mean"):
-        return _scaled_sums(data, ids, sizes, node.op)
+        return _scaled_sums(data, ids, sizes, reduction)
     if reduction == "Prod":
         return reduce_rows(reduction, data, ids, len(sizes))
     check_tensor((len(sizes), *data.shape[1:]), data.itemsize)
@@ -117,7 +117,7 @@ def sparse_segment(
 ) -> Array:
     check_indices(indices, len(data))
     sizes = _sizes_of_sorted(ids, num_segments)
-    return _scaled_sums(data.take(indices, 0), ids, sizes, node.op)
+    return _scaled_sums(data.take(indices, 0), ids, sizes, node.schema.method)
 
 
 @kernel(*(f"{name}{suffix}" for name in _SPARSE for suffix in ("Grad", "GradV2")))
@@ -126,8 +126,9 @@ def sparse_segment_grad(
 ) -> Array | tuple[Array, Array]:
     check_indices(indices, _count(data_rows))
     check_indices(ids, len(grad), "segment_ids")
-    rows = _scaled(widened(grad), np.bincount(ids, minlength=len(grad)), node.op).take(ids, 0)
-    if not node.op.endswith("V2"):
+    sizes = np.bincount(ids, minlength=len(grad))
+    rows = _scaled(widened(grad), sizes, node.schema.method).take(ids, 0)
+    if len(node.schema.outputs) == 1:
         return reduce_rows("Sum", rows, indices, int(data_rows)).astype(grad.dtype, copy=False)
     touched, places = np.unique(indices, return_inverse=True)
     return reduce_rows("Sum", rows, places, len(touched)).astype(grad.dtype, copy=False), touched

@@ -45,11 +45,11 @@ def with_dense(indices: Array, values: Array, dense_shape: Array, b: Array, *, n
     broadcast_to(b.shape, checked_shape(indices, dense_shape))
     # Each size of `b` is the sparse tensor's or 1, so the remainder is the broadcast index.
     facing = b[tuple((indices[:, indices.shape[1] - b.ndim :] % b.shape).T)] if b.ndim else b
-    if node.op.endswith("Div") and values.dtype.kind in "iu":
+    if node.op == "SparseDenseCwiseDiv" and values.dtype.kind in "iu":
         if len(values) and not facing.all():
             raise ValueError("integer division by zero")
         return np.asarray((values - np.fmod(values, facing)) // facing)  # rounds towards zero
-    combine = {"Add": np.add, "Mul": np.multiply, "Div": np.divide}[node.op[-3:]]
+    combine = {"Add": np.add, "Mul": np.multiply, "Div": np.divide}[node.schema.method]
     return np.asarray(combine(values, facing))
 
 
@@ -82,7 +82,7 @@ def add_grad(g: Array, a_indices: Array, b_indices: Array, sum_indices: Array) -
 @kernel("SparseSparseMaximum", "SparseSparseMinimum")
 def extreme(*operands: Array, node: Node) -> tuple[Array, Array]:
     indices, a, b, _ = _aligned(*operands)
-    return indices, np.maximum(a, b) if node.op.endswith("Maximum") else np.minimum(a, b)
+    return indices, np.maximum(a, b) if node.op == "SparseSparseMaximum" else np.minimum(a, b)
 
 
 @kernel("SparseSoftmax")
@@ -102,8 +102,8 @@ def reduce(
     kept[[shapes.normalize_axis(axis, rank) for axis in integers(axes)]] = False
     shape = np.where(kept, dense_shape, 1) if keep_dims else dense_shape[kept]
     cells, places = group(indices * kept if keep_dims else indices[:, kept])
-    results = reduce_rows("Sum" if "Sum" in node.op else "Max", values, places, len(cells))
-    if node.op.endswith("Sparse"):
+    results = reduce_rows(node.schema.method, values, places, len(cells))
+    if node.op in ("SparseReduceSumSparse", "SparseReduceMaxSparse"):
         return cells, results, shape
     check_tensor(shape, values.itemsize)
     dense = np.zeros(shape, values.dtype)

@@ -37,7 +37,7 @@ _OP_TYPES = [kind + name for name in RULES for kind in ("Apply", "SparseApply")]
 
 @kernel_factory(*(op for op in _OP_TYPES if op in all_schemas()))
 def apply_update(node: Node, env: Environment) -> Kernel:
-    rule = RULES[node.op.partition("Apply")[2]]
+    rule = RULES[node.schema.method]
     count = sum(port.is_ref for port in node.schema.inputs)
     names = ["grad" if port.name == "delta" else port.name for port in node.schema.inputs[count:]]
     switches = {name: node.attrs[name] for name in SWITCHES if name in node.attrs}

@@ -34,7 +34,7 @@ def scatter(variable: Variable, indices: Array, updates: Array, *, node: Node) -
     with updating(variable) as (table,):
         check_indices(indices, len(table))
         updates = np.broadcast_to(updates, indices.shape + table.shape[1:])
-        _combine(node.op.removeprefix("Scatter"), table, indices.reshape(-1), updates)
+        _combine(node.schema.method, table, indices.reshape(-1), updates)
 
 
 @kernel(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
@@ -43,7 +43,7 @@ def scatter_nd(variable: Variable, indices: Array, updates: Array, *, node: Node
     with updating(variable) as (buffer,):
         rows = flat_positions(indices, buffer.shape[:depth]).reshape(-1)
         table = buffer.reshape(math.prod(buffer.shape[:depth]), *buffer.shape[depth:])
-        _combine(node.op.removeprefix("ScatterNd"), table, rows, updates)
+        _combine(node.schema.method, table, rows, updates)
 
 
 @kernel("StridedSliceAssign")

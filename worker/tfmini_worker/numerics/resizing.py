@@ -64,11 +64,12 @@ METHODS: dict[str, Callable[[int, int, Node], Taps]] = {
     "ResizeBicubic": _cubic,
     "ResizeArea": _area,
 }
-GRADIENTS = ("ResizeNearestNeighborGrad", "ResizeBilinearGrad", "ResizeBicubicGrad")
+# Each gradient, with the op that it is the gradient of.
+GRADIENTS = {f"{op}Grad": op for op in METHODS if op != "ResizeArea"}
 
 
 def taps(old: int, new: int, node: Node) -> Taps:
     if not (old and new):
         raise ValueError(f"the old and new sizes of an axis must be positive, not {old} and {new}")
-    indices, weights = METHODS[node.op.removesuffix("Grad")](old, new, node)
+    indices, weights = METHODS[GRADIENTS.get(node.op, node.op)](old, new, node)
     return indices.astype(int).clip(0, old - 1), weights.astype(np.float32)

@@ -20,7 +20,7 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.graph.devices import is_gpu
 from tfmini_core.graph.ir import Node
-from tfmini_core.schema import Effect, import_modules
+from tfmini_core.schema import Effect, Trait, import_modules
 
 L = TypeVar("L", bound=Callable[..., Any])
 
@@ -122,9 +122,9 @@ def _why_no_lowering(node: Node) -> str:
             "messages between tasks are never compiled; to compile a loop, put all its nodes and "
             "variables on one task"
         )
-    if node.op.startswith("PyFunc"):
+    if Trait.CALLS_PYTHON in node.schema.traits:
         return "it calls Python; write the function with tfmini's ops, or call it outside any loop"
-    if node.schema.effect is Effect.BLOCKING or node.op.startswith("IteratorGetNext"):
+    if node.schema.effect is Effect.BLOCKING or Trait.AWAITS_DATASET in node.schema.traits:
         return "it may wait, which compiled code cannot; keep it outside any loop"
     return (
         f"the compiler has no lowering for {node.op}; if its time matters, write it with other "

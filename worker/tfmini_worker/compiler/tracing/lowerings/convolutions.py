@@ -28,7 +28,7 @@ class _Geometry(NamedTuple):
 
 
 def _geometry(t: Trace, images: Sizes, filter: Sizes, node: Node) -> _Geometry:
-    is_depthwise = node.op.startswith("Depthwise")
+    is_depthwise = node.op not in ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter")
     *taps, inputs, outputs = t.fixed(filter, "the shape of the filter")
     if 0 in (inputs, outputs):
         raise Unsupported("the filter is empty")

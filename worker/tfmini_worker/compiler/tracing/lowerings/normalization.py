@@ -49,7 +49,7 @@ def batch_norm(
         estimates = latest
     gain = t.map(_over_deviation, scale, variance, epsilon=node.attrs["epsilon"])
     y = t.map(lambda e, x, mean, gain, offset: (x - mean) * gain + offset, x, mean, gain, offset)
-    reserves = [mean, variance, t.full((), 0, x.dtype)][: 3 if node.op.endswith("V3") else 2]
+    reserves = [mean, variance, t.full((), 0, x.dtype)][: len(node.schema.outputs) - 3]
     return [as_formatted(t, y, node), *estimates, *reserves]
 
 

@@ -51,7 +51,7 @@ def _taps(t: Trace, old: Size, new: Size, node: Node) -> list[Tensor]:
     """Three vectors: each tap's old pixel, its weight, and its new pixel."""
     if isinstance(old, int) and isinstance(new, int):
         places, weights = (t.constant(each.T) for each in taps(old, new, node))
-    elif node.op.removesuffix("Grad") in ("ResizeNearestNeighbor", "ResizeBilinear"):
+    elif GRADIENTS.get(node.op, node.op) in ("ResizeNearestNeighbor", "ResizeBilinear"):
         places, weights = _computed_taps(t, old, new, node)
     else:
         raise Unsupported("the size of the images changes from step to step")
@@ -66,7 +66,7 @@ def _computed_taps(t: Trace, old: Size, new: Size, node: Node) -> tuple[Tensor, 
     spans = (t.from_size(size - corners, np.float32) for size in (old, new))
     pixels = t.cast(t.iota(new), np.float32)
     positions = t.map(lambda e, i, old, new: (i + half) * (old / new) - half, pixels, *spans)
-    if node.op.startswith("ResizeNearest"):
+    if GRADIENTS.get(node.op, node.op) == "ResizeNearestNeighbor":
         shift = 0.5 if node.attrs["align_corners"] or half else 0.0
         places = [t.map(lambda e, x: e.call("floor", x + shift), positions)]
         weights = [t.full((new,), 1, np.float32)]

@@ -28,14 +28,14 @@ def scatter_nd(t: Trace, indices: Tensor, updates: Tensor, shape: Tensor) -> Ten
 @lowering("TensorScatterAdd", "TensorScatterSub", accepts=_is_plain)
 def scatter_sums(t: Trace, x: Tensor, indices: Tensor, updates: Tensor, *, node: Node) -> Tensor:
     sums = t.reshape(reduce_segments(t, "sum", *_addressed(t, x.shape, indices, updates)), x.shape)
-    return t.map(lambda e, x, y: x + y if node.op.endswith("Add") else x - y, x, sums)
+    return t.map(lambda e, x, y: x + y if node.op == "TensorScatterAdd" else x - y, x, sums)
 
 
 @lowering("TensorScatterMin", "TensorScatterMax", accepts=_is_plain)
 def scatter_extremes(
     t: Trace, x: Tensor, indices: Tensor, updates: Tensor, *, node: Node
 ) -> Tensor:
-    combiner: p.Combiner = "min" if node.op.endswith("Min") else "max"
+    combiner: p.Combiner = "min" if node.op == "TensorScatterMin" else "max"
     extremes = reduce_segments(t, combiner, *_addressed(t, x.shape, indices, updates))
     return t.map(EXTREMES[combiner], x, t.reshape(extremes, x.shape))
 

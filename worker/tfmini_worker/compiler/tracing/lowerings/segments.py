@@ -57,7 +57,7 @@ def unique_with_counts(t: Trace, x: Tensor, *, out_idx: DType) -> list[Tensor]:
 
 @lowering(*(f"UnsortedSegment{name}" for name in COMBINERS), keeps_halves=True)
 def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node: Node) -> Tensor:
-    combiner = COMBINERS[node.op.removeprefix("UnsortedSegment")]
+    combiner = COMBINERS[node.schema.method]
     result = reduce_segments(t, combiner, data, ids, *t.dimensions(count))
     if combiner not in ("min", "max") or data.dtype.kind != "f":
         return result

@@ -27,7 +27,7 @@ _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
 
 @lowering("SegmentSum", "SegmentProd")
 def segment(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
-    combiner = COMBINERS[node.op.removeprefix("Segment")]
+    combiner = COMBINERS[node.schema.method]
     return reduce_segments(t, combiner, data, ids, _length(t, ids))
 
 
@@ -86,11 +86,11 @@ def _counts(t: Trace, segments: Tensor, ids: Tensor) -> Tensor:
 
 
 def _scaled(t: Trace, segments: Tensor, ids: Tensor, node: Node) -> Tensor:
-    """Each segment's row, divided as the op's name says."""
-    if "Sum" in node.op:
+    """Each segment's row, divided by its size for a Mean, and by the root of that for a SqrtN."""
+    if node.schema.method == "Sum":
         return segments
     counts = t.cast(_counts(t, segments, ids), segments.dtype)
-    return t.map(_divided, segments, counts, by_root="SqrtN" in node.op)
+    return t.map(_divided, segments, counts, by_root=node.schema.method == "SqrtN")
 
 
 def _divided(e: Emitter, x: Lanes, size: Lanes, *, by_root: bool) -> Lanes:

@@ -73,14 +73,14 @@ def _is_supported(node: Node) -> bool:
 
 @lowering(*(f"Scatter{name}" for name in _COMBINERS), accepts=_is_supported)
 def scatter(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
-    _combine(t, node.op.removeprefix("Scatter"), cell, indices, updates, 1)
+    _combine(t, node.schema.method, cell, indices, updates, 1)
 
 
 @lowering(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
 def scatter_nd(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
     (depth,) = t.fixed(indices.shape[-1:], "the length of an index")
     positions = flat_positions(t, indices, cell.shape[:depth])
-    _combine(t, node.op.removeprefix("ScatterNd"), cell, positions, updates, depth)
+    _combine(t, node.schema.method, cell, positions, updates, depth)
 
 
 def _combine(t: Trace, how: str, cell: Cell, indices: Tensor, updates: Tensor, depth: int) -> None:

@@ -37,7 +37,7 @@ def apply_update(t: Trace, *inputs: Any, node: Node) -> None:
     if "beta1_power" in named:  # Adam's rate is the same for every variable
         powers = [named.pop(name) for name in ("lr", "beta1_power", "beta2_power")]
         named["rate"] = t.shared(("rate", *powers), lambda: t.map(adam_rate, *powers))
-    indices, rule = named.pop("indices", None), RULES[node.op.partition("Apply")[2]]
+    indices, rule = named.pop("indices", None), RULES[node.schema.method]
 
     def by_name(e: Emitter, *values: Lanes) -> State:
         return rule(e, *values[: len(cells)], **dict(zip(named, values[len(cells) :])), **switches)

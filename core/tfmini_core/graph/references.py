@@ -1,4 +1,4 @@
-"""Rewrites TensorFlow's resource variables as reference variables, which read the same way here."""
+"""Rewrites TensorFlow's resource variables as reference variables, the one kind a worker has."""
 
 from __future__ import annotations
 
@@ -9,45 +9,38 @@ from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.graph.validation import check_inputs
-from tfmini_core.ops.resource_variables import REFERENCE_FORMS
 from tfmini_core.schema import find_schema
 
-_PASSING_ON = {"Identity": "RefIdentity", "Switch": "RefSwitch", "Enter": "RefEnter"}
-_READING = {
-    "ReadVariableOp": "Identity",
-    "VariableShape": "Shape",
-    "ResourceGather": "GatherV2",
-    "ResourceGatherNd": "GatherNd",
-    "DisableCopyOnRead": "NoOp",
-}
-_USING = REFERENCE_FORMS | _READING
-_REWRITTEN = {"VarHandleOp", *_USING}
+# The ops that hand a reference variable on, each with the op that does so for any other tensor.
+PLAIN_FORMS = {"RefIdentity": "Identity", "RefSwitch": "Switch", "RefEnter": "Enter"}
+_PASSING_ON = {plain: op for op, plain in PLAIN_FORMS.items()}
 
 
 def with_reference_variables(graph: Graph) -> Graph:
     """Keeps every node's name. Raises UnimplementedError if a handle goes where no variable can."""
-    if _REWRITTEN.isdisjoint([node.op for node in graph]):
+    if not any(node.schema.reference_form for node in graph):
         return graph
     variables: dict[str, Node] = {}  # by the name of each node that gives a variable's handle
     nodes: dict[str, Node] = {}
     for node in graph:
         variable = variables.get(node.inputs[0].node) if node.inputs else None
-        added = [node]
+        added, form = [node], node.schema.reference_form
         if node.op == "VarHandleOp":
-            variables[node.name] = added[0] = node._replace(op="VariableV2")
+            variables[node.name] = added[0] = node._replace(op=form)
         elif variable is not None and node.op in _PASSING_ON:
             variables[node.name] = variable
             added[0] = node._replace(op=_PASSING_ON[node.op]).with_attrs(T=variable.attrs["dtype"])
-        elif variable is not None and node.op in _USING:
+        elif variable is not None and form:
             added = _use(node, variable)
-        elif node.op in _USING or any(ref.node in variables for ref in node.inputs):
+        elif form or any(ref.node in variables for ref in node.inputs):
             raise UnimplementedError.at(
                 node,
                 "which resource variable this uses is known only while the graph runs",
                 "use the variable directly, and not as a loop variable or in a dataset's function",
             )
         nodes.update((each.name, each) for each in added)
-        if node.op in _USING:  # a slot of another type than its variable shows only now
+        # A handle has no element type, so only now can a slot be seen to have the wrong one.
+        if form:
             check_inputs(added[-1], nodes)
     for ref in graph.results:
         if ref.node in variables:
@@ -65,7 +58,7 @@ def _use(node: Node, variable: Node) -> list[Node]:
     if node.op == "VariableShape" and shapes.is_known(shape):
         sizes = _constant(node.name, np.array(shape, node.attrs["out_type"].numpy), node)
         return [sizes._replace(controls=(*node.controls, node.inputs[0].node))]
-    op, inputs, added = _USING[node.op], node.inputs, []
+    op, inputs, added = node.schema.reference_form, node.inputs, []
     if op == "NoOp":
         return [node._replace(op=op, inputs=())]
     if op == "GatherV2":
