@@ -1,5 +1,6 @@
 """What a release stored opens, whole, in every later one."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,21 @@ def test_training_goes_on_from_a_checkpoint_and_its_meta_graph(folder):
         assert session.run(["y:0", "global_step:0"], {"x:0": 2}) == [12, 1]
         session.run("train", {"x:0": 1})
         assert session.run(["y:0", "global_step:0"], {"x:0": 2}) == [6, 2]  # with its momentum
+
+
+def test_a_synchronous_meta_graph_has_its_barrier(folder):
+    tf.train.import_meta_graph(str(folder / "synchronous.meta"))
+    config = tf.ConfigProto(operation_timeout_in_ms=60_000)
+    with tf.Session(config=config) as session, ThreadPoolExecutor() as pool:
+        session.run("init")
+        session.run("chief_init")
+        step = pool.submit(session.run, "train:0")
+        session.run("sync_replicas/wait_for_gradients")
+        session.run("sync_replicas/finish_round")
+        assert (step.result(), session.run("value:0")) == (1, -3)
+        session.run("sync_replicas/end")
+        with pytest.raises(tf.errors.OutOfRangeError, match="the chief has ended training"):
+            session.run("sync_replicas/count")
 
 
 @pytest.mark.parametrize("name", ["frozen.pb", "frozen.pbtxt"])

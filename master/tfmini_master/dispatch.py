@@ -26,30 +26,29 @@ class Plan:
     def __init__(
         self,
         parts: Sequence[RegisteredPart],
-        home: str | None,
+        local_task: str | None,
         feeds: int,
         passes: Sequence[tuple[str, int]] = (),
     ) -> None:
-        """The part of the task `home` runs on the caller's thread."""
+        """The part of `local_task` runs on the caller's thread."""
         self.parts = parts
-        self.used_lately = False
+        self.recently_used = False
         self.passes = passes
-        self.away = [each for each in parts if each.task != home]
-        self._home = next((each for each in parts if each.task == home), None)
-        self._whole = None
-        if self._home is not None and not self.away and self._home.part.args == tuple(range(feeds)):
-            self._whole = self._home
+        self.remote = [each for each in parts if each.task != local_task]
+        self._local = next((each for each in parts if each.task == local_task), None)
+        is_alone = self._local and not self.remote and self._local.part.args == tuple(range(feeds))
+        self._only_part = self._local if is_alone else None
         self._fetches = sum(len(each.part.results) for each in parts)
         # A long wait is not logged if it is a producer's, which should find its queue full, or a
         # synchronous replica's, whose hook logs what the round lacks.
-        remote = (node for each in self.away for node in each.part.graph)
+        nodes = (node for each in self.remote for node in each.part.graph)
         self._quiet = any(
-            Trait.ENQUEUES in node.schema.traits or node.op == "_BarrierNextStep" for node in remote
+            Trait.ENQUEUES in node.schema.traits or node.op == "_BarrierNextStep" for node in nodes
         )
 
     def run(self, feeds: Sequence[Array], call: Call) -> list[Array]:
-        if (whole := self._whole) is not None:
-            return whole.worker.run_graph(whole.handle, 0, feeds, call)
+        if (only := self._only_part) is not None:
+            return only.worker.run_graph(only.handle, 0, feeds, call)
         with call.cancellation.child() as cancellation:
             placed = self._run_parts(feeds, Call(cancellation, report=call.report, routes={}))
         return [placed[index] for index in range(self._fetches)]
@@ -65,15 +64,15 @@ class Plan:
                 call.cancellation.cancel(as_op_error(error))
 
         try:
-            for each in self.away:
+            for each in self.remote:
                 args = [feeds[index] for index in each.part.args]
                 started.append(each.worker.start_graph(each.handle, step_id, args, call))
                 started[-1].add_done_callback(on_done)
-            if (home := self._home) is not None:
-                args = [feeds[index] for index in home.part.args]
-                results = home.worker.run_graph(home.handle, step_id, args, call)
-                placed.update(zip(home.part.results, results))
-            for each, future in zip(self.away, started):
+            if (local := self._local) is not None:
+                args = [feeds[index] for index in local.part.args]
+                results = local.worker.run_graph(local.handle, step_id, args, call)
+                placed.update(zip(local.part.results, results))
+            for each, future in zip(self.remote, started):
                 what = f"{each.task} to finish its part"
                 results = call.cancellation.wait(future, what, self._quiet)
                 placed.update(zip(each.part.results, results, strict=True))

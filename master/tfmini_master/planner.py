@@ -39,7 +39,7 @@ from tfmini_master.placement.gpu_requests import check_requests, tasks_to_ask
 from tfmini_master.placement.place import Placement, Placer
 
 Observer = Callable[[str, Graph], None]
-_Pass = tuple[str, Callable[[Graph], Graph], bool]  # with whether it is wanted
+_Pass = tuple[str, Callable[[Graph], Graph], bool]  # its name, itself, and whether to run it
 
 _log = logging.getLogger("tfmini")
 
@@ -48,10 +48,10 @@ class Draft(NamedTuple):
     """A step whose nodes have their tasks. Only those tasks can say which GPUs there are."""
 
     placement: Placement
-    tasks: Mapping[str, int]  # whose GPUs matter, each with how many of them the step names
+    tasks: Mapping[str, int]  # those to ask about their GPUs, each with how many the step names
     channel: int | None = None  # of the debugger that watches it
     resumed: frozenset[str] = frozenset()
-    is_complete: bool = False  # it is the master's own, and needs no pass
+    is_complete: bool = False  # the master built the graph itself, so it needs no pass
 
 
 class Planner:

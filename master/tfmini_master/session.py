@@ -43,24 +43,24 @@ class MasterSession:
         self,
         cluster: Cluster,
         tasks: list[str],
-        home: str | None,
+        local_task: str | None,
         options: SessionOptions,
         evaluate: Evaluate,
         runs_on_gpu: RunsOnGpu,
     ) -> None:
-        """`tasks` come in order of preference, and `home` is the one in this process."""
+        """`tasks` come in order of preference, and `local_task` is the one in this process."""
         self.handle = os.urandom(8).hex()
         self.tasks = tasks
         self.options = options
         cpus = [f"{task}/device:CPU:{i}" for task in tasks for i in range(options.cpu_devices)]
         self.planner = Planner(cpus, options, evaluate, runs_on_gpu)
         self._cluster = cluster
-        self._home = home
+        self._local_task = local_task
         self._version = 0
         self._lock = threading.Lock()
         self._plans: dict[Signature, Plan] = {}
         self._joined: dict[str, TaskStatus] = {}  # each task, as it was when we first used it
-        self._touched: set[str] = set()  # those too whose joining was cut short
+        self._touched: set[str] = set()  # those, and any whose joining was cut short
         self._running: list[Cancellation] = []
         self._closed: OpError | None = None
 
@@ -92,9 +92,9 @@ class MasterSession:
         self._running.append(call.cancellation)
         try:
             plan = self._plans.get(signature) or self._prepare(signature, call)
-            plan.used_lately = True
-            for each in plan.away:
-                self._recognise(each.task, each.worker.get_status(call, patient=False))
+            plan.recently_used = True
+            for each in plan.remote:
+                self._check_incarnation(each.task, each.worker.get_status(call, patient=False))
             if call.report is not None and call.report.want_partitions:
                 for each in plan.parts:
                     call.report.partitions += split_by_site(each.part.graph).values()
@@ -117,7 +117,7 @@ class MasterSession:
                 return TaskGpus((Card(0, ""),) * draft.tasks[task])
 
         with self._lock:
-            planner = self.planner.copy()  # since placements are for ever
+            planner = self.planner.copy()  # so that a preview fixes no variable's place
             draft = planner.draft(signature, observe)
         with call.cancellation.child(PREVIEW_SECONDS) as cancellation:
             asked = {task: threads.submit(ask, task, Call(cancellation)) for task in draft.tasks}
@@ -162,14 +162,14 @@ class MasterSession:
                 handle = worker.register_graph(self.handle, parts[task].graph, call)
                 registered.append(RegisteredPart(task, worker, handle, parts[task]))
             passes = [(stage, size) for stage, size in sizes if stage not in parts]
-            made = Plan(registered, self._home, len(signature.feeds), passes)
+            made = Plan(registered, self._local_task, len(signature.feeds), passes)
             with self._lock:
                 if joined != [self._joined.get(task) for task in tasks]:
                     raise AbortedError.of("a task restarted while the step was being set up")
-                self._make_room()
+                self._evict_plan()
                 return self._plans.setdefault(signature, made)
         finally:
-            if made is None or self._plans.get(signature) is not made:  # another may be quicker
+            if made is None or self._plans.get(signature) is not made:  # another thread won
                 _deregister(self.handle, registered)
 
     def _gpus_of(self, task: str, call: Call, patient: bool) -> TaskGpus:
@@ -177,15 +177,15 @@ class MasterSession:
             return NONE_WANTED
         return self._cluster.worker(task).get_gpus(call, patient).seen_with(self.options.gpus, task)
 
-    def _make_room(self) -> None:
-        """Drops the oldest plan that has not been used since it was last looked at here."""
+    def _evict_plan(self) -> None:
+        """If the cache is full, drops a plan, by the second-chance (clock) algorithm."""
         for _ in range(2 * len(self._plans)):
             if len(self._plans) < limits.PLANS.value:
                 return
             signature, plan = next(iter(self._plans.items()))
             del self._plans[signature]
-            if plan.used_lately:
-                plan.used_lately = False
+            if plan.recently_used:
+                plan.recently_used = False
                 self._plans[signature] = plan
             else:
                 self._retire(plan)
@@ -195,11 +195,15 @@ class MasterSession:
         weakref.finalize(plan, _deregister, self.handle, plan.parts).atexit = False
 
     def _join(self, task: str, call: Call) -> TaskStatus:
-        """A task that we have never seen may still be starting. One that we have seen has died."""
+        """Opens this session on the task.
+
+        If it does not answer, a task that we have never seen may still be starting, and is waited
+        for. One that we have seen has died, which is an error.
+        """
         worker = self._cluster.worker(task)
         status = worker.get_status(call, patient=task not in self._joined)
         if task in self._joined:
-            self._recognise(task, status)
+            self._check_incarnation(task, status)
             return status
         self._touched.add(task)
         worker.create_worker_session(self.handle, self.options, call)
@@ -209,15 +213,17 @@ class MasterSession:
             raise self._closed.copy()
         return status
 
-    def _recognise(self, task: str, status: TaskStatus) -> None:
-        """Raises, once, if the task has lost what we gave it. The next step gives it all again."""
+    def _check_incarnation(self, task: str, status: TaskStatus) -> None:
+        """Raises, once, if the task has lost this session. The next step registers it afresh."""
         known = self._joined.get(task)
         if status == known:
             return
         with self._lock:
             if self._joined.get(task) == known:
                 self._joined.pop(task, None)
-            stale = [s for s, plan in self._plans.items() if any(p.task == task for p in plan.away)]
+            stale = [
+                s for s, plan in self._plans.items() if any(p.task == task for p in plan.remote)
+            ]
             plans = [self._plans.pop(signature) for signature in stale]
         for each in (each for plan in plans for each in plan.parts if each.task != task):
             each.worker.deregister_graph(self.handle, each.handle)

@@ -17,7 +17,7 @@ class Quota(NamedTuple):
     """Whose gradient this is, and how many a round takes from that replica and from all."""
 
     replica: str
-    each: int
+    share: int
     total: int
 
 
@@ -44,10 +44,11 @@ class Accumulator:
             return False
         if quota is not None:
             # A replica whose step failed half way sends its gradient again.
-            if self._given[quota.replica] >= quota.each or self.count >= quota.total:
+            if self._given[quota.replica] >= quota.share or self.count >= quota.total:
                 return False
             self._given[quota.replica] += 1
-            self.step = step  # which is further on if something else advances the global step too
+            # The gradient's step is the later one if something else advances the global step too.
+            self.step = step
         self.count += 1
         return True
 

@@ -1,8 +1,8 @@
 """The barrier between the rounds of synchronous training. No locks and no waiting are in here.
 
 A replica gives its gradients to every accumulator, reports that it has, and asks for its next step.
-The chief asks whether enough have reported, updates the variables, and advances the barrier. A
-question changes nothing, so one that is abandoned, or asked again after a failure, does no harm.
+The chief asks whether enough have reported, updates the variables, and advances the barrier. Asking
+consumes nothing, unlike a dequeue, so a step that is cancelled or tried again does no harm.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ class Barrier:
         """`expected` has the replicas' names, if they are known before any has reported."""
         self.needed = needed
         self.replicas = replicas
-        self.share = -(-needed // replicas)  # above 1 only where a round needs more than one each
+        self.share = -(-needed // replicas)  # the most gradients that a round takes from a replica
         self._expected = frozenset(expected)
         self._known: set[str] = set()
         self.reset(0)
@@ -25,8 +25,8 @@ class Barrier:
     def reset(self, step: int) -> None:
         """Training starts, or starts again, at `step`."""
         self.step = step
-        self.head_starts = 0  # how many times a replica may go on before its round has ended
-        self.chief_has_asked = False
+        self.init_tokens = 0  # how many times a replica may go on before its round has ended
+        self.has_chief = False
         self._reports: dict[str, list[int]] = {}  # by replica, the step of each gradient it gave
         self._departed: set[str] = set()
         self._ended = False
@@ -69,7 +69,7 @@ class Barrier:
         return None
 
     def has_quorum(self) -> bool:
-        self.chief_has_asked = True
+        self.has_chief = True
         self._check_can_complete()
         return self.count >= self.needed
 
@@ -80,8 +80,8 @@ class Barrier:
     def _check_can_complete(self) -> None:
         self.check_has_not_ended()
         remaining = self.replicas - len(self._departed)
-        left_behind = sum(len(self._reports.get(replica, ())) for replica in self._departed)
-        if remaining * self.share + left_behind < self.needed:
+        from_departed = sum(len(self._reports.get(replica, ())) for replica in self._departed)
+        if remaining * self.share + from_departed < self.needed:
             raise OutOfRangeError.of(
                 f"training ends at step {self.step}: a round needs {self.needed} gradients, "
                 f"and only {remaining} of the {self.replicas} replicas remain, since "
@@ -99,17 +99,17 @@ class Barrier:
                 f"{self._missing()}: "
                 f"the round of step {self.step} has {self.count} of {self.needed} gradients"
             )
-        if self.chief_has_asked:
+        if self.has_chief:
             return wanted
         return f"{wanted}, and no chief runs the hook from make_session_run_hook(is_chief=True)"
 
     def _missing(self) -> str:
-        roster = self._expected if self._known <= self._expected else self._known
-        owing = sorted(
+        replicas = self._expected if self._known <= self._expected else self._known
+        missing = sorted(
             replica
-            for replica in roster - self._departed
+            for replica in replicas - self._departed
             if len(self._reports.get(replica, ())) < self.share
         )
-        if (strangers := self.replicas - len(roster)) > 0:
-            owing.append(f"{strangers} replica{'s' * (strangers > 1)} not yet heard from")
-        return ", ".join(owing)
+        if (unknown := self.replicas - len(replicas)) > 0:
+            missing.append(f"{unknown} replica{'s' * (unknown > 1)} not yet heard from")
+        return ", ".join(missing)

@@ -45,7 +45,7 @@ class Monitor(Generic[S]):
         return future
 
     def close(self) -> None:
-        """Its owner is gone."""
+        """Fails every step that waits, because the resource has been cleared."""
         with self._lock:
             waiters, self._waiters = self._waiters, []
         for waiter in waiters:

@@ -3,8 +3,7 @@
 import tfmini.sessions.assembly  # noqa: F401  (registers the gradients, and the kernels of the ps)
 from tests.support.oracle import require, tensorflow
 from tfmini.framework.gradient_rules import RULES
-from tfmini_core.ops.resource_variables import REFERENCE_FORMS
-from tfmini_core.schema import Effect, all_schemas
+from tfmini_core.schema import Effect, Trait, all_schemas
 from tfmini_worker.registry import all_kernels
 
 PUBLIC = {name: schema for name, schema in all_schemas().items() if not name.startswith("_")}
@@ -20,18 +19,17 @@ REWRITTEN = {
     "RefSwitch",
     "RefIdentity",
     *(name for name in PUBLIC if name.endswith(("If", "While", "PartitionedCall"))),
-    *REFERENCE_FORMS,
-    "VarHandleOp",
-    "ReadVariableOp",
-    "VariableShape",
-    "ResourceGather",
-    "ResourceGatherNd",
-    "DisableCopyOnRead",
+    *(name for name, schema in PUBLIC.items() if schema.reference_form),
 }
 
 
 def test_every_op_has_a_kernel():
     assert {name for name in PUBLIC if name not in all_kernels()} == REWRITTEN
+
+
+def test_the_private_ops_are_those_whose_names_say_so():
+    private = {name for name, schema in all_schemas().items() if Trait.PRIVATE in schema.traits}
+    assert private == set(all_schemas()) - set(PUBLIC)
 
 
 def test_every_kernel_has_a_schema():

@@ -7,7 +7,7 @@ from tfmini_ps.accumulators import DenseAccumulator, Quota, SparseAccumulator
 def test_a_round_takes_one_gradient_from_each_replica_and_no_more_than_it_needs():
     accumulator = DenseAccumulator((), averages=True)
     for replica, value in [("a", 1.0), ("a", 100.0), ("b", 3.0), ("c", 100.0)]:
-        accumulator.add(0, np.array(value), Quota(replica, each=1, total=2))
+        accumulator.add(0, np.array(value), Quota(replica, share=1, total=2))
     assert accumulator.take() == [2.0]
 
 

@@ -26,8 +26,8 @@ from tfmini.ops.control_flow.contexts import (
     lineage,
 )
 from tfmini_core import dtypes
+from tfmini_core.schema import Trait, find_schema
 
-_SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _RECOMPUTE_DEPTH = 12
 
 
@@ -99,14 +99,15 @@ class Mirrors:
             return tensor
         op = tensor.op
         key = (op.type, op.inputs, tensor.value_index, tensor.dtype)
-        memo = key if op.type in _SHAPE_OPS else tensor  # many rules ask for the same shape
+        # Many rules ask for the same shape.
+        memo = key if Trait.SHAPE_ONLY in op.schema.traits else tensor
         if memo not in self._recalled:
             self._recalled[memo] = self._fetch(tensor, context)
         return self._recalled[memo]
 
     def forward_host(self, op_type: str, inputs: Sequence[Tensor]) -> Context | None:
         """A shape is taken in the forward pass, so that it is saved and the whole value is not."""
-        if op_type not in _SHAPE_OPS:
+        if Trait.SHAPE_ONLY not in find_schema(op_type).traits:
             return None
         contexts = {self._foreign_context(tensor) for tensor in inputs}
         at_hand = all(each in self._recalled or self._is_invariant(each) for each in inputs)

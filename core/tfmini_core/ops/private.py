@@ -98,7 +98,7 @@ _define("_BarrierNextStep", f"{_HANDLE} -> step: int64", scalar_shape, _REPLICA,
 _define("_BarrierDepart", f"{_HANDLE} -> count: int32", scalar_shape, _REPLICA, Effect.STATEFUL)
 _define("_BarrierQuorum", f"{_HANDLE} -> steps: int64", lambda c: (None,), {}, Effect.BLOCKING)
 _define("_BarrierFinishRound", f"{_HANDLE}, steps: int64 ->", unknown_shape, {}, Effect.STATEFUL)
-_define("_BarrierHeadStart", f"{_HANDLE}, steps: int64 ->", unknown_shape, {}, Effect.STATEFUL)
+_define("_BarrierInitTokens", f"{_HANDLE}, steps: int64 ->", unknown_shape, {}, Effect.STATEFUL)
 _define("_BarrierAdvance", f"{_HANDLE}, step: int64 ->", _with_step, {}, Effect.STATEFUL)
 _define("_BarrierReset", f"{_HANDLE}, step: int64 ->", _with_step, {}, Effect.STATEFUL)
 _define("_BarrierCount", f"{_HANDLE} -> count: int32", scalar_shape, {}, Effect.STATEFUL)

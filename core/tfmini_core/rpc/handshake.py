@@ -20,7 +20,7 @@ from tfmini_core.proto.link_pb2 import Choice, Hello, Welcome
 from tfmini_core.rpc.pipes import GrpcPipe, Pipe, SocketPipe
 from tfmini_core.system import settings
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 _SECRET_BYTES = 16
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid

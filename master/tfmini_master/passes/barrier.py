@@ -9,7 +9,7 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.ir import Graph, Node
 from tfmini_core.graph.validation import check_inputs
 from tfmini_core.schema import find_schema
-from tfmini_master.passes.making import make
+from tfmini_master.passes.builders import make
 
 _PRIVATE_OPS = {
     ("FIFOQueueV2", "barrier"): "_Barrier",
@@ -18,7 +18,7 @@ _PRIVATE_OPS = {
     ("QueueSizeV2", "depart"): "_BarrierDepart",
     ("QueueDequeueManyV2", "quorum"): "_BarrierQuorum",
     ("QueueEnqueueManyV2", "finish_round"): "_BarrierFinishRound",
-    ("QueueEnqueueManyV2", "head_start"): "_BarrierHeadStart",
+    ("QueueEnqueueManyV2", "head_start"): "_BarrierInitTokens",
     ("QueueEnqueueV2", "advance"): "_BarrierAdvance",
     ("QueueEnqueueV2", "reset"): "_BarrierReset",
     ("QueueSizeV2", "count"): "_BarrierCount",

@@ -14,7 +14,7 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.graph.references import PLAIN_FORMS
 from tfmini_core.schema import Effect
-from tfmini_master.passes.making import constant, identity
+from tfmini_master.passes.builders import constant, identity
 
 
 class _Alias(NamedTuple):
@@ -124,7 +124,7 @@ _SNAPSHOTS = ("/read", "/Read/ReadVariableOp")
 
 
 def _takes_handle(node: Node) -> bool:
-    """TensorFlow's older resources, such as accumulators, pass for references to strings."""
+    """TensorFlow types some handles, such as an accumulator's, as references to strings."""
     return node.schema.inputs[0].name == "handle"
 
 

@@ -13,7 +13,7 @@ from tfmini_core.graph.devices import site_of, task_of
 from tfmini_core.graph.ir import Graph, Node, Ref, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_core.shapes import ShapeAttr
-from tfmini_master.passes.making import no_op
+from tfmini_master.passes.builders import no_op
 from tfmini_master.passes.prune import drop_unused
 
 
@@ -27,9 +27,13 @@ def guard_checkpoints(graph: Graph) -> Graph:
 
 
 def _save_in_place(graph: Graph) -> Graph:
-    """A read lends its buffer out for the whole save, so any other step's write would copy it."""
-    # A write of this same step waits for the reads that it must follow, and those have to stay.
-    # It has no `after` edge to a read that is already one of its inputs.
+    """Gives each save the variables themselves, in place of reads of them.
+
+    A read shares the variable's buffer until the save ends, so a write by any other step in that
+    time would first have to copy it.
+    """
+    # A read that a write of this same step waits for must stay, or their order would be lost. The
+    # write may wait through any kind of edge, and not only through `after`.
     awaited = {name for node in graph if _may_write(node) for name in node.predecessors}
 
     def rewritten(save: Node) -> Node:
@@ -37,7 +41,7 @@ def _save_in_place(graph: Graph) -> Graph:
         for index, ref in enumerate(inputs[3:], 3):
             chain = [graph.nodes[each.node] for each in _through_identities(graph, ref)]
             read = chain[-1]
-            if read.op == "_Read" and read.name not in awaited and _together(read, save):
+            if read.op == "_Read" and read.name not in awaited and _on_same_task(read, save):
                 inputs[index] = read.inputs[0]
                 skipped += chain
         return save._replace(
@@ -72,9 +76,9 @@ def _check_before_writing(graph: Graph) -> Graph:
         no_op(f"{names[0]}/_checked", (), graph.nodes[names[0]])._replace(after=tuple(names))
         for names in by_device.values()
     ]
-    barrier = no_op(f"{gates[0].name}_everywhere", tuple(gate.name for gate in gates), gates[0])
-    waiting = [write._replace(controls=(*write.controls, barrier.name)) for write in writes]
-    nodes = {node.name: node for node in (*graph, *gates, barrier, *waiting)}
+    checked = no_op(f"{gates[0].name}_everywhere", tuple(gate.name for gate in gates), gates[0])
+    waiting = [write._replace(controls=(*write.controls, checked.name)) for write in writes]
+    nodes = {node.name: node for node in (*graph, *gates, checked, *waiting)}
     return graph.with_nodes(topological(nodes))
 
 
@@ -113,6 +117,6 @@ def _through_identities(graph: Graph, ref: Ref) -> Iterator[Ref]:
         yield ref
 
 
-def _together(first: Node, second: Node) -> bool:
+def _on_same_task(first: Node, second: Node) -> bool:
     """A task's CPU can reach the variables of its GPUs."""
     return task_of(first.device) == task_of(second.device)

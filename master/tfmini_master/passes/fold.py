@@ -11,7 +11,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.errors import OpError
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import ShapeContext
-from tfmini_master.passes.making import constant, no_op
+from tfmini_master.passes.builders import constant, no_op
 from tfmini_master.passes.prune import drop_unused
 
 # Runs one node's kernel. The master has none of its own, so it is handed this.

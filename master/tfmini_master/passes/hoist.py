@@ -1,8 +1,8 @@
-"""Has a loop read another site's variable once, before it starts, instead of in every round.
+"""Hoists out of a loop its reads of variables on other sites, which it would fetch each iteration.
 
 The loop then misses what other steps write while it runs, as if those steps had come later. That
-is no answer for a loop that waits for them, so one that blocks, or that has effects which others
-could see, keeps its reads. So does a read on which the loop's end depends.
+would be wrong for a loop that synchronizes with them, so one that blocks, writes or calls Python
+keeps its reads. A read on which the loop's predicate depends stays too.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def hoist_reads(graph: Graph) -> Graph:
     nodes: dict[str, Node] = {}
     shared: dict[tuple[object, ...], Ref] = {}  # a loop and its gradient want the same values
     for node in graph:
-        if node.op == "_While" and (reads := _steady_remote_reads(node)):
+        if node.op == "_While" and (reads := _invariant_remote_reads(node)):
             body, values = node.attrs["body"], []
             ancestors = topological(graph.nodes, node.predecessors)
             writers = [(n.name, keys) for n in ancestors if (keys := written_by(graph, n))]
@@ -40,9 +40,9 @@ def hoist_reads(graph: Graph) -> Graph:
     return graph.with_nodes(nodes.values())
 
 
-def _steady_remote_reads(loop: Node) -> list[Node]:
+def _invariant_remote_reads(loop: Node) -> list[Node]:
     cond, body = loop.attrs["cond"], loop.attrs["body"]
-    if any(map(_meets_other_steps, (*cond.walk(), *body.walk()))):
+    if any(map(_synchronizes, (*cond.walk(), *body.walk()))):
         return []
     crossing = {
         ref.node
@@ -51,17 +51,22 @@ def _steady_remote_reads(loop: Node) -> list[Node]:
         if site_of(body.nodes[ref.node].device) != site_of(node.device)
     }
     awaited = {name for node in body for name in node.controls}
-    fixed = {*awaited, *body.targets, *(ref.node for ref in body.results), *_deciding(cond, body)}
+    fixed = {
+        *awaited,
+        *body.targets,
+        *(ref.node for ref in body.results),
+        *_predicate_dependencies(cond, body),
+    }
     return [n for n in body if n.op == "_Read" and n.name in crossing and n.name not in fixed]
 
 
-def _meets_other_steps(node: Node) -> bool:
+def _synchronizes(node: Node) -> bool:
     schema = node.schema
     return schema.effect in (Effect.WRITES, Effect.BLOCKING) or Trait.CALLS_PYTHON in schema.traits
 
 
-def _deciding(cond: Graph, body: Graph) -> set[str]:
-    """The nodes of the body that, in this round or a later one, bear on the predicate."""
+def _predicate_dependencies(cond: Graph, body: Graph) -> set[str]:
+    """The nodes of the body that, in this iteration or a later one, bear on the predicate."""
 
     def sources(node: Node) -> list[str]:
         if node.op == "_Arg":

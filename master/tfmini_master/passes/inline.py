@@ -12,7 +12,7 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
-from tfmini_master.passes.making import COLOCATION, make
+from tfmini_master.passes.builders import COLOCATION, make
 from tfmini_master.passes.prune import keep_needed
 
 _BRANCHES = frozenset({"If", "StatelessIf"})

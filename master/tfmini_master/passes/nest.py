@@ -14,7 +14,7 @@ from tfmini_core.errors import InvalidArgumentError, UnimplementedError
 from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_core.schema import Effect
 from tfmini_core.system import limits
-from tfmini_master.passes.making import COLOCATION, identity, make
+from tfmini_master.passes.builders import COLOCATION, identity, make
 from tfmini_master.passes.prune import drop_unused
 
 _FRAME_OPS = frozenset({"Enter", "Exit", "NextIteration", "LoopCond"})
@@ -47,7 +47,7 @@ class _Frames:
     def source(self, node: Node, index: int = 0) -> Node:
         return self.nodes[node.inputs[index].node]
 
-    def way_out(self, exit: Node) -> list[Node]:
+    def exit_path(self, exit: Node) -> list[Node]:
         """From an Exit back to its Switch. An optimizer's gating puts an Identity between them."""
         path = [exit, self.source(exit)]
         while path[-1].op == "Identity":
@@ -55,7 +55,7 @@ class _Frames:
         return path
 
     def loop_of(self, exit: Node) -> str:
-        switch = self.way_out(exit)[-1]
+        switch = self.exit_path(exit)[-1]
         if not self.is_switch(switch):
             raise _malformed(exit, "its input is not a loop's Switch")
         return switch.inputs[1].node
@@ -71,8 +71,8 @@ class _Frames:
         ops = [self.nodes[ref.node].op for ref in node.inputs] if node.op == "Merge" else []
         return ops == ["Enter", "NextIteration"]
 
-    def is_always_met(self, control: str) -> bool:
-        """Of a control input inside a loop: whether an iteration's having begun is enough."""
+    def is_implied(self, control: str) -> bool:
+        """Whether this control input is met in any iteration that runs, and so can be dropped."""
         node = self.nodes[control]
         if node.op == "Identity" and not node.controls and self.is_switch(self.source(node)):
             return True
@@ -123,9 +123,9 @@ class _Loop(_Scope):
         """The `_While` node, and an Identity in place of each Exit."""
         frames, exits = self.frames, self.frames.exits[predicate.name]
         limits.NESTING.check(self.depth, f"the loop of {predicate.label} is nested")
-        ways = [frames.way_out(exit) for exit in exits]
-        returned = [frames.source(way[-1]).name for way in ways]
-        side_effects = unique(name for way in ways for node in way[:-1] for name in node.controls)
+        paths = [frames.exit_path(exit) for exit in exits]
+        returned = [frames.source(path[-1]).name for path in paths]
+        side_effects = unique(name for path in paths for n in path[:-1] for name in n.controls)
         self.collect([predicate.name, *returned, *side_effects])
 
         initial = [frames.source(merge) for merge in self._merges]
@@ -165,17 +165,17 @@ class _Loop(_Scope):
             return _argument(node)
         if node.op == "Enter":
             return self._capture(node)
-        if node.op == "_Arg":  # whose index would pass for one of the loop's own
+        if node.op == "_Arg":  # its index would be mistaken for that of a loop's argument
             raise _malformed(node, "it is fed, and a loop uses it without an Enter")
         if node.op in ("LoopCond", "NextIteration") or frames.is_switch(node):
             plain = identity(node.name, node.inputs[0], node.dtypes[0], node)
             node = plain._replace(controls=node.controls)
         for name in node.controls:
             if frames.nodes[name].op == "Enter":
-                self._pending.append(name)  # for the conditions that it brings
+                self._pending.append(name)  # so that the loop waits for the Enter's controls
         return node._replace(
             inputs=tuple(Ref(ref.node) if self._is_switch(ref) else ref for ref in node.inputs),
-            controls=tuple(name for name in node.controls if not frames.is_always_met(name)),
+            controls=tuple(name for name in node.controls if not frames.is_implied(name)),
         )
 
     def _is_switch(self, ref: Ref) -> bool:

@@ -3,7 +3,7 @@
 An edge is cut if it joins two sites, which are a task's CPUs together and each of its GPUs, so a
 part may send to itself. A tensor crosses once to each site that uses it. A loop that spans sites
 becomes one loop on each, with its graphs cut in the same way and its predicate sent to all of them
-every time round.
+in every iteration.
 """
 
 from __future__ import annotations
@@ -20,12 +20,12 @@ from tfmini_core import dtypes
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import is_gpu, site_of, task_of
 from tfmini_core.graph.ir import Graph, Node, Ref, argument, unique
-from tfmini_master.passes.making import constant, identity, no_op
+from tfmini_master.passes.builders import constant, identity, no_op
 from tfmini_master.passes.prune import drop_unused
 from tfmini_master.passes.reads import variable_key
 from tfmini_master.passes.waves import Wave, find_waves, may_wait
 
-_LARGEST_COPIED = 256  # elements of a constant that each site had better have than be sent
+_LARGEST_COPIED = 256  # a constant of up to this many elements is copied to each site, not sent
 _CONTROL = -1  # the port of a control edge
 
 
@@ -217,9 +217,9 @@ def _split_loop(
     homes = body.args[:count]
     working = (node for graph in (cond, body) for node in _placed_nodes(graph, count))
     devices = {site_of(node.device): node.device for node in (*working, loop)}
-    announcing = _delivering(cond, cond.results * len(devices), [*devices.values()])
-    returning = _delivering(body, body.results, [arg.device for arg in homes])
-    conds, bodies = (_cut(each, messages, count, site_of) for each in (announcing, returning))
+    cond_to_all = _with_results_on(cond, cond.results * len(devices), [*devices.values()])
+    body_to_homes = _with_results_on(body, body.results, [arg.device for arg in homes])
+    conds, bodies = (_cut(each, messages, count, site_of) for each in (cond_to_all, body_to_homes))
 
     pieces: list[Node] = []
     outputs: dict[Ref, Ref] = {}
@@ -243,7 +243,8 @@ def _split_loop(
         return pieces, {}
 
     # The pieces start together or, in a branch not taken, not at all; and they end together.
-    # An argument is always there, and waiting for one would pull a handle off its site.
+    # The start does not wait for arguments. They are ready from the outset, and a control edge
+    # from one that is a resource's handle would copy it to another site.
     ready = {node.name for node in around.args}
     sources = (*(ref.node for ref in loop.inputs), *loop.controls)
     conditions = unique(name for name in sources if name not in ready)
@@ -260,7 +261,7 @@ def _split_loop(
 
 
 def _placed_nodes(graph: Graph, shared_from: int) -> Iterator[Node]:
-    """The nodes that give their site a share in a loop."""
+    """The nodes for whose sake their site must run a piece of the loop."""
     for node in graph:
         if not _is_copyable(node, shared_from):
             yield node
@@ -269,7 +270,7 @@ def _placed_nodes(graph: Graph, shared_from: int) -> Iterator[Node]:
                 yield from _placed_nodes(body, len(node.attrs["T"]))
 
 
-def _delivering(graph: Graph, results: tuple[Ref, ...], devices: list[str]) -> Graph:
+def _with_results_on(graph: Graph, results: tuple[Ref, ...], devices: list[str]) -> Graph:
     """`graph`, giving each of `results` on the matching device."""
     nodes, delivered = list(graph), []
     for index, (ref, device) in enumerate(zip(results, devices)):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import Effect
-from tfmini_master.passes.making import make
+from tfmini_master.passes.builders import make
 from tfmini_master.passes.waves import may_wait
 
 # A variable is known by its container and name, since two nodes may share one.
@@ -139,8 +139,8 @@ def _order_accesses(graph: Graph) -> Graph:
 def _read_fetched(graph: Graph) -> Graph:
     """Reads each fetched variable after its last write, in a graph whose writes are in order.
 
-    If the step has none, it may wait for another to write, as a synchronous replica waits for the
-    chief. So the read then follows the step's waits.
+    A step that does not write it may be waiting for another step that does, as a synchronous
+    replica waits for the chief. So the read then comes after the step's blocking nodes.
     """
     sources = (graph.nodes[ref.node] for ref in graph.results)
     fetched = {node.name: node for node in sources if node.op == "VariableV2"}
@@ -157,7 +157,7 @@ def _read_fetched(graph: Graph) -> Graph:
 
 
 def _last_waits(graph: Graph) -> tuple[str, ...]:
-    """The waiting nodes that no other follows. Each edge from another task costs a message."""
+    """The blocking nodes that no other follows. An edge from each would cost more messages."""
     followed: set[str] = set()
     last = []
     for node in reversed(list(graph)):

@@ -1,4 +1,4 @@
-"""Gives resource variables, and the ops that TensorFlow overloads for lists, their inner forms."""
+"""Rewrites resource variables as reference ones, and ZerosLike and AddN of lists as private ops."""
 
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Graph, Node

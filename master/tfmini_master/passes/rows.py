@@ -7,7 +7,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.graph.devices import cpu_beside, is_gpu, task_of
 from tfmini_core.graph.ir import Graph, Node, Ref
-from tfmini_master.passes.making import constant, make
+from tfmini_master.passes.builders import constant, make
 
 
 def deduplicate_rows(graph: Graph) -> Graph:

@@ -14,7 +14,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.services import watching
-from tfmini_master.passes.making import constant, make
+from tfmini_master.passes.builders import constant, make
 from tfmini_master.passes.reads import VariableKey, variable_key, written_by
 
 _NOT_RUN = frozenset({"_Arg", "Const", "VariableV2"})
@@ -23,7 +23,7 @@ _NOT_RUN = frozenset({"_Arg", "Const", "VariableV2"})
 class _Name(NamedTuple):
     name: str
     version: int = 0
-    is_given: bool = False  # it is there without any watched node's running
+    is_given: bool = False  # a feed, constant or variable, which no watched node computes
 
 
 def mark_watched(graph: Graph, channel: int, built: Mapping[str, Node]) -> Graph:
@@ -77,7 +77,7 @@ def _reads_output_of(read: Node, write: Node) -> bool:
 
 
 def _types(node: Node) -> list[dtypes.DType]:
-    """They differ from the user's where a Switch has come to route only a variable's predicate."""
+    """They differ from the user's for a variable's Switch, which `bind` gave the predicate."""
     return [dtype.base_dtype for dtype in node.dtypes]
 
 

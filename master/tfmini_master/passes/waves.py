@@ -1,9 +1,10 @@
 """Finds which nodes may be fused, and which tensors may share a message, without a deadlock.
 
-A site sees no path from its Send to its Recv, though the second may answer the first; nor from an
-enqueue to the dequeue that it frees. So each node gets a wave: how many hops between sites lie
-before it, and which waiting nodes. Both only grow along an edge, so however the nodes of one wave
-are grouped, no group can come to wait for itself.
+A site cannot see every dependency. Its Recv may wait for the answer to its own Send, and a dequeue
+for an enqueue, with no edge between them. A group that held such a pair would wait for itself.
+
+So each node gets a wave: how many hops between sites lie before it, and which blocking nodes. Both
+only grow along an edge, so the nodes of one wave can be grouped in any way.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from tfmini_core.schema import Effect, Trait
 
 class Wave(NamedTuple):
     hops: int
-    waits: int  # a bit for each waiting node that this one follows or is
+    waits: int  # a bit for each blocking node that this one follows or is
 
 
 def may_wait(node: Node) -> bool:

@@ -10,23 +10,23 @@ from dataclasses import dataclass
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import Device, parse_device
 from tfmini_core.graph.ir import Node
-from tfmini_master.passes.making import COLOCATION
+from tfmini_master.passes.builders import COLOCATION
 
 
 @dataclass
 class Group:
     """A group that has been placed."""
 
-    member: str  # any one
+    member: str  # any one of them, by which the group is found
     request: Device  # what its members asked for, between them
     cpu: str  # on its task
-    on_gpu: bool | None = None  # where it has a choice; None until that has been made
+    on_gpu: bool | None = None  # for members that could have either; None until it is decided
 
 
 class Colocation:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
-        self._leaders: dict[str, str] = {}
+        self._roots: dict[str, str] = {}  # a union-find, in which each name points at its root
         self._members: dict[str, list[str]] = {}
         self._placed: dict[str, Group] = {}
 
@@ -39,13 +39,13 @@ class Colocation:
         self, node: Node, choose: Callable[[Node, Device], str], soft: bool
     ) -> Group | None:
         """The node's group, or None if it is in none."""
-        leader = self._leader(next(iter(_partners(node)), node.name))
-        if leader not in self._members and not _partners(node):
+        root = self._root(next(iter(_partners(node)), node.name))
+        if root not in self._members and not _partners(node):
             return None
-        if leader not in self._placed:
-            request = self._request(leader, soft)
-            self._placed[leader] = Group(leader, request, choose(node, request))
-        return self._placed[leader]
+        if root not in self._placed:
+            request = self._request(root, soft)
+            self._placed[root] = Group(root, request, choose(node, request))
+        return self._placed[root]
 
     def remember(self, name: str, request: Device, cpu: str) -> None:
         """Notes where a node with state was put, in case a later node asks to join it."""
@@ -53,18 +53,18 @@ class Colocation:
 
     def members(self, group: Group) -> list[Node]:
         """As they were built, those too that the step does not need."""
-        names = self._members.get(self._leader(group.member), [group.member])
+        names = self._members.get(self._root(group.member), [group.member])
         return [self._nodes[name] for name in names if name in self._nodes]
 
-    def heads(self, group: Group) -> list[Node]:
-        """The members that others asked to be with."""
+    def targets(self, group: Group) -> list[Node]:
+        """The members that other members asked to be colocated with."""
         members = self.members(group)
         named = {name for member in members for name in _partners(member)}
         return [member for member in members if member.name in named]
 
-    def _request(self, leader: str, soft: bool) -> Device:
+    def _request(self, root: str, soft: bool) -> Device:
         request = Device()
-        for name in self._members.get(leader, [leader]):
+        for name in self._members.get(root, [root]):
             member = self._nodes.get(name)
             if member is None or any(port.is_ref for port in member.schema.inputs):
                 continue  # an update goes to its variable, whatever it asks for
@@ -74,23 +74,23 @@ class Colocation:
             elif not soft:
                 raise InvalidArgumentError.at(
                     member,
-                    f"it asks for {asked}, but must be with '{leader}' on {request}",
+                    f"it asks for {asked}, but must be with '{root}' on {request}",
                     "drop one of the two requests, or set allow_soft_placement=True",
                 )
         return request
 
-    def _leader(self, name: str) -> str:
-        return self._leaders.get(name, name)
+    def _root(self, name: str) -> str:
+        return self._roots.get(name, name)
 
     def _join(self, first: str, second: str) -> None:
-        kept, merged = self._leader(first), self._leader(second)
+        kept, merged = self._root(first), self._root(second)
         if kept == merged or (kept in self._placed and merged in self._placed):
             return
         if len(self._members.get(merged, ())) > len(self._members.get(kept, ())):
             kept, merged = merged, kept
         moved = self._members.pop(merged, [merged])
         self._members.setdefault(kept, [kept]).extend(moved)
-        self._leaders.update(dict.fromkeys(moved, kept))
+        self._roots.update(dict.fromkeys(moved, kept))
         if merged in self._placed:
             self._placed[kept] = self._placed.pop(merged)
 

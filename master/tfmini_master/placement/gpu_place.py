@@ -2,7 +2,7 @@
 
 Going forwards, each node that does real work gets a device: that of its variable or resource, the
 one that it or its group asked for, or else GPU:0 if it can run there. Going backwards, each light
-node that had no such claim goes where it causes the fewest copies.
+node that has no device yet goes where it causes the fewest copies.
 """
 
 from __future__ import annotations
@@ -18,16 +18,19 @@ from tfmini_core.graph.ir import Graph, Node, Ref, unique
 from tfmini_core.schema import Trait
 from tfmini_master.placement.colocation import Colocation, Group
 from tfmini_master.placement.gpu_requests import is_on_ps
-from tfmini_master.placement.light import fixed_strings, is_integral, is_light, shape_arithmetic
+from tfmini_master.placement.light import constant_strings, is_integral, is_light, shape_arithmetic
 from tfmini_master.placement.place import Placement, anchor, placed_nodes
 
 # Whether a task's GPU can run the node. Only a worker knows, so the master is handed this.
 RunsOnGpu: TypeAlias = Callable[[Node], bool]
 
-_HOST = ""  # a task's CPUs, through which all that it trades with other tasks passes too
+# Stands for a task's CPUs. Tensors to and from other tasks pass through them, so to a node every
+# other task counts as its own host too.
+_HOST = ""
 # Monitored sessions and input pipelines run these, which should not have to wait for a GPU.
 _BOOKKEEPING = ("IsVariableInitialized", "CountUpTo")
-# A group may be named after one of these, which an earlier pass has turned into ops on numbers.
+# No GPU runs these as they were built, but earlier passes have replaced them by ops that one can.
+# So being colocated with one does not keep a group on the CPU.
 _REWRITTEN = {
     *("Placeholder", "Enter", "Exit", "NextIteration", "RefSwitch", "RefEnter", "RefIdentity"),
     *("ReadVariableOp", "ResourceGather", "If", "StatelessIf", "While", "StatelessWhile"),
@@ -41,7 +44,7 @@ def place_on_gpus(
     colocation: Colocation,
     runs_on_gpu: RunsOnGpu,
 ) -> Graph:
-    """The requests have been checked, so one that cannot be met here is to be met softly."""
+    """`check_requests` has passed, so a request that cannot be met falls back to another device."""
     counts = {task: len(each.cards) for task, each in gpus.items() if each.cards}
     if not counts:
         return placement.graph
@@ -58,16 +61,16 @@ class _Rules:
         colocation: Colocation,
         runs_on_gpu: RunsOnGpu,
     ) -> None:
-        self._wishes = placement.wishes
+        self._constraints = placement.constraints
         self._counts = counts
         self._colocation = colocation
         self._runs_on_gpu = runs_on_gpu
         self._light_groups: set[str] = set()
 
-    def must_stay(self, node: Node) -> bool:
+    def must_stay_on_cpu(self, node: Node) -> bool:
         """Whether its task has no GPU for it, or it has asked for the CPU."""
-        wish = self._wishes.get(node.name)
-        asked = wish and wish.request.device_type
+        constraint = self._constraints.get(node.name)
+        asked = constraint and constraint.request.device_type
         if task_of(node.device) not in self._counts or asked == "CPU":
             return True
         return is_on_ps(node.device) and asked != "GPU"
@@ -77,18 +80,24 @@ class _Rules:
             node = Node(node.name, "Identity", attrs={"T": node.attrs["T"]})
         return self._runs_on_gpu(node)
 
-    def claimed(self, node: Node) -> str | None:
+    def required_device(self, node: Node) -> str | None:
         """The device that a request or a group gives a node which could have any."""
-        if (wish := self._wishes.get(node.name)) is None:
+        if (constraint := self._constraints.get(node.name)) is None:
             return None
-        if wish.request.device_type == "GPU":
-            index = wish.request.device_index or 0
-            return gpu_beside(wish.cpu, index if index < self._counts[task_of(wish.cpu)] else 0)
-        if wish.group is None or node.op == "Const" or not self._settle(wish.group):
+        if constraint.request.device_type == "GPU":
+            index = constraint.request.device_index or 0
+            return gpu_beside(
+                constraint.cpu, index if index < self._counts[task_of(constraint.cpu)] else 0
+            )
+        if (
+            constraint.group is None
+            or node.op == "Const"
+            or not self._assign_group(constraint.group)
+        ):
             return None
-        return gpu_beside(wish.cpu) if wish.group.on_gpu else wish.cpu
+        return gpu_beside(constraint.cpu) if constraint.group.on_gpu else constraint.cpu
 
-    def only_counts(self, loop: Node) -> bool:
+    def belongs_on_cpu(self, loop: Node) -> bool:
         """Whether the loop has work for the CPU, and would leave a GPU nothing but its counters."""
         inner = (node for body in loop.bodies.values() for node in placed_nodes(body))
         work = [
@@ -98,19 +107,21 @@ class _Rules:
             and node.op != "_While"
             and task_of(node.device) == task_of(loop.device)
         ]
-        movable = [node for node in work if not self.must_stay(node) and self.can_run(node)]
+        movable = [node for node in work if not self.must_stay_on_cpu(node) and self.can_run(node)]
         return len(movable) < len(work) and all(is_integral(n) for n in movable if n.schema.pure)
 
-    def _settle(self, group: Group) -> bool:
-        """Chooses for the group, once. False while it has only light nodes, which need none."""
+    def _assign_group(self, group: Group) -> bool:
+        """Chooses CPU or GPU for the group, once. False if it has only light nodes, and no need."""
         if group.on_gpu is None and group.member not in self._light_groups:
-            heads = self._colocation.heads(group)
+            targets = self._colocation.targets(group)
             if all(map(is_light, self._colocation.members(group))):
                 self._light_groups.add(group.member)
-            elif any(Trait.VARIABLE in head.schema.traits for head in heads):
+            elif any(Trait.VARIABLE in target.schema.traits for target in targets):
                 group.on_gpu = True
             else:
-                group.on_gpu = all(head.op in _REWRITTEN or self.can_run(head) for head in heads)
+                group.on_gpu = all(
+                    target.op in _REWRITTEN or self.can_run(target) for target in targets
+                )
         return group.on_gpu is not None
 
 
@@ -126,7 +137,7 @@ class _GraphPlacer:
         self._arithmetic = shape_arithmetic(graph)
         if is_condition:  # a comparison alone is no reason for a loop to span two devices
             self._arithmetic.update(n.name for n in graph if n.schema.pure and is_integral(n))
-        self._strings = fixed_strings(graph)
+        self._strings = constant_strings(graph)
         self._restored: dict[str, str] = {}  # values straight from a checkpoint, and their tasks
         self._nodes: dict[str, Node] = {}
         self._free: dict[str, tuple[str, ...]] = {}  # each light node, and where its data is from
@@ -150,11 +161,11 @@ class _GraphPlacer:
         return self._graph.with_nodes(self._nodes.values())
 
     def _place_loop(self, loop: Node) -> Node:
-        on_cpu = self._in_cpu_loop or self._rules.only_counts(loop)
+        on_cpu = self._in_cpu_loop or self._rules.belongs_on_cpu(loop)
         bound = [anchor(self._nodes[ref.node], ref.port) for ref in loop.inputs]
         body = _GraphPlacer(self._rules, loop.attrs["body"], on_cpu).place(bound)
         count = len(loop.dtypes)
-        bound[:count] = [arg.device for arg in body.args[:count]]  # a variable has one home
+        bound[:count] = [arg.device for arg in body.args[:count]]  # one device in both graphs
         cond = _GraphPlacer(self._rules, loop.attrs["cond"], on_cpu, is_condition=True).place(bound)
         device = cond.nodes[cond.results[0].node].device
         return loop.with_attrs(cond=cond, body=body)._replace(device=device)
@@ -173,22 +184,23 @@ class _GraphPlacer:
     def _fixed(self, node: Node) -> str | None:
         """None for a node that is free to follow its neighbours."""
         rules = self._rules
-        if rules.must_stay(node):
+        if rules.must_stay_on_cpu(node):
             return node.device
-        # `tf.group` gives its NoOps the devices that its inputs asked for, and may not have got.
+        # `tf.group` gives its NoOps the devices that its inputs asked for. Those inputs may have
+        # been placed elsewhere, so the NoOp follows them and not its own request.
         if node.name in self._strings or (node.op == "NoOp" and node.controls):
             return None
-        if not rules.can_run(node) or self._shows_made_strings(node):
+        if not rules.can_run(node) or self._prints_computed_strings(node):
             return node.device
-        if claimed := rules.claimed(node):
-            return claimed
+        if required := rules.required_device(node):
+            return required
         if self._in_cpu_loop and node.schema.pure:
             return node.device
         if is_light(node) or node.name in self._arithmetic:
             return None
         return gpu_beside(node.device)
 
-    def _shows_made_strings(self, node: Node) -> bool:
+    def _prints_computed_strings(self, node: Node) -> bool:
         return node.op == "Assert" and any(
             self._graph.dtype(ref) is dtypes.string and ref.node not in self._strings
             for ref in node.inputs
@@ -204,9 +216,9 @@ class _GraphPlacer:
             if name in self._free and task_of(source.device) == task_of(node.device):
                 yield from self._free[name]
             elif source.op == "_While" and port >= 0:
-                yield _as_seen(source.attrs["body"].args[port].device, node)
+                yield _site_seen_from(source.attrs["body"].args[port].device, node)
             else:
-                yield _as_seen(source.device, node)
+                yield _site_seen_from(source.device, node)
 
     def _place_free(self) -> None:
         users: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -217,7 +229,7 @@ class _GraphPlacer:
                 self._nodes[node.name] = node = node._replace(device=site or node.device)
             for name, device in self._uses(node):
                 if name in self._free:
-                    users[name][_as_seen(device, self._nodes[name])] = None
+                    users[name][_site_seen_from(device, self._nodes[name])] = None
 
     def _uses(self, node: Node) -> Iterator[tuple[str, str]]:
         """Each predecessor, with a device on which this node needs it."""
@@ -237,12 +249,13 @@ class _GraphPlacer:
         if node.op == "NoOp" and sources:
             users = [site for site in users if site in sources]
         shared = [site for site in sources if site in users]
-        # A value on a GPU stays there for as long as it can: only its shape may be wanted.
+        # A value on a GPU is copied off it as late as possible, since a later node may turn out to
+        # need only its shape.
         choices = [*filter(None, shared), *shared, *filter(None, (*sources, *users))]
         if choices or sources or users:
             return choices[0] if choices else _HOST
         return busy or (gpu_beside(node.device) if node.dtypes and not self._in_cpu_loop else _HOST)
 
 
-def _as_seen(device: str, node: Node) -> str:
+def _site_seen_from(device: str, node: Node) -> str:
     return device if is_gpu(device) and task_of(device) == task_of(node.device) else _HOST

@@ -8,8 +8,8 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import parse_device, task_of
 from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Effect, Trait
-from tfmini_master.passes.making import COLOCATION
-from tfmini_master.placement.place import Placement, Wish, placed_nodes
+from tfmini_master.passes.builders import COLOCATION
+from tfmini_master.placement.place import Constraint, Placement, placed_nodes
 
 _SOFTLY = "set allow_soft_placement=True in the session's ConfigProto"
 # Under a block that asks for a GPU, these make and carry the messages of assertions.
@@ -28,14 +28,14 @@ def tasks_to_ask(placement: Placement) -> dict[str, int]:
     working = (node for node in placed_nodes(graph) if node.op not in ("Const", "_Arg"))
     devices = dict.fromkeys(node.device for node in (*wanted, *working))
     tasks = {task_of(device): 0 for device in devices if not is_on_ps(device)}
-    for wish in _for_gpus(placement):
-        task = task_of(wish.cpu)
-        tasks[task] = max(tasks.get(task, 0), (wish.request.device_index or 0) + 1)
+    for constraint in _gpu_constraints(placement):
+        task = task_of(constraint.cpu)
+        tasks[task] = max(tasks.get(task, 0), (constraint.request.device_index or 0) + 1)
     return tasks
 
 
 def check_requests(placement: Placement, gpus: Mapping[str, TaskGpus], soft: bool) -> None:
-    for node, request, cpu, _ in [] if soft else _for_gpus(placement):
+    for node, request, cpu, _ in [] if soft else _gpu_constraints(placement):
         task, opening = task_of(cpu), f"cannot place it on {request}"
         count, why_none, fix = len(gpus[task].cards), gpus[task].why_none, gpus[task].fix
         if not count:
@@ -53,8 +53,12 @@ def check_requests(placement: Placement, gpus: Mapping[str, TaskGpus], soft: boo
             )
 
 
-def _for_gpus(placement: Placement) -> list[Wish]:
-    return [wish for wish in placement.wishes.values() if wish.request.device_type == "GPU"]
+def _gpu_constraints(placement: Placement) -> list[Constraint]:
+    return [
+        constraint
+        for constraint in placement.constraints.values()
+        if constraint.request.device_type == "GPU"
+    ]
 
 
 def _why_cpu_only(node: Node) -> str:

@@ -25,7 +25,7 @@ def shape_arithmetic(graph: Graph) -> set[str]:
     return found
 
 
-def fixed_strings(graph: Graph) -> set[str]:
+def constant_strings(graph: Graph) -> set[str]:
     """String constants, and the nodes that hand one on: all that an Assert's message needs."""
     found: set[str] = set()
     for node in graph:

@@ -14,18 +14,18 @@ from tfmini_core.schema import Effect
 from tfmini_master.placement.colocation import Colocation, Group, requested_device
 
 
-class Wish(NamedTuple):
+class Constraint(NamedTuple):
     """What a node has asked for beyond a task, alone or through its group."""
 
     node: Node
     request: Device
-    cpu: str  # which it has been given
+    cpu: str  # the CPU of the task that it has been given
     group: Group | None
 
 
 class Placement(NamedTuple):
     graph: Graph
-    wishes: Mapping[str, Wish]  # by the node's name, in loops too
+    constraints: Mapping[str, Constraint]  # by the node's name, in loops too
 
 
 class Placer:
@@ -37,11 +37,14 @@ class Placer:
         self._chosen: dict[Device, str] = {}
 
     def place(self, graph: Graph) -> Placement:
-        wishes: dict[str, Wish] = {}
-        return Placement(self._place(graph, wishes), wishes)
+        constraints: dict[str, Constraint] = {}
+        return Placement(self._place(graph, constraints), constraints)
 
     def _place(
-        self, graph: Graph, wishes: dict[str, Wish], bound_args: Sequence[str | None] = ()
+        self,
+        graph: Graph,
+        constraints: dict[str, Constraint],
+        bound_args: Sequence[str | None] = (),
     ) -> Graph:
         """`bound_args` gives the device of each argument that has no choice."""
         placed: dict[str, Node] = {}
@@ -51,34 +54,40 @@ class Placer:
             if node.op == "_Arg" and bound_args:
                 device = bound_args[node.attrs["index"]]
             elif node.op == "_While":
-                node = self._place_loop(node, placed, wishes)
+                node = self._place_loop(node, placed, constraints)
                 device = node.device
             elif not anchored.isdisjoint([ref.node for ref in node.inputs]):
                 devices = (anchor(placed[ref.node], ref.port) for ref in node.inputs)
                 device = next(filter(None, devices), None)
-            placed[node.name] = node = node._replace(device=device or self._device_of(node, wishes))
+            placed[node.name] = node = node._replace(
+                device=device or self._device_of(node, constraints)
+            )
             if any(dtype.is_ref or not dtype.is_numpy_compatible for dtype in node.dtypes):
                 anchored.add(node.name)
         return graph.with_nodes(placed.values())
 
-    def _place_loop(self, node: Node, placed: dict[str, Node], wishes: dict[str, Wish]) -> Node:
+    def _place_loop(
+        self, node: Node, placed: dict[str, Node], constraints: dict[str, Constraint]
+    ) -> Node:
         variables = len(node.attrs["T"])
         bound = [
             anchor(placed[ref.node], ref.port) if index < variables else placed[ref.node].device
             for index, ref in enumerate(node.inputs)
         ]
-        cond, body = (self._place(node.attrs[name], wishes, bound) for name in ("cond", "body"))
+        cond, body = (
+            self._place(node.attrs[name], constraints, bound) for name in ("cond", "body")
+        )
         device = cond.nodes[cond.results[0].node].device
         return node.with_attrs(cond=cond, body=body)._replace(device=device)
 
-    def _device_of(self, node: Node, wishes: dict[str, Wish]) -> str:
+    def _device_of(self, node: Node, constraints: dict[str, Constraint]) -> str:
         if (group := self._colocation.group_of(node, self._choose, self._soft)) is not None:
-            wishes[node.name] = Wish(node, group.request, group.cpu, group)
+            constraints[node.name] = Constraint(node, group.request, group.cpu, group)
             return group.cpu
         request = requested_device(node)
         device = self._choose(node, request)
         if request.device_type is not None:
-            wishes[node.name] = Wish(node, request, device, None)
+            constraints[node.name] = Constraint(node, request, device, None)
         if node.schema.effect is Effect.HANDLE:
             self._colocation.remember(node.name, request, device)
         return device

@@ -69,11 +69,11 @@ def next_step(handle: Any, *, replica: str) -> Future[Array]:
 
     def go_on() -> Array:
         if barrier.next_step(replica) is None:
-            barrier.head_starts -= 1
+            barrier.init_tokens -= 1
         return np.array(barrier.step, np.int64)
 
     return shared.when(
-        lambda: barrier.next_step(replica) is not None or barrier.head_starts > 0,
+        lambda: barrier.next_step(replica) is not None or barrier.init_tokens > 0,
         go_on,
         barrier.describe,
     )
@@ -104,10 +104,10 @@ def finish_round(handle: Any, steps: Array) -> None:
         barrier.finish_round(int(steps.max()))
 
 
-@kernel("_BarrierHeadStart")
-def grant_head_starts(handle: Any, steps: Array) -> None:
+@kernel("_BarrierInitTokens")
+def grant_init_tokens(handle: Any, steps: Array) -> None:
     with _checked(handle).changing() as barrier:
-        barrier.head_starts = steps.size
+        barrier.init_tokens = steps.size
 
 
 @kernel("_BarrierAdvance")

@@ -92,11 +92,11 @@ class SyncReplicasOptimizer(Optimizer):
                 self._build_shared_state(pairs, global_step, local_step, _replica_name(here))
             with op_scope(name, self._name):
                 given = [
-                    self._give(accumulator, gradient, local_step)
+                    self._accumulate(accumulator, gradient, local_step)
                     for accumulator, (gradient, _) in zip(self._accumulators, pairs)
                 ]
                 with graph.control_dependencies(given):
-                    reported = self._barrier.tell("report", local_step)
+                    reported = self._barrier.enqueue("report", local_step)
                 with graph.control_dependencies([reported]):
                     next_step = self._barrier.next_step()
                 train_op: Tensor = local_step.assign(next_step)
@@ -129,13 +129,13 @@ class SyncReplicasOptimizer(Optimizer):
                     else ConditionalAccumulator(*declared)
                 )
 
-    def _give(self, accumulator: Any, gradient: Gradient, local_step: Variable) -> Operation:
+    def _accumulate(self, accumulator: Any, gradient: Gradient, local_step: Variable) -> Operation:
         if isinstance(gradient, IndexedSlices):
             op = accumulator.apply_grad(gradient.indices, gradient.values, local_step=local_step)
         else:
             op = accumulator.apply_grad(gradient, local_step)
         share = -(-self._needed // self._replicas)
-        return _marked(op, _replica=self._barrier.replica, _share=share, _needed=self._needed)
+        return _with_attrs(op, _replica=self._barrier.replica, _share=share, _needed=self._needed)
 
     def _mean(self, accumulator: Any, variable: Variable) -> Gradient:
         with variable.graph.colocate_with(variable):
@@ -157,17 +157,17 @@ class SyncReplicasOptimizer(Optimizer):
                         update = self._variable_averages.apply(self._variables_to_average)
             with graph.control_dependencies([update]):
                 tokens = max(self._needed, self._replicas)
-                update = barrier.hand_out(
+                update = barrier.enqueue_tokens(
                     "finish_round", cast(global_step.read_value(), dtypes.int64), tokens
                 )
             resets = [
-                _marked(each.set_global_step(self._step), _role="reset")
+                _with_attrs(each.set_global_step(self._step), _role="reset")
                 for each in self._accumulators
             ]
-            resets.append(barrier.tell("reset", self._step))
+            resets.append(barrier.enqueue("reset", self._step))
             self.chief_init_op = group(
                 self.local_step_init_op,
-                barrier.tell("advance", self._step),
+                barrier.enqueue("advance", self._step),
                 *(each.set_global_step(self._step) for each in self._accumulators),
             )
             self._rounds = Rounds(
@@ -207,7 +207,7 @@ class SyncReplicasOptimizer(Optimizer):
         """
         self._built("get_init_tokens_op")
         with self._step.graph.as_default(), self._step.graph.colocate_with(self._global_step):
-            return self._barrier.hand_out("head_start", self._step, max(num_tokens, 0))
+            return self._barrier.enqueue_tokens("head_start", self._step, max(num_tokens, 0))
 
     def get_slot(self, var: Variable, name: str) -> Variable | None:
         return self._opt.get_slot(var, name)
@@ -227,6 +227,6 @@ def _replica_name(here: Operation) -> str:
     return str(device._replace(replica=device.replica or None))
 
 
-def _marked(op: Operation, **attrs: Any) -> Operation:
+def _with_attrs(op: Operation, **attrs: Any) -> Operation:
     op.attrs.update(attrs)
     return op

@@ -1,8 +1,8 @@
 """The rounds of one SyncReplicasOptimizer: the ops of their barrier, and the chief's loop.
 
 Only TensorFlow's ops appear in a graph, so the barrier is written as two queues of step numbers.
-The attributes that start with an underscore make a tfmini ps treat them as one barrier, which knows
-each replica by name (see `tfmini_ps.barrier`). TensorFlow passes over such attributes.
+The master's `barrier` pass reads the attributes that start with an underscore, and turns the queues
+into one barrier, which knows each replica by name. TensorFlow ignores such attributes.
 """
 
 from __future__ import annotations
@@ -58,15 +58,15 @@ class BarrierOps:
         attrs = {"name": role, "_role": role, "_replica": self.replica, **attrs}
         return build_operation(op_type, queue.queue_ref, *inputs, **attrs)
 
-    def tell(self, role: str, step: TensorLike) -> Operation:
+    def enqueue(self, role: str, step: TensorLike) -> Operation:
         """The roles are "report", "advance" and "reset"."""
         return self._op("QueueEnqueueV2", role, self._reports, [step])
 
-    def hand_out(self, role: str, step: TensorLike, count: int) -> Operation:
+    def enqueue_tokens(self, role: str, step: TensorLike, count: int) -> Operation:
         """The roles are "finish_round" and "head_start"."""
         return self._op("QueueEnqueueManyV2", role, self.tokens, [build_op("Fill", [count], step)])
 
-    def ask(self, role: str) -> Tensor:
+    def size(self, role: str) -> Tensor:
         """The roles are "count" and "depart". Each gives the number of gradients in this round."""
         return self._op("QueueSizeV2", role, self._reports).outputs[0]
 
@@ -107,17 +107,17 @@ class Rounds:
         self.read_global_step = read_global_step  # assigns it to the local step
         self.local_step = read_global_step.op.inputs[0]
         self.description = barrier.describe()
-        self.depart = barrier.ask("depart")
+        self.depart = barrier.size("depart")
         self.end = barrier.end()
         self.is_torn = False  # an update failed, and may have changed only some of the variables
         self.has_runner = False  # the user has taken on the chief's loop
         self.updating = threading.RLock()
         self._needed = barrier.needed
-        self._count = barrier.ask("count")
+        self._count = barrier.size("count")
         self._accumulated = list(accumulated)
         self._quorum = barrier.quorum()
         self._update = update
-        self._probe = probe  # which uses every task that holds a variable
+        self._probe = probe  # touches every task that holds a variable, to find a lost one
         update.graph.add_to_collection(_COLLECTION, self)
 
     def can_go_on(self, session: Any) -> bool:
@@ -144,7 +144,7 @@ class Rounds:
                     self.is_torn = False
         except Exception as error:
             if isinstance(error, OutOfRangeError) and not self.is_torn:
-                return  # the chief's own next step is told the same
+                return  # training has ended, as the chief's own next step will find
             if coord is None and not isinstance(error, CancelledError | RuntimeError):
                 _log.error("The chief could not apply a round: %s", error)
             if coord is not None and not coord.should_stop():

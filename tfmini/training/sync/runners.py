@@ -25,7 +25,7 @@ class RoundsHook(SessionRunHook):
     """Joins the rounds, says what a long one lacks, and tells the others when this task leaves."""
 
     def __init__(self, find: Callable[[], tuple[Rounds, Operation | None]], is_chief: bool) -> None:
-        """`find` gives the rounds, which may be built after the hook, and an op for head starts."""
+        """`find` gives the rounds, which may be built after the hook, and the init tokens op."""
         self._find = find
         self._is_chief = is_chief
         self._driver: threading.Thread | None = None
@@ -71,7 +71,10 @@ class RoundsHook(SessionRunHook):
 
 
 class _AddedHook(RoundsHook):
-    """Its session may only be watching, as an evaluator's is, and then leaves no gap."""
+    """The hook that a session gets when the user gave none.
+
+    That session may never train, as an evaluator's does not. It then does not count as a departure.
+    """
 
     def __init__(self, rounds: Rounds, is_chief: bool) -> None:
         super().__init__(lambda: (rounds, None), is_chief and not rounds.has_runner)

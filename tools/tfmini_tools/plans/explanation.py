@@ -16,7 +16,7 @@ from tfmini_core.graph.devices import LOCAL_TASK, short_task_name, site_of
 from tfmini_core.graph.ir import Graph, Ref
 from tfmini_core.graph.sites import split_by_site
 from tfmini_core.proto.config_pb2 import StepStats
-from tfmini_core.schema import Trait, find_schema
+from tfmini_core.schema import Trait, all_schemas
 from tfmini_core.services.interfaces import Signature, Stage
 from tfmini_core.services.tracing import PART_START, decode_spans
 from tfmini_core.shapes import Shape
@@ -124,8 +124,8 @@ class Explanation:
         spans = decode_spans(trace)
         planned = {PART_START, *(node.name for part in self.parts.values() for node in part.walk())}
         # What the master adds is numbered anew each time that it plans.
-        unplanned = (x for x in spans if x.name not in planned)
-        strangers = [x.name for x in unplanned if Trait.PRIVATE not in find_schema(x.op).traits]
+        private = {op for op, schema in all_schemas().items() if Trait.PRIVATE in schema.traits}
+        strangers = [x.name for x in spans if x.name not in planned and x.op not in private]
         if strangers or not spans:
             fault = f"is of another step, which ran '{strangers[0]}'" if spans else "has no trace"
             raise ValueError(
