@@ -14,9 +14,11 @@ from tfmini_core.graph.devices import cpu_beside
 from tfmini_core.graph.ir import Graph, Node, forward_predecessors
 from tfmini_core.graph.printing import format_graph
 from tfmini_core.graph.validation import checked_nodes, expanded_size
+from tfmini_core.schema import Trait
 from tfmini_core.services import watching
 from tfmini_core.services.interfaces import SessionOptions, Signature
 from tfmini_core.system import settings
+from tfmini_master.passes.barrier import rewrite_barriers
 from tfmini_master.passes.bind import bind_variables
 from tfmini_master.passes.checkpoints import guard_checkpoints
 from tfmini_master.passes.cse import merge_common
@@ -37,7 +39,7 @@ from tfmini_master.placement.gpu_requests import check_requests, tasks_to_ask
 from tfmini_master.placement.place import Placement, Placer
 
 Observer = Callable[[str, Graph], None]
-_Pass = tuple[str, Callable[[Graph], Graph], bool]  # with whether it is wanted
+_Pass = tuple[str, Callable[[Graph], Graph], bool]  # its name, itself, and whether to run it
 
 _log = logging.getLogger("tfmini")
 
@@ -46,10 +48,10 @@ class Draft(NamedTuple):
     """A step whose nodes have their tasks. Only those tasks can say which GPUs there are."""
 
     placement: Placement
-    tasks: Mapping[str, int]  # whose GPUs matter, each with how many of them the step names
+    tasks: Mapping[str, int]  # those to ask about their GPUs, each with how many the step names
     channel: int | None = None  # of the debugger that watches it
     resumed: frozenset[str] = frozenset()
-    is_complete: bool = False  # it is the master's own, and needs no pass
+    is_complete: bool = False  # the master built the graph itself, so it needs no pass
 
 
 class Planner:
@@ -90,6 +92,7 @@ class Planner:
         passes: list[_Pass] = [
             ("inline", inline_functions, True),
             ("resources", rewrite_resources, True),
+            ("barrier", rewrite_barriers, True),
             ("bind", bind_variables, True),
             ("nest", nest_loops, True),
             ("reads", order_variables, True),
@@ -148,7 +151,8 @@ def _apply(passes: Sequence[_Pass], graph: Graph, observe: Observer) -> Graph:
 
 
 def _check_is_public(node: Node, in_function: bool = False) -> None:
-    if (node.op.startswith("_") and not (in_function and node.op == "_Arg")) or node.after:
+    is_private = Trait.PRIVATE in node.schema.traits and not (in_function and node.op == "_Arg")
+    if is_private or node.after:
         raise InvalidArgumentError.at(
             node,
             "only the back end may make such a node",
