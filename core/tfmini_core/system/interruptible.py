@@ -1,11 +1,13 @@
-"""Waits that the main thread can share with others in spite of Ctrl-C. They avoid two traps.
+"""Locks and waits that stay correct when Ctrl-C interrupts the main thread.
 
-`threading.Condition` takes its lock in Python code, so a KeyboardInterrupt can come after the lock
-is taken and before the `with` block protects it. The next thread to want it then waits for ever,
-and if that is a link's reader, so does every later step.
+The standard library's have two faults:
 
-Python runs a signal's handler on the main thread, but does not wake it for a signal that reached
-another thread, or came just before it blocked. So a wait that may be long is made of short ones.
+1. `threading.Condition.__enter__` is Python code, so a KeyboardInterrupt can be raised after it has
+   taken the lock and before the `with` block has begun. The lock is then never released, and the
+   next thread that wants it hangs. `Future` and `Event` each have such a Condition inside.
+2. Python runs signal handlers on the main thread only. A blocked main thread is not woken by a
+   signal that went to another thread, or that came just before it blocked. So a long wait here is
+   a series of short ones, and the handler runs between two of them.
 """
 
 import math
@@ -22,23 +24,26 @@ _SLICE_SECONDS = 0.2
 
 
 class Condition(threading.Condition):
-    # These hand `with` the lock's own methods, and run no Python code on the way.
+    # `with` gets the lock's own methods, which are in C. As no Python code runs between taking the
+    # lock and entering the block, no KeyboardInterrupt can be raised there.
     __enter__ = property(attrgetter("_lock.__enter__"))
     __exit__ = property(attrgetter("_lock.__exit__"))
 
 
 class Promise(Future[T]):
+    """A Future whose lock Ctrl-C cannot leave held."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._condition.__class__ = Condition
+        self._condition = Condition()
 
 
 class Event(threading.Event):
-    _cond: threading.Condition
+    """An Event whose lock Ctrl-C cannot leave held, and whose wait Ctrl-C always ends."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._cond.__class__ = Condition
+        self._cond = Condition(threading.Lock())
 
     def wait(self, timeout: float | None = None) -> bool:
         deadline = _deadline(timeout)

@@ -6,15 +6,17 @@ import pytest
 from tfmini_core.system.interruptible import Event, Promise, take
 
 
-def test_a_promise_takes_its_lock_without_running_code_that_a_signal_could_interrupt():
-    promise, called = Promise(), set()
-    sys.setprofile(lambda frame, event, _: event == "call" and called.add(frame.f_code.co_name))
+def test_a_promise_and_an_event_lock_without_running_code_that_a_signal_could_interrupt():
+    promise, event, called = Promise(), Event(), set()
+    sys.setprofile(lambda frame, kind, _: kind == "call" and called.add(frame.f_code.co_name))
     try:
         promise.set_result(1)
         assert promise.result() == 1
+        event.set()
+        assert event.wait()
     finally:
         sys.setprofile(None)
-    assert "set_result" in called
+    assert {"set_result", "set"} <= called
     assert called.isdisjoint({"__enter__", "__exit__"})
 
 
