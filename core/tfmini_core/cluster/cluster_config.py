@@ -1,20 +1,27 @@
 """Reads cluster files and `TF_CONFIG` as people type them, or says what is wrong with them.
 
-Both are JSON: either `{"cluster": JOBS, "task": {"type": ..., "index": ...}}`, or JOBS alone.
-A TFJob with dynamic workers gives each task only some of the others, and up to Kubeflow's operator
-1.5 under the key "sparseCluster".
+Both are JSON5: either `{"cluster": JOBS, "task": {"type": ..., "index": ...}}`, or JOBS alone.
+A TFJob with dynamic workers tells each task of only some of the others. Up to version 1.5,
+Kubeflow's operator puts such a cluster under the key "sparseCluster".
 """
 
 from __future__ import annotations
 
-import ast
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmini_core.cluster.spec import ClusterSpec, Resolver
+
+# A dict that is pasted from Python is JSON5 but for these words and its whole-number keys.
+_FROM_PYTHON = {"None": "null", "True": "true", "False": "false", "(": "[", ")": "]"}
+_TOKEN = re.compile(
+    r"""[bru]?(?P<string>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+    r"|(?P<comment>(?:#|//)[^\r\n]*)|(?P<index>\d+(?=\s*:))|\w+|[()]"
+)
 
 
 class ClusterConfig(NamedTuple):
@@ -52,7 +59,7 @@ def parse(text: str, source: str) -> ClusterConfig:
         jobs = document.get("cluster", document.get("sparseCluster"))
         if isinstance(jobs, dict) and isinstance(jobs.get("worker"), dict):
             jobs = _from_dynamic_tfjob(jobs, job, index)
-            if not jobs and job == "evaluator":  # which serves nothing
+            if not jobs and job == "evaluator":  # an evaluator runs no server
                 return ClusterConfig(ClusterSpec({}), job, index)
         return ClusterConfig(_cluster(jobs), job, index)
     except (ValueError, TypeError) as error:
@@ -61,7 +68,17 @@ def parse(text: str, source: str) -> ClusterConfig:
 
 def load(text: str) -> dict[str, Any]:
     """The document, with nothing in it checked."""
-    document = _load(text.removeprefix("\ufeff").strip())
+    import json5
+
+    text = _TOKEN.sub(_as_json5, text).rstrip()
+    if not text:
+        raise ValueError('it is empty; write {"worker": ["localhost:2222"]}')
+    try:
+        document = json5.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:  # json5 calls the text "<string>", as if that were a file's name
+        raise ValueError(str(error).replace("<string>:", "it is not JSON: line ")) from None
     if not isinstance(document, dict):
         raise ValueError('it must be an object, like {"worker": ["localhost:2222"]}')
     return document
@@ -72,40 +89,18 @@ def split_addresses(text: str) -> list[str]:
     return [address.strip() for address in text.split(",") if address.strip()]
 
 
-def _load(text: str) -> object:
-    if not text:
-        raise ValueError("it is empty")
-    text = re.sub(r"(?m)^[ \t]*//.*", "", text)  # comment lines, as editors allow in JSON
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    except json.JSONDecodeError as error:
-        fault = f"it is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}"
-        if found := text[error.pos :].partition("\n")[0][:20]:
-            fault += f", which has {found!r}"
-    try:  # single quotes, trailing commas and comments, as in a dict pasted from a script
-        return _literal(ast.parse(text, mode="eval").body, fault)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise ValueError(fault) from None
+def _as_json5(token: re.Match[str]) -> str:
+    if token["comment"]:
+        return ""
+    if token["index"]:
+        return f'"{token[0]}"'
+    return token["string"] or _FROM_PYTHON.get(token[0], token[0])
 
 
-def _literal(node: ast.expr | None, fault: str) -> object:
-    match node:
-        case ast.Constant(value):
-            return value
-        case ast.List(items) | ast.Tuple(items):
-            return [_literal(item, fault) for item in items]
-        case ast.Dict(keys, values):
-            pairs = [(_literal(k, fault), _literal(v, fault)) for k, v in zip(keys, values)]
-            return _without_repeats(pairs)
-    raise ValueError(fault)
-
-
-def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        name = str(key).strip()
+        name = key.strip()
         if name in found:
             raise ValueError(f"it gives {name!r} twice")
         found[name] = value
@@ -113,7 +108,7 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def _from_dynamic_tfjob(jobs: dict[str, Any], job: str | None, index: int | None) -> dict[str, Any]:
-    """It lists jobs that have no task, and tells a ps of itself alone, as if it were task 0."""
+    """Drops the jobs that TFJob lists empty, and renumbers a ps that it lists alone as task 0."""
     jobs = {name: tasks for name, tasks in jobs.items() if tasks}
     match jobs:
         case {"ps": [address], **others} if job == "ps" and index and not others:

@@ -7,7 +7,7 @@ appears on a command line.
 from __future__ import annotations
 
 import base64
-import codecs
+import json
 import os
 import re
 import secrets
@@ -76,7 +76,9 @@ def _token(env: Mapping[str, str]) -> str:
     given, stored = env.get("TFMINI_TOKEN"), _read(env, "TFMINI_TOKEN_FILE")
     if not given and stored is None:
         return ""
-    from_file = None if stored is None else _as_text(stored).strip()
+    from_file = None
+    if stored is not None:  # PowerShell writes UTF-16, and Notepad may write a byte order mark
+        from_file = stored.decode(json.detect_encoding(stored), "replace").strip()
     token = given.strip() if given else from_file or ""
     if from_file not in (None, token):
         raise InvalidArgumentError.of(
@@ -89,11 +91,6 @@ def _token(env: Mapping[str, str]) -> str:
             "make one with `openssl rand -hex 32`",
         )
     return token
-
-
-def _as_text(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def _tls(env: Mapping[str, str]) -> Tls | None:

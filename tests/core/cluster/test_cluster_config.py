@@ -26,6 +26,16 @@ def test_tf_config_gives_the_cluster_and_the_task(monkeypatch, text):
     assert cluster_config.from_environment() == (ClusterSpec(JOBS), "worker", 5)
 
 
+def test_a_dict_from_python_is_read_and_its_strings_are_left_alone():
+    text = """{u'ps': ('a:1', "b:2"),  # the ps' hosts
+        'worker': {3: 'grpc://c:3'}, 'more': [None, True, False, '(None) # 1: \\'', "//"]}"""
+    assert cluster_config.load(text) == {
+        "ps": ["a:1", "b:2"],
+        "worker": {"3": "grpc://c:3"},
+        "more": [None, True, False, "(None) # 1: '", "//"],
+    }
+
+
 def test_an_empty_tf_config_is_none(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", " {} ")
     assert cluster_config.from_environment() is None
@@ -35,8 +45,9 @@ def test_an_empty_tf_config_is_none(monkeypatch):
     ("text", "cause"),
     [
         ("", "it is empty"),
-        ('{"ps": ["a:1"]\n "worker": []}', "not JSON.*line 2, column 2"),
+        ('{"ps": ["a:1"]\n "worker": []}', "not JSON.*line 2 .* column 2"),
         ("{'ps': [str(1)]}", "not JSON"),
+        ('{"ps": ["a:22', "not JSON.*end of input"),
         ("[" * 100_000, "nested too deeply"),
         ('["a:1"]', "must be an object"),
         ('{"task": {}}', "lists no job"),
@@ -75,7 +86,7 @@ def test_comment_lines_and_whole_floats_are_read_and_a_stray_line_is_shown():
     text = '// ours\n{"cluster": {"worker": ["grpc://a:1"]},\n  // me\n"task": {"index": 0.0}}'
     config = cluster_config.parse(text, "it")
     assert (config.cluster.num_tasks("worker"), config.task_index) == (1, 0)
-    with pytest.raises(ValueError, match="line 1, column 1, which has '```json'"):
+    with pytest.raises(ValueError, match='line 1 Unexpected "`" at column 1'):
         cluster_config.parse(f"```json\n{text}\n```", "it")
 
 
