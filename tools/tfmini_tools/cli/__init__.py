@@ -10,26 +10,11 @@ import click
 
 from tfmini_core.errors import OpError
 
-# The module of each subcommand, whose function has the subcommand's name.
-COMMANDS = {
-    "demo": "demo",
-    "run": "run",
-    "check": "check",
-    "explain": "explain",
-    "profile": "profile",
-    "debug": "debug",
-    "playground": "playground",
-    "launch": "launch",
-    "status": "status",
-    "cluster": "cluster",
-    "master": "master",
-    "worker": "worker",
-    "ps": "ps",
-    "inspect": "inspect",
-    "certs": "certs",
-    "health": "health",
-    "stop": "stop",
-}
+# Each is the name of a module here, and of the command in it.
+COMMANDS = (
+    "demo", "run", "check", "explain", "profile", "debug", "playground", "launch", "status",
+    "cluster", "master", "worker", "ps", "inspect", "certs", "health", "stop",
+)  # fmt: skip
 
 
 class _Commands(click.Group):
@@ -39,7 +24,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"{__name__}.{cmd_name}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -30,6 +30,7 @@ from tfmini_core.proto.summary_pb2 import Event
 from tfmini_core.proto.tensor_pb2 import DataType, TensorShapeProto
 from tfmini_core.system.progress import with_progress
 from tfmini_core.wire.codec import decode_dtype, decode_shape
+from tfmini_tools.pages import units
 
 _BUNDLE_FILE = re.compile(r"(.*)\.(index|data-\d+-of-\d+)", re.DOTALL)
 _MAX_LISTED = 20
@@ -113,9 +114,9 @@ def _checkpoint(prefix: str) -> Iterator[str]:
     tensors = reader.tensors.values()
     values = sum(math.prod(tensor.shape) for tensor in tensors)
     counts = (
-        _count(len(tensors), "tensor"),
-        _count(values, "value"),
-        _count(reader.shard_count, "shard"),
+        units.count(len(tensors), "tensor"),
+        units.count(values, "value"),
+        units.count(reader.shard_count, "shard"),
     )
     yield f"Checkpoint {prefix}: {', '.join(counts)}"
     rows = [
@@ -123,7 +124,7 @@ def _checkpoint(prefix: str) -> Iterator[str]:
             tensor.name,
             _dtype(tensor.dtype_enum),
             shapes.show(tensor.shape),
-            f"in {_count(len(tensor.slices), 'part')}" if tensor.slices else "",
+            f"in {units.count(len(tensor.slices), 'part')}" if tensor.slices else "",
         )
         for tensor in tensors
     ]
@@ -164,7 +165,7 @@ def _meta_graph(meta: MetaGraphDef) -> Iterator[str]:
 
 def _graph(graph: GraphDef) -> Iterator[str]:
     uses = Counter(node.op for node in used_nodes(graph))
-    yield f"{_count(len(graph.node), 'node')}, {_count(len(graph.library.function), 'function')}"
+    yield f"{units.count(len(graph.node), 'node')}, {units.count(len(graph.library.function), 'function')}"
     yield "Ops: " + ", ".join(f"{op} ({count})" for op, count in uses.most_common())
     inputs = [
         (node.name, _dtype(node.attr["dtype"].type), _shape(node.attr["shape"].shape))
@@ -206,7 +207,7 @@ def _events(path: str) -> Iterator[str]:
     yield f"Event file {path}: " + ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
     yield from _table(
         [
-            (tag, _count(len(at), "value"), f"steps {min(at)} to {max(at)}", latest[tag])
+            (tag, units.count(len(at), "value"), f"steps {min(at)} to {max(at)}", latest[tag])
             for tag, at in sorted(steps.items())
         ]
     )
@@ -218,10 +219,10 @@ def _records(path: str, compression: str) -> Iterator[str]:
     for record in with_progress(records.read_records(path, compression), "Checking", "records"):
         count, size, first = count + 1, size + len(record), first or record
     packed = f", compressed with {compression}" if compression else ""
-    yield f"TFRecord file {path}: {_count(count, 'record')}, {_count(size, 'byte')}{packed}"
+    yield f"TFRecord file {path}: {units.count(count, 'record')}, {units.count(size, 'byte')}{packed}"
     with suppress(DecodeError):
         rows = [
-            (name, field.name, _count(len(listed.value), "value"))
+            (name, field.name, units.count(len(listed.value), "value"))
             for name, feature in sorted(Example.FromString(first).features.feature.items())
             for field, listed in feature.ListFields()
         ]
@@ -240,10 +241,6 @@ def _dtype(number: int) -> str:
 
 def _shape(shape: TensorShapeProto) -> str:
     return shapes.show(decode_shape(shape))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

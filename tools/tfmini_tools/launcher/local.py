@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
 
-from tfmini_core.cluster.credentials import Credentials, new_personal_token
+from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_core.system.host import usable_cores
 from tfmini_tools.launcher import credentials, gpus
@@ -76,7 +76,7 @@ def launch_here(job: Job) -> int:
     with handling_stop_signals(exit_on_signal):
         cards = _deal_gpus(job, output)
     has_token = Credentials.from_environment().token
-    made = {} if has_token else {credentials.TOKEN: new_personal_token().encode()}
+    made = {} if has_token else credentials.new_token()
     # The ports stay reserved throughout, so that a crashed task finds its own still free.
     with closing(Ports()) as ports, credentials.stored(made) as folder:
         addresses = {task: ports.reserve() for task in job.tasks}
