@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfmini.sessions import targets
-from tfmini_core.cluster import lifeline, moves
+from tfmini_core.cluster import address_file, lifeline
 from tfmini_core.cluster.addresses import Address
 from tfmini_core.cluster.gpus import GpuOptions, TaskGpus
 from tfmini_core.cluster.spec import ClusterSpec, Resolver
@@ -164,7 +164,7 @@ class Task:
             except Exception:
                 self.stop()  # which frees the port for another try
                 raise
-            moves.follow(self.resolver, self._stopped)
+            address_file.follow(self.resolver, self._stopped)
             self.rpc.start(services, self.local.incarnation, self.local.get_gpus(Call()))
             lifeline.start_heartbeat(self._status.vitals, self._stopped)
             targets.IN_PROCESS[self.address.target] = self.master

@@ -25,7 +25,7 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """For an address that `resolve` gave."""
+        """The host must be numeric, as `resolve` gives it."""
         return ipaddress.ip_address(self.host).is_loopback
 
     @property
@@ -40,7 +40,7 @@ class Address(NamedTuple):
         """
         if self.host.lower() == "localhost":  # gRPC's clients try both, whatever /etc/hosts says
             return [self._replace(host=host) for host in ("127.0.0.1", "::1")]
-        # As bytes, the name is spared Python's IDNA codec, whose refusals are not OSErrors.
+        # A str would go through Python's IDNA codec, which raises UnicodeError for a bad name.
         name = self.host.encode()
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
         hosts = dict.fromkeys(_numeric_host(where) for *_, where in found)
@@ -61,12 +61,12 @@ class Address(NamedTuple):
 
     @classmethod
     def parse_on_loopback(cls, text: str) -> Address:
-        """`parse`, where a port alone will do too."""
+        """As `parse`, but a port alone means that port on 127.0.0.1."""
         return cls.parse(f"127.0.0.1:{text}" if text.strip().isdecimal() else text)
 
 
 def _numeric_host(where: Any) -> str:
-    """With its scope if it is link-local, and as IPv4 if it is that in IPv6's form."""
+    """The IP of a socket address. It keeps a link-local scope, and unmaps `::ffff:a.b.c.d`."""
     ip = ipaddress.ip_address(socket.getnameinfo(where, socket.NI_NUMERICHOST)[0])
     return str(getattr(ip, "ipv4_mapped", None) or ip)
 

@@ -1,4 +1,4 @@
-"""What a process proves itself with, and asks of its callers: a token, and TLS certificates.
+"""The token and TLS certificates with which a process authenticates itself and its callers.
 
 All of it comes from the environment, so that a training script needs no change and no secret
 appears on a command line.
@@ -19,13 +19,13 @@ from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.system import settings
 
 ANY_TASK = "task.tfmini.internal"  # a certificate's name for tasks whose hosts are not yet known
-SECRET_FILES = ("TFMINI_TOKEN_FILE", "TFMINI_TLS_KEY")  # the settings that name one
+SECRET_FILES = ("TFMINI_TOKEN_FILE", "TFMINI_TLS_KEY")  # the variables that name secret files
 
 _TOKEN = re.compile(r"[ -~]{1,1024}")  # what gRPC carries in a header
 _PERSONAL = "tfmini-personal-"
 
-# gRPC's TLS signs with no other kind of key. A certificate names its key's kind by one of these
-# object identifiers, in DER, which it has nowhere else.
+# The kinds of key that gRPC's TLS can sign with, as DER object identifiers. In a certificate these
+# occur only in the public key, so a search finds the kind without importing an X.509 parser.
 _USABLE_KEYS = (
     bytes.fromhex("06092a864886f70d010101"),  # rsaEncryption
     bytes.fromhex("06082a8648ce3d030107"),  # P-256
@@ -112,7 +112,7 @@ def _tls(env: Mapping[str, str]) -> Tls | None:
 
 
 def _check_usable(env: Mapping[str, str]) -> None:
-    """gRPC would say only that it cannot connect, or cannot bind."""
+    """Loads the files with `ssl`, which says what is wrong. gRPC would only fail to connect."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

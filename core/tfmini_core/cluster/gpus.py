@@ -8,7 +8,7 @@ from tfmini_core.errors import InvalidArgumentError
 
 
 class GpuOptions(NamedTuple):
-    """What a ConfigProto says of GPUs. A server has its own, for fields that a session omits."""
+    """A ConfigProto's GPU settings. A server's are the defaults for those of its sessions."""
 
     most: int | None = None  # device_count['GPU']
     visible: tuple[int, ...] = ()  # the card behind each of GPU:0, GPU:1...; none means all
@@ -19,7 +19,7 @@ class GpuOptions(NamedTuple):
         return GpuOptions._make(theirs if own == unset else own for own, theirs, unset in fields)
 
     def chosen(self, count: int, task: str) -> tuple[int, ...]:
-        """The cards of a task that has `count`. One config serves tasks that have none, too."""
+        """Which of a task's `count` cards to use. With no card, any `visible` is accepted."""
         if count and (unknown := [number for number in self.visible if number >= count]):
             raise InvalidArgumentError.of(
                 f"gpu_options.visible_device_list names GPU {unknown[0]}, but {task} has {count}",

@@ -1,8 +1,8 @@
 """A task's end of the socket that joins it to its launcher.
 
 The task sends a heartbeat for as long as its server is up, and reports a SIGTERM that it handles.
-The launcher sends nothing: it shuts its side when a ps may stop. Without a launcher, all of this
-does nothing.
+The launcher sends no data. It shuts down its end to tell a ps that it may now act on a SIGTERM.
+Without a launcher, these functions do nothing.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ SERVER_STOPPED = b"server stopped"
 _launcher: socket.socket | None = None
 
 
-class Vitals(NamedTuple):
+class ServerStatus(NamedTuple):
     """What a heartbeat says of the server."""
 
     global_step: int = 0  # if this task holds it
@@ -35,12 +35,12 @@ class Vitals(NamedTuple):
         return json.dumps(self).encode()
 
     @classmethod
-    def decode(cls, line: bytes) -> Vitals:
+    def decode(cls, line: bytes) -> ServerStatus:
         return cls(*json.loads(line))
 
 
 def connect() -> bool:
-    """Takes up the socket, and says whether there is one. No child of this process gets it."""
+    """Opens the inherited socket, and says whether there is one. Children do not inherit it."""
     global _launcher
     if descriptor := os.environ.pop(VARIABLE, None):
         _launcher = socket.socket(fileno=int(descriptor))
@@ -65,16 +65,18 @@ def wait_for_release() -> None:
             _launcher.recv(1)
 
 
-def start_heartbeat(vitals: Callable[[], tuple[int, bool, bool]], stopped: threading.Event) -> None:
-    """The first beat is sent before this returns, so a task cannot freeze unknown to be up."""
+def start_heartbeat(status: Callable[[], tuple[int, bool, bool]], stopped: threading.Event) -> None:
+    """Sends the first heartbeat before it returns. The launcher starts to watch for silence only
+    after one, so it would miss a task that froze sooner.
+    """
 
     def beat() -> None:
         while not stopped.wait(BEAT_SECONDS):
-            send(Vitals(*vitals()).encode())
+            send(ServerStatus(*status()).encode())
         send(SERVER_STOPPED)
 
     if is_connected():
-        send(Vitals().encode())
+        send(ServerStatus().encode())
         threading.Thread(target=beat, name="tfmini-heartbeat", daemon=True).start()
 
 

@@ -31,7 +31,7 @@ class ClusterSpec:
             jobs = cluster._jobs
         elif isinstance(cluster, Mapping):
             jobs = cluster
-        elif type(cluster).__name__ == "ClusterDef":  # TensorFlow's own will do as well
+        elif type(cluster).__name__ == "ClusterDef":  # by name, to accept TensorFlow's class too
             jobs = {job.name: dict(job.tasks) for job in cluster.job}
         else:
             raise TypeError(
@@ -152,11 +152,11 @@ class Resolver:
             f"this task's cluster spec has no {task}", "give every task the same cluster spec"
         )
 
-    def introduce(self, task: str, address: Address) -> None:
-        """For whoever started this task: where to find another that its sparse spec leaves out."""
+    def add_unlisted(self, task: str, address: Address) -> None:
+        """Gives the address of a task that a sparse spec omits. It stays out of `tasks`."""
         self._unlisted[task] = address
 
     def move(self, task: str, address: Address) -> None:
-        """For whoever started the task, and never for a request. Later connections go there."""
+        """Changes where later connections go. Only the launcher may cause this, never an RPC."""
         self.address(task)
         self._addresses[task] = address

@@ -44,7 +44,7 @@ class StagedFile:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             self._file = os.fdopen(os.open(self.temporary, flags, 0o600 if old else mode), "wb")
         copy_access(self._target, self.temporary)
-        # The lock dies with the process, which is how `remove_abandoned` knows.
+        # The lock is released when the process dies, so `remove_abandoned` can tell a dead writer.
         with suppress(OSError):
             fcntl.flock(self._file, fcntl.LOCK_EX)
 
@@ -89,7 +89,7 @@ def write_atomically(path: StrPath, content: bytes) -> None:
 
 
 def write_file(path: StrPath, content: bytes) -> None:
-    """Has the effect of opening `path` and writing, and is atomic where a rename has that too."""
+    """Writes atomically where a rename gives the same result as writing in place; else in place."""
     path = local_path(path)
     with os_errors("write", path):
         if _is_replaceable(path):
@@ -100,7 +100,7 @@ def write_file(path: StrPath, content: bytes) -> None:
 
 
 def _is_replaceable(path: str) -> bool:
-    """Whether a new file can pass for this one, as it cannot for a device or a hard link."""
+    """Whether renaming over `path` is safe. It would break a device or a hard link, for one."""
     old = _status(path)
     if old is None:
         return True

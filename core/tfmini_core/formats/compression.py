@@ -51,7 +51,7 @@ class _Inflater(io.RawIOBase):
         self._compression = compression
         self._check_end = check_end
         self._stream = zlib.decompressobj(WINDOW_BITS[compression])
-        self._last_bytes = _SYNC_FLUSH  # an empty file is a writer's that has yet to write
+        self._last_bytes = _SYNC_FLUSH  # so that an empty file counts as flushed, not as cut short
 
     def readable(self) -> bool:
         return True

@@ -8,12 +8,12 @@ from tfmini_core import errors
 
 StrPath = str | os.PathLike[str]
 
-# One slash is enough after a name of two letters, since pathlib turns `gs://a` into `gs:/a`.
+# `gs:/a` counts as a URL too, as pathlib makes that of `gs://a`. A drive letter, `C:/a`, does not.
 _URL = re.compile(r"(?P<scheme>[^/]+(?=://)|[A-Za-z][\w+.-]+(?=:/)):(//(?P<host>[^/]*))?")
 
 
 class Location(NamedTuple):
-    origin: str  # such as "file://", or empty. As in TensorFlow, results are spelt with it.
+    url_prefix: str  # "file://" or so, or empty. As in TensorFlow, paths that we return keep it.
     path: str
 
 

@@ -14,10 +14,10 @@ _fnmatch = ctypes.CDLL(None).fnmatch
 
 def matching_paths(pattern: StrPath | bytes) -> list[str]:
     """The paths that match, sorted. A wildcard matches a leading dot, and never a slash."""
-    origin, pattern = locate(pattern)
+    url_prefix, pattern = locate(pattern)
     wildcard = _WILDCARD.search(pattern)
     if wildcard is None or "\0" in pattern:
-        return [origin + pattern] if os.path.exists(pattern) else []
+        return [url_prefix + pattern] if os.path.exists(pattern) else []
     start = pattern.rfind("/", 0, wildcard.start()) + 1
     found = [pattern[:start] or "./"]
     for part in os.fsencode(pattern[start:]).rstrip(b"/").split(b"/"):
@@ -28,4 +28,4 @@ def matching_paths(pattern: StrPath | bytes) -> list[str]:
             for name in names_in(folder)
             if _fnmatch(part, os.fsencode(name), 0) == 0
         ]
-    return sorted(origin + path for path in found)
+    return sorted(url_prefix + path for path in found)

@@ -38,7 +38,10 @@ def encode_table(entries: Mapping[bytes, bytes], block_bytes: int = 1 << 18) -> 
         table.extend(block + struct.pack("<I", masked_crc(block)))
         return handle
 
-    index = [(run[-1][0], append(run)) for run in _runs(sorted(entries.items()), block_bytes)]
+    index = [
+        (group[-1][0], append(group))
+        for group in _split_into_blocks(sorted(entries.items()), block_bytes)
+    ]
     handles = append([]) + append(index)
     return bytes(table) + handles.ljust(_HANDLES_BYTES, b"\0") + _MAGIC
 
@@ -79,17 +82,17 @@ def read_table(file: BinaryIO) -> dict[bytes, bytes]:
     return entries
 
 
-def _runs(entries: list[_Entry], block_bytes: int) -> Iterator[list[_Entry]]:
-    run: list[_Entry] = []
+def _split_into_blocks(entries: list[_Entry], block_bytes: int) -> Iterator[list[_Entry]]:
+    group: list[_Entry] = []
     size = 0
     for key, value in entries:
-        run.append((key, value))
+        group.append((key, value))
         size += len(key) + len(value)
         if size >= block_bytes:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _encode_block(entries: list[_Entry]) -> bytes:

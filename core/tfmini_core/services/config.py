@@ -127,10 +127,10 @@ def encode_report(report: StepReport) -> RunMetadata:
     )
 
 
-def merge_report(metadata: RunMetadata, into: StepReport, asked: int = 0) -> None:
-    """Adds what another process reported. `asked` is the trace's time when the request left."""
+def merge_report(metadata: RunMetadata, into: StepReport, sent_at: int = 0) -> None:
+    """Adds what another process reported. `sent_at` is the trace's time when the request left."""
     if into.trace is not None:
-        into.trace.merge(metadata.step_stats, asked)
+        into.trace.merge(metadata.step_stats, sent_at)
     into.partitions += map(decode_graph, metadata.partition_graphs)
     into.compiled_nodes += metadata.compiled_nodes
     into.passes += ((each.name, each.nodes) for each in metadata.passes)

@@ -25,7 +25,7 @@ Route: TypeAlias = Callable[[str, Message], None]
 
 
 class Trust(enum.IntEnum):
-    """Who a session's graph comes from. Each process that it passes through can only lower this."""
+    """How far the author of a session's graph is trusted. Forwarding it can only lower this."""
 
     ANONYMOUS = enum.auto()
     AUTHENTICATED = enum.auto()
@@ -46,10 +46,10 @@ class SessionOptions:
     intra_op_threads: int = 0  # 0 leaves the choice to the task
     inter_op_threads: int = 0
     timeout: float | None = None  # in seconds, for calls that set none
-    evictable: bool = False  # loses a task when a session that `evicts` first uses that task
+    evictable: bool = False  # is shut out of a task once a session with `evicts` joins it
     evicts: bool = False
     trust: Trust = Trust.IN_PROCESS  # set by the task that is called, never by a ConfigProto
-    gpu_settings: GpuSettings | None = None  # likewise: what they were when the task started
+    gpu_settings: GpuSettings | None = None  # set by the task too, from its environment
 
     @property
     def gpu_memory_fraction(self) -> float:
@@ -114,7 +114,7 @@ class StepReport:
 
 @dataclass(slots=True)
 class Call:
-    """What goes with a request. One without a report holds no state, and may be used again."""
+    """The context of a request. One that has no `report` may be reused for other requests."""
 
     cancellation: Cancellation = field(default_factory=Cancellation)
     timeout: float | None = None
@@ -133,7 +133,7 @@ class Stage(NamedTuple):
 class TaskStatus(NamedTuple):
     task: str
     incarnation: int  # new each time the task starts
-    lease: int = 0  # new if the task has freed what we made there, having lost touch with us
+    lease: int = 0  # changes when the task loses contact with us and frees our sessions
 
 
 class DeviceStatus(NamedTuple):
@@ -170,9 +170,9 @@ class MasterService(Protocol):
         """What `run_step` would make of the graph. It runs nothing, and changes nothing."""
 
     def rejoin_tasks(self, session: str, call: Call) -> None:
-        """Has the session's next steps join their tasks afresh, and keeps its state on them.
+        """Makes the session's next steps connect to their tasks anew. Its state there is kept.
 
-        So it waits again for a task that is down, and is no longer evicted from any.
+        The session then waits for a task that is down, as a new one does, and is evicted from none.
         """
 
     def list_devices(self, session: str, call: Call) -> list[DeviceStatus]:
@@ -190,7 +190,7 @@ class WorkerService(Protocol):
         """Costs no message once the task is known. If `patient`, waits until the task is up."""
 
     def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
-        """As `get_status`. It is apart because a local session need never look for a card."""
+        """Waits as `get_status` does. It is separate so that CPU-only sessions never probe GPUs."""
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...
 

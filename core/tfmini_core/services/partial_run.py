@@ -27,18 +27,18 @@ class PartialRun:
         self._lock = threading.Lock()
         self._feeds = frozenset(whole.feeds)
         self._unfed = set(whole.feeds)
-        self._unasked: set[Ref | str] = {*whole.fetches, *whole.targets}
+        self._unfetched: set[Ref | str] = {*whole.fetches, *whole.targets}
         self._values: dict[Ref, Array] = {}
         self._finished: set[str] = set()
 
     @property
     def is_complete(self) -> bool:
-        return not (self._unfed or self._unasked)
+        return not (self._unfed or self._unfetched)
 
     def advance(self, part: Signature, feeds: Sequence[Array], run: RunStep) -> list[Array]:
         with self._lock:
-            _check_are_left(part.feeds, self._unfed, "fed")
-            _check_are_left((*part.fetches, *part.targets), self._unasked, "fetched")
+            _check_remaining(part.feeds, self._unfed, "fed")
+            _check_remaining((*part.fetches, *part.targets), self._unfetched, "fetched")
             values = self._values | {ref: value.copy() for ref, value in zip(part.feeds, feeds)}
             now, used = self._needed([*part.fetches, *part.targets], values)
             for ref in sorted(used - values.keys()):
@@ -46,8 +46,8 @@ class PartialRun:
                     f"this fetch needs '{ref}', which has not been fed yet"
                 )
             self._check_nothing_repeats(now)
-            unasked = self._unasked.difference(part.fetches, part.targets)
-            kept = self._worth_keeping(now, unasked, values)
+            unfetched = self._unfetched.difference(part.fetches, part.targets)
+            kept = self._needed_later(now, unfetched, values)
             given = sorted(used)
             finished = self._finished.difference(now)
             step = Signature(
@@ -59,7 +59,7 @@ class PartialRun:
             results = run(step, [values[ref] for ref in given])
             self._values = values | dict(zip(kept, results[len(part.fetches) :]))
             self._unfed.difference_update(part.feeds)
-            self._unasked = unasked
+            self._unfetched = unfetched
             self._finished.update(now)
             return results[: len(part.fetches)]
 
@@ -81,12 +81,12 @@ class PartialRun:
                     pending += [*node.inputs, *node.controls]
         return names, used
 
-    def _worth_keeping(
-        self, now: set[str], unasked: set[Ref | str], values: Mapping[Ref, Array]
+    def _needed_later(
+        self, now: set[str], unfetched: set[Ref | str], values: Mapping[Ref, Array]
     ) -> list[Ref]:
-        later = self._needed(unasked, values)[0] - now
+        later = self._needed(unfetched, values)[0] - now
         wanted = {ref for name in later for ref in self._nodes[name].inputs}
-        wanted.update(item for item in unasked if isinstance(item, Ref))
+        wanted.update(item for item in unfetched if isinstance(item, Ref))
         depths = self._depths(now)
         return sorted(
             ref
@@ -131,7 +131,7 @@ class PartialRun:
                 )
 
 
-def _check_are_left(items: Iterable[Ref | str], left: Iterable[Ref | str], verb: str) -> None:
+def _check_remaining(items: Iterable[Ref | str], left: Iterable[Ref | str], verb: str) -> None:
     for item in set(items).difference(left):
         raise InvalidArgumentError.of(
             f"'{item}' has already been {verb}, or was not named in partial_run_setup"

@@ -1,7 +1,7 @@
 """What a traced step did and when, gathered from every task onto one clock.
 
-Each process stamps its own spans. Whoever asked for them moves them onto its own clock, by what
-the times of the request and of the reply prove about the difference between the two.
+Each process times its spans by its own clock. The caller that collects them converts them to its
+clock, with an offset that it estimates from the timestamps of the request and the reply.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Span(NamedTuple):
     outputs: tuple[Output, ...] = ()
     allocated: int = 0  # bytes of new memory that its results took
     region: int = 0  # numbers the calls of compiled code on its task; 0 if NumPy ran it
-    message: str = ""  # what a Send has in common with its Recv
+    message: str = ""  # the key that pairs a Send with its Recv
     reason: str = ""  # why NumPy ran it, in a sentence for the user
 
     @property
@@ -59,8 +59,8 @@ class Trace:
     """The spans of one step. Any thread may add to them."""
 
     def __init__(self) -> None:
-        # The monotonic clock, which compiled code reads too, told as the time of day. A pause
-        # between the two readings can only lower their difference, so the highest is the truest.
+        # Spans use the monotonic clock, as compiled code does, plus this offset to the time of day.
+        # A pause between the two readings makes the offset too small, so we keep the largest.
         self.epoch = max(time.time_ns() - time.monotonic_ns() for _ in range(3))
         self.began = self.now()
         self._sources: list[Callable[[], Iterable[Span]]] = []
@@ -75,10 +75,10 @@ class Trace:
     def spans(self) -> list[Span]:
         return in_causal_order([span for source in self._sources for span in source()])
 
-    def merge(self, stats: StepStats, asked: int) -> None:
-        """Adds the spans of a reply that has just come, to a request that left at `asked`."""
-        lead = clock_lead(asked, stats.received_nanos, stats.replied_nanos, self.now())
-        self.defer(lambda: (span.shifted(-lead) for span in decode_spans(stats)))
+    def merge(self, stats: StepStats, sent_at: int) -> None:
+        """Adds the spans of a reply that has just come, to a request that left at `sent_at`."""
+        offset = clock_offset(sent_at, stats.received_nanos, stats.replied_nanos, self.now())
+        self.defer(lambda: (span.shifted(-offset) for span in decode_spans(stats)))
 
     def encode(self) -> StepStats:
         stats = StepStats(received_nanos=self.began)
@@ -91,31 +91,32 @@ class Trace:
         return stats
 
 
-def clock_lead(asked: int, received: int, replied: int, answered: int) -> int:
-    """How far the other clock is ahead of ours. `received` and `replied` are by that clock.
+def clock_offset(sent_at: int, received_at: int, replied_at: int, returned_at: int) -> int:
+    """How far the remote clock is ahead of ours. It gave `received_at` and `replied_at`.
 
-    No message arrives before it is sent, which bounds the answer. Clocks that may agree are taken
-    to, as those of one host do exactly; otherwise both ways are taken to be as long, as in NTP.
+    No message arrives before it is sent, which bounds the offset on both sides. If 0 is within the
+    bounds we take that, as it is exact on one host. Otherwise we take the midpoint, as NTP does.
     """
-    least, most = replied - answered, received - asked
+    least, most = replied_at - returned_at, received_at - sent_at
     return 0 if least <= 0 <= most else (least + most) // 2
 
 
 def in_causal_order(spans: list[Span]) -> list[Span]:
     """Delays whole tasks by the least that makes each tensor arrive after it was sent."""
     sends = {span.message: span for span in spans if span.op == "_Send"}
+    # For each message: its sender, its receiver, and how much too early it seems to have arrived.
     edges = [
         (task_of(send.device), task_of(span.device), send.start + 1 - span.end)
         for span in spans
         if span.op == "_Recv" and (send := sends.get(span.message))
     ]
     edges = [edge for edge in edges if edge[0] != edge[1]]  # a task's devices share its clock
-    if all(earliness <= 0 for _, _, earliness in edges):
+    if all(violation <= 0 for _, _, violation in edges):
         return spans
     delays = {task: 0 for edge in edges for task in edge[:2]}
     for _ in range(len(delays)):
-        for sender, receiver, earliness in edges:
-            delays[receiver] = max(delays[receiver], delays[sender] + earliness)
+        for sender, receiver, violation in edges:
+            delays[receiver] = max(delays[receiver], delays[sender] + violation)
     return [span.shifted(delays.get(task_of(span.device), 0)) for span in spans]
 
 

@@ -1,8 +1,9 @@
 """What a debugger and the back end agree on: how to ask for a step's tensors, and their form.
 
 A debugger adds the target `_watch:CHANNEL` to a step. Each task then keeps what its nodes computed,
-until a second step fetches `_watched:CHANNEL`. So a step that fails can be looked into too, and the
-services carry nothing that is not a step. No node's name has a colon or starts with an underscore.
+until a second step fetches `_watched:CHANNEL`. So a step that fails can be inspected too, and the
+services need no call for debugging. These names cannot clash with those of the user's nodes, which
+have no colon and do not start with an underscore.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ from tfmini_core.services.interfaces import Signature
 from tfmini_core.wire import codec
 
 # The attributes of a watched node: its channel, what the user calls its inputs and outputs, and the
-# version of each input. An input that no op computes is given: the first node to use it records it.
+# version of each input. GIVEN marks inputs that no op computes, such as feeds. As they have no
+# producer to record them, the first node that uses one does.
 CHANNEL, INPUTS, OUTPUT = "_watch", "_watch_inputs", "_watch_output"
 VERSIONS, GIVEN = "_watch_versions", "_watch_given"
 

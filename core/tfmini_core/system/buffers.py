@@ -10,13 +10,16 @@ from tfmini_core.dtypes import Array
 
 
 class Buffer:
-    """`array` is the owner's. All others get a loan, which lasts as long as any view of it does."""
+    """Only the owner uses `array`. Others call `lend`, and hold the memory until they drop both
+    the array that it gave and every view of that.
+    """
 
     __slots__ = ("_loan", "_memory", "array")
 
     def __init__(self, array: Array, is_read_only: bool = False) -> None:
         self.array = array
-        # NumPy traces a view back to the array that owns its memory, but not through one of these.
+        # Loans are made from a memoryview. A view of a view of `array` would refer straight to
+        # `array`, so the loan could be collected while that view was still in use.
         self._memory = array.data.toreadonly() if is_read_only else array.data
         self._loan: weakref.ref[Array] | None = None
 
@@ -25,7 +28,7 @@ class Buffer:
         return self._loan is not None and self._loan() is not None
 
     def lend(self) -> Array:
-        """Borrowers at one time share one array. Threads must take turns here."""
+        """Overlapping loans are the same array. Not thread-safe: the caller holds a lock."""
         loan = None if self._loan is None else self._loan()
         if loan is None:
             loan = np.asarray(self._memory)

@@ -1,4 +1,4 @@
-"""How a wait is ended, and how it says what it waits for."""
+"""Cancellation and timeouts for blocking calls, and the log lines of those that wait long."""
 
 from __future__ import annotations
 
@@ -26,23 +26,23 @@ _log = logging.getLogger("tfmini")
 
 
 class Pending(Future[T]):
-    """A future with a hint, for whoever is told that it is still being waited for."""
+    """A future with a `hint`, which the message about a long wait for it includes."""
 
     hint = ""
 
 
 class Cancellation:
-    """A flag that is set once, with the error that whoever sees it must raise."""
+    """A cancellation token. It is set once, with the error that the cancelled work must raise."""
 
     def __init__(self) -> None:
         self.error: OpError | None = None
         self._lock = threading.Lock()
         self._listeners: dict[object, Callable[[OpError], object]] = {}
-        # What the work under this flag is waiting for, shared with children, for messages.
+        # What the work is waiting for now, for timeout errors and `tfmini status`.
         self.waits: dict[object, str] = {}
 
     def cancel(self, error: OpError) -> None:
-        """The first cause wins."""
+        """Only the first call has an effect."""
         with self._lock:
             if self.error is not None:
                 return
@@ -72,13 +72,13 @@ class Cancellation:
 
     @contextmanager
     def child(self, timeout: float | None = None) -> Iterator[Cancellation]:
-        """A flag that follows this one, and can also be set alone or by a timeout in seconds."""
+        """A token that is cancelled with this one, by itself, or after `timeout` seconds."""
         child = Cancellation()
         timer = None
         if timeout is None:
             child.waits = self.waits
         else:
-            timer = timers.call_later(timeout, lambda: child.cancel(child._too_late(timeout)))
+            timer = timers.call_later(timeout, lambda: child.cancel(child._timeout_error(timeout)))
         key = self.listen(child.cancel)
         try:
             yield child
@@ -87,7 +87,7 @@ class Cancellation:
             if timer is not None:
                 timer.cancel()
 
-    def _too_late(self, timeout: float) -> OpError:
+    def _timeout_error(self, timeout: float) -> OpError:
         waits = "; ".join(sorted(set(self.waits.copy().values())))
         return DeadlineExceededError.of(
             f"the timeout of {timeout * 1000:.0f} ms ran out"
@@ -112,13 +112,13 @@ class Cancellation:
 
 def take_patiently(queue: SimpleQueue[T], what: str, quiet: bool) -> T:
     """The queue's next item, however late. Unless `quiet`, a long wait for `what` is logged."""
-    start, patience = time.monotonic(), FIRST_NOTICE_SECONDS
+    start, timeout = time.monotonic(), FIRST_NOTICE_SECONDS
     while True:
         try:
-            return interruptible.take(queue, None if quiet else patience)
+            return interruptible.take(queue, None if quiet else timeout)
         except Empty:
             log_wait(what, start)
-            patience = NOTICE_SECONDS
+            timeout = NOTICE_SECONDS
 
 
 def log_wait(what: str, since: float) -> None:

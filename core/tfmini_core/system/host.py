@@ -48,7 +48,7 @@ def _cpu_quotas() -> Iterator[int]:
 def _memory_limits() -> Iterator[int]:
     for group in _cgroups("memory"):
         limits = [_read(group / name).strip() for name in ("memory.max", "memory.limit_in_bytes")]
-        # Version 1 also tells of the groups above a container's own, which it cannot see.
+        # A container cannot see its ancestor groups, but cgroup v1 reports their limit here.
         limits += re.findall(r"hierarchical_memory_limit (\d+)", _read(group / "memory.stat"))
         yield from map(int, filter(str.isdecimal, limits))
 

@@ -21,7 +21,7 @@ def line(task: str, level: str, message: str, **more: object) -> str:
 
 
 def is_line(text: str) -> bool:
-    """Whether `text` is one of ours already."""
+    """Whether `text` is already a log line in this format."""
     try:
         return text.startswith('{"time": ') and {"level", "task"} <= json.loads(text).keys()
     except (ValueError, RecursionError):

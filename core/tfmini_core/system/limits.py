@@ -72,7 +72,7 @@ def check_tensor(shape: Iterable[int], item_bytes: int = 8) -> None:
 
 
 def check_settings() -> None:
-    """So that a task with a mistyped limit does not start, and then fail its first caller."""
+    """Refuses a mistyped limit when a task starts, and not at its first request."""
     known = {limit.setting: limit.value for limit in ALL}
     for name in os.environ:
         if name.startswith("TFMINI_MAX_") and name not in known:

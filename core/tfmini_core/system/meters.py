@@ -30,8 +30,8 @@ class Traffic:
         self.bytes = 0
 
     def add(self, size: int) -> None:
-        # No lock, which a finalizer could ask for twice: CPython switches threads only at calls
-        # and jumps, so neither addition can be lost.
+        # A lock could deadlock: a finalizer that sends a frame may run while this thread holds it.
+        # None is needed, as CPython switches threads only at calls and jumps, not inside a `+=`.
         self.messages += 1
         self.bytes += size
 
@@ -40,7 +40,7 @@ SENT = Traffic()
 RECEIVED = Traffic()
 
 
-class Running(NamedTuple):
+class RunningStep(NamedTuple):
     seconds: float
     driver: str
     waiting_for: list[str]
@@ -68,7 +68,7 @@ class StepMeter:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Calls `step`, whose waits are those that it lists in `cancellation`."""
+        """Calls and times `step`. `driver` is the task whose master asked for it."""
         key, began = object(), self._clock()
         try:
             self._running[key] = began, driver, cancellation
@@ -108,10 +108,10 @@ class StepMeter:
             steps = sum(count for second, count in self._recent if second >= since)
         return steps / (now - max(since, self._began)) if steps else 0.0
 
-    def running(self) -> list[Running]:
+    def running(self) -> list[RunningStep]:
         """The oldest first."""
         steps, now = self._running.copy().values(), self._clock()
         return [
-            Running(now - began, driver, sorted(set(cancellation.waits.copy().values())))
+            RunningStep(now - began, driver, sorted(set(cancellation.waits.copy().values())))
             for began, driver, cancellation in steps
         ]

@@ -1,4 +1,4 @@
-"""Threads for work that may block: one is always free, and idle ones end by themselves.
+"""An unbounded thread pool for work that may block. Idle threads end by themselves.
 
 They are daemons, so a call that is still blocked never keeps a process from exiting.
 """
@@ -19,22 +19,22 @@ from tfmini_core.system.interruptible import Promise
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Job: TypeAlias = Callable[[], object]
+Work: TypeAlias = Callable[[], object]
 
 IDLE_SECONDS = 2.0
 
 # The inbox of each idle thread. The last to finish is the first to be used, as its cache is warm.
-_idle: list[SimpleQueue[Job]] = []
+_idle: list[SimpleQueue[Work]] = []
 
 
-def spawn(job: Job) -> None:
-    """Runs `job` on another thread, at once."""
+def spawn(work: Work) -> None:
+    """Runs `work` on another thread, at once."""
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="tfmini-spare", daemon=True).start()
-    inbox.put(job)
+    inbox.put(work)
 
 
 @functools.cache
@@ -68,7 +68,7 @@ class ElasticExecutor(Executor):
         return submit(fn, *args, **kwargs)
 
 
-def _serve(inbox: SimpleQueue[Job]) -> None:
+def _serve(inbox: SimpleQueue[Work]) -> None:
     _run(inbox.get())
     while True:
         _idle.append(inbox)
@@ -78,13 +78,13 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
             try:
                 _idle.remove(inbox)
                 return
-            except ValueError:  # picked just now, so a job is on its way
+            except ValueError:  # `spawn` has just taken this inbox, and is about to put work in it
                 _run(inbox.get())
 
 
-def _run(job: Job) -> None:
+def _run(work: Work) -> None:
     try:
-        job()
+        work()
     except Exception:
         logging.getLogger("tfmini").exception("a background job failed")
 

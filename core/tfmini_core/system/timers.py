@@ -19,7 +19,7 @@ class Timer:
         self.action = None
 
 
-class _Clock:
+class _Scheduler:
     def __init__(self) -> None:
         self._changed = Condition()
         self._due: list[tuple[float, int, Timer]] = []
@@ -60,19 +60,19 @@ def _fire(timer: Timer) -> None:
         logging.getLogger("tfmini").exception("a timer's action failed")
 
 
-_clock = _Clock()
+_scheduler = _Scheduler()
 
 
 def call_later(seconds: float, action: Callable[[], object]) -> Timer:
     """Runs `action`, which must not block, unless the timer is cancelled first."""
     timer = Timer(action)
-    _clock.add(seconds, timer)
+    _scheduler.add(seconds, timer)
     return timer
 
 
-def _forget_parent() -> None:
-    global _clock
-    _clock = _Clock()
+def _reset_after_fork() -> None:
+    global _scheduler
+    _scheduler = _Scheduler()
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+os.register_at_fork(after_in_child=_reset_after_fork)

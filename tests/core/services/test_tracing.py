@@ -1,6 +1,6 @@
 import pytest
 
-from tfmini_core.services.tracing import Span, clock_lead, in_causal_order
+from tfmini_core.services.tracing import Span, clock_offset, in_causal_order
 
 
 @pytest.mark.parametrize(
@@ -11,8 +11,8 @@ from tfmini_core.services.tracing import Span, clock_lead, in_causal_order
         ((100, -890, -850, 160), -1000),
     ],
 )
-def test_clock_lead(times, lead):
-    assert clock_lead(*times) == lead
+def test_clock_lead(times, offset):
+    assert clock_offset(*times) == offset
 
 
 def test_a_chain_of_early_arrivals_is_put_right():

@@ -2,7 +2,7 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
-from tfmini_core.cluster.lifeline import Vitals
+from tfmini_core.cluster.lifeline import ServerStatus
 from tfmini_tools.launcher.events import (
     Beat,
     Ended,
@@ -78,7 +78,7 @@ def test_only_a_new_highest_step_refills_the_budget():
     launcher = Launcher()
     for step in (10, 20, 30):
         ends = [Ended(task, 1) for task in TASKS]
-        assert launcher(Beat(PS, Vitals(step)), *ends) == [*map(Start, TASKS)]
+        assert launcher(Beat(PS, ServerStatus(step)), *ends) == [*map(Start, TASKS)]
     launcher(Progress(5), Progress(30), Ended(OTHER, 4))  # restored, and back to where it crashed
     assert "no restart left" in launcher.failure.reason
 
@@ -132,9 +132,9 @@ def test_a_worker_that_exits_with_0_on_sigterm_has_not_finished(seconds, actions
 @pytest.mark.parametrize("is_restored", [True, False])
 def test_a_ps_that_comes_back_as_the_chief_finishes_must_have_been_restored(is_restored):
     launcher = Launcher()
-    launcher(Beat(PS, Vitals(9, True)), Ended(PS, -9))
+    launcher(Beat(PS, ServerStatus(9, True)), Ended(PS, -9))
     launcher(Ended(CHIEF, 0))
-    launcher(Beat(PS, Vitals(0, is_restored)), after=0.3)
+    launcher(Beat(PS, ServerStatus(0, is_restored)), after=0.3)
     launcher(after=1)
     assert launcher.is_ending != is_restored
 

@@ -7,7 +7,7 @@ import signal
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tfmini_core.cluster.lifeline import Vitals
+from tfmini_core.cluster.lifeline import ServerStatus
 from tfmini_tools.launcher.job import TaskId
 
 
@@ -29,7 +29,7 @@ class Beat:
     """The task's server is up. A heartbeat that says nothing new is left out."""
 
     task: TaskId
-    vitals: Vitals
+    server_status: ServerStatus
 
 
 @dataclass(frozen=True)

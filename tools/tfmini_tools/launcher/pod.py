@@ -13,7 +13,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from tfmini_core.cluster import cluster_config, moves
+from tfmini_core.cluster import address_file, cluster_config
 from tfmini_core.cluster.addresses import Address
 from tfmini_core.cluster.cluster_config import ClusterConfig
 from tfmini_core.cluster.spec import ClusterSpec
@@ -137,8 +137,8 @@ def _introduce_the_other_ps(cluster: ClusterSpec, own: TaskId, folder: Path) -> 
         return {}
     path = folder / "cluster.json"
     addresses = [f"{parts[1]}{number}{parts[2]}" for number in range(MOST_DYNAMIC_PS)]
-    moves.announce(path, ClusterSpec({"ps": addresses}))
-    return {moves.VARIABLE: str(path)}
+    address_file.announce(path, ClusterSpec({"ps": addresses}))
+    return {address_file.VARIABLE: str(path)}
 
 
 def _wait_for_own_name(name: str, output: Output) -> None:

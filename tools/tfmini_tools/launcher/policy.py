@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from signal import SIGINT, SIGKILL, SIGTERM, Signals
 from typing import NamedTuple
 
-from tfmini_core.cluster.lifeline import Vitals
+from tfmini_core.cluster.lifeline import ServerStatus
 from tfmini_tools.launcher.events import (
     Action,
     Beat,
@@ -52,7 +52,7 @@ class _Run:
     signalled_at: float = math.inf
     killed_at: float = math.inf
     terminated_at: float = -math.inf  # the latest
-    vitals: Vitals | None = None
+    server_status: ServerStatus | None = None
 
 
 @dataclass
@@ -119,10 +119,10 @@ class Policy:
         match event:
             case Ended(task, status):
                 self._on_end(task, status)
-            case Beat(task, vitals):
-                self._tasks[task].run.vitals = vitals
-                self._tasks[task].has_lost_variables &= not vitals.has_variables
-                self._on_progress(vitals.global_step)
+            case Beat(task, server_status):
+                self._tasks[task].run.server_status = server_status
+                self._tasks[task].has_lost_variables &= not server_status.has_variables
+                self._on_progress(server_status.global_step)
             case Progress(global_step):
                 self._on_progress(global_step)
             case Silent(task, seconds) if seconds >= SILENCE_SECONDS:
@@ -150,7 +150,9 @@ class Policy:
     def _on_end(self, task: TaskId, status: int) -> None:
         record, run = self._tasks[task], self._tasks[task].run
         record.state = State.STOPPED
-        record.has_lost_variables |= run.vitals is not None and run.vitals.has_variables
+        record.has_lost_variables |= (
+            run.server_status is not None and run.server_status.has_variables
+        )
         if run.asked_at < math.inf and (self.is_ending or not task.is_ps):  # it was our own doing
             return
         if status == 0 and self._now < run.terminated_at + self._job.grace + 2 * LAG_SECONDS:
@@ -284,7 +286,7 @@ class Policy:
         if self._now >= ps.asked_at + self._job.grace + LAG_SECONDS:
             return False
         if self._chief is None:  # there is no news of the workers but their connections
-            return ps.vitals is not None and ps.vitals.has_master
+            return ps.server_status is not None and ps.server_status.has_master
         stopping = (self._tasks[task].state is State.STOPPING for task in self._workers)
         return self._tasks[self._chief].is_running or any(stopping)
 

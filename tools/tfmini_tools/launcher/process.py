@@ -114,7 +114,7 @@ class TaskProcess:
                         last_beat = None
                     elif line != last_beat:
                         last_beat = line
-                        self._on_event(Beat(self._task, lifeline.Vitals.decode(line)))
+                        self._on_event(Beat(self._task, lifeline.ServerStatus.decode(line)))
 
     def _read(self, stream: Stream, pipe: IO[bytes]) -> None:
         rest = b""

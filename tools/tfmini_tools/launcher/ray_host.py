@@ -15,7 +15,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
-from tfmini_core.cluster import moves
+from tfmini_core.cluster import address_file
 from tfmini_core.cluster.addresses import Address
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_tools.launcher import credentials, gpus, sealing
@@ -53,7 +53,7 @@ class TaskHost:
         self._news: SimpleQueue[News] = SimpleQueue()
         self._process: TaskProcess | None = None
         self._receiver = sealing.Receiver()
-        self._settings = {moves.VARIABLE: str(self._address_file)}
+        self._settings = {address_file.VARIABLE: str(self._address_file)}
 
     def introduce(self) -> tuple[Address, list[str], bytes]:
         """The task's address and GPUs, and the key to seal its secrets with."""
@@ -71,7 +71,7 @@ class TaskHost:
         with self._lock:
             if version > self._version:  # Ray keeps no order among an actor's threads
                 self._version = version
-                moves.announce(self._address_file, cluster)
+                address_file.announce(self._address_file, cluster)
 
     def start(self, job: Job, task: TaskId, cluster: ClusterSpec, directory: str) -> None:
         try:

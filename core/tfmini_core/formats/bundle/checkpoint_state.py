@@ -53,7 +53,7 @@ def read_state(folder: StrPath, filename: str = STATE_FILE) -> CheckpointState |
         stored = _parse(content)
     paths = _paths(stored)
     if _ELSEWHERE.encode() not in content:
-        paths = _follow_move(folder, paths)
+        paths = _relocated(folder, paths)
     return _with_paths(stored, [p if is_url(p) else os.path.join(folder, p) for p in paths])
 
 
@@ -118,7 +118,7 @@ def _parse(content: bytes) -> CheckpointState:
     return state
 
 
-def _follow_move(folder: str, paths: list[str]) -> list[str]:
+def _relocated(folder: str, paths: list[str]) -> list[str]:
     """TensorFlow stores absolute paths, which still point at the old place after a move or copy."""
     old_folder = os.path.dirname(paths[0])
     if not (os.path.isabs(old_folder) or is_url(old_folder)):

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from tfmini_core import errors
 from tfmini_core.formats import table
 from tfmini_core.formats.bundle import store
-from tfmini_core.formats.bundle.slices import Shape, TensorSlice
+from tfmini_core.formats.bundle.slices import KnownShape, TensorSlice
 from tfmini_core.formats.files import Malformed, open_regular, parsing
 from tfmini_core.proto.graph_pb2 import VersionDef
 from tfmini_core.proto.saver_pb2 import BundleEntryProto, BundleHeaderProto
@@ -84,7 +84,7 @@ class Index:
                 )
 
 
-def shape_of(entry: BundleEntryProto) -> Shape:
+def shape_of(entry: BundleEntryProto) -> KnownShape:
     """Returns the shape in an entry."""
     return tuple(dim.size for dim in entry.shape.dim)
 

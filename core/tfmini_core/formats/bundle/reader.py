@@ -17,7 +17,7 @@ from tfmini_core import dtypes, errors
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.formats import crc
 from tfmini_core.formats.bundle import index, store, strings
-from tfmini_core.formats.bundle.slices import Shape, TensorSlice
+from tfmini_core.formats.bundle.slices import KnownShape, TensorSlice
 from tfmini_core.formats.files import Malformed, damaged, open_regular, parsing, size_of
 from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.saver_pb2 import BundleEntryProto
@@ -34,7 +34,7 @@ class SavedTensor:
 
     name: str
     dtype_enum: int
-    shape: Shape
+    shape: KnownShape
     slices: tuple[TensorSlice, ...]  # empty unless it was saved in parts
 
     @property
@@ -108,7 +108,7 @@ class BundleReader:
         name: str,
         part: TensorSlice | None = None,
         *,
-        allocate: Callable[[Shape, np.dtype[np.generic]], Array] = np.empty,
+        allocate: Callable[[KnownShape, np.dtype[np.generic]], Array] = np.empty,
         between_chunks: Callable[[], None] = lambda: None,
     ) -> Array:
         """Returns a new array with the tensor, or one `part` of it, however it was sliced.

@@ -7,7 +7,7 @@ from typing import Self
 from tfmini_core import errors
 from tfmini_core.proto.tensor_pb2 import TensorSliceProto
 
-Shape = tuple[int, ...]
+KnownShape = tuple[int, ...]
 
 WHOLE_AXIS = (0, -1)
 
@@ -19,7 +19,7 @@ class TensorSlice:
     Raises InvalidArgumentError unless the box lies within `full_shape`.
     """
 
-    full_shape: Shape
+    full_shape: KnownShape
     extents: tuple[tuple[int, int], ...]
 
     def __post_init__(self) -> None:
@@ -33,7 +33,7 @@ class TensorSlice:
             )
 
     @classmethod
-    def whole(cls, shape: Shape) -> Self:
+    def whole(cls, shape: KnownShape) -> Self:
         """Returns the slice that covers a tensor of this shape."""
         return cls(shape, (WHOLE_AXIS,) * len(shape))
 
@@ -52,7 +52,7 @@ class TensorSlice:
             ) from None
 
     @classmethod
-    def from_proto(cls, full_shape: Shape, proto: TensorSliceProto) -> Self:
+    def from_proto(cls, full_shape: KnownShape, proto: TensorSliceProto) -> Self:
         """Returns the slice that an index entry lists."""
         extents = (
             (e.start, e.length) if e.HasField("length") else WHOLE_AXIS for e in proto.extent
@@ -75,7 +75,7 @@ class TensorSlice:
         )
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> KnownShape:
         """The shape of the box itself."""
         return tuple(len(axis) for axis in self.ranges)
 
@@ -128,7 +128,7 @@ def _parse_extent(text: str) -> tuple[int, int]:
 
 
 def _ordered(number: int) -> bytes:
-    """Encodes a number so that bytes sort as numbers do: n bytes start with n flipped bits."""
+    """An order-preserving encoding: two's complement in n bytes, with the top n bits flipped."""
     size = max(number, ~number).bit_length() // 7 + 1
     twos_complement = number % (1 << 8 * size)
     length_bits = ((1 << size) - 1) << 7 * size

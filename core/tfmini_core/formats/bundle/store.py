@@ -21,13 +21,13 @@ _SUFFIX = re.compile(r"\.(index|data-\d{5,}-of-\d{5,})(\.pending)?")
 
 def index_path(prefix: str) -> str:
     """Returns the file that holds the bundle's index."""
-    return prefix + ".index" + (_PENDING if _is_half_moved(prefix) else "")
+    return prefix + ".index" + (_PENDING if _has_pending_commit(prefix) else "")
 
 
 def shard_path(prefix: str, shard: int, shard_count: int) -> str:
     """Returns the file that holds one of the bundle's shards."""
     path = _final_shard_path(prefix, shard, shard_count)
-    if os.path.exists(path + _PENDING) and _is_half_moved(prefix):
+    if os.path.exists(path + _PENDING) and _has_pending_commit(prefix):
         return path + _PENDING
     return path
 
@@ -67,12 +67,12 @@ def publish(prefix: str, shards: Sequence[str], index: bytes) -> None:
 
     If this fails before the commit, the shard files are back under their old names.
     """
-    _settle(prefix)
+    _recover(prefix)
     finals = [_final_shard_path(prefix, shard, len(shards)) for shard in range(len(shards))]
     with StagedFile(prefix + ".index", follow_link=False) as staged, ExitStack() as undo:
         staged.write(index)
         staged.sync()
-        _date_no_later(staged.path, staged.temporary)
+        _clamp_mtime(staged.path, staged.temporary)
         for source, final in zip(shards, finals):
             copy_access(final if os.path.exists(final) else staged.path, source)
             _move(source, final + _PENDING)
@@ -89,9 +89,9 @@ def publish(prefix: str, shards: Sequence[str], index: bytes) -> None:
             _remove(path)  # a shard of the old bundle, which had another number of them
 
 
-def _settle(prefix: str) -> None:
+def _recover(prefix: str) -> None:
     """Finishes what a killed writer had committed, and removes what it had not."""
-    if _is_half_moved(prefix):
+    if _has_pending_commit(prefix):
         _move_into_place(prefix)
     for path in reversed(bundle_files(prefix)):
         if path.endswith(_PENDING):
@@ -120,15 +120,17 @@ def _replace(path: str) -> None:
     _remove(pending)
 
 
-def _date_no_later(old: str, new: str) -> None:
-    """An index from a machine whose clock was ahead would otherwise pass for the newer one."""
+def _clamp_mtime(old: str, new: str) -> None:
+    """Dates `old` no later than `new`. `_has_pending_commit` compares their times, and `old` may
+    have been written by a machine whose clock was ahead.
+    """
     with os_errors("replace", old), suppress(FileNotFoundError):
         now = os.stat(new).st_mtime_ns
         if os.stat(old).st_mtime_ns > now:
             os.utime(old, ns=(now, now))
 
 
-def _is_half_moved(prefix: str) -> bool:
+def _has_pending_commit(prefix: str) -> bool:
     index = prefix + ".index"
     if not os.path.exists(index + _PENDING):
         return False

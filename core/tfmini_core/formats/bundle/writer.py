@@ -14,7 +14,7 @@ from tfmini_core.formats import crc
 from tfmini_core.formats.atomic import StagedFile, make_folder_for, remove_abandoned
 from tfmini_core.formats.bundle import store, strings
 from tfmini_core.formats.bundle.index import Index, is_slice_key
-from tfmini_core.formats.bundle.slices import Shape, TensorSlice
+from tfmini_core.formats.bundle.slices import KnownShape, TensorSlice
 from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.proto.saver_pb2 import BundleEntryProto
 from tfmini_core.proto.tensor_pb2 import DataType
@@ -50,7 +50,7 @@ class BundleWriter:
         self,
         name: str,
         dtype: DType,
-        shape: Shape,
+        shape: KnownShape,
         chunks: Iterable[Array],
         part: TensorSlice | None = None,
     ) -> None:
@@ -175,7 +175,7 @@ def _checked_chunks(
         )
 
 
-def _check_request(name: str, dtype: DType, shape: Shape, part: TensorSlice | None) -> None:
+def _check_request(name: str, dtype: DType, shape: KnownShape, part: TensorSlice | None) -> None:
     if not name or is_slice_key(name.encode()):
         raise errors.InvalidArgumentError.of(
             f"cannot save a tensor under the name {name!r}", fix="choose another name"
@@ -191,7 +191,7 @@ def _check_request(name: str, dtype: DType, shape: Shape, part: TensorSlice | No
         )
 
 
-def _new_entry(dtype: DType, shape: Shape) -> BundleEntryProto:
+def _new_entry(dtype: DType, shape: KnownShape) -> BundleEntryProto:
     entry = BundleEntryProto(dtype=DataType.ValueType(dtype.base_dtype.as_datatype_enum))
     entry.shape.SetInParent()
     for size in shape:

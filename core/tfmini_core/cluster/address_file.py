@@ -1,4 +1,4 @@
-"""How a launcher tells a running task that another has a new address, or one that it lacks.
+"""Tells a running task of other tasks' addresses: changed ones, and those that its spec omits.
 
 The launcher keeps the cluster's addresses in a file on the task's own machine, and names it in
 `TFMINI_ADDRESS_FILE`. Nothing that arrives over the task's port can change where it dials.
@@ -33,7 +33,9 @@ def follow(resolver: Resolver, stopped: threading.Event) -> None:
     if name := os.environ.get(VARIABLE):
         path = Path(name)
         arguments = (path, resolver, stopped, _refresh(path, resolver, None))
-        threading.Thread(target=_watch, args=arguments, name="tfmini-moves", daemon=True).start()
+        threading.Thread(
+            target=_watch, args=arguments, name="tfmini-addresses", daemon=True
+        ).start()
 
 
 def _watch(path: Path, resolver: Resolver, stopped: threading.Event, seen: str | None) -> None:
@@ -60,7 +62,7 @@ def _apply(announced: Resolver, resolver: Resolver) -> None:
     for task in announced.tasks():
         address = announced.address(task)
         if task not in listed:
-            resolver.introduce(task, address)
+            resolver.add_unlisted(task, address)
         elif address != resolver.address(task):
             _log.warning("%s has moved to %s", task, address)
             resolver.move(task, address)

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import tfmini as tf
 from tests.support.cluster import wait_until
-from tfmini_core.cluster import moves
+from tfmini_core.cluster import address_file
 from tfmini_tools.launcher.ports import Ports
 
 
@@ -17,7 +17,7 @@ def test_a_running_task_follows_its_launchers_file(start_servers, tmp_path, monk
         variable = tf.Variable(7)
     with closing(Ports()) as ports:
         moved = tf.train.ClusterSpec({**cluster.spec.as_dict(), "ps": [str(ports.reserve())]})
-        moves.announce(path, moved)
+        address_file.announce(path, moved)
         with tf.train.Server(moved, "ps", 0), tf.Session(cluster.target()) as session:
             session.run(variable.initializer)
             assert session.run(variable) == 7
