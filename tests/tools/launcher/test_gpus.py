@@ -21,7 +21,7 @@ from tests.support.launching import (
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_tools.cli import main
 from tfmini_tools.launcher import gpus
-from tfmini_tools.launcher.job import Job, TaskId
+from tfmini_tools.launcher.job import TaskId, TrainingJob
 from tfmini_worker.gpu.devices import has_cuda_plugin
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -70,7 +70,10 @@ def test_the_example_trains_on_gpu_workers_and_only_they_load_jax(tmp_path):
 def test_what_the_tasks_see_when_none_is_dealt_a_card(count, users, ps, worker, monkeypatch):
     if users is not None:
         monkeypatch.setenv(VISIBLE, users)
-    job, cluster = Job("train.py", gpus=count), ClusterSpec({"ps": ["a:1"], "worker": ["b:1"]})
+    job, cluster = (
+        TrainingJob("train.py", gpus=count),
+        ClusterSpec({"ps": ["a:1"], "worker": ["b:1"]}),
+    )
     settings = [job.environment(TaskId(name, 0), cluster, 1) for name in ("ps", "worker")]
     assert [each.get(VISIBLE, users) for each in settings] == [ps, worker]
 
@@ -126,7 +129,7 @@ def test_listed_cards_are_dealt_in_order_and_no_other_is_opened(
         f"""print('[%d, "", ""]' % len(shown.split(',')))""",
     )
     Path("opened").touch()
-    dealt = gpus.deal(gpus.Demand(each, 2, ""), {VISIBLE: visible}, pytest.fail, rank)
+    dealt = gpus.assign(gpus.GpuRequest(each, 2, ""), {VISIBLE: visible}, pytest.fail, rank)
     assert [",".join(share) for share in dealt] == shares
     assert Path("opened").read_text().split() == opened
 
@@ -140,5 +143,5 @@ def test_a_slow_driver_is_named_and_one_that_crashes_is_quoted(monkeypatch):
     )
     monkeypatch.setattr(gpus, "FIRST_NOTICE_SECONDS", 0.01)
     with pytest.raises(ValueError, match=r"exited with status 1 \(the end of it\); check"):
-        gpus.deal(gpus.Demand(1, 1, ""), {}, Path("said").write_text)
+        gpus.assign(gpus.GpuRequest(1, 1, ""), {}, Path("said").write_text)
     assert "still waiting for JAX to count the GPUs" in Path("said").read_text()

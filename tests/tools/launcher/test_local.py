@@ -25,7 +25,7 @@ from tests.support.launching import (
     wait_for_a_trained_checkpoint,
 )
 from tfmini_tools.cli import main
-from tfmini_tools.launcher.events import Ended
+from tfmini_tools.launcher.events import Exited
 from tfmini_tools.launcher.job import CHIEF
 from tfmini_tools.launcher.process import TaskProcess
 
@@ -294,4 +294,4 @@ def test_ctrl_c_reaches_a_task_whose_parent_blocks_it_as_a_ray_actor_does():
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     assert news.get() == "ready"
     task.send_signal(signal.SIGINT)
-    assert news.get() == Ended(CHIEF, -signal.SIGINT)
+    assert news.get() == Exited(CHIEF, -signal.SIGINT)

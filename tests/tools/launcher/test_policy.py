@@ -4,18 +4,18 @@ import pytest
 
 from tfmini_core.cluster.lifeline import ServerStatus
 from tfmini_tools.launcher.events import (
-    Beat,
-    Ended,
-    Notice,
+    Exited,
+    GotSigterm,
+    Heartbeat,
+    HeartbeatMissed,
+    Log,
     Progress,
-    Say,
-    Signal,
-    Silent,
+    SendSignal,
     Start,
     State,
-    Terminated,
+    TaskReport,
 )
-from tfmini_tools.launcher.job import Job, TaskId
+from tfmini_tools.launcher.job import TaskId, TrainingJob
 from tfmini_tools.launcher.local import share_cores
 from tfmini_tools.launcher.policy import Policy
 
@@ -26,7 +26,7 @@ class Launcher(Policy):
     """Call it with what has happened, and it gives what it does."""
 
     def __init__(self, own=TASKS, tasks=TASKS, is_replaced=False, finds=()):
-        super().__init__(Job("train.py", max_restarts=1), tasks, own, is_replaced)
+        super().__init__(TrainingJob("train.py", max_restarts=1), tasks, own, is_replaced)
         self.now = 0
         self.at_first = self(*finds)
 
@@ -34,7 +34,7 @@ class Launcher(Policy):
         self.now += after
         for event in events:
             self.observe(event, self.now)
-        return [action for action in self.decide(self.now) if not isinstance(action, Say)]
+        return [action for action in self.decide(self.now) if not isinstance(action, Log)]
 
 
 @pytest.mark.parametrize(
@@ -53,118 +53,125 @@ class Launcher(Policy):
 )
 def test_what_follows_when_tasks_end(ends, restarts, is_ending, failure):
     launcher = Launcher()
-    assert [Start(task) in launcher(Ended(task, status)) for task, status in ends] == restarts
+    assert [Start(task) in launcher(Exited(task, status)) for task, status in ends] == restarts
     assert launcher.is_ending == is_ending
     assert (launcher.failure and launcher.failure[:2]) == failure
 
 
 def test_a_ps_that_the_launcher_stops_takes_no_blame():
     launcher = Launcher()
-    for end in (Ended(CHIEF, 0), Ended(OTHER, 3), Ended(OTHER, 3)):
+    for end in (Exited(CHIEF, 0), Exited(OTHER, 3), Exited(OTHER, 3)):
         launcher(end)
-    assert launcher(after=1) == [Signal(PS, SIGTERM)]
-    launcher(Ended(PS, -15))
+    assert launcher(after=1) == [SendSignal(PS, SIGTERM)]
+    launcher(Exited(PS, -15))
     assert launcher.exit_status == 3
 
 
 def test_a_crash_long_ago_does_not_give_the_status():
     launcher = Launcher()
-    launcher(Ended(OTHER, -9))
-    launcher(Ended(OTHER, 1), after=86400)
+    launcher(Exited(OTHER, -9))
+    launcher(Exited(OTHER, 1), after=86400)
     assert launcher.exit_status == 1
 
 
 def test_only_a_new_highest_step_refills_the_budget():
     launcher = Launcher()
     for step in (10, 20, 30):
-        ends = [Ended(task, 1) for task in TASKS]
-        assert launcher(Beat(PS, ServerStatus(step)), *ends) == [*map(Start, TASKS)]
-    launcher(Progress(5), Progress(30), Ended(OTHER, 4))  # restored, and back to where it crashed
+        ends = [Exited(task, 1) for task in TASKS]
+        assert launcher(Heartbeat(PS, ServerStatus(step)), *ends) == [*map(Start, TASKS)]
+    launcher(Progress(5), Progress(30), Exited(OTHER, 4))  # restored, and back to where it crashed
     assert "no restart left" in launcher.failure.reason
 
 
 def test_a_silent_task_is_killed_once_and_that_costs_a_restart():
     launcher = Launcher()
-    assert launcher(Silent(OTHER, 59)) == []
-    assert launcher(Silent(OTHER, 60), Silent(OTHER, 61)) == [Signal(OTHER, SIGKILL)]
-    assert launcher(Ended(OTHER, -9)) == [Start(OTHER)]
-    launcher(Silent(OTHER, 60), Ended(OTHER, -9))
+    assert launcher(HeartbeatMissed(OTHER, 59)) == []
+    assert launcher(HeartbeatMissed(OTHER, 60), HeartbeatMissed(OTHER, 61)) == [
+        SendSignal(OTHER, SIGKILL)
+    ]
+    assert launcher(Exited(OTHER, -9)) == [Start(OTHER)]
+    launcher(HeartbeatMissed(OTHER, 60), Exited(OTHER, -9))
     assert launcher.exit_status == 137
 
 
 def test_the_ps_outlive_the_workers_whoever_hears_the_signal_first():
     launcher = Launcher()
-    assert launcher(Terminated(PS)) == [Signal(CHIEF, SIGTERM)]
-    assert launcher(SIGTERM, SIGTERM) == [Signal(OTHER, SIGTERM)]
-    assert launcher(Ended(CHIEF, 143), after=19) == []
-    assert launcher(Ended(OTHER, 0)) == [Signal(PS, SIGTERM)]
+    assert launcher(GotSigterm(PS)) == [SendSignal(CHIEF, SIGTERM)]
+    assert launcher(SIGTERM, SIGTERM) == [SendSignal(OTHER, SIGTERM)]
+    assert launcher(Exited(CHIEF, 143), after=19) == []
+    assert launcher(Exited(OTHER, 0)) == [SendSignal(PS, SIGTERM)]
     assert not launcher.is_done
-    assert launcher(Ended(PS, -15)) == []
+    assert launcher(Exited(PS, -15)) == []
     assert launcher.is_done
     assert (launcher.exit_status, launcher.failure) == (143, None)
 
 
 def test_tasks_that_will_not_stop_are_killed_and_at_last_left():
     launcher = Launcher(own=[PS, CHIEF], tasks=[PS, CHIEF])
-    assert launcher(SIGINT) == [Signal(CHIEF, SIGINT)]
-    assert launcher(after=20) == [Signal(CHIEF, SIGKILL)]
-    assert launcher(after=1) == [Signal(PS, SIGTERM)]
-    assert launcher(SIGINT) == [Signal(PS, SIGKILL)]
+    assert launcher(SIGINT) == [SendSignal(CHIEF, SIGINT)]
+    assert launcher(after=20) == [SendSignal(CHIEF, SIGKILL)]
+    assert launcher(after=1) == [SendSignal(PS, SIGTERM)]
+    assert launcher(SIGINT) == [SendSignal(PS, SIGKILL)]
     launcher(after=20)
     assert launcher.is_done
 
 
 def test_the_chief_saves_for_a_ps_that_alone_is_stopped_and_waits_until_it_has():
     launcher = Launcher()
-    launcher(Ended(CHIEF, 1))  # it has no restart left, and needs none
-    assert launcher(Terminated(PS)) == [Signal(CHIEF, SIGTERM)]
-    assert launcher(Ended(CHIEF, 143)) == [Signal(PS, SIGTERM)]
-    assert launcher(Ended(PS, 0)) == [Start(PS), Start(CHIEF)]
+    launcher(Exited(CHIEF, 1))  # it has no restart left, and needs none
+    assert launcher(GotSigterm(PS)) == [SendSignal(CHIEF, SIGTERM)]
+    assert launcher(Exited(CHIEF, 143)) == [SendSignal(PS, SIGTERM)]
+    assert launcher(Exited(PS, 0)) == [Start(PS), Start(CHIEF)]
 
 
 @pytest.mark.parametrize(("seconds", "actions"), [(5, [Start(OTHER)]), (3600, [])])
 def test_a_worker_that_exits_with_0_on_sigterm_has_not_finished(seconds, actions):
     launcher = Launcher()
-    launcher(Terminated(OTHER))
-    assert launcher(Ended(OTHER, 0), after=seconds) == actions
+    launcher(GotSigterm(OTHER))
+    assert launcher(Exited(OTHER, 0), after=seconds) == actions
 
 
 @pytest.mark.parametrize("is_restored", [True, False])
 def test_a_ps_that_comes_back_as_the_chief_finishes_must_have_been_restored(is_restored):
     launcher = Launcher()
-    launcher(Beat(PS, ServerStatus(9, True)), Ended(PS, -9))
-    launcher(Ended(CHIEF, 0))
-    launcher(Beat(PS, ServerStatus(0, is_restored)), after=0.3)
+    launcher(Heartbeat(PS, ServerStatus(9, True)), Exited(PS, -9))
+    launcher(Exited(CHIEF, 0))
+    launcher(Heartbeat(PS, ServerStatus(0, is_restored)), after=0.3)
     launcher(after=1)
     assert launcher.is_ending != is_restored
 
 
 def test_under_slurm_a_stop_is_passed_on_and_none_leaves_before_the_rest():
-    running = [Notice(task, State.RUNNING) for task in (PS, CHIEF)]
+    running = [TaskReport(task, State.RUNNING) for task in (PS, CHIEF)]
     launcher = Launcher(own=[OTHER], finds=running)
     launcher(SIGTERM)
-    launcher(Ended(OTHER, 143))
-    assert launcher.notice(OTHER) == Notice(OTHER, State.STOPPED, -SIGTERM)
+    launcher(Exited(OTHER, 143))
+    assert launcher.report(OTHER) == TaskReport(OTHER, State.STOPPED, -SIGTERM)
     assert not launcher.is_done
-    launcher(Notice(CHIEF, State.STOPPED), Notice(PS, State.STOPPED))
+    launcher(TaskReport(CHIEF, State.STOPPED), TaskReport(PS, State.STOPPED))
     assert launcher.is_done
 
 
 @pytest.mark.parametrize(
     ("own", "finds", "starts", "status"),
     [
-        (PS, [Notice(CHIEF, State.FINISHED)], True, 0),  # its first pod, which came late
-        (PS, [Notice(PS, State.STOPPED), Notice(CHIEF, State.RUNNING)], True, 0),
-        (PS, [Notice(PS, State.STOPPED), Notice(CHIEF, State.FINISHED)], False, 143),
-        (OTHER, [Notice(OTHER, State.FINISHED)], False, 0),
-        (OTHER, [Notice(OTHER, State.STOPPED, 0, 1, 50)], True, 0),  # an eviction is free
+        (PS, [TaskReport(CHIEF, State.FINISHED)], True, 0),  # its first pod, which came late
+        (PS, [TaskReport(PS, State.STOPPED), TaskReport(CHIEF, State.RUNNING)], True, 0),
+        (PS, [TaskReport(PS, State.STOPPED), TaskReport(CHIEF, State.FINISHED)], False, 143),
+        (OTHER, [TaskReport(OTHER, State.FINISHED)], False, 0),
+        (OTHER, [TaskReport(OTHER, State.STOPPED, 0, 1, 50)], True, 0),  # an eviction is free
         (
             OTHER,
-            [Notice(OTHER, State.RUNNING, 0, 1, 50), Progress(50), Ended(OTHER, -9)],
+            [TaskReport(OTHER, State.RUNNING, 0, 1, 50), Progress(50), Exited(OTHER, -9)],
             False,
             137,
         ),
-        (OTHER, [Notice(OTHER, State.RUNNING, 0, 1, 50), Progress(51), Ended(OTHER, -9)], True, 0),
+        (
+            OTHER,
+            [TaskReport(OTHER, State.RUNNING, 0, 1, 50), Progress(51), Exited(OTHER, -9)],
+            True,
+            0,
+        ),
     ],
 )
 def test_a_new_pod_goes_on_from_the_notices(own, finds, starts, status):

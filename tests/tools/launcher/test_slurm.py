@@ -29,17 +29,17 @@ from tests.support.launching import (
     with_cards,
 )
 from tfmini_tools.cli import main
-from tfmini_tools.launcher.slurm_step import Step, expand_counts, expand_hosts
+from tfmini_tools.launcher.slurm_step import JobStep, expand_counts, expand_hosts
 
 
-def srun_environment(hosts, counts, node=0, place=0):
+def srun_environment(hosts, counts, node=0, local_rank=0):
     return {
         "SLURM_JOB_ID": "41",
         "SLURM_STEP_ID": "0",
         "SLURM_STEP_NODELIST": hosts,
         "SLURM_STEP_TASKS_PER_NODE": counts,
         "SLURM_NODEID": str(node),
-        "SLURM_LOCALID": str(place),
+        "SLURM_LOCALID": str(local_rank),
     }
 
 
@@ -57,8 +57,8 @@ def test_host_lists_are_expanded(text, hosts):
 
 def test_tasks_are_dealt_across_the_nodes():
     assert expand_counts("2(x3),1,10(x2)") == [2, 2, 2, 1, 10, 10]
-    step = Step.read(srun_environment("n[1-3]", "2(x2),1", node=1, place=1))
-    assert (step.host, step.place) == ("n2", 1)
+    step = JobStep.read(srun_environment("n[1-3]", "2(x2),1", node=1, local_rank=1))
+    assert (step.host, step.local_rank) == ("n2", 1)
     assert step.slots() == [("n1", 0), ("n2", 0), ("n3", 0), ("n1", 1), ("n2", 1)]
 
 
@@ -146,7 +146,7 @@ def test_a_workers_budget_is_refilled_by_the_step_on_another_node(srun):
     ],
 )
 def test_the_gpus_of_each_task_are_read_in_each_spelling(settings, count):
-    assert Step.read(srun_environment("a", "2") | settings).gpus_per_task == count
+    assert JobStep.read(srun_environment("a", "2") | settings).gpus_per_task == count
 
 
 def test_a_node_with_too_few_gpus_ends_every_launcher(srun, tmp_path, monkeypatch):

@@ -41,7 +41,7 @@ def cluster(workers: int, ps: int, port: int | None, write_spec: Path | None) ->
     """
     jobs = {"master": 1, "worker": workers, "ps": ps}
     with stop_signals() as stop_requested, LocalCluster(jobs, port or 0) as local:
-        local.start(given_up=lambda: stop_requested.wait(0))
+        local.start(is_cancelled=lambda: stop_requested.wait(0))
         if write_spec is not None:
             _write(write_spec, json.dumps(local.spec.as_dict(), indent=2) + "\n")
         for (job, index), process in local.processes.items():

@@ -13,19 +13,19 @@ from click.core import ParameterSource
 from tfmini_core.cluster.addresses import Address
 from tfmini_tools.cli.common import Count, LocalPath, address_type
 from tfmini_tools.cli.scripts import ScriptCommand, check_runnable, check_syntax, mentions
-from tfmini_tools.launcher.job import Job
+from tfmini_tools.launcher.job import TrainingJob
 from tfmini_tools.launcher.kubernetes import Deployment, manifests
 from tfmini_tools.launcher.local import launch_here
 from tfmini_tools.launcher.pod import launch_in_pod
 from tfmini_tools.launcher.slurm import launch_under_srun
 
 _HERE = "a launch on this machine"
-_SITES = ("ray", "slurm", "kubernetes", "in_pod")
-# The options that only some sites can honour, and which those are.
+_BACKENDS = ("ray", "slurm", "kubernetes", "in_pod")
+# The options that only some backends can honour, and which those are.
 _HONOURED_BY = {
     "workers": (_HERE, "ray", "slurm", "kubernetes"),
     "ps": (_HERE, "ray", "slurm", "kubernetes"),
-    "trusted_network": _SITES,
+    "trusted_network": _BACKENDS,
     "noticeboard": ("in_pod",),
     "port": ("slurm", "kubernetes"),
     "name": ("kubernetes",),
@@ -54,7 +54,7 @@ _METRICS = address_type(Address.parse_on_loopback)
 @click.option(
     "--grace",
     type=click.FloatRange(0, 86400, min_open=True),
-    default=Job.grace,
+    default=TrainingJob.grace,
     metavar="SECONDS",
     help="How long a task has to stop in, and so the chief to save, before it is killed.",
 )
@@ -136,8 +136,8 @@ def launch(
     Example:
       tfmini launch --workers 4 --ps 2 train.py --epochs 3
     """
-    site = _choose_site(context)
-    job = Job(
+    backend = _choose_backend(context)
+    job = TrainingJob(
         script,
         args,
         workers,
@@ -152,20 +152,20 @@ def launch(
         gpus,
     )
     try:
-        if site == "kubernetes":
+        if backend == "kubernetes":
             _print_manifests(job, context)
         else:
             job.check()
             check_runnable(script)
             check_syntax(script)
             if not (classic_flags or job.json_logs):
-                _note_if_unaware(script)
-            context.exit(_run(job, site, context))
+                _warn_if_ignores_tf_config(script)
+            context.exit(_run(job, backend, context))
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 
 
-def _note_if_unaware(script: str) -> None:
+def _warn_if_ignores_tf_config(script: str) -> None:
     """A script that never learns its place trains alone in every task, and nothing fails."""
     if mentions(script, "TF_CONFIG"):
         return
@@ -176,14 +176,14 @@ def _note_if_unaware(script: str) -> None:
     click.echo(f"tfmini: {script} does not read TF_CONFIG. {advice}.", err=True)
 
 
-def _choose_site(context: click.Context) -> str:
-    site, *others = [site for site in _SITES if _is_given(context, site)] or [_HERE]
+def _choose_backend(context: click.Context) -> str:
+    backend, *others = [backend for backend in _BACKENDS if _is_given(context, backend)] or [_HERE]
     if others:
-        raise click.UsageError(f"give either {_flag(site)} or {_flag(others[0])}, not both")
-    for option, sites in _HONOURED_BY.items():
-        if _is_given(context, option) and site not in sites:
-            raise click.UsageError(f"{_flag(option)} has no meaning for {_flag(site)}")
-    return site
+        raise click.UsageError(f"give either {_flag(backend)} or {_flag(others[0])}, not both")
+    for option, backends in _HONOURED_BY.items():
+        if _is_given(context, option) and backend not in backends:
+            raise click.UsageError(f"{_flag(option)} has no meaning for {_flag(backend)}")
+    return backend
 
 
 def _is_given(context: click.Context, option: str) -> bool:
@@ -194,22 +194,22 @@ def _flag(option: str) -> str:
     return option if option == _HERE else "--" + option.replace("_", "-")
 
 
-def _run(job: Job, site: str, context: click.Context) -> int:
-    if site == "ray":
+def _run(job: TrainingJob, backend: str, context: click.Context) -> int:
+    if backend == "ray":
         if importlib.util.find_spec("ray") is None:
             raise click.ClickException('--ray needs Ray: run pip install ".[ray]" in a clone')
         from tfmini_tools.launcher.ray_cluster import launch_on_ray
 
         return launch_on_ray(job, context.params["ray"])
-    if site == "slurm":
+    if backend == "slurm":
         workers = job.workers if _is_given(context, "workers") else None
         return launch_under_srun(job, workers, context.params["port"])
-    if site == "in_pod":
+    if backend == "in_pod":
         return launch_in_pod(job, context.params["noticeboard"])
     return launch_here(job)
 
 
-def _print_manifests(job: Job, context: click.Context) -> None:
+def _print_manifests(job: TrainingJob, context: click.Context) -> None:
     options = context.params
     if not options["image"]:
         raise ValueError(f"--kubernetes needs --image: one that has tfmini and {job.script}")

@@ -68,9 +68,8 @@ def _key_from(secret: str) -> ec.EllipticCurvePrivateKey:
     seed = hashlib.scrypt(
         secret.encode(), salt=b"tfmini authority", n=2**15, r=8, p=1, maxmem=2**26, dklen=31
     )
-    return ec.derive_private_key(
-        int.from_bytes(seed) + 1, ec.SECP256R1()
-    )  # below the curve's order
+    # The seed has 31 bytes, so this is between 1 and the curve's order.
+    return ec.derive_private_key(int.from_bytes(seed) + 1, ec.SECP256R1())
 
 
 def _name(text: str) -> x509.Name:

@@ -1,7 +1,7 @@
-"""What a job's tasks prove themselves with: the user's own, or else what the launcher makes.
+"""The credentials of a job's tasks: the user's own, or else ones that the launcher makes.
 
-A bundle is a set of files by name. It holds only what the launcher has made, and the tasks take
-the rest from the user's settings.
+`CredentialFiles` maps file names to contents. It holds only what the launcher has made, and the
+tasks take the rest from the user's settings.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from typing import TypeAlias
 
 from tfmini_core.cluster.addresses import Address
 from tfmini_core.cluster.credentials import ANY_TASK, Credentials, new_personal_token
-from tfmini_tools.launcher.job import Job
+from tfmini_tools.launcher.job import TrainingJob
 
-Bundle: TypeAlias = Mapping[str, bytes]
+CredentialFiles: TypeAlias = Mapping[str, bytes]
 
 TOKEN = "token"
 TASK_FILES = ("ca.pem", "task.pem", "task.key")
@@ -29,8 +29,8 @@ def new_token() -> dict[str, bytes]:
     return {TOKEN: new_personal_token().encode()}
 
 
-def new_certificates(job: Job, secret: str | None = None) -> dict[str, bytes]:
-    """None where the network is trusted. All sets that are made from one `secret` go together."""
+def new_certificates(job: TrainingJob, secret: str | None = None) -> dict[str, bytes]:
+    """Empty on a trusted network. All sets that are made from one `secret` trust each other."""
     if job.trusted_network:
         return {}
     from tfmini_tools.launcher.certificates import make_set
@@ -38,16 +38,16 @@ def new_certificates(job: Job, secret: str | None = None) -> dict[str, bytes]:
     return make_set((), DAYS, secret)
 
 
-def own_credentials(job: Job) -> Credentials:
-    """The user's."""
+def own_credentials(job: TrainingJob) -> Credentials:
+    """Those that the user has set in the environment."""
     given = Credentials.from_environment()
     if given.tls is not None and job.trusted_network:
         raise ValueError("--trusted-network turns TLS off, but TFMINI_TLS_CA is set; drop one")
     return given
 
 
-def what_is_missing(job: Job) -> Bundle:
-    """What the user's credentials lack for a job that crosses a network."""
+def make_missing(job: TrainingJob) -> CredentialFiles:
+    """Makes a token and certificates, except where the user has set their own."""
     given = own_credentials(job)
     return ({} if given.token else new_token()) | ({} if given.tls else new_certificates(job))
 
@@ -61,19 +61,19 @@ def tls_settings(folder: str | Path, role: str = "task") -> dict[str, str]:
     }
 
 
-def write(bundle: Bundle, folder: Path) -> None:
+def write(files: CredentialFiles, folder: Path) -> None:
     """None but the owner can read a key or a token."""
-    for name, data in bundle.items():
+    for name, data in files.items():
         mode = 0o644 if name.endswith(".pem") else 0o600
         with open(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
 
 
 @contextmanager
-def stored(bundle: Bundle) -> Iterator[Path]:
-    """A private folder on this machine, which holds the bundle."""
+def stored(files: CredentialFiles) -> Iterator[Path]:
+    """A private folder on this machine, which holds the files."""
     with tempfile.TemporaryDirectory(prefix="tfmini-job-") as folder:
-        write(bundle, Path(folder))
+        write(files, Path(folder))
         yield Path(folder)
 
 
@@ -85,12 +85,12 @@ def token_settings(folder: Path) -> dict[str, str]:
 
 
 def task_settings(folder: Path) -> dict[str, str]:
-    """For a task on a machine that has the bundle in `folder`."""
+    """For a task on a machine that has the files in `folder`."""
     return token_settings(folder) | (tls_settings(folder) if _has_certificates(folder) else {})
 
 
 def status_command(folder: Path, address: Address) -> str:
-    """For a shell that has the user's own settings."""
+    """A `tfmini status` command line, with the settings for what the launcher has made."""
     settings = tls_settings(folder, "client") if _has_certificates(folder) else {}
     if (folder / TOKEN).exists():
         settings["TFMINI_TOKEN_FILE"] = str(folder / TOKEN)

@@ -1,4 +1,4 @@
-"""What a launcher can learn, and what it can do about it."""
+"""The inputs and outputs of the launcher's state machine, `policy.Policy`."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from tfmini_tools.launcher.job import TaskId
 
 class State(enum.StrEnum):
     RUNNING = enum.auto()
-    STOPPING = enum.auto()  # it has been asked to
-    STOPPED = enum.auto()  # or has yet to start
+    STOPPING = enum.auto()  # it has been asked to stop, and is still running
+    STOPPED = enum.auto()  # not running: it has crashed, was stopped, or is yet to start
     FINISHED = enum.auto()
 
 
 @dataclass(frozen=True)
-class Ended:
+class Exited:
     task: TaskId
     status: int  # negative for a signal
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     """The task's server is up. A heartbeat that says nothing new is left out."""
 
     task: TaskId
@@ -33,7 +33,7 @@ class Beat:
 
 
 @dataclass(frozen=True)
-class Silent:
+class HeartbeatMissed:
     """The task's server has been up, has not been stopped, and has sent no heartbeat."""
 
     task: TaskId
@@ -41,8 +41,8 @@ class Silent:
 
 
 @dataclass(frozen=True)
-class Terminated:
-    """The task has been sent SIGTERM, by anyone, and has lived to say so."""
+class GotSigterm:
+    """The task's handler has caught a SIGTERM, from the launcher or from anyone else."""
 
     task: TaskId
 
@@ -53,8 +53,8 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """What a task's launcher tells the other launchers, and any that takes its place."""
+class TaskReport:
+    """A task's state, as its launcher posts it for the other launchers and its own successor."""
 
     task: TaskId
     state: State
@@ -63,8 +63,8 @@ class Notice:
     global_step: int = 0  # the highest so far
 
 
-TaskEvent: TypeAlias = Ended | Beat | Silent | Terminated
-Event: TypeAlias = TaskEvent | Progress | Notice | signal.Signals  # the last, to the launcher
+TaskEvent: TypeAlias = Exited | Heartbeat | HeartbeatMissed | GotSigterm
+Event: TypeAlias = TaskEvent | Progress | TaskReport | signal.Signals  # signals to the launcher
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,15 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Signal:
+class SendSignal:
     task: TaskId
     number: signal.Signals
 
 
 @dataclass(frozen=True)
-class Say:
+class Log:
     text: str
     level: str = "info"
 
 
-Action: TypeAlias = Start | Signal | Say
+Action: TypeAlias = Start | SendSignal | Log

@@ -43,7 +43,7 @@ CHIEF = TaskId("worker", 0)
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     script: str
     arguments: tuple[str, ...] = ()
     workers: int = 1
@@ -88,10 +88,10 @@ class Job:
         task: TaskId,
         cluster: ClusterSpec,
         cores: float,
-        place: int = 0,
+        local_rank: int = 0,
         cards: Sequence[str] = (),
     ) -> dict[str, str]:
-        """What the task gets on top of its machine's. `place` tells it from its neighbours."""
+        """The variables to add for the task. `local_rank` numbers the tasks of one machine."""
         config = {"cluster": cluster.as_dict(), "task": {"type": task.job, "index": task.number}}
         settings = {"TF_CONFIG": json.dumps(config), "PYTHONUNBUFFERED": "1"}
         for name in _THREAD_SETTINGS:
@@ -100,7 +100,9 @@ class Job:
         if self.gpus is not None or (task.is_ps and VISIBLE_GPUS not in os.environ):
             settings[VISIBLE_GPUS] = ",".join(cards)
         if self.metrics is not None:
-            settings["TFMINI_METRICS"] = str(self.metrics._replace(port=self.metrics.port + place))
+            settings["TFMINI_METRICS"] = str(
+                self.metrics._replace(port=self.metrics.port + local_rank)
+            )
         if task.is_ps:
             settings[sigterm.PS_VARIABLE] = "1"
         if self.json_logs:
@@ -109,7 +111,7 @@ class Job:
 
 
 def chief_of(tasks: Sequence[TaskId]) -> TaskId | None:
-    """A TFJob may have a job for it."""
+    """Worker 0, unless there is a job named `chief` or `master`, as a TFJob may have."""
     return next((t for t in (TaskId("chief", 0), TaskId("master", 0), CHIEF) if t in tasks), None)
 
 

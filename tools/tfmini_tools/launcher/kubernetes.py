@@ -2,7 +2,7 @@
 
 All tasks are the pods of one Indexed Job, ps first. That gives each a name which outlasts its
 restarts, and lets the Job's success policy stop the ps once the workers have finished. A pod's own
-launcher restarts its task and counts the crashes, since Kubernetes never refills a budget.
+launcher restarts its task and counts the crashes, since Kubernetes never resets its own count.
 
 A Job's pods are all alike, so where the workers have GPUs the ps get a Job of their own. That one
 ends when its launchers read on the noticeboard that the workers have finished or failed.
@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tfmini_core.cluster.addresses import Address
 from tfmini_tools.launcher import credentials
-from tfmini_tools.launcher.job import Job, TaskId, cluster_of
+from tfmini_tools.launcher.job import TaskId, TrainingJob, cluster_of
 from tfmini_tools.launcher.pod import REPLACED_STATUSES
 
 Object: TypeAlias = dict[str, Any]
@@ -79,10 +79,10 @@ class _Group(NamedTuple):
     tasks: list[TaskId]
     gpus: int  # for each
     config: Object  # their TF_CONFIG
-    run: str  # which tells their noticeboard from earlier ones, as the volume may outlast a Job
+    run: str  # names their noticeboard, as the volume may still hold those of earlier Jobs
 
 
-def manifests(job: Job, deployment: Deployment) -> Object:
+def manifests(job: TrainingJob, deployment: Deployment) -> Object:
     """What `kubectl create -f -` takes. It holds a new token, and a new private key."""
     if deployment.tls_secret and job.trusted_network:
         raise ValueError("give either --tls-secret or --trusted-network, not both")
@@ -113,7 +113,7 @@ def manifests(job: Job, deployment: Deployment) -> Object:
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
-def _groups(job: Job, deployment: Deployment) -> list[_Group]:
+def _groups(job: TrainingJob, deployment: Deployment) -> list[_Group]:
     members = {"": job.tasks}
     if job.gpus and job.ps:
         members = {"-ps": job.tasks[: job.ps], "": job.tasks[job.ps :]}
@@ -132,7 +132,7 @@ def _groups(job: Job, deployment: Deployment) -> list[_Group]:
     ]
 
 
-def _indexed_job(job: Job, deployment: Deployment, group: _Group) -> Object:
+def _indexed_job(job: TrainingJob, deployment: Deployment, group: _Group) -> Object:
     pod = _pod(job, deployment, group)
     spec = {
         "completionMode": "Indexed",
@@ -162,13 +162,13 @@ def _checkpoints(deployment: Deployment) -> Object:
 def _volume_job(deployment: Deployment) -> Object:
     """Gives the volume to the tasks' user, which `fsGroup` does for few ReadWriteMany volumes.
 
-    That takes root. As an init container it would shut the tasks out of a `restricted` namespace,
-    even where the volume needs no change. As a Job of its own it alone is refused there.
+    That needs root, which a `restricted` namespace refuses. An init container would get the tasks'
+    pods refused too, even where the volume needs no change, so this is a separate Job.
     """
     container = {
         "name": "chown",
         "image": deployment.image,
-        # A server that refuses this decides for itself who may write, and the tasks will see.
+        # Some file servers refuse chown. If the tasks then cannot write, they report that.
         "command": ["sh", "-c", f"chown {USER}:{USER} {CHECKPOINTS} || true"],
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "32Mi"}},
         "securityContext": _UNPRIVILEGED | {"capabilities": {"drop": ["ALL"], "add": ["CHOWN"]}},
@@ -181,11 +181,11 @@ def _volume_job(deployment: Deployment) -> Object:
         "containers": [container],
         "volumes": [_checkpoints(deployment)],
     }
-    lifetime = {"activeDeadlineSeconds": 86400, "ttlSecondsAfterFinished": 600}  # refused or not
+    lifetime = {"activeDeadlineSeconds": 86400, "ttlSecondsAfterFinished": 600}  # also if refused
     return {**lifetime, "template": {"spec": pod}}
 
 
-def _pod(job: Job, deployment: Deployment, group: _Group) -> Object:
+def _pod(job: TrainingJob, deployment: Deployment, group: _Group) -> Object:
     volumes, container = [_checkpoints(deployment)], _container(job, deployment, group)
     if not job.trusted_network:
         secret = {"secretName": deployment.tls_secret or deployment.name, "defaultMode": 0o440}
@@ -214,7 +214,7 @@ def _pod(job: Job, deployment: Deployment, group: _Group) -> Object:
     return pod
 
 
-def _container(job: Job, deployment: Deployment, group: _Group) -> Object:
+def _container(job: TrainingJob, deployment: Deployment, group: _Group) -> Object:
     name, port = deployment.name, deployment.port
     cpus = job.cpus or 1
     flags = [

@@ -12,29 +12,29 @@ from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_core.system.host import usable_cores
 from tfmini_tools.launcher import credentials, gpus
-from tfmini_tools.launcher.job import CHIEF, VISIBLE_GPUS, Job, TaskId, cluster_of
-from tfmini_tools.launcher.output import Output
+from tfmini_tools.launcher.console import Console
+from tfmini_tools.launcher.job import CHIEF, VISIBLE_GPUS, TaskId, TrainingJob, cluster_of
 from tfmini_tools.launcher.ports import Ports
 from tfmini_tools.launcher.process import TaskProcess
 from tfmini_tools.launcher.signals import exit_on_signal, handling_stop_signals
-from tfmini_tools.launcher.supervisor import Events, Supervisor
+from tfmini_tools.launcher.supervisor import Events, JobSupervisor
 
 
-class ThisMachine:
+class LocalBackend:
     """Runs the tasks that `settings` has an environment for."""
 
     def __init__(
         self,
-        job: Job,
+        job: TrainingJob,
         cluster: ClusterSpec,
         settings: Mapping[TaskId, Mapping[str, str]],
-        output: Output,
+        console: Console,
     ) -> None:
         self.events: Events = SimpleQueue()
         self._job = job
         self._cluster = cluster
         self._settings = settings
-        self._output = output
+        self._console = console
         self._processes: dict[TaskId, TaskProcess] = {}
 
     @property
@@ -46,13 +46,13 @@ class ThisMachine:
             task,
             self._job.command(task, self._cluster),
             self._settings[task],
-            partial(self._output.relay, task),
+            partial(self._console.relay, task),
             self.events.put,
         )
         is_listed = task.job in self._cluster.jobs  # which a TFJob's evaluator need not be
         address = self._cluster.task_address(*task) if is_listed else "no address"
         cards = gpus.describe(self._settings[task].get(VISIBLE_GPUS, ""))
-        self._output.say(f"{task} has {address}, pid {process.pid}{cards}")
+        self._console.say(f"{task} has {address}, pid {process.pid}{cards}")
 
     def send_signal(self, task: TaskId, number: int) -> None:
         self._processes[task].send_signal(number)
@@ -65,16 +65,16 @@ def share_cores(cores: int, tasks: Sequence[TaskId]) -> dict[TaskId, int]:
     return {task: each + (rank < spare) for rank, task in enumerate(workers_first)}
 
 
-def _deal_gpus(job: Job, output: Output) -> dict[TaskId, list[str]]:
+def _assign_gpus(job: TrainingJob, console: Console) -> dict[TaskId, list[str]]:
     fix = "lower --gpus or --workers, or leave out --gpus to let the workers share the cards"
-    shares = gpus.deal(gpus.Demand(job.gpus or 0, job.workers, fix), os.environ, output.warn)
+    shares = gpus.assign(gpus.GpuRequest(job.gpus or 0, job.workers, fix), os.environ, console.warn)
     return dict(zip((task for task in job.tasks if not task.is_ps), shares))
 
 
-def launch_here(job: Job) -> int:
-    output = Output(job)
+def launch_here(job: TrainingJob) -> int:
+    console = Console(job)
     with handling_stop_signals(exit_on_signal):
-        cards = _deal_gpus(job, output)
+        cards = _assign_gpus(job, console)
     has_token = Credentials.from_environment().token
     made = {} if has_token else credentials.new_token()
     # The ports stay reserved throughout, so that a crashed task finds its own still free.
@@ -83,8 +83,9 @@ def launch_here(job: Job) -> int:
         cluster, cores = cluster_of(addresses), share_cores(usable_cores(), job.tasks)
         token = credentials.token_settings(folder)
         settings = {
-            task: job.environment(task, cluster, cores[task], place, cards.get(task, ())) | token
-            for place, task in enumerate(job.tasks)
+            task: job.environment(task, cluster, cores[task], local_rank, cards.get(task, ()))
+            | token
+            for local_rank, task in enumerate(job.tasks)
         }
-        output.say(f"to watch the job: {credentials.status_command(folder, addresses[CHIEF])}")
-        return Supervisor(job, ThisMachine(job, cluster, settings, output), output).run()
+        console.say(f"to watch the job: {credentials.status_command(folder, addresses[CHIEF])}")
+        return JobSupervisor(job, LocalBackend(job, cluster, settings, console), console).run()

@@ -56,18 +56,18 @@ class LocalCluster:
     def address(self, job: str, index: int = 0) -> Address:
         return Address.parse(self.spec.task_address(job, index))
 
-    def start(self, given_up: Callable[[], bool] = lambda: False) -> Self:
+    def start(self, is_cancelled: Callable[[], bool] = lambda: False) -> Self:
         """Starts every task, and waits until all are serving."""
         for job, index in self.tasks:
             self.start_task(job, index)
         for job, index in self.tasks:
-            self.wait_until_serving(job, index, given_up)
+            self.wait_until_serving(job, index, is_cancelled)
         return self
 
     def start_task(self, job: str, index: int = 0, env: Mapping[str, str] | None = None) -> None:
         config = {"cluster": self.spec.as_dict(), "task": {"type": job, "index": index}}
         role = job if job in ("master", "ps") else "worker"
-        self._let_go(self.processes.pop((job, index), None))
+        self._kill(self.processes.pop((job, index), None))
         # The kernel closes the pipe however this process ends, and the task then stops. Its own
         # session keeps the terminal's Ctrl-C away from it, so that we stop the tasks in order.
         self.processes[job, index] = subprocess.Popen(
@@ -78,7 +78,7 @@ class LocalCluster:
         )
 
     def wait_until_serving(
-        self, job: str, index: int = 0, given_up: Callable[[], bool] = lambda: False
+        self, job: str, index: int = 0, is_cancelled: Callable[[], bool] = lambda: False
     ) -> None:
         from tfmini_core.rpc.health import check_health
 
@@ -87,7 +87,7 @@ class LocalCluster:
         while (status := self.processes[job, index].poll()) is None:
             with contextlib.suppress(UnavailableError):
                 return check_health(self.address(job, index), timeout=1)
-            if given_up():
+            if is_cancelled():
                 raise CancelledError.of(f"stopped while {name} was starting")
             if time.monotonic() > notice_at:
                 log_wait(f"{name} to start", began)
@@ -104,11 +104,11 @@ class LocalCluster:
         for process in self.processes.values():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(max(deadline - time.monotonic(), 0))
-            self._let_go(process)
+            self._kill(process)
         self._ports.close()
 
     @staticmethod
-    def _let_go(process: subprocess.Popen[bytes] | None) -> None:
+    def _kill(process: subprocess.Popen[bytes] | None) -> None:
         if process is not None and process.stdin is not None:
             process.kill()
             process.wait()
@@ -116,7 +116,7 @@ class LocalCluster:
 
 
 def _check_free(address: Address) -> None:
-    """Another cluster's master there would answer the health check in place of our own."""
+    """If another cluster's master had the port, it would pass the health check meant for ours."""
     try:
         socket.create_server((address.host, address.port)).close()
     except OSError as error:

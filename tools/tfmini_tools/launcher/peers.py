@@ -17,24 +17,24 @@ from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_core.errors import OpError
 from tfmini_core.system import threads
-from tfmini_tools.launcher.events import Ended, Event, Notice, State
+from tfmini_tools.launcher.console import Console
+from tfmini_tools.launcher.events import Event, Exited, State, TaskReport
 from tfmini_tools.launcher.job import TaskId, tasks_of
 from tfmini_tools.launcher.noticeboard import Noticeboard, Posting
-from tfmini_tools.launcher.output import Output
 
 POLL_SECONDS = 0.25
-REPOST_SECONDS = 2.0  # a notice is also its launcher's heartbeat
+REPOST_SECONDS = 2.0  # a report is also its launcher's heartbeat
 LOST_SECONDS = 15.0
 
 _ANSWER_SECONDS = 2.0
-_TOPIC = "notice"
+_TOPIC = "report"
 
 
 class Peers:
-    """While it is open, it posts this launcher's notices, and turns the others' into events.
+    """While it is open, it posts this launcher's reports, and turns the others' into events.
 
-    Without a board it knows only what the ps answer. Launchers that `are_replaced` may be away for
-    any length of time. Of the others, one that falls silent has gone for good.
+    Without a noticeboard, it can only ask the ps for the global step. If launchers `are_replaced`,
+    as pods are, one may be silent for any length of time. Otherwise a silent one counts as lost.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Peers:
         settings: Mapping[str, str],
         board: Noticeboard | None,
         events: SimpleQueue[Event],
-        output: Output,
+        console: Console,
         are_replaced: bool,
     ) -> None:
         self.own = own
@@ -57,9 +57,9 @@ class Peers:
         self._credentials = Credentials.from_environment({**os.environ, **settings})
         self._board = board
         self._events = events
-        self._output = output
-        self._notice: Notice | None = None
-        self._posted: Notice | None = None
+        self._console = console
+        self._report: TaskReport | None = None
+        self._posted: TaskReport | None = None
         self._posted_at = 0.0
         self._seen: dict[TaskId, Posting] = {}
         self._silent_polls: Counter[TaskId] = Counter()
@@ -78,8 +78,8 @@ class Peers:
         if self._board is not None:
             self._thread.join(LOST_SECONDS)
 
-    def tell(self, notice: Notice) -> None:
-        self._notice = notice
+    def publish(self, report: TaskReport) -> None:
+        self._report = report
 
     def global_step(self) -> int:
         """What the ps say now, or 0."""
@@ -97,11 +97,14 @@ class Peers:
             return None
 
     def _take_over(self, board: Noticeboard) -> None:
-        """A launcher that was killed with its task, for want of memory say, left it as running."""
+        """Resumes from the last report of the launcher that this one replaces.
+
+        If that says RUNNING, the launcher was killed together with its task, as by the OOM killer.
+        """
         if (posting := board.read(_TOPIC).get(self.own)) is not None:
-            self._events.put(notice := _notice(self.own, posting))
-            if notice.state is State.RUNNING:
-                self._events.put(Ended(self.own, -signal.SIGKILL))
+            self._events.put(report := _report(self.own, posting))
+            if report.state is State.RUNNING:
+                self._events.put(Exited(self.own, -signal.SIGKILL))
 
     def _exchange(self, board: Noticeboard) -> None:
         is_last = False
@@ -111,14 +114,14 @@ class Peers:
                 self._post(board, is_last)
                 self._read(board)
                 if not (self.are_replaced or is_last):
-                    self._look_for_the_lost()
+                    self._detect_lost_peers()
 
     def _post(self, board: Noticeboard, is_last: bool) -> None:
-        new, old = self._notice, self._posted
+        new, old = self._report, self._posted
         if new is None:
             return
-        is_news = old is None or _gist(new) != _gist(old)
-        if is_news or is_last or time.monotonic() >= self._posted_at + REPOST_SECONDS:
+        has_changed = old is None or _without_step(new) != _without_step(old)
+        if has_changed or is_last or time.monotonic() >= self._posted_at + REPOST_SECONDS:
             board.post(_TOPIC, new.state, int(new.failure), new.restarts, new.global_step)
             self._posted, self._posted_at = new, time.monotonic()
 
@@ -126,9 +129,9 @@ class Peers:
         for task, posting in board.read(_TOPIC).items():
             if task != self.own and posting != self._seen.get(task):
                 self._seen[task], self._silent_polls[task] = posting, 0
-                self._events.put(_notice(task, posting))
+                self._events.put(_report(task, posting))
 
-    def _look_for_the_lost(self) -> None:
+    def _detect_lost_peers(self) -> None:
         """Silence is counted in polls, so the time that this job is suspended does not count."""
         for task in set(self.tasks) - self.lost - {self.own}:
             self._silent_polls[task] += 1
@@ -138,9 +141,9 @@ class Peers:
             if self._ask_for_step(task) is not None:  # only its file system has stalled
                 continue
             self.lost.add(task)
-            if task not in self._seen or _notice(task, self._seen[task]).state != State.FINISHED:
-                self._output.say(f"the launcher of {task} has gone, or its node has", "error")
-                self._events.put(Notice(task, State.STOPPED, -signal.SIGKILL))
+            if task not in self._seen or _report(task, self._seen[task]).state != State.FINISHED:
+                self._console.say(f"the launcher of {task} has gone, or its node has", "error")
+                self._events.put(TaskReport(task, State.STOPPED, -signal.SIGKILL))
 
 
 def post_refusal(board: Noticeboard, status: int) -> None:
@@ -149,11 +152,11 @@ def post_refusal(board: Noticeboard, status: int) -> None:
     board.post(_TOPIC, State.STOPPED, status, 0, 0)
 
 
-def _notice(task: TaskId, posting: Posting) -> Notice:
+def _report(task: TaskId, posting: Posting) -> TaskReport:
     state, *numbers = posting.values
-    return Notice(task, State(state), *map(int, numbers))
+    return TaskReport(task, State(state), *map(int, numbers))
 
 
-def _gist(notice: Notice) -> tuple[State, int, int]:
+def _without_step(report: TaskReport) -> tuple[State, int, int]:
     """All but the global step, which changes too often to be worth a posting."""
-    return notice.state, notice.failure, notice.restarts
+    return report.state, report.failure, report.restarts

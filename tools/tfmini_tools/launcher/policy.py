@@ -1,7 +1,7 @@
 """Decides when tasks start, stop and are killed, and how the job ends. No I/O, and no clock.
 
 Where each task has a launcher of its own, each runs this policy, and knows the other tasks by their
-launchers' notices.
+launchers' reports.
 """
 
 from __future__ import annotations
@@ -15,25 +15,25 @@ from typing import NamedTuple
 from tfmini_core.cluster.lifeline import ServerStatus
 from tfmini_tools.launcher.events import (
     Action,
-    Beat,
-    Ended,
     Event,
-    Notice,
+    Exited,
+    GotSigterm,
+    Heartbeat,
+    HeartbeatMissed,
+    Log,
     Progress,
-    Say,
-    Signal,
-    Silent,
+    SendSignal,
     Start,
     State,
-    Terminated,
+    TaskReport,
 )
-from tfmini_tools.launcher.job import Job, TaskId, chief_of
+from tfmini_tools.launcher.job import TaskId, TrainingJob, chief_of
 from tfmini_tools.launcher.signals import describe_exit, shell_status
 
 SILENCE_SECONDS = 60.0
-# A task that ran this long before it crashed had got over whatever made it crash before.
+# A crash after this long a run is taken to have a new cause, so its status is the one to report.
 RECOVERED_SECONDS = 60.0
-# How long news of one task may lag behind its effect on another.
+# How much later we may learn of one task's failure than of the failures that it causes in others.
 LAG_SECONDS = 1.0
 
 
@@ -44,7 +44,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class _Run:
+class _Attempt:
     """One process of a task. The times are those of the first such event, if there has been one."""
 
     started_at: float = math.inf
@@ -56,11 +56,11 @@ class _Run:
 
 
 @dataclass
-class _Task:
+class _TaskRecord:
     state: State = State.STOPPED
-    run: _Run = field(default_factory=_Run)
+    run: _Attempt = field(default_factory=_Attempt)
     restarts: int = 0
-    status: int = 0  # of the first of its latest run of crashes
+    status: int = 0  # the exit status of the first crash in the current series
     has_run: bool = False
     has_lost_variables: bool = False
 
@@ -72,16 +72,21 @@ class _Task:
 class Policy:
     """Runs the `own` among `tasks`. `observe` takes note of events, and `decide` acts on them.
 
-    A launcher that `is_replaced` when it is stopped, as a pod's is, leaves without ending the job.
+    `is_replaced` says that the scheduler starts a new launcher when this one is stopped, as
+    Kubernetes does. Stopping such a launcher does not end the job.
     """
 
     def __init__(
-        self, job: Job, tasks: Sequence[TaskId], own: Sequence[TaskId], is_replaced: bool = False
+        self,
+        job: TrainingJob,
+        tasks: Sequence[TaskId],
+        own: Sequence[TaskId],
+        is_replaced: bool = False,
     ) -> None:
         self.failure: Failure | None = None
         self._interrupt: Signals | None = None
         self._job = job
-        self._tasks = {task: _Task() for task in tasks}
+        self._tasks = {task: _TaskRecord() for task in tasks}
         self._workers = [task for task in tasks if not task.is_ps]
         self._chief = chief_of(tasks)
         self._own = own
@@ -89,7 +94,7 @@ class Policy:
         self._global_step = 0
         self._now = 0.0
         self._ending_at = self._chief_finished_at = math.inf
-        self._is_impatient = False
+        self._is_forced = False
         self._actions: list[Action] = []
 
     @property
@@ -98,8 +103,8 @@ class Policy:
 
     @property
     def is_done(self) -> bool:
-        """Slurm may be set to kill a step when one of its tasks exits, so none leaves early."""
-        has_waited = self._is_impatient or self._now >= self._ending_at + self._job.grace
+        """Also waits for the others' tasks, since Slurm may kill all when one launcher exits."""
+        has_waited = self._is_forced or self._now >= self._ending_at + self._job.grace
         awaited = self._own if self._is_replaced or has_waited else self._tasks
         return self.is_ending and not any(self._tasks[task].is_running for task in awaited)
 
@@ -107,37 +112,37 @@ class Policy:
     def exit_status(self) -> int:
         return shell_status(self.failure.status if self.failure else -(self._interrupt or 0))
 
-    def notice(self, task: TaskId) -> Notice:
+    def report(self, task: TaskId) -> TaskReport:
         failure = self.failure.status if self.failure and self.failure.task == task else 0
         if self._interrupt and not self._is_replaced:
             failure = -self._interrupt
         record = self._tasks[task]
-        return Notice(task, record.state, failure, record.restarts, self._global_step)
+        return TaskReport(task, record.state, failure, record.restarts, self._global_step)
 
     def observe(self, event: Event, now: float) -> None:
         self._now = now
         match event:
-            case Ended(task, status):
-                self._on_end(task, status)
-            case Beat(task, server_status):
+            case Exited(task, status):
+                self._on_exit(task, status)
+            case Heartbeat(task, server_status):
                 self._tasks[task].run.server_status = server_status
                 self._tasks[task].has_lost_variables &= not server_status.has_variables
                 self._on_progress(server_status.global_step)
             case Progress(global_step):
                 self._on_progress(global_step)
-            case Silent(task, seconds) if seconds >= SILENCE_SECONDS:
+            case HeartbeatMissed(task, seconds) if seconds >= SILENCE_SECONDS:
                 self._kill(task, f"has been silent for {seconds:.0f} s")
-            case Terminated(task):
-                self._on_terminated(task)
-            case Notice(task) if task in self._tasks:
-                self._on_notice(event)
+            case GotSigterm(task):
+                self._on_sigterm(task)
+            case TaskReport(task) if task in self._tasks:
+                self._on_report(event)
             case Signals():
                 self._on_interrupt(event)
 
     def decide(self, now: float) -> list[Action]:
         """Call this after events, and several times a second."""
         self._now = now
-        self._look_for_the_end()
+        self._check_for_end()
         for task in self._own:
             if self._tasks[task].state is State.STOPPED and self._may_start(task):
                 self._start(task)
@@ -147,64 +152,64 @@ class Policy:
         actions, self._actions = self._actions, []
         return actions
 
-    def _on_end(self, task: TaskId, status: int) -> None:
+    def _on_exit(self, task: TaskId, status: int) -> None:
         record, run = self._tasks[task], self._tasks[task].run
         record.state = State.STOPPED
         record.has_lost_variables |= (
             run.server_status is not None and run.server_status.has_variables
         )
-        if run.asked_at < math.inf and (self.is_ending or not task.is_ps):  # it was our own doing
+        if run.asked_at < math.inf and (self.is_ending or not task.is_ps):  # we stopped it
             return
         if status == 0 and self._now < run.terminated_at + self._job.grace + 2 * LAG_SECONDS:
             status = -SIGTERM  # a script that saves and exits with 0 has still not finished
         if status == 0:
             self._finish(task)
             remaining = f"; {len(self._unfinished())} of {len(self._workers)} workers remain"
-            self._say(f"{task} has finished{remaining if len(self._tasks) > 1 else ''}")
+            self._log(f"{task} has finished{remaining if len(self._tasks) > 1 else ''}")
             return
         if not record.status or self._now >= run.started_at + RECOVERED_SECONDS:
             record.status = status
         crash, limit = f"{task} {describe_exit(status)}", self._job.max_restarts
         if record.restarts >= limit:
-            self._say(crash, "error")
+            self._log(crash, "error")
             self._fail(task, record.status, f"has no restart left (--max-restarts is {limit})")
-        elif self.is_ending or self._is_beyond_restoring(task):
-            self._say(crash, "error")
+        elif self.is_ending or self._cannot_be_restored(task):
+            self._log(crash, "error")
         else:
             record.restarts += 1
-            self._say(f"{crash}; restart {record.restarts} of {limit}", "warning")
+            self._log(f"{crash}; restart {record.restarts} of {limit}", "warning")
 
     def _on_progress(self, global_step: int) -> None:
-        """Only a new highest step refills the budget, so a crash at one step still ends the job."""
+        """Only a new highest step resets the restart counts, so a crash loop still ends the job."""
         if global_step > self._global_step:
             self._global_step = global_step
             for task in self._own:
                 self._tasks[task].restarts = self._tasks[task].status = 0
 
-    def _on_terminated(self, task: TaskId) -> None:
+    def _on_sigterm(self, task: TaskId) -> None:
         record = self._tasks[task]
         record.run.terminated_at = self._now
         if task.is_ps and record.state is State.RUNNING:
             self._ask_to_stop(task)
 
-    def _on_notice(self, notice: Notice) -> None:
-        task, record = notice.task, self._tasks[notice.task]
-        if notice.state is State.FINISHED:
+    def _on_report(self, report: TaskReport) -> None:
+        task, record = report.task, self._tasks[report.task]
+        if report.state is State.FINISHED:
             self._finish(task)
         elif task not in self._own:
-            record.state = notice.state
+            record.state = report.state
         if task in self._own:  # from the launcher that this one replaces
-            record.restarts, self._global_step = notice.restarts, notice.global_step
+            record.restarts, self._global_step = report.restarts, report.global_step
             record.has_run = record.has_lost_variables = True
-        if notice.failure:
-            self._fail(task, notice.failure, "is not coming back")
+        if report.failure:
+            self._fail(task, report.failure, "is not coming back")
 
     def _on_interrupt(self, number: Signals) -> None:
         if not self.is_ending:
             self._interrupt, self._ending_at = number, self._now
-            self._say(f"stopping on {number.name}; tasks have {self._job.grace:g} s (Ctrl-C kills)")
+            self._log(f"stopping on {number.name}; tasks have {self._job.grace:g} s (Ctrl-C kills)")
         elif number is SIGINT:  # a scheduler may repeat its SIGTERM, and mean no more by it
-            self._is_impatient = True
+            self._is_forced = True
 
     def _finish(self, task: TaskId) -> None:
         self._tasks[task].state = State.FINISHED
@@ -212,7 +217,8 @@ class Policy:
             self._chief_finished_at = min(self._chief_finished_at, self._now)
 
     def _fail(self, task: TaskId, status: int, reason: str) -> None:
-        # A dying ps takes workers with it, and they may well be gone first. The reverse is not so.
+        # A dying ps makes workers fail, and their exits may be seen first. So a ps's failure
+        # replaces a worker's as the job's cause, but never the other way round.
         if not self.is_ending or (task.is_ps and self._blames_a_worker()):
             self.failure = Failure(task, status, reason)
             self._ending_at = min(self._ending_at, self._now)
@@ -223,24 +229,24 @@ class Policy:
     def _unfinished(self) -> list[TaskId]:
         return [task for task in self._workers if self._tasks[task].state is not State.FINISHED]
 
-    def _look_for_the_end(self) -> None:
+    def _check_for_end(self) -> None:
         may_leave = self._is_replaced and self._tasks[self._own[0]].state is State.FINISHED
         if may_leave or (self._workers and not self._unfinished()):
             self._ending_at = min(self._ending_at, self._now)
         if self.is_ending:
             return
-        for task in filter(self._is_beyond_restoring, self._own):
+        for task in filter(self._cannot_be_restored, self._own):
             reason = f"cannot get its variables back, as {self._chief} has finished"
             self._fail(task, self._tasks[task].status or -SIGTERM, reason)
 
-    def _is_beyond_restoring(self, task: TaskId) -> bool:
+    def _cannot_be_restored(self, task: TaskId) -> bool:
         """A ps that has lost its variables, with no chief left to restore them."""
         record = self._tasks[task]
         if not task.is_ps or self._chief_finished_at > self._now:
             return False
         if record.state is State.STOPPED:
             return record.has_run
-        # It came back when the chief had taken its last step, and had yet to exit.
+        # The ps restarted after the chief's last step but before its exit, so was never restored.
         is_empty = record.is_running and record.has_lost_variables
         return is_empty and self._now >= self._chief_finished_at + LAG_SECONDS
 
@@ -248,14 +254,14 @@ class Policy:
         return not self.is_ending and not self._must_save(task)
 
     def _must_save(self, task: TaskId) -> bool:
-        """The chief saves as it stops, so it stops for any ps that is about to."""
+        """Whether to stop the chief, which saves as it stops, because a ps is about to stop."""
         return task == self._chief and any(
             other.is_ps and record.state is State.STOPPING for other, record in self._tasks.items()
         )
 
     def _start(self, task: TaskId) -> None:
         record = self._tasks[task]
-        record.state, record.run, record.has_run = State.RUNNING, _Run(self._now), True
+        record.state, record.run, record.has_run = State.RUNNING, _Attempt(self._now), True
         self._actions.append(Start(task))
 
     def _stop_if_due(self, task: TaskId) -> None:
@@ -264,28 +270,28 @@ class Policy:
             if not (self.is_ending or self._must_save(task)):
                 return
             if task.is_ps and self._blames_a_worker() and self._now < self._ending_at + LAG_SECONDS:
-                return  # it may yet show that it was the cause
+                return  # if the ps is dying by itself, it was the cause: wait and see
             if not self.is_ending:
-                self._say(f"a ps is being stopped, so {task} saves, and starts again after it")
+                self._log(f"a ps is being stopped, so {task} saves, and starts again after it")
             self._ask_to_stop(task)
         if run.signalled_at == math.inf and not (task.is_ps and self._is_needed(run)):
             run.signalled_at = self._now
             is_ctrl_c = self._interrupt is SIGINT and not task.is_ps
-            self._actions.append(Signal(task, SIGINT if is_ctrl_c else SIGTERM))
-        if self._is_impatient or self._now >= run.signalled_at + self._job.grace:
+            self._actions.append(SendSignal(task, SIGINT if is_ctrl_c else SIGTERM))
+        if self._is_forced or self._now >= run.signalled_at + self._job.grace:
             self._kill(task, "has not stopped")
         if self.is_ending and self._now >= run.killed_at + self._job.grace:
-            self._say(f"{task} has not stopped on SIGKILL", "warning")
+            self._log(f"{task} has not stopped on SIGKILL", "warning")
             record.state = State.STOPPED
 
     def _ask_to_stop(self, task: TaskId) -> None:
         self._tasks[task].state, self._tasks[task].run.asked_at = State.STOPPING, self._now
 
-    def _is_needed(self, ps: _Run) -> bool:
+    def _is_needed(self, ps: _Attempt) -> bool:
         """Whether a worker may still be saving from this ps."""
         if self._now >= ps.asked_at + self._job.grace + LAG_SECONDS:
             return False
-        if self._chief is None:  # there is no news of the workers but their connections
+        if self._chief is None:  # with no noticeboard, we know only if any worker is connected
             return ps.server_status is not None and ps.server_status.has_master
         stopping = (self._tasks[task].state is State.STOPPING for task in self._workers)
         return self._tasks[self._chief].is_running or any(stopping)
@@ -294,8 +300,8 @@ class Policy:
         record = self._tasks[task]
         if record.is_running and record.run.killed_at == math.inf:
             record.run.killed_at = self._now
-            self._say(f"{task} {cause}, so it is killed", "warning")
-            self._actions.append(Signal(task, SIGKILL))
+            self._log(f"{task} {cause}, so it is killed", "warning")
+            self._actions.append(SendSignal(task, SIGKILL))
 
-    def _say(self, text: str, level: str = "info") -> None:
-        self._actions.append(Say(text, level))
+    def _log(self, text: str, level: str = "info") -> None:
+        self._actions.append(Log(text, level))

@@ -1,4 +1,4 @@
-"""A task's process, which with all its descendants ends when its launcher does, however that is."""
+"""A task's process. It and its descendants end with their launcher, even if that is killed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Literal, TypeAlias
 
 from tfmini_core.cluster import lifeline
-from tfmini_tools.launcher.events import Beat, Ended, Silent, TaskEvent, Terminated
+from tfmini_tools.launcher.events import Exited, GotSigterm, Heartbeat, HeartbeatMissed, TaskEvent
 from tfmini_tools.launcher.job import TaskId
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
@@ -29,7 +29,7 @@ _LINE_END = re.compile(rb"\r?\n|\r(?=[^\n])")  # a progress bar ends its lines w
 
 
 class TaskProcess:
-    """Calls `on_line` and `on_event` from threads of its own. The last event is `Ended`."""
+    """Calls `on_line` and `on_event` from threads of its own. The last event is `Exited`."""
 
     def __init__(
         self,
@@ -77,7 +77,9 @@ class TaskProcess:
 
     def send_signal(self, number: int) -> None:
         with contextlib.suppress(OSError):  # it has ended
-            self._lifeline.shutdown(socket.SHUT_WR)  # which releases a ps
+            self._lifeline.shutdown(
+                socket.SHUT_WR
+            )  # which lets a ps act on SIGTERM; see `lifeline`
         self._process.send_signal(number)
         self._process.send_signal(signal.SIGCONT)  # a frozen task would never act on it
 
@@ -89,7 +91,7 @@ class TaskProcess:
         self._guard.communicate()
         for reader in self._readers:
             reader.join(DRAIN_SECONDS)  # a child that left the group may hold the pipe for ever
-        self._on_event(Ended(self._task, status))
+        self._on_event(Exited(self._task, status))
 
     def _listen(self) -> None:
         """Silence is counted in timeouts, so the time that we are suspended too does not count."""
@@ -102,19 +104,19 @@ class TaskProcess:
                 except TimeoutError:
                     silence += LISTEN_SECONDS
                     if last_beat is not None:
-                        self._on_event(Silent(self._task, silence))
+                        self._on_event(HeartbeatMissed(self._task, silence))
                     continue
                 if not data:
                     return
                 silence, (*lines, rest) = 0.0, (rest + data).split(b"\n")
                 for line in lines:
                     if line == lifeline.TERMINATED:
-                        self._on_event(Terminated(self._task))
+                        self._on_event(GotSigterm(self._task))
                     elif line == lifeline.SERVER_STOPPED:
                         last_beat = None
                     elif line != last_beat:
                         last_beat = line
-                        self._on_event(Beat(self._task, lifeline.ServerStatus.decode(line)))
+                        self._on_event(Heartbeat(self._task, lifeline.ServerStatus.decode(line)))
 
     def _read(self, stream: Stream, pipe: IO[bytes]) -> None:
         rest = b""

@@ -26,11 +26,11 @@ from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_core.errors import UnavailableError
 from tfmini_core.system.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
 from tfmini_tools.launcher import credentials, gpus
-from tfmini_tools.launcher.events import Ended
-from tfmini_tools.launcher.job import CHIEF, Job, TaskId, cluster_of
-from tfmini_tools.launcher.output import Output
+from tfmini_tools.launcher.console import Console
+from tfmini_tools.launcher.events import Exited
+from tfmini_tools.launcher.job import CHIEF, TaskId, TrainingJob, cluster_of
 from tfmini_tools.launcher.ray_host import TaskHost, seal
-from tfmini_tools.launcher.supervisor import Events, Supervisor
+from tfmini_tools.launcher.supervisor import Events, JobSupervisor
 
 CLOSE_SECONDS = 5.0
 
@@ -41,14 +41,14 @@ class _Stopped(Exception):
     """The job was stopped before this task's process had started."""
 
 
-class RaySite:
+class RayBackend:
     """`folder` holds the credentials that the launcher has made."""
 
-    def __init__(self, job: Job, folder: Path, output: Output) -> None:
+    def __init__(self, job: TrainingJob, folder: Path, console: Console) -> None:
         self.events: Events = SimpleQueue()
         self._job = job
         self._folder = folder
-        self._output = output
+        self._console = console
         self._actor: Any = ray.remote(
             num_cpus=job.cpus, max_concurrency=4, scheduling_strategy="SPREAD"
         )(TaskHost)
@@ -66,7 +66,9 @@ class RaySite:
 
     def start(self, task: TaskId) -> None:
         self._stopped.discard(task)
-        threading.Thread(target=self._attend, args=(task,), name=str(task), daemon=True).start()
+        threading.Thread(
+            target=self._run_to_exit, args=(task,), name=str(task), daemon=True
+        ).start()
 
     def send_signal(self, task: TaskId, number: int) -> None:
         with self._lock:
@@ -78,17 +80,17 @@ class RaySite:
         if closed := [host.close.remote() for host in self._hosts.copy().values()]:
             ray.wait(closed, num_returns=len(closed), timeout=CLOSE_SECONDS)
 
-    def _attend(self, task: TaskId) -> None:
-        """Sees one run of a task through, on a thread of its own."""
+    def _run_to_exit(self, task: TaskId) -> None:
+        """Runs the task once, and always posts `Exited`. Each task has a thread for this."""
         status = -signal.SIGKILL.value
         try:
             status = self._run(task)
         except RayError as error:
-            self._give_up_host(task, error)
+            self._drop_host(task, error)
         except _Stopped:
             pass
         finally:
-            self.events.put(Ended(task, status))
+            self.events.put(Exited(task, status))
 
     def _run(self, task: TaskId) -> int:
         host = self._hosts.get(task) or self._place(task)
@@ -97,23 +99,23 @@ class RaySite:
         if task in self._stopped:  # the signal may have overtaken the start
             host.send_signal.remote(int(signal.SIGTERM))
         while True:
-            for news in ray.get(host.news.remote()):
-                if isinstance(news, Ended):
-                    return news.status
-                if isinstance(news, tuple):
-                    self._output.relay(task, *news)
+            for update in ray.get(host.poll.remote()):
+                if isinstance(update, Exited):
+                    return update.status
+                if isinstance(update, tuple):
+                    self._console.relay(task, *update)
                 else:
-                    self.events.put(news)
+                    self.events.put(update)
 
     def _place(self, task: TaskId) -> Any:
-        if task.is_ps and self._job.gpus:  # or it might take the CPUs that are beside the cards
+        if task.is_ps and self._job.gpus:  # or the ps might take the GPU nodes' CPUs
             self._wait_for(self._workers_placed, task)
         wanted = 0 if task.is_ps else self._job.gpus
         host, began = self._actor.options(num_gpus=wanted).remote(), time.monotonic()
-        reply, notice_at = host.introduce.remote(), began + FIRST_NOTICE_SECONDS
+        reply, notice_at = host.describe.remote(), began + FIRST_NOTICE_SECONDS
         address = None
         while address is None:
-            self._check_wanted(task)
+            self._check_not_stopped(task)
             with suppress(GetTimeoutError):
                 address, cards, public_key = ray.get(reply, timeout=_POLL_SECONDS)
             if address is None and time.monotonic() > notice_at:
@@ -121,12 +123,12 @@ class RaySite:
                 waited = f"{time.monotonic() - began:.0f} s so far"
                 more = f" and {wanted} free GPUs" if wanted else ""
                 need = f"{self._job.cpus:g} free CPUs{more} for {task}"
-                self._output.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
-        ray.get(host.entrust.remote(self._secrets(public_key)))
-        self._output.say(f"{task} has {address}{gpus.describe(','.join(cards))}")
+                self._console.say(f"still waiting for a Ray node with {need} ({waited})", "warning")
+        ray.get(host.set_secrets.remote(self._secrets(public_key)))
+        self._console.say(f"{task} has {address}{gpus.describe(','.join(cards))}")
         if task == CHIEF:
             command = credentials.status_command(self._folder, address)
-            self._output.say(f"to watch the job: {command}")
+            self._console.say(f"to watch the job: {command}")
         self._announce(task, host, address)
         return host
 
@@ -147,10 +149,10 @@ class RaySite:
                     each.announce.remote(self._version, cluster)
                 self._all_placed.set()
 
-    def _give_up_host(self, task: TaskId, error: RayError) -> None:
+    def _drop_host(self, task: TaskId, error: RayError) -> None:
         lost = isinstance(error, RayActorError)
         cause = "Ray has lost its actor or its node" if lost else str(error)
-        self._output.say(f"{task} cannot go on where it was: {cause}", "warning")
+        self._console.say(f"{task} cannot go on where it was: {cause}", "warning")
         with self._lock:
             host = self._hosts.pop(task, None)
         if host is not None:
@@ -161,31 +163,34 @@ class RaySite:
 
     def _wait_for(self, event: threading.Event, task: TaskId) -> None:
         while not event.wait(_POLL_SECONDS):
-            self._check_wanted(task)
-        self._check_wanted(task)
+            self._check_not_stopped(task)
+        self._check_not_stopped(task)
 
-    def _check_wanted(self, task: TaskId) -> None:
+    def _check_not_stopped(self, task: TaskId) -> None:
         if task in self._stopped:
             raise _Stopped
 
 
 def _inherited(environment: Mapping[str, str]) -> dict[str, str]:
-    """Our own settings. They go as a call's arguments, as Ray's dashboard shows a `runtime_env`."""
+    """The TFMINI_ variables. They may be secret, and Ray's dashboard would show a `runtime_env`."""
     return {name: value for name, value in environment.items() if name.startswith("TFMINI_")}
 
 
-def launch_on_ray(job: Job, address: str) -> int:
+def launch_on_ray(job: TrainingJob, address: str) -> int:
     # Ray may show an actor the cards that it has promised to others, so the default is none.
     job = replace(job, cpus=job.cpus or 1, gpus=job.gpus or 0)
-    made, output = credentials.what_is_missing(job), Output(job)
+    made, console = credentials.make_missing(job), Console(job)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    output.say(f"connecting to Ray at {address}")
+    console.say(f"connecting to Ray at {address}")
     try:
         ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UnavailableError.of(f"cannot use the Ray cluster at {address}: {error}") from None
     try:
-        with credentials.stored(made) as folder, closing(RaySite(job, folder, output)) as site:
-            return Supervisor(job, site, output).run()
+        with (
+            credentials.stored(made) as folder,
+            closing(RayBackend(job, folder, console)) as backend,
+        ):
+            return JobSupervisor(job, backend, console).run()
     finally:
         ray.shutdown()

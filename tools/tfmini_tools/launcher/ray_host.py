@@ -19,24 +19,26 @@ from tfmini_core.cluster import address_file
 from tfmini_core.cluster.addresses import Address
 from tfmini_core.cluster.spec import ClusterSpec
 from tfmini_tools.launcher import credentials, gpus, sealing
-from tfmini_tools.launcher.events import Ended, TaskEvent
-from tfmini_tools.launcher.job import VISIBLE_GPUS, Job, TaskId
+from tfmini_tools.launcher.events import Exited, TaskEvent
+from tfmini_tools.launcher.job import VISIBLE_GPUS, TaskId, TrainingJob
 from tfmini_tools.launcher.ports import Ports
 from tfmini_tools.launcher.process import Stream, TaskProcess
 
-News: TypeAlias = tuple[Stream, str] | TaskEvent  # the first is a line of output
+Update: TypeAlias = tuple[Stream, str] | TaskEvent  # the first is a line of output
 
-NEWS_SECONDS = 1.0
+POLL_SECONDS = 1.0
 
 
-def seal(settings: Mapping[str, str], certificates: credentials.Bundle, public_key: bytes) -> bytes:
-    """What `TaskHost.entrust` takes. Ray's own connections are in clear by default."""
+def seal(
+    settings: Mapping[str, str], certificates: credentials.CredentialFiles, public_key: bytes
+) -> bytes:
+    """What `TaskHost.set_secrets` takes. Ray's own connections are in clear by default."""
     texts = {name: data.decode() for name, data in certificates.items()}
     return sealing.seal(json.dumps([settings, texts]).encode(), public_key)
 
 
 class TaskHost:
-    """Its methods are called from several threads, since `news` blocks."""
+    """Its methods are called from several threads, since `poll` blocks."""
 
     def __init__(self) -> None:
         from ray import get_gpu_ids
@@ -50,16 +52,16 @@ class TaskHost:
         self._address_file = Path(self._scratch.name, "cluster.json")
         self._lock = threading.Lock()
         self._version = 0
-        self._news: SimpleQueue[News] = SimpleQueue()
+        self._updates: SimpleQueue[Update] = SimpleQueue()
         self._process: TaskProcess | None = None
         self._receiver = sealing.Receiver()
         self._settings = {address_file.VARIABLE: str(self._address_file)}
 
-    def introduce(self) -> tuple[Address, list[str], bytes]:
+    def describe(self) -> tuple[Address, list[str], bytes]:
         """The task's address and GPUs, and the key to seal its secrets with."""
         return self._address, self._cards, self._receiver.public_key
 
-    def entrust(self, sealed: bytes) -> None:
+    def set_secrets(self, sealed: bytes) -> None:
         settings, certificates = json.loads(self._receiver.open(sealed))
         if certificates:
             folder = Path(self._scratch.name)
@@ -73,20 +75,20 @@ class TaskHost:
                 self._version = version
                 address_file.announce(self._address_file, cluster)
 
-    def start(self, job: Job, task: TaskId, cluster: ClusterSpec, directory: str) -> None:
+    def start(self, job: TrainingJob, task: TaskId, cluster: ClusterSpec, directory: str) -> None:
         try:
             self._check_node(os.path.join(directory, job.script))
         except ValueError as error:
-            self._news.put(("stderr", str(error)))
-            self._news.put(Ended(task, 2))
+            self._updates.put(("stderr", str(error)))
+            self._updates.put(Exited(task, 2))
             return
         own = job.environment(task, cluster, 1, job.tasks.index(task), self._cards)
         self._process = TaskProcess(
             task,
             job.command(task, cluster),
             self._settings | own,
-            lambda stream, text: self._news.put((stream, text)),
-            self._news.put,
+            lambda stream, text: self._updates.put((stream, text)),
+            self._updates.put,
             directory,
         )
 
@@ -96,17 +98,17 @@ class TaskHost:
         if not os.path.exists(script):
             raise ValueError(f"{host} has no {script}; put it where every node finds it")
         if self._cards and not self._has_opened_cards:
-            demand = gpus.Demand(len(self._cards), 1, f"correct Ray's --num-gpus on {host}")
+            request = gpus.GpuRequest(len(self._cards), 1, f"correct Ray's --num-gpus on {host}")
             environment = {**os.environ, **self._settings, VISIBLE_GPUS: ",".join(self._cards)}
-            gpus.deal(demand, environment, lambda text: self._news.put(("stderr", text)))
+            gpus.assign(request, environment, lambda text: self._updates.put(("stderr", text)))
             self._has_opened_cards = True
 
-    def news(self) -> list[News]:
+    def poll(self) -> list[Update]:
         """All that has happened since the last call, after a short wait if nothing has."""
         found = []
         with suppress(Empty):
-            found.append(self._news.get(timeout=NEWS_SECONDS))
-            found += [self._news.get_nowait() for _ in range(self._news.qsize())]
+            found.append(self._updates.get(timeout=POLL_SECONDS))
+            found += [self._updates.get_nowait() for _ in range(self._updates.qsize())]
         return found
 
     def send_signal(self, number: int) -> None:

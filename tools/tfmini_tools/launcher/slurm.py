@@ -21,27 +21,27 @@ from tfmini_core.cluster.credentials import Credentials
 from tfmini_core.errors import AbortedError
 from tfmini_core.system.host import usable_cores
 from tfmini_tools.launcher import credentials, gpus
+from tfmini_tools.launcher.console import Console
 from tfmini_tools.launcher.interfaces import ip_toward, own_ips
-from tfmini_tools.launcher.job import CHIEF, Job, TaskId, cluster_of
-from tfmini_tools.launcher.local import ThisMachine
+from tfmini_tools.launcher.job import CHIEF, TaskId, TrainingJob, cluster_of
+from tfmini_tools.launcher.local import LocalBackend
 from tfmini_tools.launcher.noticeboard import Noticeboard
-from tfmini_tools.launcher.output import Output
 from tfmini_tools.launcher.peers import Peers
 from tfmini_tools.launcher.ports import LOOPBACK
 from tfmini_tools.launcher.signals import exit_on_signal, handling_stop_signals
-from tfmini_tools.launcher.slurm_step import Step
-from tfmini_tools.launcher.supervisor import Supervisor
+from tfmini_tools.launcher.slurm_step import JobStep
+from tfmini_tools.launcher.supervisor import JobSupervisor
 from tfmini_tools.launcher.waiting import wait_for
 
-MEETING_SECONDS = 300.0
+CHECK_IN_SECONDS = 300.0
 
 _FIRST_PORTS = range(20000, 32000)  # below those that Linux hands to outgoing connections
 _SHARE = "run srun in a directory that all nodes share and can write to"
 
 
-def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
-    """`workers` is what the user said, if anything: they are all of srun's tasks but the ps."""
-    step = Step.read(os.environ)
+def launch_under_srun(job: TrainingJob, workers: int | None, port: int | None) -> int:
+    """All of srun's tasks but the ps are workers. `workers`, if given, must agree with that."""
+    step = JobStep.read(os.environ)
     slots = step.slots()
     job = replace(job, workers=len(slots) - job.ps)
     if job.workers < 1 or workers not in (None, job.workers):
@@ -51,49 +51,49 @@ def launch_under_srun(job: Job, workers: int | None, port: int | None) -> int:
         )
     # Each step has ports of its own, since several may share a node.
     port = port or _FIRST_PORTS[zlib.crc32(step.name.encode()) % len(_FIRST_PORTS)]
-    own, output = job.tasks[slots.index((step.host, step.place))], Output(job)
+    own, console = job.tasks[slots.index((step.host, step.local_rank))], Console(job)
     given, lost = credentials.own_credentials(job), set[TaskId]()
     board = Noticeboard(_make_directory(step, job, given), own)
     with handling_stop_signals(exit_on_signal), ExitStack() as stack:
         stack.callback(_leave, board, job.tasks, lost)
-        cards = _own_cards(job, step, own, output)
+        cards = _own_cards(job, step, own, console)
         if own == CHIEF:  # before its address, which the others wait for
-            credentials.write(credentials.what_is_missing(job), board.directory)
-        hosts = _meet(board, job, step, own, given, output)
+            credentials.write(credentials.make_missing(job), board.directory)
+        hosts = _exchange_hosts(board, job, step, own, given, console)
         addresses = {task: Address(hosts[task], port + n) for task, (_, n) in zip(job.tasks, slots)}
         if own == CHIEF:
             command = credentials.status_command(board.directory, addresses[own])
-            output.say(f"to watch the job: {command}")
+            console.say(f"to watch the job: {command}")
         cluster = cluster_of(addresses)
-        settings = job.environment(own, cluster, _cores(step), step.place, cards)
+        settings = job.environment(own, cluster, _cores(step), step.local_rank, cards)
         settings |= credentials.task_settings(board.directory)
-        site = ThisMachine(job, cluster, {own: settings}, output)
-        peers = Peers(own, cluster, settings, board, site.events, output, are_replaced=False)
+        backend = LocalBackend(job, cluster, {own: settings}, console)
+        peers = Peers(own, cluster, settings, board, backend.events, console, are_replaced=False)
         stack.callback(lambda: lost.update(peers.lost))
-        return Supervisor(job, site, output, stack.enter_context(peers)).run()
+        return JobSupervisor(job, backend, console, stack.enter_context(peers)).run()
 
 
-def _cores(step: Step) -> int:
+def _cores(step: JobStep) -> int:
     share = max(usable_cores() // step.tasks_by_host[step.host], 1)
     return int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) or share
 
 
-def _own_cards(job: Job, step: Step, own: TaskId, output: Output) -> list[str]:
+def _own_cards(job: TrainingJob, step: JobStep, own: TaskId, console: Console) -> list[str]:
     """Slurm shows each task all of the step's cards on its node, unless it binds some to each."""
     if own.is_ps or not job.gpus:
         return []
     hosts = {task: host for task, (host, _) in zip(job.tasks, step.slots())}
     workers = [task for task, host in hosts.items() if host == step.host and not task.is_ps]
     fix = f"give srun --gpus-per-node={job.gpus * len(workers)}, for the workers on {step.host}"
-    demand, rank = gpus.Demand(job.gpus, len(workers), fix), workers.index(own)
-    # Under --gpu-bind=none a task has its GPUs, yet is shown the node's, which are enough to deal.
+    request, rank = gpus.GpuRequest(job.gpus, len(workers), fix), workers.index(own)
+    # Under --gpu-bind=none a task has its GPUs, yet is shown the node's, which are enough to share.
     shown = gpus.listed(os.environ)
-    if step.gpus_per_task >= job.gpus and shown is not None and len(shown) < demand.total:
-        demand, rank = demand._replace(workers=1), 0
-    return gpus.deal(demand, os.environ, output.warn, rank)[rank]
+    if step.gpus_per_task >= job.gpus and shown is not None and len(shown) < request.total:
+        request, rank = request._replace(workers=1), 0
+    return gpus.assign(request, os.environ, console.warn, rank)[rank]
 
 
-def _make_directory(step: Step, job: Job, given: Credentials) -> Path:
+def _make_directory(step: JobStep, job: TrainingJob, given: Credentials) -> Path:
     directory = Path(f".tfmini-{step.name}").absolute()
     try:
         directory.mkdir(mode=0o700, exist_ok=True)
@@ -109,8 +109,13 @@ def _make_directory(step: Step, job: Job, given: Credentials) -> Path:
     return directory
 
 
-def _meet(
-    board: Noticeboard, job: Job, step: Step, own: TaskId, given: Credentials, output: Output
+def _exchange_hosts(
+    board: Noticeboard,
+    job: TrainingJob,
+    step: JobStep,
+    own: TaskId,
+    given: Credentials,
+    console: Console,
 ) -> dict[TaskId, str]:
     """Posts this task's host as soon as that is known, and returns every task's."""
     hosts: dict[TaskId, str] = {}
@@ -129,11 +134,11 @@ def _meet(
         more = f" and {len(absent) - 1} more" if absent[1:] else ""
         return f"{absent[0]}{more} to check in at {board.directory}" if absent else None
 
-    wait_for(missing, output, MEETING_SECONDS, _SHARE)
+    wait_for(missing, console, CHECK_IN_SECONDS, _SHARE)
     return hosts
 
 
-def _own_host(step: Step, given: Credentials, others: Iterable[str]) -> str | None:
+def _own_host(step: JobStep, given: Credentials, others: Iterable[str]) -> str | None:
     """A node's name need not resolve, may do so on that node alone, or may mean loopback there."""
     named = own_ips(step.host)
     if step.host in named:  # it is an address already

@@ -8,39 +8,39 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 
-class Step(NamedTuple):
-    """What `srun` has started: how many tasks on each host, and which of them this is."""
+class JobStep(NamedTuple):
+    """A Slurm job step: how many tasks `srun` has started on each host, and which one this is."""
 
     name: str
     tasks_by_host: dict[str, int]
     host: str
-    place: int
+    local_rank: int
     srun_ip: str  # where this node sees srun, or empty
     gpus_per_task: int  # or 0, where the GPUs are the node's and not each task's
 
     @classmethod
-    def read(cls, environment: Mapping[str, str]) -> Step:
+    def read(cls, environment: Mapping[str, str]) -> JobStep:
         try:
             hosts = expand_hosts(environment["SLURM_STEP_NODELIST"])
             counts = expand_counts(environment["SLURM_STEP_TASKS_PER_NODE"])
-            node, place = int(environment["SLURM_NODEID"]), int(environment["SLURM_LOCALID"])
+            node, local_rank = int(environment["SLURM_NODEID"]), int(environment["SLURM_LOCALID"])
             name = f"{environment['SLURM_JOB_ID']}.{environment['SLURM_STEP_ID']}"
         except KeyError as missing:
             raise ValueError(
                 f"{missing.args[0]} is not set; start this with srun, as in "
                 "`srun tfmini launch --slurm train.py`"
             ) from None
-        if len(hosts) != len(counts) or node >= len(hosts) or place >= counts[node]:
+        if len(hosts) != len(counts) or node >= len(hosts) or local_rank >= counts[node]:
             raise ValueError(f"Slurm's variables disagree: the hosts {hosts} have {counts} tasks")
         name += f".{environment.get('SLURM_RESTART_COUNT', 0)}"  # a requeued job keeps its id
         if port := environment.get("SLURM_SRUN_COMM_PORT"):  # ids are used again, in time
             name += f".{port}"
         srun_ip = environment.get("SLURM_LAUNCH_NODE_IPADDR", "")
         gpus = _gpus_asked_per_task(environment) or _gpus_bound(environment, counts[node])
-        return cls(name, dict(zip(hosts, counts)), hosts[node], place, srun_ip, gpus)
+        return cls(name, dict(zip(hosts, counts)), hosts[node], local_rank, srun_ip, gpus)
 
     def slots(self) -> list[tuple[str, int]]:
-        """Each host's first task before any host's second, so that the ps share out the links."""
+        """(host, local rank) by rank. The ps take the first, and so spread over the hosts."""
         slots = [(host, n) for host, count in self.tasks_by_host.items() for n in range(count)]
         return sorted(slots, key=lambda slot: slot[1])
 

@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 from tfmini_core.errors import DeadlineExceededError
 from tfmini_core.system.cancellation import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
-from tfmini_tools.launcher.output import Output
+from tfmini_tools.launcher.console import Console
 
 _POLL_SECONDS = 0.1
 
 
 def wait_for(
-    missing: Callable[[], str | None], output: Output, seconds: float = math.inf, fix: str = ""
+    missing: Callable[[], str | None], console: Console, seconds: float = math.inf, fix: str = ""
 ) -> None:
-    """Until `missing` names nothing that is still to come."""
+    """Polls `missing`, which describes what is still awaited, until it returns None."""
     began = time.monotonic()
     notice_at = FIRST_NOTICE_SECONDS
     while what := missing():
@@ -28,5 +28,5 @@ def wait_for(
         if waited >= notice_at:
             notice_at += NOTICE_SECONDS
             advice = f"; if this goes on, {fix}" if fix else ""
-            output.say(f"still waiting for {what} ({waited:.0f} s so far){advice}", "warning")
+            console.say(f"still waiting for {what} ({waited:.0f} s so far){advice}", "warning")
         time.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Puts a launched task's SIGTERM in step with the rest of its job.
+"""Drops a launched task's repeated SIGTERMs, and delays that of a ps until the chief has saved.
 
 Slurm and systemd signal every process of a job at once, and Slurm's time limit does so twice. The
 launcher then passes on the signal that it got itself. Left alone, a ps would die under the chief's

@@ -8,14 +8,14 @@ import sys
 import threading
 
 from tfmini_core.system import json_logs
-from tfmini_tools.launcher.job import Job, TaskId
+from tfmini_tools.launcher.job import TaskId, TrainingJob
 from tfmini_tools.launcher.process import Stream
 
 _LAUNCHER = "launch"
 
 
-class Output:
-    def __init__(self, job: Job) -> None:
+class Console:
+    def __init__(self, job: TrainingJob) -> None:
         self._json = job.json_logs
         self._width = max(len(str(name)) for name in (_LAUNCHER, *job.tasks)) + len("[] ")
         self._lock = threading.Lock()
