@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.users import STRANGER, run_as
 from tfmini_tools.playground.settings import Settings
-from tfmini_tools.playground.studio import MOST_PAGES
+from tfmini_tools.playground.trainer_pool import MOST_PAGES
 
 
 def ask(server, path, method="POST", headers=None, body=None):
@@ -75,7 +75,7 @@ def test_each_page_keeps_its_network_until_the_model_changes_or_too_many_are_ope
 @pytest.mark.slow
 def test_the_cluster_comes_back_after_a_task_dies(server):
     assert [steps(server, "a", each, "place=cluster") for each in ("reset", "step")] == [0, 25]
-    ps = server.studio._cluster.processes["ps", 0]
+    ps = server.trainers._cluster.processes["ps", 0]
     ps.kill()
     ps.wait()
     status, body = ask(server, "/pages/a/step?place=cluster")

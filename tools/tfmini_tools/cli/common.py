@@ -52,7 +52,7 @@ class LocalPath(click.Path):
 
 
 class StopRequest:
-    """An event for one waiter. A signal handler may set it, which could deadlock an Event."""
+    """An event for one waiter that a signal handler may set. `threading.Event` could deadlock."""
 
     def __init__(self) -> None:
         self._requests: SimpleQueue[None] = SimpleQueue()

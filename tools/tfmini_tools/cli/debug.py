@@ -64,5 +64,5 @@ def debug(
         debugger = debuggers.Dumping(folder, has_inf_or_nan if only_nan else None, most)
     with steps.attached(debugger):
         status = run_script(script, args, is_module=is_module)
-    click.echo(f"tfmini: {debugger.farewell()}", err=True)
+    click.echo(f"tfmini: {debugger.exit_summary()}", err=True)
     sys.exit(status)

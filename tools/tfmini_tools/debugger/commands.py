@@ -14,8 +14,8 @@ from tfmini_core.formats.paths import local_path
 from tfmini_core.graph.ir import Ref
 from tfmini_core.services.watching import Observation
 from tfmini_tools.debugger import dumps, views
+from tfmini_tools.debugger.filters import Filter, passing
 from tfmini_tools.debugger.record import StepRecord
-from tfmini_tools.debugger.tracing import Filter, passing
 
 _MOST_ROWS = 60
 
@@ -73,7 +73,11 @@ class Commands:
             tree = self._add(names, self._tree(upstream), f"Show a node's {what} as a tree.")
             tree("node")
             tree("-d", "--depth", type=int, default=1, help="levels to show")
-        self._add("nan", lambda _: views.nan_story(self._step()), "Trace a NaN or inf to its line.")
+        self._add(
+            "nan",
+            lambda _: views.explain_non_finite(self._step()),
+            "Trace a NaN or inf to its line.",
+        )
         self._add("run_info ri", lambda _: views.summary(self._step()), "Sum up the latest run.")
         self._add("save", self._save, "Write the latest run to a dump file.")("file")
         self._add("help h", self._help, "Show this, or a command's options.")("command", nargs="?")
@@ -174,12 +178,14 @@ class Commands:
         return text
 
     def _values(self, label: str) -> list[Observation]:
-        name, *rounds = label.split("@")
+        name, *iterations = label.split("@")
         values = self._step().named(name)
         if not values:
             node = self._node_name(name)
             raise ValueError(f"'{name}' had no value in this run; `ni {node}` shows its node")
-        chosen = [each for each in values if each.label.split("@")[1:][: len(rounds)] == rounds]
+        chosen = [
+            each for each in values if each.label.split("@")[1:][: len(iterations)] == iterations
+        ]
         if not chosen:
             raise ValueError(f"there is no {label}, only {values[0].label} to {values[-1].label}")
         return chosen

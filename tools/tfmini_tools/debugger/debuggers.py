@@ -12,14 +12,14 @@ from tfmini_core.errors import OpError, OutOfRangeError
 from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_tools.debugger import dumps, prompt, views
 from tfmini_tools.debugger.commands import Commands, Resume
+from tfmini_tools.debugger.filters import Filter, has_inf_or_nan, passing
 from tfmini_tools.debugger.record import StepRecord
 from tfmini_tools.debugger.steps import PendingStep
-from tfmini_tools.debugger.tracing import Filter, has_inf_or_nan, passing
 
-_FOR_EVER = Resume(None, watching=False)
+_NEVER_STOP = Resume(None, watching=False)
 
 
-class _Stops:
+class _Stepper:
     """Keeps track of how far the user asked to go, and asks again on getting there."""
 
     def __init__(self) -> None:
@@ -29,12 +29,12 @@ class _Stops:
 
     @property
     def wants_tensors(self) -> bool:
-        """A run that can only be counted goes at full speed."""
+        """False for a run that is only stepped over, which then goes at full speed."""
         return self.resume.watching and (bool(self.resume.until) or self.resume.runs == 1)
 
-    def ask(self, greeting: str) -> None:
-        self.resume = _FOR_EVER  # which stands if the user leaves by `exit`
-        self.resume = prompt.ask(self.commands, greeting) or _FOR_EVER
+    def ask(self, banner: str) -> None:
+        self.resume = _NEVER_STOP  # which stands if the user leaves by `exit`
+        self.resume = prompt.ask(self.commands, banner) or _NEVER_STOP
 
     def after_run(self, number: int, record: StepRecord | None, has_failed: bool = False) -> None:
         runs, until = self.resume.runs, self.resume.until
@@ -52,12 +52,12 @@ class _Stops:
         except Exception as error:  # a fault in a filter must not cost the user their job
             return [f"The filter {name} raised {error!r}."]
         if found and self.filters[name] is has_inf_or_nan:
-            return [views.nan_story(record)]
+            return [views.explain_non_finite(record)]
         count = views.counted(len(found), "tensor")
         return [f"{count} passed {name}, first {found[0].label}."] if found else []
 
 
-class Interactive(_Stops):
+class Interactive(_Stepper):
     """Stops before the first step, and then after each step that the user asks for."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Interactive(_Stops):
             raise TypeError(f"the filter '{name}' must be a function of (datum, tensor)")
         self.filters[name] = test
 
-    def farewell(self) -> str:
+    def exit_summary(self) -> str:
         """Why there was no further prompt, for when the program has ended."""
         ended = f"the program ended after {views.counted(next(self._numbers) - 1, 'run')}"
         until = self.resume.until
@@ -122,21 +122,21 @@ class Dumping:
             raise error
         return result
 
-    def farewell(self) -> str:
+    def exit_summary(self) -> str:
         hint = f"; `tfmini debug --open {self._folder}` opens them" if self.written else ""
         return f"dumps written: {len(self.written)}{hint}"
 
 
 def browse(path: StrPath) -> None:
     """Opens a dump, or a folder of them, through which `run` then moves as through a program."""
-    files, stops = dumps.find_dumps(path), _Stops()
+    files, stepper = dumps.find_dumps(path), _Stepper()
     for number, file in enumerate(files, 1):
-        if stops.resume == _FOR_EVER:
+        if stepper.resume == _NEVER_STOP:
             return
-        record = dumps.read_dump(file) if stops.wants_tensors else None
-        stops.after_run(number, record)
-    while stops.resume != _FOR_EVER:
-        stops.ask("There is no later dump.")
+        record = dumps.read_dump(file) if stepper.wants_tensors else None
+        stepper.after_run(number, record)
+    while stepper.resume != _NEVER_STOP:
+        stepper.ask("There is no later dump.")
 
 
 def _is_failure(error: OpError | None) -> bool:

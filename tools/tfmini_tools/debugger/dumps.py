@@ -14,8 +14,8 @@ from tfmini_core.formats.paths import StrPath, local_path
 from tfmini_core.formats.records import frame, read_records
 from tfmini_core.services import watching
 from tfmini_core.services.watching import Observation
+from tfmini_tools.debugger.filters import Filter, passing
 from tfmini_tools.debugger.record import NodeInfo, StepRecord
-from tfmini_tools.debugger.tracing import Filter, passing
 
 SUFFIX = ".tfdump"
 

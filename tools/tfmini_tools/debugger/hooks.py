@@ -9,14 +9,14 @@ from tfmini.training.hook import SessionRunArgs, SessionRunContext, SessionRunHo
 from tfmini_core.formats.paths import StrPath
 from tfmini_tools.debugger import steps
 from tfmini_tools.debugger.debuggers import Dumping, Interactive
-from tfmini_tools.debugger.tracing import Filter
+from tfmini_tools.debugger.filters import Filter
 from tfmini_tools.debugger.wrappers import check_ui_type, check_watch_fn, thread_test
 
 
 class _DebugHook(SessionRunHook):
     """Marks each training step with an op, so other hooks' own runs stay out of the debugger.
 
-    Unlike `after_run`, that also shows the debugger a step that fails.
+    The debugger then also sees a step that fails, for which `after_run` would not be called.
     """
 
     def __init__(self, debugger: steps.Debugger, thread_name_filter: str | None) -> None:

@@ -19,10 +19,10 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def ask(commands: Commands, greeting: str) -> Resume | None:
+def ask(commands: Commands, banner: str) -> Resume | None:
     """Answers lines until one says how to go on. None if the input has ended."""
     with _terminal, _line_editing(commands):
-        say(greeting)
+        say(banner)
         while True:
             try:
                 line = input(PROMPT)

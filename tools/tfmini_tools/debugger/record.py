@@ -47,7 +47,7 @@ class StepRecord:
         position = self._positions[tensor]
 
         def find(source: Source) -> Observation | None:
-            # A version that left the value as it was may be missing: the one before stands for it.
+            # A write that did not change the value is not recorded, so take the latest up to it.
             earlier = [
                 each
                 for each in self._by_key.get((source.name, tensor.iteration), ())
@@ -96,21 +96,25 @@ class StepRecord:
 def in_execution_order(observations: Iterable[Observation]) -> list[Observation]:
     """Merges the tasks' sequences by time. Where their clocks disagree, the data flow decides."""
     tasks: dict[str, deque[Observation]] = defaultdict(deque)
-    makers: dict[tuple[Source, tuple[int, ...]], str] = {}  # of the values that are still to come
+    producers: dict[
+        tuple[Source, tuple[int, ...]], str
+    ] = {}  # of the values that are still to come
     for each in observations:
         tasks[task_of(each.device)].append(each)
-        makers.setdefault((Source(each.name, each.version), each.iteration), task_of(each.device))
+        producers.setdefault(
+            (Source(each.name, each.version), each.iteration), task_of(each.device)
+        )
     ordered: list[Observation] = []
     latest: dict[tuple[str, tuple[int, ...]], Observation] = {}
 
     def rank(task: str) -> tuple[bool, float]:
         head = tasks[task][0]
-        must_wait = any(makers.get((each, head.iteration), task) != task for each in head.inputs)
+        must_wait = any(producers.get((each, head.iteration), task) != task for each in head.inputs)
         return must_wait, head.time
 
     while waiting := [task for task, rest in tasks.items() if rest]:
         each = tasks[min(waiting, key=rank)].popleft()
-        makers.pop((Source(each.name, each.version), each.iteration), None)
+        producers.pop((Source(each.name, each.version), each.iteration), None)
         key = each.name, each.iteration
         if not _repeats(each, latest.get(key)):
             ordered.append(each)
@@ -119,7 +123,7 @@ def in_execution_order(observations: Iterable[Observation]) -> list[Observation]
 
 
 def _repeats(tensor: Observation, earlier: Observation | None) -> bool:
-    """Several tasks may see one feed, and several nodes read one variable."""
+    """Finds duplicates, as when two tasks get one feed or two nodes one variable."""
     if earlier is None or tensor.value is None or earlier.value is None:
         return False
     if tensor.is_computed and tensor.node != earlier.node:

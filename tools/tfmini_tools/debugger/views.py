@@ -1,4 +1,4 @@
-"""A step's record as text: tables of tensors, values, nodes, and the story of a NaN."""
+"""A step's record as text: tables of tensors, values, nodes, and where a NaN came from."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from tfmini_core.dtypes import Array
 from tfmini_core.graph.devices import LOCAL_TASK, task_of
 from tfmini_core.graph.ir import Ref
 from tfmini_core.services.watching import Observation
+from tfmini_tools.debugger.filters import find_non_finite_cause
 from tfmini_tools.debugger.record import StepRecord
-from tfmini_tools.debugger.tracing import trace_non_finite
 
 _MOST_NAMES = 6
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -112,11 +112,11 @@ def tree(record: StepRecord, name: str, depth: int, upstream: bool) -> str:
     return "\n".join(lines)
 
 
-def nan_story(record: StepRecord) -> str:
-    trace = trace_non_finite(record)
-    if trace is None:
+def explain_non_finite(record: StepRecord) -> str:
+    found = find_non_finite_cause(record)
+    if found is None:
         return f"Every tensor of run {record.number} is finite."
-    cause, symptom, was_made = trace
+    cause, symptom, was_made = found
     node = f"{record.op(cause.node)} '{cause.node}'"
     when = f" in iteration {', '.join(map(str, cause.iteration))}" if cause.iteration else ""
     if was_made:

@@ -12,7 +12,7 @@ from tfmini.framework import defaults
 from tfmini_core.formats.paths import StrPath
 from tfmini_tools.debugger import steps
 from tfmini_tools.debugger.debuggers import Dumping, Interactive
-from tfmini_tools.debugger.tracing import Filter
+from tfmini_tools.debugger.filters import Filter
 
 
 def check_ui_type(ui_type: str) -> None:

@@ -16,10 +16,10 @@ DAGRE = (_HERE / "vendor/dagre.min.js",)
 UPLOT = (_HERE / "vendor/uplot.min.css", _HERE / "vendor/uplot.min.js")
 
 
-def render_page(title: str, files: Sequence[Path], data: object, calls_home: bool = False) -> str:
+def render_page(title: str, files: Sequence[Path], data: object, calls_server: bool = False) -> str:
     """A document made of `.html` (the body), `.css` and `.js` files. Scripts find `data` in `DATA`.
 
-    A page that `calls_home` may make requests of the server that it came from, and of no other.
+    A page that `calls_server` may make requests of the server that it came from, and of no other.
     """
     paths = [_HERE / "page.css", _HERE / "page.js", *files]
     markup, styles, scripts = (
@@ -31,7 +31,7 @@ def render_page(title: str, files: Sequence[Path], data: object, calls_home: boo
         f"script-src {' '.join(map(_fingerprint, scripts))}",
         "style-src 'unsafe-inline'",
         "img-src data: blob:",
-        *(["connect-src 'self'", "frame-src 'self'"] if calls_home else []),
+        *(["connect-src 'self'", "frame-src 'self'"] if calls_server else []),
     ]
     payload = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     lines = [

@@ -63,10 +63,10 @@ def flattened(graph: Graph) -> dict[str, Node]:
 
 def compare(name: str, old: Graph, new: Graph) -> Pass:
     before, after = flattened(old), flattened(new)
-    twins = _merged_into(before, after, zip(old.results, new.results)) if name == "cse" else {}
-    fate = {"prune": "not needed", "fold": "folded away"}.get(name, "no longer used")
+    survivors = _merged_into(before, after, zip(old.results, new.results)) if name == "cse" else {}
+    why_removed = {"prune": "not needed", "fold": "folded away"}.get(name, "no longer used")
     removed = {
-        each: f"merged into {twins[each]}" if each in twins else fate
+        each: f"merged into {survivors[each]}" if each in survivors else why_removed
         for each in before
         if each not in after
     }
@@ -90,13 +90,15 @@ def _change(pass_name: str, old: Node, new: Node) -> str:
 def _merged_into(
     before: Mapping[str, Node], after: Mapping[str, Node], results: Iterable[tuple[Ref, Ref]]
 ) -> dict[str, str]:
-    """The readers of a merged node now read its twin, whose inputs are twins of its own."""
-    twins: dict[str, str] = {}
+    """Maps each node that CSE removed to the one that it kept, by comparing the inputs of their
+    consumers before and after, and then the two nodes' own inputs.
+    """
+    survivors: dict[str, str] = {}
     kept = (zip(node.inputs, after[name].inputs) for name, node in before.items() if name in after)
     pending = [*results, *itertools.chain.from_iterable(kept)]
     while pending:
         (old, _), (new, _) = pending.pop()
-        if old not in after and old not in twins:
-            twins[old] = new
+        if old not in after and old not in survivors:
+            survivors[old] = new
             pending += zip(before[old].inputs, after[new].inputs)
-    return twins
+    return survivors

@@ -123,9 +123,9 @@ class Explanation:
         spans = decode_spans(trace)
         planned = {PART_START, *(node.name for part in self.parts.values() for node in part.walk())}
         # What the master adds is numbered anew each time that it plans.
-        strangers = [x.name for x in spans if x.name not in planned and not x.op.startswith("_")]
-        if strangers or not spans:
-            fault = f"is of another step, which ran '{strangers[0]}'" if spans else "has no trace"
+        unplanned = [x.name for x in spans if x.name not in planned and not x.op.startswith("_")]
+        if unplanned or not spans:
+            fault = f"is of another step, which ran '{unplanned[0]}'" if spans else "has no trace"
             raise ValueError(
                 f"run_metadata {fault}; fill it by running these fetches and feeds with "
                 "options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)"

@@ -14,7 +14,7 @@ from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.schema import ShapeContext
 from tfmini_core.shapes import Shape
 
-_LARGEST_WORKED_OUT = 64  # elements: enough for arithmetic on shapes, and for nothing else
+_LARGEST_FOLDED = 64  # elements: enough for arithmetic on shapes, and for nothing else
 
 
 class ShapeFinder:
@@ -32,7 +32,7 @@ class ShapeFinder:
     def feed(self, graph: Graph, feeds: Sequence[Array]) -> None:
         """Lets `visit` work out shapes from the values that are fed."""
         for node, value in zip(graph.args, feeds):
-            if value.size <= _LARGEST_WORKED_OUT:
+            if value.size <= _LARGEST_FOLDED:
                 self.values[Ref(node.name)] = value
 
     def visit(self, graph: Graph, args: Sequence[Shape]) -> None:
@@ -41,17 +41,17 @@ class ShapeFinder:
             for port, shape in enumerate(found):
                 ref = Ref(node.name, port)
                 self.shapes[ref] = shape
-                with suppress(ValueError):  # the step would fail, which is for the step to say
+                with suppress(ValueError):  # a mismatch is for the real run to report
                     self.shapes[ref] = shapes.merge(shape, self._declared(ref))
             with suppress(OpError):
-                for port, value in enumerate(self._work_out(node)):
+                for port, value in enumerate(self._fold(node)):
                     self.values[Ref(node.name, port)] = value
 
     def _infer(self, node: Node) -> list[Shape]:
         given = [self.shapes[ref] for ref in node.inputs]
         if node.op == "_While":
             count = len(node.dtypes)
-            # A loop's variables may change shape from round to round. What it captures cannot.
+            # A loop's variables may change shape between iterations. What it captures cannot.
             for body in node.bodies.values():
                 self.visit(body, [*[None] * count, *given[count:]])
             return [None] * count
@@ -61,21 +61,21 @@ class ShapeFinder:
         except ValueError:
             return [None] * len(node.dtypes)
 
-    def _work_out(self, node: Node) -> list[Array]:
+    def _fold(self, node: Node) -> list[Array]:
         if node.op == "Const":
             value: Array = node.attrs["value"]
-            return [value] if value.size <= _LARGEST_WORKED_OUT else []
+            return [value] if value.size <= _LARGEST_FOLDED else []
         if node.op in ("Shape", "ShapeN", "Size", "Rank"):
             given = [self.shapes[ref] for ref in node.inputs]
-            hollow = [np.broadcast_to(0, shape) for shape in given if shapes.is_known(shape)]
-            return self._evaluate(node, hollow) if len(hollow) == len(given) else []
+            dummies = [np.broadcast_to(0, shape) for shape in given if shapes.is_known(shape)]
+            return self._evaluate(node, dummies) if len(dummies) == len(given) else []
         sizes = (shapes.product(self.shapes[Ref(node.name, p)]) for p in range(len(node.dtypes)))
         if (
             node.schema.pure
             and node.op not in ("Switch", "Merge")
             and all(dtype.is_integer for dtype in node.dtypes)
             and all(ref in self.values for ref in node.inputs)
-            and all((size or 0) <= _LARGEST_WORKED_OUT for size in sizes)
+            and all((size or 0) <= _LARGEST_FOLDED for size in sizes)
         ):
             return self._evaluate(node, [self.values[ref] for ref in node.inputs])
         return []

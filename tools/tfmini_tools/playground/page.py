@@ -50,7 +50,7 @@ def playground_page(query: str) -> str:
         "pixels": trainer.PIXELS,
     }
     files = [*UPLOT, *(_ASSETS / name for name in _FILES)]
-    return render_page("tfmini playground", files, data, calls_home=True)
+    return render_page("tfmini playground", files, data, calls_server=True)
 
 
 def _labels(functions: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -18,7 +18,7 @@ from tfmini_core.system import settings
 from tfmini_tools.playground.export import script
 from tfmini_tools.playground.page import playground_page
 from tfmini_tools.playground.settings import Settings
-from tfmini_tools.playground.studio import Studio
+from tfmini_tools.playground.trainer_pool import TrainerPool
 
 # Any port, for a tunnel. Any other name could be a site that has pointed its DNS at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
@@ -34,13 +34,13 @@ class _Reply(NamedTuple):
 class PlaygroundServer(ThreadingHTTPServer):
     def __init__(self, port: int = 0) -> None:
         self.is_open = bool(settings.switch("TFMINI_INSECURE"))
-        self.studio = Studio()
+        self.trainers = TrainerPool()
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
     def server_close(self) -> None:
         super().server_close()
-        self.studio.close()
+        self.trainers.close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # which is only a tab being closed
@@ -60,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(self._post)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Dozens of frames a second are no news."""
+        """Logs nothing, since the page makes dozens of requests a second."""
 
     def _get(self, path: str, query: str) -> _Reply | None:
         if path == "/":
@@ -68,13 +68,13 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/playground.py":
             return _Reply(script(Settings.parse(query)))
         if path == "/plan":
-            return _Reply(self.server.studio.plan_page(Settings.parse(query)), "text/html")
+            return _Reply(self.server.trainers.plan_page(Settings.parse(query)), "text/html")
         return None
 
     def _post(self, path: str, query: str) -> _Reply | None:
         if (match := _ACTION_PATH.fullmatch(path)) is None:
             return None
-        frame = self.server.studio.advance(match[1], Settings.parse(query), match[2])
+        frame = self.server.trainers.advance(match[1], Settings.parse(query), match[2])
         return _Reply(json.dumps(frame, separators=(",", ":")), "application/json")
 
     def _answer(self, route: Callable[[str, str], _Reply | None]) -> None:

@@ -12,7 +12,7 @@ from tfmini_core.graph.devices import short_task_name
 from tfmini_core.proto.config_pb2 import StepStats
 from tfmini_core.services.tracing import Span, decode_spans
 from tfmini_tools.profiler.coverage import Coverage
-from tfmini_tools.profiler.critical_path import Activity, Leg, activity_of, critical_path
+from tfmini_tools.profiler.critical_path import Activity, Segment, activity_of, critical_path
 from tfmini_tools.profiler.recording import StepKind
 
 K = TypeVar("K", bound=Hashable)
@@ -26,15 +26,19 @@ class Sample(NamedTuple):
 
     start: int
     spans: list[Span]
-    path: list[Leg]
+    path: list[Segment]
 
     @property
     def duration(self) -> int:
-        return sum(leg.end - leg.start for leg in self.path)
+        return sum(segment.end - segment.start for segment in self.path)
 
     @property
     def overhead(self) -> int:
-        return sum(leg.end - leg.start for leg in self.path if leg.activity is Activity.OVERHEAD)
+        return sum(
+            segment.end - segment.start
+            for segment in self.path
+            if segment.activity is Activity.OVERHEAD
+        )
 
 
 @dataclass
@@ -51,8 +55,8 @@ class TaskTime(NamedTuple):
     critical: float  # how long the whole step waited for this task
 
 
-class Stretch(NamedTuple):
-    """Legs of the critical path that do the same thing."""
+class SegmentGroup(NamedTuple):
+    """The key by which segments of the critical path are summed over steps."""
 
     activity: Activity
     task: str
@@ -66,14 +70,16 @@ class Profile:
         """The kind must have a trace with spans in it."""
         self.kind = kind
         traces = list(kind.traces)  # a queue runner's thread may still be adding to them
-        self.samples = _steady([_sample(stats) for stats in traces if stats.dev_stats])
+        self.samples = _steady_state([_sample(stats) for stats in traces if stats.dev_stats])
         self.duration = self._mean(sample.duration for sample in self.samples)
         self.typical = sorted(self.samples, key=lambda s: s.duration)[(len(self.samples) - 1) // 2]
         self.coverage = Coverage.of_steps([sample.spans for sample in self.samples])
-        self.path: defaultdict[Stretch, float] = defaultdict(float)
-        for leg in (leg for sample in self.samples for leg in sample.path):
-            node = (leg.span.op, leg.span.name, leg.span.origin) if leg.span else ()
-            self.path[Stretch(leg.activity, leg.task, *node)] += self._mean([leg.end - leg.start])
+        self.path: defaultdict[SegmentGroup, float] = defaultdict(float)
+        for segment in (segment for sample in self.samples for segment in sample.path):
+            node = (segment.span.op, segment.span.name, segment.span.origin) if segment.span else ()
+            self.path[SegmentGroup(segment.activity, segment.task, *node)] += self._mean(
+                [segment.end - segment.start]
+            )
 
     @property
     def is_background(self) -> bool:
@@ -81,7 +87,7 @@ class Profile:
         return any("Enqueue" in span.op for span in self.typical.spans)
 
     def costs(self, key: Callable[[Span], K]) -> list[tuple[K, Cost]]:
-        """What was computed, by `key`, with the dearest first."""
+        """What was computed, by `key`, with the costliest first."""
         costs: defaultdict[K, Cost] = defaultdict(Cost)
         weight = 1 / len(self.samples)
         for span in (span for sample in self.samples for span in sample.spans):
@@ -102,7 +108,7 @@ class Profile:
             working = [span for span in spans if activity_of(span) is Activity.COMPUTE]
             sending = [span for span in spans if span.op == "_Send"]
             waiting = _covered(spans) - _covered(working + sending)
-            critical = sum(time for stretch, time in self.path.items() if stretch.task == task)
+            critical = sum(time for group, time in self.path.items() if group.task == task)
             computing = self._mean([_covered(working)])
             times.append(TaskTime(task, computing, self._mean([waiting]), critical))
         return sorted(times, key=lambda each: -each.critical)
@@ -121,11 +127,12 @@ def _sample(stats: StepStats) -> Sample:
     return Sample(start, spans, critical_path(spans, start))
 
 
-def _steady(samples: list[Sample]) -> list[Sample]:
-    """Those since the step became as compiled as it got, less any that stopped to plan or compile.
+def _steady_state(samples: list[Sample]) -> list[Sample]:
+    """The samples after warm-up, without those in which tfmini paused to plan or compile.
 
-    Only tfmini's own pauses disqualify a step. A slow op, a late input or a relapse into NumPy is
-    what is looked for, so each step's overhead is compared with that of its like.
+    Warm-up ends at the first sample with the fewest NumPy nodes. Slow ops, late inputs and later
+    fallbacks to NumPy are what the user wants to see, so a sample is dropped only for its overhead,
+    and is compared only with samples that have as many NumPy nodes.
     """
     in_numpy = [
         len({span.name for span in sample.spans if span.reason and not span.region})

@@ -37,7 +37,7 @@ class Uncompiled(NamedTuple):
 class Coverage:
     measure: Literal["time", "nodes"]
     compiled: float
-    uncompiled: list[Uncompiled]  # the dearest first
+    uncompiled: list[Uncompiled]  # the costliest first
     remarks: Sequence[str] = ()  # on compiled code that was meant for a GPU
 
     @staticmethod
@@ -67,7 +67,7 @@ class Coverage:
         return self.compiled / self.total if self.total else 0
 
     def by_reason(self) -> dict[str, list[Uncompiled]]:
-        """The dearest first, but for loops, which lead: their cost is spread over other nodes."""
+        """The costliest first. Loops come before all, since their cost shows up in other nodes."""
         groups: defaultdict[str, list[Uncompiled]] = defaultdict(list)
         for node in sorted(self.uncompiled, key=lambda node: not node.is_loop):
             groups[node.reason].append(node)

@@ -25,7 +25,7 @@ class Activity(enum.StrEnum):
     OVERHEAD = "overhead"  # tfmini's own work, before and between ops
 
 
-class Leg(NamedTuple):
+class Segment(NamedTuple):
     activity: Activity
     task: str  # for a transfer, both ends
     start: int
@@ -41,8 +41,8 @@ def activity_of(span: Span) -> Activity:
     return Activity.WAIT if is_input or may_block else Activity.COMPUTE
 
 
-def critical_path(spans: Sequence[Span], start: int) -> list[Leg]:
-    """Legs that follow on from each other, from `start` to the end of the last span."""
+def critical_path(spans: Sequence[Span], start: int) -> list[Segment]:
+    """Segments that follow on from each other, from `start` to the end of the last span."""
     sends = {span.message: span for span in spans if span.op == "_Send"}
     timed = sorted((span for span in spans if span.duration), key=lambda span: span.end)
     by_task: defaultdict[str, list[Span]] = defaultdict(list)
@@ -50,18 +50,17 @@ def critical_path(spans: Sequence[Span], start: int) -> list[Leg]:
         by_task[short_task_name(span.device)].append(span)
     last = max(timed or spans, key=lambda span: span.end)
     task, now = short_task_name(last.device), last.end
-    legs = []
+    segments = []
     while index := bisect.bisect(by_task[task], now, key=lambda span: span.end):
         span = by_task[task][index - 1]
-        legs.append(Leg(Activity.OVERHEAD, task, span.end, now))
+        segments.append(Segment(Activity.OVERHEAD, task, span.end, now))
         where, now = task, span.start
         if span.op == "_Recv" and (send := sends.get(span.message)):
             sender = short_task_name(send.device)
             where = f"{short_site_name(send.device)} → {short_site_name(span.device)}"
-            if (
-                span.start < send.start < span.end
-            ):  # otherwise it was on its way before it was wanted
+            # If the Send began before the Recv did, the sender was not what held this task up.
+            if span.start < send.start < span.end:
                 task, now = sender, send.start
-        legs.append(Leg(activity_of(span), where, now, span.end, span))
-    legs.append(Leg(Activity.OVERHEAD, task, start, now))
-    return [leg for leg in reversed(legs) if leg.end > leg.start]
+        segments.append(Segment(activity_of(span), where, now, span.end, span))
+    segments.append(Segment(Activity.OVERHEAD, task, start, now))
+    return [segment for segment in reversed(segments) if segment.end > segment.start]

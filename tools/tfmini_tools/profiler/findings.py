@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tfmini_tools.pages import units
-from tfmini_tools.profiler.analysis import Profile, Stretch
+from tfmini_tools.profiler.analysis import Profile, SegmentGroup
 from tfmini_tools.profiler.critical_path import Activity
 
 _MOST_REASONS = 4
@@ -18,20 +18,20 @@ def step_name(profile: Profile) -> str:
     return f"{first} and {len(rest)} more" if rest else first
 
 
-def node_name(stretch: Stretch) -> str:
+def node_name(group: SegmentGroup) -> str:
     """A Send or a Recv goes by the name of what it carries."""
-    return stretch.name.partition("/_edge_")[0]
+    return group.name.partition("/_edge_")[0]
 
 
 def biggest_cost(profile: Profile) -> str:
     """Only time on the critical path counts, since saving any other would not shorten a step."""
-    groups: defaultdict[tuple[Activity, str], list[Stretch]] = defaultdict(list)
-    for stretch in profile.path:
-        is_shared = stretch.activity in (Activity.TRANSFER, Activity.OVERHEAD)
-        groups[stretch.activity, "" if is_shared else stretch.op].append(stretch)
+    groups: defaultdict[tuple[Activity, str], list[SegmentGroup]] = defaultdict(list)
+    for group in profile.path:
+        is_shared = group.activity in (Activity.TRANSFER, Activity.OVERHEAD)
+        groups[group.activity, "" if is_shared else group.op].append(group)
 
-    def time_of(stretches: list[Stretch]) -> float:
-        return sum(profile.path[each] for each in stretches)
+    def time_of(members: list[SegmentGroup]) -> float:
+        return sum(profile.path[each] for each in members)
 
     members = max(groups.values(), key=time_of, default=[])
     share = time_of(members) / max(profile.duration, 1)

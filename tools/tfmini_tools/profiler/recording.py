@@ -57,7 +57,7 @@ class StepKind:
 class Recording:
     def __init__(self) -> None:
         self.kinds: dict[Signature, StepKind] = {}
-        self.unsorted = 0  # steps of kinds beyond the limit
+        self.overflow_steps = 0  # steps of kinds beyond the limit
         self.began = self.ended = time.monotonic_ns()
         self._lock = threading.Lock()
         self._thread = threading.local()
@@ -73,7 +73,7 @@ class Recording:
             if signature not in self.kinds and len(self.kinds) < _MOST_KINDS:
                 self.kinds[signature] = StepKind(signature)
             kind = self.kinds.get(signature)
-            self.unsorted += kind is None
+            self.overflow_steps += kind is None
             is_traced, number = (kind.begin(), kind.count) if kind else (False, 0)
         if kind is None:
             return run(options, metadata)

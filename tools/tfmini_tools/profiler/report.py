@@ -27,7 +27,7 @@ _MOST_BARS = 20_000
 
 
 def ranked_profiles(record: Recording) -> list[Profile]:
-    """The kinds of step that took longest in all, the dearest first."""
+    """The kinds of step that took longest in all, the costliest first."""
     traced = [k for k in list(record.kinds.values()) if any(s.dev_stats for s in list(k.traces))]
     profiles = map(Profile, heapq.nlargest(2 * _MOST_KINDS, traced, key=lambda kind: kind.total))
     # What runs only once, such as an initializer, tells little about a longer run.
@@ -36,7 +36,7 @@ def ranked_profiles(record: Recording) -> list[Profile]:
 
 
 def render(script: str, record: Recording, profiles: list[Profile]) -> str:
-    steps = record.unsorted + sum(kind.count for kind in list(record.kinds.values()))
+    steps = record.overflow_steps + sum(kind.count for kind in list(record.kinds.values()))
     elapsed = units.duration(record.ended - record.began)
     data = {
         "script": f"{script}, {units.count(steps, 'step')} in {elapsed}",
@@ -61,8 +61,8 @@ def _kind(profile: Profile) -> dict[str, Any]:
         "times": profile.kind.times,
         "tasks": [each._asdict() for each in profile.tasks()],
         "path": [
-            {**stretch._asdict(), "name": findings.node_name(stretch), "time": time}
-            for stretch, time in path
+            {**group._asdict(), "name": findings.node_name(group), "time": time}
+            for group, time in path
         ],
         "costs": {
             "Op": costs(lambda span: span.op),
@@ -80,7 +80,7 @@ def _timeline(sample: Sample) -> dict[str, Any]:
     timed = (span for span in sample.spans if span.duration)
     spans = heapq.nlargest(_MOST_BARS, timed, key=lambda span: span.duration)
     spans.sort(key=lambda span: span.start)
-    critical = {leg.span for leg in sample.path}
+    critical = {segment.span for segment in sample.path}
     rows: dict[Span, int] = {}
     lanes, top = [], 0
     for task in sorted({short_site_name(span.device) for span in sample.spans}):
@@ -98,7 +98,16 @@ def _timeline(sample: Sample) -> dict[str, Any]:
         "duration": max(sample.duration, 1),
         "lanes": lanes,
         "bars": [
-            [rows[s], s.start - zero, s.end - zero, _look(s), s in critical, s.op, s.name, s.origin]
+            [
+                rows[s],
+                s.start - zero,
+                s.end - zero,
+                _bar_style(s),
+                s in critical,
+                s.op,
+                s.name,
+                s.origin,
+            ]
             for s in spans
         ],
         "arrows": [
@@ -109,7 +118,7 @@ def _timeline(sample: Sample) -> dict[str, Any]:
     }
 
 
-def _look(span: Span) -> str:
+def _bar_style(span: Span) -> str:
     if span.op == "_Send":
         return "sending"
     if activity_of(span) is not Activity.COMPUTE:

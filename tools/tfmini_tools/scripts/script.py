@@ -97,7 +97,7 @@ def _without_runner(frames: TracebackType | None) -> TracebackType | None:
 
 
 def _end_at_users_code(frames: TracebackType | None) -> None:
-    """Ctrl-C lands deep in a step. Where in tfmini says nothing, at 50 lines for each task."""
+    """Cuts tfmini's own frames off a Ctrl-C traceback: some 50 lines a task, of no use to users."""
     while frames is not None and frames.tb_next is not None:
         rest = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(frames.tb_next))
         if _is_ours(next(rest)) and all(_is_ours(name) or _is_library(name) for name in rest):

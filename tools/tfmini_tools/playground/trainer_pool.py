@@ -19,7 +19,7 @@ MOST_PAGES = 8
 _SECONDS_PER_FRAME = 0.02
 
 
-class Studio:
+class TrainerPool:
     """Serves one request at a time: each is short, and a trainer is not for several threads."""
 
     def __init__(self) -> None:

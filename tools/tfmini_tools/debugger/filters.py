@@ -23,40 +23,40 @@ def has_inf_or_nan(datum: Observation | None, tensor: Any) -> bool:
 
 
 def passing(record: StepRecord, test: Filter) -> list[Observation]:
-    """The tensors that pass. Only our own filter can judge one that was too large to keep."""
+    """The tensors that pass. Only `has_inf_or_nan` can judge one that was too large to keep."""
     if test is has_inf_or_nan:
         return [each for each in record.tensors if not each.is_finite]
     return [each for each in record.tensors if each.value is not None and test(each, each.value)]
 
 
-class Trace(NamedTuple):
-    cause: Observation  # where the trouble began
+class NonFiniteCause(NamedTuple):
+    cause: Observation  # the first tensor in the chain that is not finite
     symptom: Observation  # the first NaN or, if there is none, the first infinity that was made
     was_made: bool  # by `cause`, from finite inputs; otherwise it came into the step like that
 
 
-def trace_non_finite(record: StepRecord) -> Trace | None:
+def find_non_finite_cause(record: StepRecord) -> NonFiniteCause | None:
     """Goes back from the first NaN, so that a harmless infinity elsewhere is not blamed."""
     bad = [each for each in record.tensors if not each.is_finite]
     if not bad:
         return None
-    made = [each for each in bad if _makes_it(record, each)]
+    made = [each for each in bad if _produces_non_finite(record, each)]
     cause = symptom = next((each for each in bad if each.nans), (made or bad)[0])
     while sources := [each for _, each in record.inputs_of(cause) if each and not each.is_finite]:
         cause = sources[0]
-    if _only_carries(record, cause) and made and bad.index(made[0]) < bad.index(cause):
+    if _only_forwards(record, cause) and made and bad.index(made[0]) < bad.index(cause):
         cause = made[0]
-    return Trace(cause, symptom, cause in made)
+    return NonFiniteCause(cause, symptom, cause in made)
 
 
-def _makes_it(record: StepRecord, tensor: Observation) -> bool:
+def _produces_non_finite(record: StepRecord, tensor: Observation) -> bool:
     if not tensor.is_computed or not tensor.inputs or NAMELESS in tensor.inputs:
         return False
     return all(each is None or each.is_finite for _, each in record.inputs_of(tensor))
 
 
-def _only_carries(record: StepRecord, tensor: Observation) -> bool:
-    """Whether it came round a loop or out of some state, and so may have been made earlier."""
+def _only_forwards(record: StepRecord, tensor: Observation) -> bool:
+    """Whether the value is from an earlier iteration or from state, and so was made before."""
     if tensor.is_computed:
         return NAMELESS in tensor.inputs
     op = record.op(tensor.node)
