@@ -21,7 +21,7 @@ PATIENCE_SECONDS = 180
 
 def hurried(module, **constants):
     """`TFMINI`, with some of the launcher's waits made shorter."""
-    code = f"from tfmini import cli; from tfmini_tools.launcher import {module} as m"
+    code = f"from tfmini_tools import cli; from tfmini_tools.launcher import {module} as m"
     return [sys.executable, "-c", f"{code}; vars(m).update({constants}); cli.main()"]
 
 

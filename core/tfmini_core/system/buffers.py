@@ -28,7 +28,7 @@ class Buffer:
         return self._loan is not None and self._loan() is not None
 
     def lend(self) -> Array:
-        """Overlapping loans are the same array. Not thread-safe: the caller holds a lock."""
+        """Overlapping loans are the same array. This is not thread-safe."""
         loan = None if self._loan is None else self._loan()
         if loan is None:
             loan = np.asarray(self._memory)

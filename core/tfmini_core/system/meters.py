@@ -68,7 +68,7 @@ class StepMeter:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Calls and times `step`. `driver` is the task whose master asked for it."""
+        """Calls and times `step`. `driver` names the master or client that asked for it."""
         key, began = object(), self._clock()
         try:
             self._running[key] = began, driver, cancellation

@@ -165,7 +165,8 @@ def _meta_graph(meta: MetaGraphDef) -> Iterator[str]:
 
 def _graph(graph: GraphDef) -> Iterator[str]:
     uses = Counter(node.op for node in used_nodes(graph))
-    yield f"{units.count(len(graph.node), 'node')}, {units.count(len(graph.library.function), 'function')}"
+    functions = units.count(len(graph.library.function), "function")
+    yield f"{units.count(len(graph.node), 'node')}, {functions}"
     yield "Ops: " + ", ".join(f"{op} ({count})" for op, count in uses.most_common())
     inputs = [
         (node.name, _dtype(node.attr["dtype"].type), _shape(node.attr["shape"].shape))
@@ -219,7 +220,8 @@ def _records(path: str, compression: str) -> Iterator[str]:
     for record in with_progress(records.read_records(path, compression), "Checking", "records"):
         count, size, first = count + 1, size + len(record), first or record
     packed = f", compressed with {compression}" if compression else ""
-    yield f"TFRecord file {path}: {units.count(count, 'record')}, {units.count(size, 'byte')}{packed}"
+    amounts = f"{units.count(count, 'record')}, {units.count(size, 'byte')}"
+    yield f"TFRecord file {path}: {amounts}{packed}"
     with suppress(DecodeError):
         rows = [
             (name, field.name, units.count(len(listed.value), "value"))

@@ -66,9 +66,7 @@ class RayBackend:
 
     def start(self, task: TaskId) -> None:
         self._stopped.discard(task)
-        threading.Thread(
-            target=self._run_to_exit, args=(task,), name=str(task), daemon=True
-        ).start()
+        threading.Thread(target=self._run_once, args=(task,), name=str(task), daemon=True).start()
 
     def send_signal(self, task: TaskId, number: int) -> None:
         with self._lock:
@@ -80,7 +78,7 @@ class RayBackend:
         if closed := [host.close.remote() for host in self._hosts.copy().values()]:
             ray.wait(closed, num_returns=len(closed), timeout=CLOSE_SECONDS)
 
-    def _run_to_exit(self, task: TaskId) -> None:
+    def _run_once(self, task: TaskId) -> None:
         """Runs the task once, and always posts `Exited`. Each task has a thread for this."""
         status = -signal.SIGKILL.value
         try:

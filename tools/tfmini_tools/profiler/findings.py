@@ -25,15 +25,15 @@ def node_name(group: SegmentGroup) -> str:
 
 def biggest_cost(profile: Profile) -> str:
     """Only time on the critical path counts, since saving any other would not shorten a step."""
-    groups: defaultdict[tuple[Activity, str], list[SegmentGroup]] = defaultdict(list)
+    by_cause: defaultdict[tuple[Activity, str], list[SegmentGroup]] = defaultdict(list)
     for group in profile.path:
         is_shared = group.activity in (Activity.TRANSFER, Activity.OVERHEAD)
-        groups[group.activity, "" if is_shared else group.op].append(group)
+        by_cause[group.activity, "" if is_shared else group.op].append(group)
 
     def time_of(members: list[SegmentGroup]) -> float:
         return sum(profile.path[each] for each in members)
 
-    members = max(groups.values(), key=time_of, default=[])
+    members = max(by_cause.values(), key=time_of, default=[])
     share = time_of(members) / max(profile.duration, 1)
     kind = profile.kind
     between = kind.between / max(kind.count - 1, 1)
