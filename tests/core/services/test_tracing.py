@@ -4,14 +4,14 @@ from tfmini_core.services.tracing import Span, clock_offset, in_causal_order
 
 
 @pytest.mark.parametrize(
-    ("times", "lead"),
+    ("times", "offset"),
     [
         ((100, 101, 150, 190), 0),  # the same clock, though the way back was slow
         ((100, 5110, 5150, 160), 5000),
         ((100, -890, -850, 160), -1000),
     ],
 )
-def test_clock_lead(times, offset):
+def test_clock_offset(times, offset):
     assert clock_offset(*times) == offset
 
 
