@@ -30,7 +30,7 @@ _HEADINGS = ("TASK", "ADDRESS", "STATE", "VARIABLES", "MEMORY", "STEPS", "STEPS/
     help="How long a task has to answer before it counts as down.",
 )
 def status(target: Address, as_json: bool, variables: bool, timeout: float) -> None:
-    """Show each task's GPUs, what it holds, and what its steps wait for.
+    """Show each task's GPUs, variables and waiting steps.
 
     TARGET is the HOST:PORT of any task of the cluster, and it asks the others. `tfmini launch`
     prints this command as it starts. The exit status is 0 if all are up,

@@ -75,7 +75,7 @@ class Commands:
             tree("-d", "--depth", type=int, default=1, help="levels to show")
         self._add(
             "nan",
-            lambda _: views.explain_non_finite(self._step()),
+            lambda _: views.explain_nan(self._step()),
             "Trace a NaN or inf to its line.",
         )
         self._add("run_info ri", lambda _: views.summary(self._step()), "Sum up the latest run.")

@@ -112,7 +112,7 @@ def tree(record: StepRecord, name: str, depth: int, upstream: bool) -> str:
     return "\n".join(lines)
 
 
-def explain_non_finite(record: StepRecord) -> str:
+def explain_nan(record: StepRecord) -> str:
     found = find_non_finite_cause(record)
     if found is None:
         return f"Every tensor of run {record.number} is finite."

@@ -29,7 +29,7 @@ class Heartbeat:
     """The task's server is up. A heartbeat that says nothing new is left out."""
 
     task: TaskId
-    server_status: ServerStatus
+    server: ServerStatus
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,8 @@ class TrainingJob:
         if self.gpus is not None or (task.is_ps and VISIBLE_GPUS not in os.environ):
             settings[VISIBLE_GPUS] = ",".join(cards)
         if self.metrics is not None:
-            settings["TFMINI_METRICS"] = str(
-                self.metrics._replace(port=self.metrics.port + local_rank)
-            )
+            port = self.metrics.port + local_rank
+            settings["TFMINI_METRICS"] = str(self.metrics._replace(port=port))
         if task.is_ps:
             settings[sigterm.PS_VARIABLE] = "1"
         if self.json_logs:

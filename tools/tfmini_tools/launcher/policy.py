@@ -52,7 +52,7 @@ class _Attempt:
     signalled_at: float = math.inf
     killed_at: float = math.inf
     terminated_at: float = -math.inf  # the latest
-    server_status: ServerStatus | None = None
+    server: ServerStatus | None = None
 
 
 @dataclass
@@ -124,10 +124,10 @@ class Policy:
         match event:
             case Exited(task, status):
                 self._on_exit(task, status)
-            case Heartbeat(task, server_status):
-                self._tasks[task].run.server_status = server_status
-                self._tasks[task].has_lost_variables &= not server_status.has_variables
-                self._on_progress(server_status.global_step)
+            case Heartbeat(task, server):
+                self._tasks[task].run.server = server
+                self._tasks[task].has_lost_variables &= not server.has_variables
+                self._on_progress(server.global_step)
             case Progress(global_step):
                 self._on_progress(global_step)
             case HeartbeatMissed(task, seconds) if seconds >= SILENCE_SECONDS:
@@ -155,9 +155,7 @@ class Policy:
     def _on_exit(self, task: TaskId, status: int) -> None:
         record, run = self._tasks[task], self._tasks[task].run
         record.state = State.STOPPED
-        record.has_lost_variables |= (
-            run.server_status is not None and run.server_status.has_variables
-        )
+        record.has_lost_variables |= run.server is not None and run.server.has_variables
         if run.asked_at < math.inf and (self.is_ending or not task.is_ps):  # we stopped it
             return
         if status == 0 and self._now < run.terminated_at + self._job.grace + 2 * LAG_SECONDS:
@@ -292,7 +290,7 @@ class Policy:
         if self._now >= ps.asked_at + self._job.grace + LAG_SECONDS:
             return False
         if self._chief is None:  # with no noticeboard, we know only if any worker is connected
-            return ps.server_status is not None and ps.server_status.has_master
+            return ps.server is not None and ps.server.has_master
         stopping = (self._tasks[task].state is State.STOPPING for task in self._workers)
         return self._tasks[self._chief].is_running or any(stopping)
 

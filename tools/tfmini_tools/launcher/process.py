@@ -77,9 +77,7 @@ class TaskProcess:
 
     def send_signal(self, number: int) -> None:
         with contextlib.suppress(OSError):  # it has ended
-            self._lifeline.shutdown(
-                socket.SHUT_WR
-            )  # which lets a ps act on SIGTERM; see `lifeline`
+            self._lifeline.shutdown(socket.SHUT_WR)  # lets a ps act on SIGTERM
         self._process.send_signal(number)
         self._process.send_signal(signal.SIGCONT)  # a frozen task would never act on it
 

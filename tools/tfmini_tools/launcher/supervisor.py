@@ -60,12 +60,10 @@ class JobSupervisor:
 
     def _tick(self, timeout: float) -> None:
         """Drains the event queue before the policy decides, so that it sees all that is known."""
-        events = []
+        events, queue = [], self._backend.events
         with suppress(Empty):
-            events.append(self._backend.events.get(timeout=timeout))
-            events += [
-                self._backend.events.get_nowait() for _ in range(self._backend.events.qsize())
-            ]
+            events.append(queue.get(timeout=timeout))
+            events += [queue.get_nowait() for _ in range(queue.qsize())]
         # Signals first: a task that a job-wide signal has killed must not count as a crash.
         for event in sorted(events, key=lambda event: not isinstance(event, Signals)):
             if isinstance(event, Exited) and self._peers and not self.policy.is_ending:

@@ -30,15 +30,11 @@ class Sample(NamedTuple):
 
     @property
     def duration(self) -> int:
-        return sum(segment.end - segment.start for segment in self.path)
+        return sum(each.duration for each in self.path)
 
     @property
     def overhead(self) -> int:
-        return sum(
-            segment.end - segment.start
-            for segment in self.path
-            if segment.activity is Activity.OVERHEAD
-        )
+        return sum(each.duration for each in self.path if each.activity is Activity.OVERHEAD)
 
 
 @dataclass
@@ -75,11 +71,9 @@ class Profile:
         self.typical = sorted(self.samples, key=lambda s: s.duration)[(len(self.samples) - 1) // 2]
         self.coverage = Coverage.of_steps([sample.spans for sample in self.samples])
         self.path: defaultdict[SegmentGroup, float] = defaultdict(float)
-        for segment in (segment for sample in self.samples for segment in sample.path):
-            node = (segment.span.op, segment.span.name, segment.span.origin) if segment.span else ()
-            self.path[SegmentGroup(segment.activity, segment.task, *node)] += self._mean(
-                [segment.end - segment.start]
-            )
+        for each in (each for sample in self.samples for each in sample.path):
+            node = (each.span.op, each.span.name, each.span.origin) if each.span else ()
+            self.path[SegmentGroup(each.activity, each.task, *node)] += self._mean([each.duration])
 
     @property
     def is_background(self) -> bool:

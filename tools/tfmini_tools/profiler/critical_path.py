@@ -32,6 +32,10 @@ class Segment(NamedTuple):
     end: int
     span: Span | None = None
 
+    @property
+    def duration(self) -> int:
+        return self.end - self.start
+
 
 def activity_of(span: Span) -> Activity:
     if span.op in ("_Send", "_Recv"):

@@ -93,32 +93,23 @@ def _timeline(sample: Sample) -> dict[str, Any]:
         lanes.append({"task": task, "top": top, "rows": below - top + bool(waits)})
         top = below + bool(waits)
     sends = {span.message: span for span in spans if span.op == "_Send"}
-    zero = sample.start
+    t0 = sample.start
     return {
         "duration": max(sample.duration, 1),
         "lanes": lanes,
         "bars": [
-            [
-                rows[s],
-                s.start - zero,
-                s.end - zero,
-                _bar_style(s),
-                s in critical,
-                s.op,
-                s.name,
-                s.origin,
-            ]
+            [rows[s], s.start - t0, s.end - t0, _style(s), s in critical, s.op, s.name, s.origin]
             for s in spans
         ],
         "arrows": [
-            [rows[send], send.start - zero, rows[span], span.end - zero, span in critical]
+            [rows[send], send.start - t0, rows[span], span.end - t0, span in critical]
             for span in spans
             if span.op == "_Recv" and (send := sends.get(span.message))
         ],
     }
 
 
-def _bar_style(span: Span) -> str:
+def _style(span: Span) -> str:
     if span.op == "_Send":
         return "sending"
     if activity_of(span) is not Activity.COMPUTE:
