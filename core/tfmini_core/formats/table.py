@@ -38,10 +38,8 @@ def encode_table(entries: Mapping[bytes, bytes], block_bytes: int = 1 << 18) -> 
         table.extend(block + struct.pack("<I", masked_crc(block)))
         return handle
 
-    index = [
-        (group[-1][0], append(group))
-        for group in _split_into_blocks(sorted(entries.items()), block_bytes)
-    ]
+    groups = _split_into_blocks(sorted(entries.items()), block_bytes)
+    index = [(group[-1][0], append(group)) for group in groups]
     handles = append([]) + append(index)
     return bytes(table) + handles.ljust(_HANDLES_BYTES, b"\0") + _MAGIC
 

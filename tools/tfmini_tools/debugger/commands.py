@@ -73,11 +73,7 @@ class Commands:
             tree = self._add(names, self._tree(upstream), f"Show a node's {what} as a tree.")
             tree("node")
             tree("-d", "--depth", type=int, default=1, help="levels to show")
-        self._add(
-            "nan",
-            lambda _: views.explain_nan(self._step()),
-            "Trace a NaN or inf to its line.",
-        )
+        self._add("nan", lambda _: views.nan_cause(self._step()), "Trace a NaN or inf to its line.")
         self._add("run_info ri", lambda _: views.summary(self._step()), "Sum up the latest run.")
         self._add("save", self._save, "Write the latest run to a dump file.")("file")
         self._add("help h", self._help, "Show this, or a command's options.")("command", nargs="?")
@@ -178,14 +174,12 @@ class Commands:
         return text
 
     def _values(self, label: str) -> list[Observation]:
-        name, *iterations = label.split("@")
+        name, *wanted = label.split("@")
         values = self._step().named(name)
         if not values:
             node = self._node_name(name)
             raise ValueError(f"'{name}' had no value in this run; `ni {node}` shows its node")
-        chosen = [
-            each for each in values if each.label.split("@")[1:][: len(iterations)] == iterations
-        ]
+        chosen = [each for each in values if each.label.split("@")[1:][: len(wanted)] == wanted]
         if not chosen:
             raise ValueError(f"there is no {label}, only {values[0].label} to {values[-1].label}")
         return chosen

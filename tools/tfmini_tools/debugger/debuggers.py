@@ -52,7 +52,7 @@ class _Stepper:
         except Exception as error:  # a fault in a filter must not cost the user their job
             return [f"The filter {name} raised {error!r}."]
         if found and self.filters[name] is has_inf_or_nan:
-            return [views.explain_nan(record)]
+            return [views.nan_cause(record)]
         count = views.counted(len(found), "tensor")
         return [f"{count} passed {name}, first {found[0].label}."] if found else []
 

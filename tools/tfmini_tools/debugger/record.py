@@ -96,25 +96,22 @@ class StepRecord:
 def in_execution_order(observations: Iterable[Observation]) -> list[Observation]:
     """Merges the tasks' sequences by time. Where their clocks disagree, the data flow decides."""
     tasks: dict[str, deque[Observation]] = defaultdict(deque)
-    producers: dict[
-        tuple[Source, tuple[int, ...]], str
-    ] = {}  # of the values that are still to come
+    # The task that produces each value which is not yet in `ordered`.
+    owners: dict[tuple[Source, tuple[int, ...]], str] = {}
     for each in observations:
         tasks[task_of(each.device)].append(each)
-        producers.setdefault(
-            (Source(each.name, each.version), each.iteration), task_of(each.device)
-        )
+        owners.setdefault((Source(each.name, each.version), each.iteration), task_of(each.device))
     ordered: list[Observation] = []
     latest: dict[tuple[str, tuple[int, ...]], Observation] = {}
 
     def rank(task: str) -> tuple[bool, float]:
         head = tasks[task][0]
-        must_wait = any(producers.get((each, head.iteration), task) != task for each in head.inputs)
+        must_wait = any(owners.get((each, head.iteration), task) != task for each in head.inputs)
         return must_wait, head.time
 
     while waiting := [task for task, rest in tasks.items() if rest]:
         each = tasks[min(waiting, key=rank)].popleft()
-        producers.pop((Source(each.name, each.version), each.iteration), None)
+        owners.pop((Source(each.name, each.version), each.iteration), None)
         key = each.name, each.iteration
         if not _repeats(each, latest.get(key)):
             ordered.append(each)

@@ -112,7 +112,7 @@ def tree(record: StepRecord, name: str, depth: int, upstream: bool) -> str:
     return "\n".join(lines)
 
 
-def explain_nan(record: StepRecord) -> str:
+def nan_cause(record: StepRecord) -> str:
     found = find_non_finite_cause(record)
     if found is None:
         return f"Every tensor of run {record.number} is finite."
