@@ -39,9 +39,9 @@ SETTINGS = {
         import numpy as np
         import tfmini as tf
         from tfmini_worker.compiler.tracing.lowering import all_lowerings, lowering
-        from tfmini_worker.compiler.ir.program import Tensor
+        from tfmini_worker.compiler.ir.program import IrTensor
         from tfmini_worker.compiler.ir.sizes import product
-        from tfmini_worker.compiler.tracing.trace import Trace
+        from tfmini_worker.compiler.tracing.trace import Tracer
         from tfmini_worker.numerics.elementwise import ELEMENTWISE, Elementwise
         del all_lowerings()["Tile"], ELEMENTWISE["Softsign"]
         BLOCKS

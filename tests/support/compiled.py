@@ -11,15 +11,15 @@ from tests.support.runtime import open_session
 from tfmini_core.graph.ir import Graph, Ref, argument
 from tfmini_core.services.interfaces import StepReport
 from tfmini_core.system.cancellation import Cancellation
-from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.cpu.executable import CpuExecutable
 from tfmini_worker.state.environment import Environment, Step
 from tfmini_worker.tiering.tiers import make_runner
 
 
 @contextlib.contextmanager
 def native_calls():
-    """A list that gets the Executable of each native call that succeeds."""
-    calls, original = [], Executable.__call__
+    """A list that gets the CpuExecutable of each native call that succeeds."""
+    calls, original = [], CpuExecutable.__call__
 
     def record(self, *args):
         results = original(self, *args)
@@ -27,7 +27,7 @@ def native_calls():
             calls.append(self)
         return results
 
-    with mock.patch.object(Executable, "__call__", record):
+    with mock.patch.object(CpuExecutable, "__call__", record):
         yield calls
 
 

@@ -9,7 +9,7 @@ import tfmini as tf
 from tests.support.differential import assert_all_same
 from tests.support.runtime import open_session, ran_on_gpu, traced
 from tests.support.symbolic import poisoned_padding
-from tfmini_worker.compiler.xla.function import Function
+from tfmini_worker.compiler.xla.function import XlaFunction
 
 _MESSAGES = ("_Send", "_Recv", "_SOURCE")
 
@@ -21,14 +21,14 @@ def gpu_session(**options):
 
 @contextlib.contextmanager
 def compilations():
-    """A list that gets each Function that is made."""
-    made, original = [], Function.__init__
+    """A list that gets each XlaFunction that is made."""
+    made, original = [], XlaFunction.__init__
 
     def record(self, *args, **kwargs):
         original(self, *args, **kwargs)
         made.append(self)
 
-    with mock.patch.object(Function, "__init__", record):
+    with mock.patch.object(XlaFunction, "__init__", record):
         yield made
 
 

@@ -16,15 +16,15 @@ import numpy as np
 import tfmini
 from tests.support.runtime import open_session
 from tfmini_worker.compiler import pipeline
-from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.cpu.executable import CpuExecutable
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
 from tfmini_worker.compiler.xla import executable as xla
-from tfmini_worker.compiler.xla import extents, functions, transfers
+from tfmini_worker.compiler.xla import function_cache, padded_sizes, transfers
 
 EDGES = (0, 1)
 TAILS = (15, 16, 17, 33)  # around a whole number of vectors
-_MOST_ELEMENTS = 1 << 18
+_MAX_ELEMENTS = 1 << 18
 # All that may need a constant, in the words of the lowerings that refuse a symbol.
 _NEED_CONSTANTS = (
     "it needs a value, such as an axis",
@@ -50,12 +50,14 @@ class Symbols(enum.Enum):
 def poisoned_padding(least=8):
     """Pads a GPU's inputs with what would show in a result, and so far that few sizes recompile."""
 
-    def poison(extents, dtype):
-        return np.full(extents, np.nan if dtype.kind == "f" else 101).astype(dtype)
+    def poison(padded_sizes, dtype):
+        return np.full(padded_sizes, np.nan if dtype.kind == "f" else 101).astype(dtype)
 
     with (
         mock.patch.object(transfers, "blank", poison),
-        mock.patch.object(functions, "bucket", lambda size: max(extents.bucket(size), least)),
+        mock.patch.object(
+            function_cache, "bucket", lambda size: max(padded_sizes.bucket(size), least)
+        ),
     ):
         yield
 
@@ -72,7 +74,7 @@ class SymbolicCompiler:
 
     @contextlib.contextmanager
     def installed(self):
-        executable = xla.Executable if self.is_for_gpu else Executable
+        executable = xla.XlaExecutable if self.is_for_gpu else CpuExecutable
         call = executable.__call__
 
         def recorded(*args):
@@ -91,13 +93,13 @@ class SymbolicCompiler:
         if not self.is_open:
             return None
         outcome = self._compile(graph, env, self._widest(graph, env, signature), *rest)
-        self.has_cut |= isinstance(outcome, pipeline.Refusals)
+        self.has_cut |= isinstance(outcome, pipeline.GraphBreaks)
         return outcome
 
     def _widest(self, graph, env, exact):
         def refusals(signature):
             traced = pipeline.trace_graph(graph, env, signature)
-            return traced if isinstance(traced, pipeline.Refusals) else {}
+            return traced if isinstance(traced, pipeline.GraphBreaks) else {}
 
         places = [
             (field, index, axis)
@@ -226,7 +228,7 @@ def check_other_sizes(twins, args):
     changes += [dict.fromkeys(sizes, new) for new in (*EDGES, odd)] * (len(sizes) > 1)
     for change in changes:
         shapes = [[change.get(size, size) for size in x.shape] for x in args]
-        if max(map(np.prod, shapes)) <= _MOST_ELEMENTS:
+        if max(map(np.prod, shapes)) <= _MAX_ELEMENTS:
             resized = [_resized(rng, x, shape) for x, shape in zip(args, shapes)]
             twins.check(resized, must_stay_compiled=min(change.values()) > 1)
     for index, x in enumerate(args):

@@ -34,7 +34,7 @@ def test_a_recurrence_trains_on_any_batch(kind, wrap):
     assert len(compare_runs(fetches, sequences(x, ends))) == 2
 
 
-def test_rounds_that_no_sequence_reaches_give_zeros():
+def test_iterations_that_no_sequence_reaches_give_zeros():
     x, ends = tf.placeholder(tf.float32, [None, None, 3]), tf.placeholder(tf.int32, [None])
     tf.set_random_seed(0)
     outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.GRUCell(4), x, ends, dtype=tf.float32)
@@ -76,7 +76,7 @@ def test_nested_loops_have_gradients():
     assert len(compare_runs([y, tf.gradients(y * y, [x, w])], feeds)) == 2
 
 
-def test_an_inner_loop_may_have_another_length_in_each_round():
+def test_an_inner_loop_may_have_another_length_in_each_iteration():
     x, counts = tf.placeholder(tf.float32, [None, 4]), tf.placeholder(tf.int32, [None])
 
     def head(pair):
@@ -143,7 +143,7 @@ def with_a_branch(i, _):
 
 
 @pytest.mark.parametrize("element", [from_the_last, with_an_update, with_a_branch])
-def test_a_round_sees_what_the_earlier_ones_did(element):
+def test_an_iteration_sees_what_the_earlier_ones_did(element):
     compare_runs(filling(element, 200, size=200), [{}, {}])
 
 
@@ -174,7 +174,7 @@ def test_variables_that_trade_places_keep_their_values():
     assert len(compare(build, rand(11), rand(7, 11), runs=2)) == 1
 
 
-def test_a_value_that_was_read_outlasts_the_updates_of_later_rounds():
+def test_a_value_that_was_read_outlasts_the_updates_of_later_iterations():
     v = tf.Variable(rand(5000))
 
     def body(i, before, rows):
@@ -199,7 +199,7 @@ def test_a_model_trains_inside_a_loop():
     compare_runs(loop, [{ids: ints(20, n, 3)} for n in LENGTHS])
 
 
-def test_random_numbers_differ_in_each_round_and_each_run():
+def test_random_numbers_differ_in_each_iteration_and_each_run():
     def build(x):
         body = lambda i, y: (i + 1, y + tf.random_uniform([3]) * tf.random_normal([3]))  # noqa: E731
         return tf.while_loop(lambda i, _: i < 40, body, [0, x])
@@ -255,7 +255,7 @@ def test_an_error_and_the_variables_after_it_are_the_references(build):
     assert outcomes[0] == outcomes[1]
 
 
-def test_a_timeout_ends_an_endless_loop_and_keeps_its_rounds():
+def test_a_timeout_ends_an_endless_loop_and_keeps_its_iterations():
     rounds = tf.Variable(0, dtype=tf.int64)
     endless = tf.while_loop(lambda n: n >= 0, lambda n: rounds.assign_add(1) + n * 0, [np.int64(0)])
     with open_session(jit=True) as session:

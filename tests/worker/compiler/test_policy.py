@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from tfmini_worker.compiler import policy
-from tfmini_worker.compiler.boundary.signatures import Matcher, Signature, layout_of
+from tfmini_worker.compiler.boundary.signatures import InputSignature, Matcher, concrete_types
 from tfmini_worker.compiler.policy import History
 
 SECOND = 1_000_000
 
 
 def rows(count):
-    return Signature.of([np.empty((count, 0))])
+    return InputSignature.of([np.empty((count, 0))])
 
 
 def history_of(counts, history=None):
@@ -23,7 +23,7 @@ def history_of(counts, history=None):
 
 def runs_until_due(work, price, history=None):
     history = history or History()
-    while not policy.is_due(history, price):
+    while not policy.should_compile(history, price):
         history = history.with_run(rows(1), work)
     return history.runs
 
@@ -44,11 +44,11 @@ def test_three_runs_show_what_changes_unless_fewer_have_cost_the_whole_price(wor
 
 def test_each_compilation_waits_longer_and_then_there_is_none():
     history, waits = History(), []
-    for _ in range(policy.MOST_COMPILATIONS):
+    for _ in range(policy.MAX_COMPILATIONS):
         waits.append(runs_until_due(1000, 1.6 * SECOND, history))
         history = history.with_compilation()
     assert waits == list(range(100, 900, 100))
-    assert not policy.is_due(history.with_run(rows(1), 1e9 * SECOND), SECOND)
+    assert not policy.should_compile(history.with_run(rows(1), 1e9 * SECOND), SECOND)
 
 
 @pytest.mark.parametrize("counts", [[5], [5, 5, 5], [2, 9, *[5] * 8]])
@@ -78,9 +78,9 @@ def test_sizes_that_begin_to_change_one_after_another_take_a_compilation_each(st
         if run % stay == 0:
             changing = 1 + run // 2000
             args = [np.empty((*rng.integers(2, 99, changing), *[1] * (3 - changing), 0))]
-        if all(matcher.bind(args, layout_of(args)) is None for matcher in matchers):
-            history = history.with_run(Signature.of(args), 5000)
-            if policy.is_due(history, SECOND):
+        if all(matcher.bind(args, concrete_types(args)) is None for matcher in matchers):
+            history = history.with_run(InputSignature.of(args), 5000)
+            if policy.should_compile(history, SECOND):
                 matchers.append(Matcher(policy.signature_for(history, has_failed=False)))
                 history = history.with_compilation()
     assert len(matchers) == (4 if stay == 500 else 3)

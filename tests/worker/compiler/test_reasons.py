@@ -10,7 +10,7 @@ import tfmini as tf
 from tests.support import runtime
 from tests.support.differential import rand
 from tfmini_core.services.tracing import PART_START, decode_spans
-from tfmini_worker.compiler import attempts, pipeline, policy
+from tfmini_worker.compiler import background, pipeline, policy
 from tfmini_worker.profiling import recorder
 from tfmini_worker.tiering import tiers
 
@@ -56,7 +56,7 @@ def automatic():
 @pytest.fixture
 def eager(automatic, monkeypatch):
     """A session in which one run in NumPy pays for any code."""
-    monkeypatch.setattr(policy, "price_of", lambda graph: 0)
+    monkeypatch.setattr(policy, "compile_cost", lambda graph: 0)
     return automatic
 
 
@@ -154,9 +154,9 @@ def test_new_shapes_and_the_limit_on_compilations(eager, monkeypatch):
     y = tf.exp(x)
     eager.run(y, {x: rand(3)})
     assert not reasons_in(eager, y, {x: rand(3)})
-    monkeypatch.setattr(policy, "is_due", lambda *args: False)
+    monkeypatch.setattr(policy, "should_compile", lambda *args: False)
     assert "for other shapes" in reasons_in(eager, y, {x: rand(3, 3)})["Exp"]
-    monkeypatch.setattr(policy, "MOST_COMPILATIONS", 1)
+    monkeypatch.setattr(policy, "MAX_COMPILATIONS", 1)
     assert "as often as it may be" in reasons_in(eager, y, {x: rand(3, 3)})["Exp"]
 
 
@@ -168,7 +168,7 @@ def test_a_fault_of_the_compiler(x, eager, monkeypatch):
 
 
 def test_no_executable_memory(x, eager, monkeypatch):
-    monkeypatch.setattr(attempts, "_may_execute_memory", lambda: False)
+    monkeypatch.setattr(background, "_may_execute_memory", lambda: False)
     y = tf.exp(x)
     eager.run(y, {x: rand(3)})
     assert "may not make memory executable" in reasons_in(eager, y, {x: rand(3)})["Exp"]

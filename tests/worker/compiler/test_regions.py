@@ -64,5 +64,5 @@ def check(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_cutting_keeps_the_answer(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(regions, "MOST_NODES", 3)
+        monkeypatch.setattr(regions, "MAX_NODES", 3)
     check(seed)

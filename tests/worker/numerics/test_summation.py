@@ -247,7 +247,9 @@ def test_the_statistics_of_a_fused_batch_norm(jit):
 
 @pytest.mark.parametrize("jit", [False, True])
 def test_rows_with_few_terms_and_many_get_their_own_and_infinities_survive(jit):
-    ids = np.concatenate([ints(3, 4000), ints(500, 1000), np.full(summation.RUN, 500)], dtype="i")
+    ids = np.concatenate(
+        [ints(3, 4000), ints(500, 1000), np.full(summation.BLOCK_TERMS, 500)], dtype="i"
+    )
     rows = rand(len(ids), 70)
     rows[5, 0] = np.inf
     want = np.zeros((501, 70))

@@ -64,7 +64,7 @@ def test_a_branch_not_taken_has_no_time(jit):
 def test_a_long_loop_is_itemised_only_so_far(monkeypatch):
     limit = tf.placeholder(tf.int32, [])
     after = tf.negative(tf.while_loop(lambda i: i < limit, lambda i: i + 1, [0]), "after")
-    monkeypatch.setattr(recorder, "MOST_SPANS", 100)
+    monkeypatch.setattr(recorder, "MAX_SPANS", 100)
     with runtime.open_session() as session:
         short, long = ([s.op for s in traced(session, after, {limit: n})[1]] for n in (5, 500))
     assert (short.count("Less"), short.count("_While")) == (6, 1)
@@ -79,7 +79,7 @@ def test_the_rest_of_a_long_loop_keeps_its_totals(monkeypatch):
 
     x = tf.placeholder(tf.float32, [3])
     y = tf.while_loop(lambda i, _: i < 100, body, [0, x])
-    monkeypatch.setattr(recorder, "MOST_SPANS", 30)
+    monkeypatch.setattr(recorder, "MAX_SPANS", 30)
     with runtime.open_session(jit=True) as session:
         _, spans = traced(session, y, {x: rand(3)})
     assert len(spans) < 60

@@ -18,7 +18,7 @@ from tests.support.runtime import open_session
 from tfmini_worker.compiler import pipeline
 from tfmini_worker.compiler.boundary.arguments import Variant
 from tfmini_worker.compiler.cpu.backend import generate
-from tfmini_worker.compiler.cpu.executable import Executable
+from tfmini_worker.compiler.cpu.executable import CpuExecutable
 from tfmini_worker.compiler.native.linker import object_code
 from tfmini_worker.compiler.native.target import named_target
 
@@ -286,7 +286,7 @@ def test_the_debug_dump_shows_primitives_kernels_and_obstacles(monkeypatch, capf
 
 
 def test_timing_gives_each_kernel_its_share(monkeypatch):
-    timings, original = [], Executable.__call__
+    timings, original = [], CpuExecutable.__call__
 
     def timed(self, inputs, step, times=0):
         if times:
@@ -295,7 +295,7 @@ def test_timing_gives_each_kernel_its_share(monkeypatch):
         timings.append((self.kernel_nodes, nanoseconds))
         return results
 
-    monkeypatch.setattr(Executable, "__call__", timed)
+    monkeypatch.setattr(CpuExecutable, "__call__", timed)
     compare(lambda x: tf.reduce_sum(tf.exp(x)), rand(10_000))
     nodes, nanoseconds = timings[-1]
     assert nodes == [("Exp",), ("Sum",)]

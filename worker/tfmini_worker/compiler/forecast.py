@@ -16,9 +16,9 @@ from tfmini_core.dtypes import Array
 from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.shapes import Shape
 from tfmini_worker.compiler.boundary.handles import as_body
-from tfmini_worker.compiler.boundary.signatures import Signature
-from tfmini_worker.compiler.pipeline import Refusals, trace_graph
-from tfmini_worker.compiler.regions import MOST_DEPTH, obstacles, split
+from tfmini_worker.compiler.boundary.signatures import InputSignature
+from tfmini_worker.compiler.pipeline import GraphBreaks, trace_graph
+from tfmini_worker.compiler.regions import MAX_DEPTH, find_breaks, split
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
 from tfmini_worker.profiling import reasons
 from tfmini_worker.registry import bind_kernel
@@ -52,26 +52,26 @@ class Forecast:
         return {name: reasons.as_sentence(why) for name, why in self._reasons.items()}
 
     def _visit(self, graph: Graph, args: Sequence[Array | None], depth: int = 0) -> None:
-        refused, is_traced = obstacles(graph), False
-        if refused is None and all(x is not None for x in args):
+        breaks, is_traced = find_breaks(graph), False
+        if breaks is None and all(x is not None for x in args):
             try:
-                outcome = trace_graph(graph, self._env, Signature.of(args))
-                refused, is_traced = outcome if isinstance(outcome, Refusals) else None, True
+                outcome = trace_graph(graph, self._env, InputSignature.of(args))
+                breaks, is_traced = outcome if isinstance(outcome, GraphBreaks) else None, True
             except InvalidInputs:  # which is for the step to say
                 pass
             except Exception:  # which a worker would survive too
                 self._leave(graph, reasons.FAULT)
                 return
-        if refused is None:
+        if breaks is None:
             self.regions.append((graph, is_traced))
-        elif depth < MOST_DEPTH:
-            self._cut(graph, args, refused, depth)
+        elif depth < MAX_DEPTH:
+            self._cut(graph, args, breaks, depth)
         else:
             self._leave(graph, reasons.CUT_TOO_OFTEN)
-            self._reasons.update(refused)
+            self._reasons.update(breaks)
 
     def _cut(
-        self, graph: Graph, args: Sequence[Array | None], refused: Mapping[str, str], depth: int
+        self, graph: Graph, args: Sequence[Array | None], breaks: Mapping[str, str], depth: int
     ) -> None:
         regions: dict[str, Graph] = {}
 
@@ -86,7 +86,7 @@ class Forecast:
                 return args[int(node.attrs["index"])]
             return self._example(node, inner.results[ref.port].port if inner else ref.port)
 
-        cut, left = split(graph, note, refused, bool(self._env.jit))
+        cut, left = split(graph, note, breaks, bool(self._env.jit))
         self._reasons.update(left)
         for node in cut:
             if node.name in regions:
@@ -112,5 +112,5 @@ class Forecast:
         if not (dtype.is_numpy_compatible and shapes.is_known(shape := self._shapes.get(ref))):
             return None
         hollow = np.broadcast_to(np.zeros((), dtype.numpy), shape)
-        are_values_followed = Signature.of([hollow]).values[0] is not None
-        return None if are_values_followed else hollow
+        needs_values = InputSignature.of([hollow]).values[0] is not None
+        return None if needs_values else hollow

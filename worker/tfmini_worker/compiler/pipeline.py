@@ -9,23 +9,23 @@ from tfmini_core.graph.ir import Graph
 from tfmini_core.system import settings
 from tfmini_worker.compiler.boundary import Finish
 from tfmini_worker.compiler.boundary.arguments import Boundary, Variant
-from tfmini_worker.compiler.boundary.signatures import Signature
-from tfmini_worker.compiler.cpu.backend import LateCheck, Module, generate
-from tfmini_worker.compiler.cpu.executable import Executable, loading_runtime
+from tfmini_worker.compiler.boundary.signatures import InputSignature
+from tfmini_worker.compiler.cpu.backend import CheckAfterWrite, CpuModule, generate
+from tfmini_worker.compiler.cpu.executable import CpuExecutable, loading_runtime
 from tfmini_worker.compiler.ir.printing import format_program
 from tfmini_worker.compiler.ir.program import Program
 from tfmini_worker.compiler.ir.pruning import prune
 from tfmini_worker.compiler.ir.verify import verify
 from tfmini_worker.compiler.native.target import current_target
-from tfmini_worker.compiler.regions import obstacles
+from tfmini_worker.compiler.regions import find_breaks
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs
-from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.compiler.tracing.walk import Walk
+from tfmini_worker.compiler.tracing.trace import Tracer
+from tfmini_worker.compiler.tracing.walk import GraphWalk
 from tfmini_worker.gpu.graphs import gpu_of
 from tfmini_worker.state.environment import Environment
 
 
-class Refusals(dict[str, str]):
+class GraphBreaks(dict[str, str]):
     """The graph must be cut into regions. These nodes stay outside them, each for its reason."""
 
 
@@ -38,9 +38,9 @@ class Traced(NamedTuple):
 def compile_graph(
     graph: Graph,
     env: Environment,
-    signature: Signature,
+    signature: InputSignature,
     finish: Finish | None,
-) -> Variant | Refusals | None:
+) -> Variant | GraphBreaks | None:
     """None means that NumPy's kernels will raise an error, first set a variable, or need less."""
     title = graph.name or "a graph"
     try:
@@ -48,8 +48,8 @@ def compile_graph(
     except InvalidInputs as error:
         _dump("ir", title, "not compiled, as {}".format, error)
         return None
-    outcome: Variant | Refusals | None
-    if isinstance(traced, Refusals):
+    outcome: Variant | GraphBreaks | None
+    if isinstance(traced, GraphBreaks):
         outcome = traced
     else:
         _dump("ir", title, format_program, traced.program)
@@ -59,22 +59,22 @@ def compile_graph(
             if is_for_gpu
             else _for_cpu(traced, env, finish, title)
         )
-    if isinstance(outcome, Refusals):
-        _dump("ir", title, _format_refusals, outcome)
+    if isinstance(outcome, GraphBreaks):
+        _dump("ir", title, _format_breaks, outcome)
     return outcome
 
 
 def _for_cpu(
     traced: Traced, env: Environment, finish: Finish | None, title: str
-) -> Variant | Refusals | None:
+) -> Variant | GraphBreaks | None:
     with loading_runtime(current_target()):
         try:
             module = generate(traced.program, current_target())
-        except LateCheck as late:
+        except CheckAfterWrite as late:
             reason = "it could fail after a variable has changed"
-            return Refusals(dict.fromkeys(late.nodes, reason))
+            return GraphBreaks(dict.fromkeys(late.nodes, reason))
         _dump("llvm", title, _format_module, module)
-        code = Executable(module, env, traced.nodes, recycles=finish is None)
+        code = CpuExecutable(module, env, traced.nodes, recycles=finish is None)
     return traced.boundary.variant(code, finish) if code.is_within_limit else None
 
 
@@ -83,29 +83,29 @@ def _for_gpu(traced: Traced, graph: Graph, env: Environment, finish: Finish | No
 
     covered = set(traced.nodes)
     nodes = {node.name: node for node in graph.walk() if node.name in covered}
-    code = executable.Executable(traced.program, gpu_of(graph), env, nodes, finish is None)
+    code = executable.XlaExecutable(traced.program, gpu_of(graph), env, nodes, finish is None)
     return traced.boundary.variant(code, finish)
 
 
-def trace_graph(graph: Graph, env: Environment, signature: Signature) -> Traced | Refusals:
+def trace_graph(graph: Graph, env: Environment, signature: InputSignature) -> Traced | GraphBreaks:
     """The part that is the same for every target."""
-    if (found := obstacles(graph)) is not None:
-        return Refusals(found)
-    followed: set[int] = set()
+    if (found := find_breaks(graph)) is not None:
+        return GraphBreaks(found)
+    specialized: set[int] = set()
     while True:  # until the trace has the value of every argument that it can use
-        t = Trace(env, gpu_of(graph))
-        boundary = Boundary(t, signature, followed)
-        walk = Walk(t, graph, boundary.values)
+        t = Tracer(env, gpu_of(graph))
+        boundary = Boundary(t, signature, specialized)
+        walk = GraphWalk(t, graph, boundary.values)
         results = walk.run()
-        if not t.wanted:
+        if not t.to_specialize:
             break
-        followed.update(boundary.inputs[x] for x in t.wanted)
-    refusals = Refusals(walk.refused)
+        specialized.update(boundary.inputs[x] for x in t.to_specialize)
+    breaks = GraphBreaks(walk.breaks)
     for ref, result in zip(graph.results, results):
         if not boundary.add_result(result):
-            refusals[ref.node] = "its result exists only inside compiled code"
-    if refusals:
-        return refusals
+            breaks[ref.node] = "its result exists only inside compiled code"
+    if breaks:
+        return breaks
     program = _checked(prune(_checked(boundary.program(), "tracing")), "pruning")
     return Traced(program, boundary, list(t.covered))
 
@@ -121,15 +121,15 @@ def _dump(topic: str, title: str, show: Callable[[Any], str], subject: object) -
         settings.dump(f"{topic} of {title}", show(subject))
 
 
-def _format_refusals(refusals: Refusals) -> str:
-    return "\n".join(f"left to NumPy: {name}, as {why}" for name, why in refusals.items())
+def _format_breaks(breaks: GraphBreaks) -> str:
+    return "\n".join(f"left to NumPy: {name}, as {why}" for name, why in breaks.items())
 
 
-def _format_module(module: Module) -> str:
+def _format_module(module: CpuModule) -> str:
     lines = []
     for index, kernel in enumerate(module.kernels):
-        recipe, launch = module.assembly.entries[index][0], module.assembly.launches.get(index)
-        nodes = dict.fromkeys(step.node for step in launch.group.steps) if launch else ()
-        name = recipe.emit.__name__ if recipe.emit else "map"
+        spec, launch = module.assembly.entries[index][0], module.assembly.launches.get(index)
+        nodes = dict.fromkeys(stmt.node for stmt in launch.group.stmts) if launch else ()
+        name = spec.emit.__name__ if spec.emit else "map"
         lines.append(f"; {index} {kernel.symbol[:9]} {name}: {' '.join(nodes)}")
     return "\n".join([*lines, *dict.fromkeys(kernel.ir for kernel in module.kernels)])

@@ -10,18 +10,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tfmini_core.graph.ir import Graph
-from tfmini_worker.compiler.boundary.signatures import Signature
+from tfmini_worker.compiler.boundary.signatures import InputSignature
 
-MOST_COMPILATIONS = 8
+MAX_COMPILATIONS = 8
 
-_PRICE_SHARE = 1 / 16
-_UNNOTICED = 50_000  # nobody waits for this much, so it is not worth loading LLVM
-_LEAST_RUNS = 3  # which show what changes, unless one alone has cost the whole price
+_COST_SHARE = 1 / 16
+_MIN_WORK = 50_000  # nobody waits for this much, so it is not worth loading LLVM
+_MIN_RUNS = 3  # which show what changes, unless one alone has cost the whole price
 _STEADY_RUNS = 8
-_LOOKING = {"_Arg", "Const", "VariableV2", "_Read", "Identity", "NoOp"}
+_READ_ONLY_OPS = {"_Arg", "Const", "VariableV2", "_Read", "Identity", "NoOp"}
 
 
-def price_of(graph: Graph) -> float:
+def compile_cost(graph: Graph) -> float:
     """Of a process's first compilation, for exact shapes. Symbolic ones cost about twice that."""
     nodes = list(graph.walk())
     windows = sum("strides" in node.schema.attrs for node in nodes)
@@ -33,14 +33,14 @@ def price_of(graph: Graph) -> float:
 class History:
     """Of the runs that no code served. The counts start again at each compilation."""
 
-    seen: Signature | None = None  # allows for all of them
-    latest: Signature | None = None  # allows for those since the shapes last changed
+    seen: InputSignature | None = None  # allows for all of them
+    latest: InputSignature | None = None  # allows for those since the shapes last changed
     streak: int = 0  # how many those are
     runs: int = 0
     work: float = 0
     compilations: int = 0
 
-    def with_run(self, signature: Signature, work: float) -> History:
+    def with_run(self, signature: InputSignature, work: float) -> History:
         seen = self.seen.joined(signature) if self.seen else signature
         is_repeat = self.latest is not None and self.latest.shapes == signature.shapes
         latest = self.latest.joined(signature) if self.latest and is_repeat else signature
@@ -51,20 +51,20 @@ class History:
         return History(self.seen, compilations=self.compilations + 1)
 
 
-def is_due(history: History, price: float) -> bool:
+def should_compile(history: History, cost: float) -> bool:
     """Each compilation makes the next wait longer, and after a few there is none."""
-    if history.compilations >= MOST_COMPILATIONS:
+    if history.compilations >= MAX_COMPILATIONS:
         return False
-    share = max(_PRICE_SHARE * price, _UNNOTICED) if history.runs >= _LEAST_RUNS else price
-    return history.work >= min(share, price) * (1 + history.compilations)
+    share = max(_COST_SHARE * cost, _MIN_WORK) if history.runs >= _MIN_RUNS else cost
+    return history.work >= min(share, cost) * (1 + history.compilations)
 
 
 def is_worth_a_gpu(graph: Graph) -> bool:
     """Code for a GPU is always due, but for a step that only looks at variables."""
-    return any(node.op not in _LOOKING for node in graph)
+    return any(node.op not in _READ_ONLY_OPS for node in graph)
 
 
-def signature_for(history: History, has_failed: bool) -> Signature:
+def signature_for(history: History, has_failed: bool) -> InputSignature:
     """For a history that ends with the run at hand.
 
     `has_failed` says that there is code for such arguments, but that they broke one of its guards.

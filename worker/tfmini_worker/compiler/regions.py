@@ -19,18 +19,18 @@ from tfmini_core.graph.devices import is_gpu
 from tfmini_core.graph.ir import Graph, Node, Ref, argument, topological, unique
 from tfmini_worker.compiler.boundary.handles import SHARED_LIST
 from tfmini_worker.compiler.tracing.lowering import why_not_lowered
-from tfmini_worker.executor.program import MAY_GIVE_DEAD
+from tfmini_worker.executor.executor import MAY_GIVE_DEAD
 from tfmini_worker.profiling import reasons
 
-MOST_NODES = 4000
-MOST_DEPTH = 12  # of regions cut from regions
+MAX_NODES = 4000
+MAX_DEPTH = 12  # of regions cut from regions
 
 # A region of these alone would save nothing.
 _FREE = {"Identity", "IdentityN", "StopGradient", "NoOp", "_Read", "Switch", "Merge"}
 _FREE |= {"Reshape", "ExpandDims", "Squeeze", "Shape"}
 
 
-class _Place(NamedTuple):
+class _RegionKey(NamedTuple):
     level: int
     wave: int
     gpu: str  # or nothing, for the CPU
@@ -41,36 +41,36 @@ class Cut(NamedTuple):
     reasons: dict[str, str]  # for each node that is in no region
 
 
-def obstacles(graph: Graph) -> dict[str, str] | None:
+def find_breaks(graph: Graph) -> dict[str, str] | None:
     """None if the graph can be one region. Otherwise any nodes with no lowering, and why."""
     unlowered = _unlowered(graph)
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
-    is_small = len(graph.nodes) <= MOST_NODES * 3  # constants do not count against the limit
+    is_small = len(graph.nodes) <= MAX_NODES * 3  # constants do not count against the limit
     gpus = {_gpu_of(node) for node in graph if node.device and node.op != "_Arg"}
     is_whole = is_small and len(waves) <= 1 and len(gpus) <= 1
-    return None if is_whole and not _outsiders(graph, unlowered) else unlowered
+    return None if is_whole and not _excluded(graph, unlowered) else unlowered
 
 
 def split(
     graph: Graph,
     make_runner: Callable[[Graph], Callable[..., Any]],
-    refused: Mapping[str, str],
+    breaks: Mapping[str, str],
     keeps_free: bool = False,
 ) -> Cut:
-    own = {node.name: refused[node.name] for node in graph if node.name in refused}
-    outsiders = _outsiders(graph, own | _unlowered(graph))
-    places = _sink(graph, _rise(graph, outsiders), outsiders)
-    members: defaultdict[_Place, list[Node]] = defaultdict(list)
+    own = {node.name: breaks[node.name] for node in graph if node.name in breaks}
+    excluded = _excluded(graph, own | _unlowered(graph))
+    keys = _sink_to_readers(graph, _earliest_regions(graph, excluded), excluded)
+    members: defaultdict[_RegionKey, list[Node]] = defaultdict(list)
     for node in graph:
-        if node.name in places and node.name not in outsiders:
-            members[places[node.name]].append(node)
+        if node.name in keys and node.name not in excluded:
+            members[keys[node.name]].append(node)
     regions = []
     for nodes in members.values():
         if keeps_free or any(node.op not in _FREE for node in nodes):
             regions.append(nodes)
         else:
-            outsiders.update((node.name, reasons.TOO_SLIGHT) for node in nodes)
-    return Cut(_Outliner(graph, regions).rewritten(make_runner), outsiders)
+            excluded.update((node.name, reasons.TRIVIAL_REGION) for node in nodes)
+    return Cut(_Outliner(graph, regions).rewritten(make_runner), excluded)
 
 
 def _gpu_of(node: Node) -> str:
@@ -88,10 +88,10 @@ def _unlowered(graph: Graph) -> dict[str, str]:
     }
 
 
-def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
+def _excluded(graph: Graph, breaks: Mapping[str, str]) -> dict[str, str]:
     """The refused nodes and those that must go with them, each with its reason."""
-    refused = {**_of_shared_lists(graph), **refused}
-    found = {name: why for name, why in refused.items() if graph.nodes[name].op != "_Arg"}
+    breaks = {**_of_shared_lists(graph), **breaks}
+    found = {name: why for name, why in breaks.items() if graph.nodes[name].op != "_Arg"}
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
     for ref in [ref for name in found for ref in graph.nodes[name].inputs]:
         if graph.nodes[ref.node].op == "_Read" and not _gpu_of(graph.nodes[ref.node]):
@@ -100,7 +100,7 @@ def _outsiders(graph: Graph, refused: Mapping[str, str]) -> dict[str, str]:
         if (node.op == "VariableV2" and not _is_source(node)) or any(
             ref.node in found and graph.dtype(ref).is_ref for ref in node.inputs
         ):
-            found.setdefault(node.name, reasons.GUARDED_VARIABLE)
+            found.setdefault(node.name, reasons.DEPENDENT_VARIABLE)
     return found
 
 
@@ -113,52 +113,54 @@ def _of_shared_lists(graph: Graph) -> dict[str, str]:
     return dict.fromkeys(found, reasons.OUTER_HANDLE)
 
 
-def _rise(graph: Graph, outsiders: dict[str, str]) -> dict[str, _Place]:
+def _earliest_regions(graph: Graph, excluded: dict[str, str]) -> dict[str, _RegionKey]:
     """Gives each node the lowest level that it can have."""
-    places: dict[str, _Place] = {}
-    sizes: Counter[_Place] = Counter()
+    keys: dict[str, _RegionKey] = {}
+    sizes: Counter[_RegionKey] = Counter()
     for node in graph:
         if node.op == "_Arg" or _is_source(node):
             continue
-        before = [(name, places[name]) for name in node.predecessors if name in places]
+        before = [(name, keys[name]) for name in node.predecessors if name in keys]
         # What partitioning adds, such as the token of a control edge, is in its source's wave.
         wave = node.attrs.get("_wave", max((p.wave for _, p in before), default=0))
-        place = _Place(0, wave, _gpu_of(node))
+        key = _RegionKey(0, wave, _gpu_of(node))
         for name, other in before:
-            is_apart = (other.wave, other.gpu) != (place.wave, place.gpu)
-            level = other.level + (is_apart or name in outsiders or node.name in outsiders)
-            place = place._replace(level=level) if level > place.level else place
-        while sizes[place] >= MOST_NODES:
-            place = place._replace(level=place.level + 1)
-        sizes[place] += node.name not in outsiders
-        places[node.name] = place
-    return places
+            is_apart = (other.wave, other.gpu) != (key.wave, key.gpu)
+            level = other.level + (is_apart or name in excluded or node.name in excluded)
+            key = key._replace(level=level) if level > key.level else key
+        while sizes[key] >= MAX_NODES:
+            key = key._replace(level=key.level + 1)
+        sizes[key] += node.name not in excluded
+        keys[node.name] = key
+    return keys
 
 
-def _sink(graph: Graph, places: dict[str, _Place], outsiders: dict[str, str]) -> dict[str, _Place]:
+def _sink_to_readers(
+    graph: Graph, keys: dict[str, _RegionKey], excluded: dict[str, str]
+) -> dict[str, _RegionKey]:
     """Moves each node down into the first region that needs it, which joins up the fragments."""
     successors: defaultdict[str, list[str]] = defaultdict(list)
-    sizes = Counter(places.values())
+    sizes = Counter(keys.values())
     for node in reversed(list(graph)):
-        if node.name not in places:
+        if node.name not in keys:
             continue
         later = successors[node.name]
-        if later and node.name not in outsiders:
-            own, first = places[node.name], min(places[name] for name in later)
-            inside = [places[name] == first and name not in outsiders for name in later]
+        if later and node.name not in excluded:
+            own, first = keys[node.name], min(keys[name] for name in later)
+            inside = [keys[name] == first and name not in excluded for name in later]
             # Any other reader must wait for that region anyway, or the move could hang the step.
-            others = (places[name] for name, is_inside in zip(later, inside) if not is_inside)
+            others = (keys[name] for name, is_inside in zip(later, inside) if not is_inside)
             if (
                 any(inside)
                 and first.gpu == own.gpu
                 and all(other.level > first.level and first.wave == own.wave for other in others)
-                and sizes[first] < 2 * MOST_NODES
+                and sizes[first] < 2 * MAX_NODES
             ):
-                places[node.name] = first
+                keys[node.name] = first
                 sizes[first] += own != first
         for name in node.predecessors:
             successors[name].append(node.name)
-    return places
+    return keys
 
 
 class _Outliner:
@@ -172,7 +174,9 @@ class _Outliner:
         self._graph = graph
         # No user's name has a '#', and a region may be cut again, so names build on the graph's.
         self._regions = {f"{graph.name}#{index}": nodes for index, nodes in enumerate(regions)}
-        self._homes = {node.name: name for name, nodes in self._regions.items() for node in nodes}
+        self._region_of = {
+            node.name: name for name, nodes in self._regions.items() for node in nodes
+        }
         self._exports: dict[str, dict[Ref, int]] = {name: {} for name in self._regions}
         self._tokens: defaultdict[str | None, dict[str, Node]] = defaultdict(dict)  # by region
         self._outer: dict[str, Node] = {}
@@ -189,11 +193,11 @@ class _Outliner:
     def rewritten(self, make_runner: Callable[[Graph], Callable[..., Any]]) -> Graph:
         graph = self._graph
         for node in graph:
-            if node.name not in self._homes:
+            if node.name not in self._region_of:
                 self._outer[node.name] = node._replace(
                     inputs=tuple(map(self._from_outside, node.inputs)),
                     controls=unique(map(self._control_from_outside, node.controls)),
-                    after=unique(self._homes.get(name, name) for name in node.after),
+                    after=unique(self._region_of.get(name, name) for name in node.after),
                 )
         results = tuple(map(self._from_outside, graph.results))
         shells = {name: self._outline(name, nodes) for name, nodes in self._regions.items()}
@@ -204,26 +208,26 @@ class _Outliner:
             outputs = tuple(body.dtype(ref) for ref in body.results)
             self._outer[name] = shell.with_attrs(Tout=outputs, runner=make_runner(body))
         self._outer.update(self._tokens[None])
-        targets = unique(self._homes.get(name, name) for name in graph.targets)
+        targets = unique(self._region_of.get(name, name) for name in graph.targets)
         roots = [name for name, node in self._outer.items() if not _is_source(node)]
         roots += [*targets, *(ref.node for ref in results)]
         return graph.with_nodes(topological(self._outer, roots), results=results, targets=targets)
 
-    def _from_outside(self, ref: Ref, home: str | None = None) -> Ref:
-        home = home or self._homes.get(ref.node)
-        if home is None:
+    def _from_outside(self, ref: Ref, region: str | None = None) -> Ref:
+        region = region or self._region_of.get(ref.node)
+        if region is None:
             return ref
-        return Ref(home, self._exports[home].setdefault(ref, len(self._exports[home])))
+        return Ref(region, self._exports[region].setdefault(ref, len(self._exports[region])))
 
     def _token(self, name: str) -> Ref:
-        home, token = self._homes.get(name), f"{self._graph.name}#token/{name}"
+        region, token = self._region_of.get(name), f"{self._graph.name}#token/{name}"
         attrs = {"dtype": dtypes.bool, "value": np.array(True)}
-        self._tokens[home][token] = Node(token, "Const", attrs=attrs, controls=(name,))
-        return self._from_outside(Ref(token), home)
+        self._tokens[region][token] = Node(token, "Const", attrs=attrs, controls=(name,))
+        return self._from_outside(Ref(token), region)
 
     def _control_from_outside(self, name: str) -> str:
-        if name not in self._homes or name not in self._may_be_dead:
-            return self._homes.get(name, name)
+        if name not in self._region_of or name not in self._may_be_dead:
+            return self._region_of.get(name, name)
         relay = Node(
             f"{self._graph.name}#relay/{name}", "Identity", (self._token(name),), {"T": dtypes.bool}
         )
@@ -276,6 +280,6 @@ class _Outliner:
             tuple(imports),
             {"Tin": tuple(each.attrs["T"] for each in imports.values())},
             device=nodes[0].device,
-            after=unique(self._homes.get(name, name) for name in waits),
+            after=unique(self._region_of.get(name, name) for name in waits),
         )
         return shell, inner

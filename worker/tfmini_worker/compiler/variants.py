@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tfmini_core.graph.ir import Graph
 from tfmini_worker.compiler import policy
-from tfmini_worker.compiler.attempts import Attempts, Job
+from tfmini_worker.compiler.background import BackgroundCompiler, Job
 from tfmini_worker.compiler.boundary import Finish
-from tfmini_worker.compiler.boundary.signatures import Layout, Signature, layout_of
+from tfmini_worker.compiler.boundary.signatures import ConcreteTypes, InputSignature, concrete_types
 from tfmini_worker.gpu.graphs import gpu_of
 from tfmini_worker.profiling import reasons
 from tfmini_worker.state.environment import Environment, Step
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tfmini_worker.compiler.boundary.arguments import Variant
 
 
-_FAILURES_FORGIVEN = 16
+_RETRY_INTERVAL = 16
 
 
 class Variants:
@@ -28,73 +28,84 @@ class Variants:
         graph: Graph,
         env: Environment,
         finish: Finish | None,
-        on_refusal: Callable[[Mapping[str, str]], None],
-        price_factor: float = 1,
+        on_graph_break: Callable[[Mapping[str, str]], None],
+        cost_factor: float = 1,
     ) -> None:
         """`finish` sees all results but fresh arrays. Without it, the results stay in the step.
 
-        If the graph cannot be compiled whole, `on_refusal` is told of the nodes in the way, with
+        If the graph cannot be compiled whole, `on_graph_break` is told of the nodes in the way, with
         their reasons, and no more is compiled here.
         """
-        self._graph, self._env, self._finish, self._on_refusal = graph, env, finish, on_refusal
+        self._graph, self._env, self._finish, self._on_graph_break = (
+            graph,
+            env,
+            finish,
+            on_graph_break,
+        )
         self.is_for_gpu = env.jit is not False and bool(gpu_of(graph))
-        self._attempts = Attempts(env, is_awaited=self.is_for_gpu)
-        self._price, self._price_factor = policy.price_of(graph), price_factor
+        self._compiler = BackgroundCompiler(env, is_awaited=self.is_for_gpu)
+        self._cost, self._cost_factor = policy.compile_cost(graph), cost_factor
         self._history = policy.History()
         self._variants: list[Variant] = []
-        self._is_settled = env.jit is False
+        self._has_stopped = env.jit is False
         self._made = 0  # variants, with those that have gone stale
-        self.is_due = self._is_always_due()  # the next run that no variant serves compiles one
+        self.should_compile = (
+            self._compiles_eagerly()
+        )  # the next run that no variant serves compiles one
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any] | None:
         """The results, or None if NumPy must compute them."""
-        if not (self._variants or self.is_due):
+        if not (self._variants or self.should_compile):
             return None
-        layout = layout_of(args)
-        variant, sizes = self._find(args, layout)
+        types = concrete_types(args)
+        variant, sizes = self._find(args, types)
         if variant is not None:
             results = self._call(variant, args, sizes, step)
             is_final = self._env.jit or (self.is_for_gpu and not variant.signature.symbols)
             if results is not None or (is_final and not variant.is_stale):
                 return results
-        if self.is_due:
-            self._attempts.consider(lambda: self._decide(args, layout, variant), step)
-        newer, sizes = self._find(args, layout)
+        if self.should_compile:
+            self._compiler.maybe_compile(lambda: self._decide(args, types, variant), step)
+        newer, sizes = self._find(args, types)
         return None if newer is None or newer is variant else self._call(newer, args, sizes, step)
 
     def note_run(self, args: Sequence[Any], work: float) -> None:
         """Counts a run that NumPy has finished. Threads that race here lose only a count."""
-        if not self._is_settled:
-            self._history = self._history.with_run(Signature.of(args), work / self._price_factor)
-            self.is_due = bool(self._env.jit) or policy.is_due(self._history, self._price)
+        if not self._has_stopped:
+            self._history = self._history.with_run(
+                InputSignature.of(args), work / self._cost_factor
+            )
+            self.should_compile = bool(self._env.jit) or policy.should_compile(
+                self._history, self._cost
+            )
 
-    def why_unserved(self, args: Sequence[Any]) -> str:
+    def why_not_compiled(self, args: Sequence[Any]) -> str:
         """Why `run` has just given None."""
         if self._env.jit is False:
             return reasons.SWITCHED_OFF
-        if self._find(args, layout_of(args))[0] is not None:
+        if self._find(args, concrete_types(args))[0] is not None:
             return reasons.FAILED_CHECK
-        if obstacle := self._attempts.obstacle():
-            return obstacle
-        if self.is_for_gpu and self._is_idle():
-            return reasons.ONLY_LOOKS
-        if self._is_always_due():
+        if why_unavailable := self._compiler.why_unavailable():
+            return why_unavailable
+        if self.is_for_gpu and self._only_reads():
+            return reasons.ONLY_READS
+        if self._compiles_eagerly():
             return reasons.UNSET_VARIABLE
-        if self._history.compilations >= policy.MOST_COMPILATIONS:
+        if self._history.compilations >= policy.MAX_COMPILATIONS:
             return reasons.COMPILATION_LIMIT
         return reasons.NEW_SHAPES if self._variants else reasons.COLD
 
-    def _is_always_due(self) -> bool:
-        has_turns = self.is_for_gpu and self._made < policy.MOST_COMPILATIONS
-        return bool(self._env.jit) or (has_turns and not self._is_idle())
+    def _compiles_eagerly(self) -> bool:
+        has_budget = self.is_for_gpu and self._made < policy.MAX_COMPILATIONS
+        return bool(self._env.jit) or (has_budget and not self._only_reads())
 
-    def _is_idle(self) -> bool:
+    def _only_reads(self) -> bool:
         """A region's results may be wanted on a GPU, but a whole step's go to the host."""
         return self._finish is not None and not policy.is_worth_a_gpu(self._graph)
 
-    def _find(self, args: Sequence[Any], layout: Layout) -> tuple[Variant | None, list[int]]:
+    def _find(self, args: Sequence[Any], types: ConcreteTypes) -> tuple[Variant | None, list[int]]:
         for variant in self._variants:
-            if (sizes := variant.matcher.bind(args, layout)) is not None:
+            if (sizes := variant.matcher.bind(args, types)) is not None:
                 return variant, sizes
         return None, []
 
@@ -104,7 +115,7 @@ class Variants:
         # Code that keeps failing only adds to the time that NumPy takes, so it is seldom tried.
         failures = variant.failures
         is_tried = (
-            failures < _FAILURES_FORGIVEN or not failures % _FAILURES_FORGIVEN or self._env.jit
+            failures < _RETRY_INTERVAL or not failures % _RETRY_INTERVAL or self._env.jit
         ) or self.is_for_gpu
         results = variant(args, sizes, step) if is_tried else None
         variant.failures = failures + 1 if results is None else 0
@@ -112,23 +123,25 @@ class Variants:
             self._variants = [each for each in self._variants if each is not variant]
         return results
 
-    def _decide(self, args: Sequence[Any], layout: Layout, failed: Variant | None) -> Job | None:
-        if not self.is_due or self._find(args, layout)[0] not in (None, failed):
+    def _decide(
+        self, args: Sequence[Any], types: ConcreteTypes, failed: Variant | None
+    ) -> Job | None:
+        if not self.should_compile or self._find(args, types)[0] not in (None, failed):
             return None  # another thread got there first
-        history = self._history.with_run(Signature.of(args), 0)
+        history = self._history.with_run(InputSignature.of(args), 0)
         has_failed = failed is not None and not failed.is_stale
-        self._history, self.is_due = history.with_compilation(), self._is_always_due()
+        self._history, self.should_compile = history.with_compilation(), self._compiles_eagerly()
         return functools.partial(self._compile, policy.signature_for(history, has_failed))
 
-    def _compile(self, signature: Signature) -> None:
-        from tfmini_worker.compiler.pipeline import Refusals, compile_graph
+    def _compile(self, signature: InputSignature) -> None:
+        from tfmini_worker.compiler.pipeline import GraphBreaks, compile_graph
 
         outcome = compile_graph(self._graph, self._env, signature, self._finish)
-        if isinstance(outcome, Refusals):
-            self._on_refusal(outcome)
-            self._is_settled, self.is_due = True, False
+        if isinstance(outcome, GraphBreaks):
+            self._on_graph_break(outcome)
+            self._has_stopped, self.should_compile = True, False
         elif outcome is not None:  # narrow code is faster, so it is asked first
             everything = [outcome, *self._variants]
             self._variants = sorted(everything, key=lambda each: len(each.signature.symbols))
             self._made += 1
-            self.is_due = self._is_always_due()
+            self.should_compile = self._compiles_eagerly()

@@ -5,25 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 from tfmini_core.graph.ir import Node
-from tfmini_worker.data.streams import Puller
-from tfmini_worker.executor import Program
+from tfmini_worker.data.streams import IteratorContext
+from tfmini_worker.executor import Executor
 from tfmini_worker.gpu.graphs import moved_to_cpu
 from tfmini_worker.state.environment import Environment, Resources, Step
 
 
-class Function:
+class DatasetFunction:
     def __init__(self, node: Node, attr: str, env: Environment) -> None:
         self._graph, self._env = moved_to_cpu(node.attrs[attr]), env
         self._types = [arg.attrs["T"] for arg in self._graph.args]
 
-    def __call__(self, args: Sequence[Any], puller: Puller) -> list[Any]:
+    def __call__(self, args: Sequence[Any], context: IteratorContext) -> list[Any]:
         fits = len(args) == len(self._types) and all(
             not dtype.is_numpy_compatible or arg.dtype == dtype.numpy
             for arg, dtype in zip(args, self._types)
         )
         if not fits:
             raise ValueError(f"a dataset's function takes {self._types}, but got other elements")
-        if self not in puller.programs:
+        if self not in context.executors:
             # Its random counters are its own, and start again when the iterator does.
-            puller.programs[self] = Program(self._graph, replace(self._env, private=Resources()))
-        return puller.programs[self].run(args, Step(puller.step.cancellation))
+            context.executors[self] = Executor(self._graph, replace(self._env, private=Resources()))
+        return context.executors[self].run(args, Step(context.step.cancellation))

@@ -18,23 +18,23 @@ from tfmini_core.errors import CancelledError, OpError, OutOfRangeError, as_op_e
 from tfmini_core.system import threads
 from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.data.batching import Element
-from tfmini_worker.executor import Program
+from tfmini_worker.executor import Executor
 from tfmini_worker.state.environment import Step
 from tfmini_worker.state.queues import Queue
 
 
 @dataclass
-class Puller:
+class IteratorContext:
     """Whoever is asking a stream for an element just now."""
 
     step: Step
     # Each function's program and state. They last until the iterator is initialized again.
-    programs: dict[object, Program] = field(default_factory=dict)
+    executors: dict[object, Executor] = field(default_factory=dict)
 
     @staticmethod
-    def detached() -> Puller:
+    def detached() -> IteratorContext:
         """For work that belongs to no step."""
-        return Puller(Step(Cancellation()))
+        return IteratorContext(Step(Cancellation()))
 
     @property
     def interruption(self) -> OpError | None:
@@ -43,7 +43,7 @@ class Puller:
 
 Item: TypeAlias = Element | OpError
 Stream: TypeAlias = Iterator[Item]
-Dataset: TypeAlias = Callable[[Puller], Stream]
+Dataset: TypeAlias = Callable[[IteratorContext], Stream]
 
 
 def attempt(function: Callable[..., Any], *args: Any) -> Any:
@@ -53,7 +53,7 @@ def attempt(function: Callable[..., Any], *args: Any) -> Any:
         return as_op_error(error)
 
 
-def guarded(elements: Iterable[Element]) -> Stream:
+def until_error(elements: Iterable[Element]) -> Stream:
     """For a source that cannot go on after an error, such as a damaged file."""
     try:
         yield from elements
@@ -61,14 +61,16 @@ def guarded(elements: Iterable[Element]) -> Stream:
         yield error
 
 
-def mapped(stream: Stream, function: Callable[[Element], Any], puller: Puller) -> Iterator[Any]:
+def mapped(
+    stream: Stream, function: Callable[[Element], Any], context: IteratorContext
+) -> Iterator[Any]:
     """`function` gives None to drop an element."""
     for item in stream:
         if isinstance(item, OpError):
             yield item
             continue
-        while isinstance(result := attempt(function, item), OpError) and puller.interruption:
-            yield puller.interruption
+        while isinstance(result := attempt(function, item), OpError) and context.interruption:
+            yield context.interruption
         if result is not None:
             yield result
 
@@ -100,14 +102,14 @@ def taken(stream: Stream, limit: int) -> Generator[Item, None, int]:
     return count
 
 
-def selected(stream: Stream, wanted: Callable[[int], bool], puller: Puller) -> Stream:
+def selected(stream: Stream, wanted: Callable[[int], bool], context: IteratorContext) -> Stream:
     """The elements at the wanted positions."""
     positions = itertools.count()
     for item in stream:
         if isinstance(item, OpError) or wanted(next(positions)):
             yield item
-        elif puller.interruption is not None:
-            yield puller.interruption
+        elif context.interruption is not None:
+            yield context.interruption
 
 
 def batched(
@@ -147,9 +149,9 @@ def shuffled(stream: Stream, size: int, draws: Iterator[int]) -> Stream:
         yield chosen
 
 
-def repeated(dataset: Dataset, count: int, puller: Puller) -> Stream:
+def repeated(dataset: Dataset, count: int, context: IteratorContext) -> Stream:
     for _ in itertools.count() if count < 0 else range(count):
-        stream = dataset(puller)
+        stream = dataset(context)
         first = next(stream, None)
         if first is None:
             return  # or an empty dataset would be repeated for ever
@@ -157,14 +159,14 @@ def repeated(dataset: Dataset, count: int, puller: Puller) -> Stream:
         yield from stream
 
 
-def zipped(streams: Sequence[Stream], puller: Puller) -> Stream:
+def zipped(streams: Sequence[Stream], context: IteratorContext) -> Stream:
     while streams:
         items: list[Item] = []
         while len(items) < len(streams):
             item = next(streams[len(items)], None)
             if item is None:
                 return
-            if item is puller.interruption:  # that stream has not moved, so it is asked again
+            if item is context.interruption:  # that stream has not moved, so it is asked again
                 yield item
             else:
                 items.append(item)
@@ -175,12 +177,12 @@ def zipped(streams: Sequence[Stream], puller: Puller) -> Stream:
 def cached(dataset: Dataset) -> Dataset:
     complete: list[list[Item]] = []
 
-    def stream(puller: Puller) -> Stream:
+    def stream(context: IteratorContext) -> Stream:
         if complete:
             yield from complete[0]
             return
         items = []
-        for item in dataset(puller):
+        for item in dataset(context):
             items.append(item)
             yield item
         if not any(isinstance(item, OpError) for item in items):
@@ -189,18 +191,18 @@ def cached(dataset: Dataset) -> Dataset:
     return stream
 
 
-def prefetched(dataset: Dataset, size: int, puller: Puller) -> Stream:
+def prefetched(dataset: Dataset, size: int, context: IteratorContext) -> Stream:
     """Makes elements on another thread, which ends when this stream is dropped."""
     buffer: Queue[Item] = Queue("prefetch", size)
-    producer = Puller(Step(Cancellation()), puller.programs)
+    producer = IteratorContext(Step(Cancellation()), context.executors)
     threads.spawn(lambda: _produce(dataset, producer, buffer))
     try:
         while True:
             future = buffer.take(1, lambda items: items[0])
             while not future.done():
-                attempt(puller.step.cancellation.wait, future, "a dataset's next element")
-                if not future.done() and puller.interruption is not None:
-                    yield puller.interruption
+                attempt(context.step.cancellation.wait, future, "a dataset's next element")
+                if not future.done() and context.interruption is not None:
+                    yield context.interruption
             if isinstance(future.exception(), OutOfRangeError):
                 return
             yield future.result()
@@ -209,7 +211,7 @@ def prefetched(dataset: Dataset, size: int, puller: Puller) -> Stream:
         buffer.close()
 
 
-def _produce(dataset: Dataset, producer: Puller, buffer: Queue[Item]) -> None:
+def _produce(dataset: Dataset, producer: IteratorContext, buffer: Queue[Item]) -> None:
     try:
         for item in dataset(producer):
             buffer.put([item]).result()

@@ -1,5 +1,5 @@
 """Runs a graph by in-degree, on the NumPy kernels."""
 
-from tfmini_worker.executor.program import Program, evaluate, owned, refuse_dead
+from tfmini_worker.executor.executor import Executor, evaluate, owned, refuse_dead
 
-__all__ = ["Program", "evaluate", "owned", "refuse_dead"]
+__all__ = ["Executor", "evaluate", "owned", "refuse_dead"]

@@ -1,4 +1,4 @@
-"""A Run that tells the step's Recorder about each unit. An untraced step never gets here."""
+"""A Execution that tells the step's Recorder about each unit. An untraced step never gets here."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfmini_worker.executor.run import Run
+from tfmini_worker.executor.execution import Execution
 from tfmini_worker.executor.units import RecvUnit, SendUnit, Unit
 from tfmini_worker.profiling.recorder import Recorder
 from tfmini_worker.state.environment import Step
 
 if TYPE_CHECKING:
-    from tfmini_worker.executor.program import Program
+    from tfmini_worker.executor.executor import Executor
 
 
-class RecordedRun(Run):
-    def __init__(self, program: Program, args: Sequence[Any], step: Step, to: Recorder) -> None:
-        super().__init__(program, args, step)
+class RecordedExecution(Execution):
+    def __init__(self, executor: Executor, args: Sequence[Any], step: Step, to: Recorder) -> None:
+        super().__init__(executor, args, step)
         self._recorder = to
         self._starts: dict[Unit, int] = {}
         self._ends: dict[Unit, int] = {}  # of those that ended while this thread was elsewhere
@@ -29,9 +29,9 @@ class RecordedRun(Run):
             self._recorder.enter_loop()
         self._starts[unit] = time.monotonic_ns()
         super()._start(unit, args)
-        if self._away is not None and unit in self._away.pending:
+        if self._in_flight is not None and unit in self._in_flight.pending:
             ends = self._ends
-            future = self._away.pending[unit]
+            future = self._in_flight.pending[unit]
             future.add_done_callback(lambda _: ends.setdefault(unit, time.monotonic_ns()))
 
     def _complete(self, unit: Unit, outputs: Sequence[Any]) -> None:

@@ -30,7 +30,7 @@ class Unit:
 
     waits = False  # `run` returns a Future
     heavy = False  # worth a thread of its own, as far as `prepare` last saw
-    makes = 0  # bytes of new outputs, likewise; 0 if they are few or cannot be foreseen
+    output_bytes = 0  # bytes of new outputs, likewise; 0 if they are few or cannot be foreseen
     work = PER_NODE  # microseconds that it takes, likewise
     own_thread = False  # may block while it runs
     takes_dead = False  # runs even when an input is dead
@@ -40,8 +40,8 @@ class Unit:
         self.node = nodes[0]
         self.inputs: list[int] = []
         self.outputs: list[int] = []
-        self.guards: list[int] = []  # slots that make this unit dead if they are
-        self.done = -1  # the slot that marks this unit as dead, if another asks
+        self.dead_if: list[int] = []  # slots that make this unit dead if they are
+        self.dead_flag = -1  # the slot that marks this unit as dead, if another asks
         self.successors: list[int] = []
 
     def prepare(self, args: list[Any]) -> None:
@@ -97,7 +97,7 @@ class KernelUnit(Unit):
             if not dtype.is_numpy_compatible:
                 known[index] = None
         inferred = self._schema.shape_rule(ShapeContext(known, self.node.attrs, value_of))
-        self.makes = sizes.checked_bytes(self.node, inferred)
+        self.output_bytes = sizes.checked_bytes(self.node, inferred)
         self.work = estimate_work(self.node, known, inferred)
         self._accepted = shapes, values
         elements = sum(array.size for array in arrays if array is not None)
@@ -174,7 +174,7 @@ class _MessageUnit(Unit):
             else self._message
         )
 
-    def _meeting(self, step: Step) -> Future[list[Any]]:
+    def _local_future(self, step: Step) -> Future[list[Any]]:
         """For a message inside one task. Its first end makes this, and the second drops it."""
         key, ours = (_MessageUnit, self._key(step)), Promise[list[Any]]()
         found: Future[list[Any]] = step.state.setdefault(key, ours)
@@ -196,8 +196,8 @@ class SendUnit(_MessageUnit):
             args = to_host(args)
         if not self._is_in_task:
             self._mailbox(step).send(self.receiver, self._key(step), args)
-        elif (meeting := self._meeting(step)).set_running_or_notify_cancel():
-            meeting.set_result(args)
+        elif (future := self._local_future(step)).set_running_or_notify_cancel():
+            future.set_result(args)
         return ()
 
 
@@ -206,7 +206,7 @@ class RecvUnit(_MessageUnit):
 
     def run(self, args: list[Any], step: Step) -> Future[list[Any]]:
         if self._is_in_task:
-            return self._meeting(step)
+            return self._local_future(step)
         return self._mailbox(step).receive(self.sender, self._key(step))
 
     def unpack(self, result: Any) -> Sequence[Any]:

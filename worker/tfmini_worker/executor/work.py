@@ -51,8 +51,8 @@ def _update(node: Node, inputs: Sequence[Shape], output: Shape) -> float:
 
 
 def _product(node: Node, inputs: Sequence[Shape], output: Shape) -> float:
-    is_turned = node.attrs.get("transpose_a") or node.attrs.get("adj_x")
-    depth = _size(inputs[0] and (inputs[0][-2:-1] if is_turned else inputs[0][-1:]))
+    is_transposed = node.attrs.get("transpose_a") or node.attrs.get("adj_x")
+    depth = _size(inputs[0] and (inputs[0][-2:-1] if is_transposed else inputs[0][-1:]))
     return _ELEMENT * sum(map(_size, inputs)) + _MULTIPLICATION * depth * _size(output)
 
 

@@ -10,22 +10,22 @@ import numpy as np
 from tfmini_core.dtypes import Array
 
 if TYPE_CHECKING:
-    from tfmini_worker.gpu.memory import Memory
+    from tfmini_worker.gpu.memory import GpuMemory
 
 
 class DeviceBuffer:
     """Code that updates a variable is given `array` to destroy, unless it is lent."""
 
-    def __init__(self, array: Any, memory: Memory) -> None:
+    def __init__(self, array: Any, memory: GpuMemory) -> None:
         self.array, self.memory = array, memory
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype[Any] = array.dtype
         self.nbytes: int = array.nbytes
         self.borrowers: set[object] = set()
-        memory.held += self.nbytes
+        memory.in_use += self.nbytes
 
     def __del__(self) -> None:
-        self.memory.held -= self.nbytes
+        self.memory.in_use -= self.nbytes
 
     def download(self) -> Array:
         return np.array(self.array)

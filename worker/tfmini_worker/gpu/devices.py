@@ -44,7 +44,7 @@ class Gpu:
     description: str
 
 
-class Found(NamedTuple):
+class FoundGpus(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     why_none: str = ""
     fix: str = ""
@@ -55,7 +55,7 @@ class Found(NamedTuple):
 
 
 _lock = forks.guard(threading.RLock())
-_opened: dict[Callable[[], Found], Found] = {}
+_opened: dict[Callable[[], FoundGpus], FoundGpus] = {}
 _opener: int | None = None  # the process that started JAX or the driver
 
 
@@ -69,11 +69,11 @@ def gpu_named(device: str, options: SessionOptions) -> Gpu:
     return found.gpus[numbers[index or 0]]
 
 
-def find_gpus(wanted: GpuSettings) -> Found:
+def find_gpus(wanted: GpuSettings) -> FoundGpus:
     if wanted.is_off:
-        return Found((), "TFMINI_GPU=0 turns GPUs off", "unset TFMINI_GPU")
+        return FoundGpus((), "TFMINI_GPU=0 turns GPUs off", "unset TFMINI_GPU")
     if not (wanted.is_simulated or has_cuda_plugin()):
-        return Found((), "tfmini was installed without its gpu extra", _INSTALL)
+        return FoundGpus((), "tfmini was installed without its gpu extra", _INSTALL)
     listed = None if wanted.visible_devices is None else _listed(wanted.visible_devices)
     if wanted.is_simulated:
         known = [str(number) for number in range(SIMULATED_COUNT)]
@@ -84,7 +84,7 @@ def find_gpus(wanted: GpuSettings) -> Found:
         found = _once(_open_cards)  # of which CUDA itself shows only those that are listed
         return _hidden(wanted) if found is _NO_CARD and listed else found
     found = _once(_open_simulated)
-    return Found(tuple(found.gpus[int(each)] for each in listed or ())) if found.gpus else found
+    return FoundGpus(tuple(found.gpus[int(each)] for each in listed or ())) if found.gpus else found
 
 
 @functools.cache
@@ -101,20 +101,20 @@ def _listed(visible_devices: str) -> list[str]:
     return [*itertools.takewhile(lambda x: x.isdecimal() or x[:4] in ("GPU-", "MIG-"), entries)]
 
 
-def _hidden(wanted: GpuSettings) -> Found:
-    return Found(
+def _hidden(wanted: GpuSettings) -> FoundGpus:
+    return FoundGpus(
         (),
         f"CUDA_VISIBLE_DEVICES is {wanted.visible_devices!r}, which leaves no card",
         "list there a card that the machine has, or unset it",
     )
 
 
-def _once(open_gpus: Callable[[], Found]) -> Found:
+def _once(open_gpus: Callable[[], FoundGpus]) -> FoundGpus:
     global _opener
     with _lock:
         # Neither JAX's threads nor CUDA's state survive a fork.
         if _opener not in (None, os.getpid()):
-            return Found((), "the process was forked from one that had opened its GPUs", _SPAWN)
+            return FoundGpus((), "the process was forked from one that had opened its GPUs", _SPAWN)
         if open_gpus not in _opened:
             _opened[open_gpus] = open_gpus()
         if _opened[open_gpus].gpus:
@@ -122,14 +122,14 @@ def _once(open_gpus: Callable[[], Found]) -> Found:
         return _opened[open_gpus]
 
 
-_NO_CARD = Found((), "the NVIDIA driver finds no card", "check that nvidia-smi lists one")
+_NO_CARD = FoundGpus((), "the NVIDIA driver finds no card", "check that nvidia-smi lists one")
 
 
-def _open_cards() -> Found:
+def _open_cards() -> FoundGpus:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return Found(
+        return FoundGpus(
             (),
             "no NVIDIA driver is installed (libcuda.so.1 cannot be loaded)",
             "install the driver or, in a container, pass the card in with docker run --gpus all",
@@ -138,7 +138,7 @@ def _open_cards() -> Found:
         return _NO_CARD
     if code:
         cause = f"the NVIDIA driver does not start (CUDA error {code})"
-        return Found((), cause, "check that nvidia-smi works, and reinstall the driver if not")
+        return FoundGpus((), cause, "check that nvidia-smi works, and reinstall the driver if not")
     try:
         with _memory_grows():
             import jax
@@ -146,8 +146,8 @@ def _open_cards() -> Found:
             devices = jax.local_devices(backend="cuda")
     except (ImportError, RuntimeError, ValueError) as error:
         cause = f"JAX cannot use the card ({str(error).strip().rstrip('.')})"
-        return Found((), cause, f"update the NVIDIA driver, or {_INSTALL} again")
-    return Found(tuple(_card(device, driver) for device in devices))
+        return FoundGpus((), cause, f"update the NVIDIA driver, or {_INSTALL} again")
+    return FoundGpus(tuple(_card(device, driver) for device in devices))
 
 
 def _card(device: Any, driver: ctypes.CDLL) -> Gpu:
@@ -164,7 +164,7 @@ def _card(device: Any, driver: ctypes.CDLL) -> Gpu:
     return Gpu(device, capacity, description)
 
 
-def _open_simulated() -> Found:
+def _open_simulated() -> FoundGpus:
     """Raises where `_open_cards` gives a reason, since a test must not pass on the CPU instead."""
     with _memory_grows():  # JAX starts all its back ends at once, and a real card's too
         try:
@@ -184,7 +184,7 @@ def _open_simulated() -> Found:
             f"started with {len(devices)}",
             f"set JAX_NUM_CPU_DEVICES={SIMULATED_COUNT}, or run a step before you use JAX yourself",
         )
-    return Found(
+    return FoundGpus(
         tuple(
             Gpu(device, SIMULATED_CAPACITY, f"device: {number}, name: simulated on XLA's CPU")
             for number, device in enumerate(devices[:SIMULATED_COUNT])

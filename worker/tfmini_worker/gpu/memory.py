@@ -16,7 +16,7 @@ import numpy as np
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.gpu.devices import Gpu
 
-_LEAST_PROBED = 16 << 20  # the allocator has that much to spare
+_MIN_PROBED = 16 << 20  # the allocator has that much to spare
 
 
 class OutOfMemory(Exception):
@@ -25,19 +25,21 @@ class OutOfMemory(Exception):
     variable = ""  # the one that was being moved, if any
 
 
-class Memory:
+class GpuMemory:
     def __init__(self, gpu: Gpu) -> None:
         self.device, self.capacity = gpu.device, gpu.capacity
-        self.held = 0  # bytes, in buffers and by running code
+        self.in_use = 0  # bytes, in buffers and by running code
 
     def check(self, more: int, fraction: float) -> None:
         """`fraction` is the share of the card that the session may use."""
-        if self.held + more > fraction * self.capacity:
-            raise OutOfMemory(f"{self._sizes(more)}, of {amount(int(fraction * self.capacity))}")
+        if self.in_use + more > fraction * self.capacity:
+            raise OutOfMemory(
+                f"{self._sizes(more)}, of {format_bytes(int(fraction * self.capacity))}"
+            )
 
     def probe(self, more: int) -> None:
         """Other processes may hold what we count as free. What the allocator once got, it keeps."""
-        if more >= _LEAST_PROBED:
+        if more >= _MIN_PROBED:
             self._allocated(lambda: jnp.empty(more, np.uint8, device=self.device), more)
 
     def copy_of(self, array: Any, fraction: float) -> DeviceBuffer:
@@ -58,17 +60,17 @@ class Memory:
             ) from error
 
     def _sizes(self, more: int) -> str:
-        return f"it needs {amount(more)} beside the {amount(self.held)} in use"
+        return f"it needs {format_bytes(more)} beside the {format_bytes(self.in_use)} in use"
 
 
 @functools.cache
-def memory_of(gpu: Gpu) -> Memory:
-    return Memory(gpu)
+def memory_of(gpu: Gpu) -> GpuMemory:
+    return GpuMemory(gpu)
 
 
 def is_exhaustion(error: Exception) -> bool:
     return "RESOURCE_EXHAUSTED" in str(error)
 
 
-def amount(size: int) -> str:
+def format_bytes(size: int) -> str:
     return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"

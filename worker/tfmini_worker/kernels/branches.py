@@ -8,7 +8,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.graph.ir import Node
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
 from tfmini_worker.state.environment import DEAD, Environment, Step
-from tfmini_worker.tiering.loops import Loop
+from tfmini_worker.tiering.loops import InterpretedLoop
 from tfmini_worker.tiering.tiers import Runner
 
 
@@ -27,8 +27,8 @@ def merge(inputs: list[Any]) -> tuple[Any, Any]:
 
 @kernel_factory("_While")
 def loop(node: Node, env: Environment) -> Kernel:
-    rounds = Loop(node, env)
-    return lambda variables, captured, *, step: rounds.run(variables, captured, step)
+    interpreter = InterpretedLoop(node, env)
+    return lambda variables, captured, *, step: interpreter.run(variables, captured, step)
 
 
 @kernel("_Region")

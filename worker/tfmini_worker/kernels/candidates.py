@@ -18,7 +18,7 @@ from tfmini_worker.registry import Kernel, kernel, kernel_factory
 from tfmini_worker.state.environment import Environment
 
 _BLOCKS_PER_SAMPLE = 512
-_MOST_DRAWS = 1 << 24  # in search of distinct classes, before giving up
+_MAX_DRAWS = 1 << 24  # in search of distinct classes, before giving up
 
 
 class _Distribution(Protocol):
@@ -138,7 +138,7 @@ def _sample(source: _Distribution, stream: Stream, count: int, unique: bool) -> 
             "lower num_sampled, or pass unique=False",
         )
     attempt = 2 * count
-    while attempt <= max(_MOST_DRAWS, 64 * count):
+    while attempt <= max(_MAX_DRAWS, 64 * count):
         draws = source.draw(stream, attempt)
         kept = np.sort(np.unique(draws, return_index=True)[1]) if unique else np.arange(len(draws))
         if len(kept) >= count:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.numerics.summation import DOUBLE_RUN, RUN, accumulator
+from tfmini_worker.numerics.summation import BLOCK_TERMS, DOUBLE_BLOCK_TERMS, accumulator
 
 Updates: TypeAlias = Callable[[slice], Array]  # makes some of them
 
@@ -44,7 +44,7 @@ def _would_lose_digits(target: Array, rows: Array) -> bool:
     """Whether some row may get more updates than its type can take one by one."""
     if target.dtype.kind not in "fc":
         return False
-    run = {2: 1, 4: RUN, 8: DOUBLE_RUN}[target.real.itemsize]
+    run = {2: 1, 4: BLOCK_TERMS, 8: DOUBLE_BLOCK_TERMS}[target.real.itemsize]
     if len(rows) <= run:
         return False
     if len(rows) > min(run * len(target), target.size):  # certain, or counting would cost more
@@ -55,13 +55,15 @@ def _would_lose_digits(target: Array, rows: Array) -> bool:
 
 def _in_runs(combine: np.ufunc, target: Array, rows: Array, updates: Updates) -> None:
     """Where there is no wider type, the busiest rows start again from zero after each run."""
-    is_small = target.size <= DOUBLE_RUN
-    busy = slice(None) if is_small else np.flatnonzero(np.bincount(rows) > DOUBLE_RUN)
+    is_small = target.size <= DOUBLE_BLOCK_TERMS
+    busy = slice(None) if is_small else np.flatnonzero(np.bincount(rows) > DOUBLE_BLOCK_TERMS)
     earlier = np.zeros_like(target[busy])
-    for start in range(0, len(rows), DOUBLE_RUN):
+    for start in range(0, len(rows), DOUBLE_BLOCK_TERMS):
         earlier += target[busy]
         target[busy] = 0
-        _in_order(combine, target, rows, updates, range(len(rows))[start : start + DOUBLE_RUN])
+        _in_order(
+            combine, target, rows, updates, range(len(rows))[start : start + DOUBLE_BLOCK_TERMS]
+        )
     target[busy] += earlier
 
 

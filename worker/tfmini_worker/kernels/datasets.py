@@ -15,8 +15,8 @@ from tfmini_core.system.host import usable_cores
 from tfmini_worker.data import batching, files, streams
 from tfmini_worker.data.batching import Element
 from tfmini_worker.data.draws import random_words
-from tfmini_worker.data.functions import Function
-from tfmini_worker.data.streams import Dataset, Puller, Stream
+from tfmini_worker.data.functions import DatasetFunction
+from tfmini_worker.data.streams import Dataset, IteratorContext, Stream
 from tfmini_worker.registry import Kernel, kernel, kernel_factory
 from tfmini_worker.state.environment import Environment
 
@@ -43,26 +43,26 @@ def _may_change(value: Any) -> bool:
 @kernel("TensorDataset")
 def of_tensors(components: list[Array]) -> Dataset:
     element = _kept(components)
-    return lambda puller: iter([element])
+    return lambda context: iter([element])
 
 
 @kernel("TensorSliceDataset")
 def of_slices(components: list[Array]) -> Dataset:
     batch = _kept(components)
     batching.rows(batch)  # checks the lengths now
-    return lambda puller: batching.rows(batch)
+    return lambda context: batching.rows(batch)
 
 
 @kernel("RangeDataset")
 def of_range(start: Array, stop: Array, step: Array) -> Dataset:
     numbers = range(start.item(), stop.item(), step.item())
-    return lambda puller: ((np.array(number, np.int64),) for number in numbers)
+    return lambda context: ((np.array(number, np.int64),) for number in numbers)
 
 
 def _of_files(names: Array, read: Callable[[str], Iterator[bytes]], env: Environment) -> Dataset:
     listed = list(names.flat)
-    return lambda puller: itertools.chain.from_iterable(
-        streams.guarded((np.array(record, object),) for record in _lazily(read, name, env))
+    return lambda context: itertools.chain.from_iterable(
+        streams.until_error((np.array(record, object),) for record in _lazily(read, name, env))
         for name in listed
     )
 
@@ -98,19 +98,21 @@ def of_fixed_records(
 
 @kernel_factory("GeneratorDataset")
 def of_generator(node: Node, env: Environment) -> Kernel:
-    begin, advance, end = (Function(node, f"{n}_func", env) for n in ("init", "next", "finalize"))
+    begin, advance, end = (
+        DatasetFunction(node, f"{n}_func", env) for n in ("init", "next", "finalize")
+    )
 
-    def stream(captured: list[list[Any]], puller: Puller) -> Stream:
+    def stream(captured: list[list[Any]], context: IteratorContext) -> Stream:
         # A call to the user's generator cannot be taken back, so it is never cancelled.
-        caller = Puller.detached()
+        caller = IteratorContext.detached()
         state = streams.attempt(begin, captured[0], caller)
         if isinstance(state, OpError):
             yield state
             return
         try:
             while True:
-                item = puller.interruption or streams.attempt(advance, state + captured[1], caller)
-                if isinstance(item, OutOfRangeError) and item is not puller.interruption:
+                item = context.interruption or streams.attempt(advance, state + captured[1], caller)
+                if isinstance(item, OutOfRangeError) and item is not context.interruption:
                     return
                 yield item
         finally:
@@ -120,17 +122,20 @@ def of_generator(node: Node, env: Environment) -> Kernel:
 
 
 def _with_function(*op_types: str, attr: str = "f") -> Callable[[Kernel], Kernel]:
-    """Registers `transform(stream, apply, puller, *other_inputs)`; `apply` calls the function."""
+    """Registers `transform(stream, apply, context, *other_inputs)`; `apply` calls the function."""
 
     def register(transform: Kernel) -> Kernel:
         @kernel_factory(*op_types)
         def build(node: Node, env: Environment) -> Kernel:
-            function = Function(node, attr, env)
+            function = DatasetFunction(node, attr, env)
 
             def run(dataset: Dataset, captured: list[Any], *others: Array) -> Dataset:
                 kept, numbers = _kept(captured), [each.item() for each in others]
-                return lambda puller: transform(
-                    dataset(puller), lambda item: function([*item, *kept], puller), puller, *numbers
+                return lambda context: transform(
+                    dataset(context),
+                    lambda item: function([*item, *kept], context),
+                    context,
+                    *numbers,
                 )
 
             return run
@@ -141,32 +146,34 @@ def _with_function(*op_types: str, attr: str = "f") -> Callable[[Kernel], Kernel
 
 
 @_with_function("MapDataset", "ParallelMapDatasetV2")
-def map_elements(stream: Stream, apply: Kernel, puller: Puller, *parallelism: int) -> Stream:
-    return streams.mapped(stream, apply, puller)
+def map_elements(
+    stream: Stream, apply: Kernel, context: IteratorContext, *parallelism: int
+) -> Stream:
+    return streams.mapped(stream, apply, context)
 
 
 @_with_function("FilterDataset", attr="predicate")
-def filter_elements(stream: Stream, apply: Kernel, puller: Puller) -> Stream:
-    return streams.mapped(stream, lambda each: each if apply(each)[0].item() else None, puller)
+def filter_elements(stream: Stream, apply: Kernel, context: IteratorContext) -> Stream:
+    return streams.mapped(stream, lambda each: each if apply(each)[0].item() else None, context)
 
 
 @_with_function("FlatMapDataset", "InterleaveDataset")
 def interleave(
-    stream: Stream, apply: Kernel, puller: Puller, cycle: int = 1, block: int = 1
+    stream: Stream, apply: Kernel, context: IteratorContext, cycle: int = 1, block: int = 1
 ) -> Stream:
     cycle = usable_cores() if cycle == _AUTOTUNE else cycle
     if min(cycle, block) < 1:
         raise ValueError(
             f"cycle_length and block_length must be 1 or more, but are {cycle} and {block}"
         )
-    opened = streams.mapped(stream, lambda element: apply(element)[0](puller), puller)
+    opened = streams.mapped(stream, lambda element: apply(element)[0](context), context)
     return streams.interleaved(opened, cycle, block)
 
 
 @kernel("BatchDatasetV2")
 def batch(dataset: Dataset, size: Array, drop_remainder: Array) -> Dataset:
     count, drop = _positive(size, "batch_size"), bool(drop_remainder)
-    return lambda puller: streams.batched(dataset(puller), count, drop, batching.stack)
+    return lambda context: streams.batched(dataset(context), count, drop, batching.stack)
 
 
 @kernel("PaddedBatchDatasetV2")
@@ -184,13 +191,13 @@ def padded_batch(
         columns = zip(zip(*elements), dims, values, strict=True)
         return [batching.pad_and_stack(*column) for column in columns]
 
-    return lambda puller: streams.batched(dataset(puller), count, drop, combine)
+    return lambda context: streams.batched(dataset(context), count, drop, combine)
 
 
 @kernel("UnbatchDataset")
 def unbatch(dataset: Dataset) -> Dataset:
-    return lambda puller: streams.interleaved(
-        streams.mapped(dataset(puller), batching.rows, puller), 1, 1
+    return lambda context: streams.interleaved(
+        streams.mapped(dataset(context), batching.rows, context), 1, 1
     )
 
 
@@ -201,9 +208,9 @@ def shuffle(
     count, source = _positive(size, "buffer_size"), random_words(seed.item(), seed2.item())
     fixed = (seed.item(), seed2.item()) if seed or seed2 else (next(source), next(source))
 
-    def stream(puller: Puller) -> Stream:
+    def stream(context: IteratorContext) -> Stream:
         seeds = (next(source), next(source)) if reshuffle_each_iteration else fixed
-        return streams.shuffled(dataset(puller), count, random_words(*seeds))
+        return streams.shuffled(dataset(context), count, random_words(*seeds))
 
     return stream
 
@@ -216,13 +223,13 @@ def repeat(dataset: Dataset, count: Array) -> Dataset:
 @kernel("TakeDataset")
 def take(dataset: Dataset, count: Array) -> Dataset:
     limit = count.item()
-    return lambda puller: streams.taken(dataset(puller), limit)
+    return lambda context: streams.taken(dataset(context), limit)
 
 
 @kernel("SkipDataset")
 def skip(dataset: Dataset, count: Array) -> Dataset:
     first = count.item()
-    return lambda puller: streams.selected(dataset(puller), lambda i: 0 <= first <= i, puller)
+    return lambda context: streams.selected(dataset(context), lambda i: 0 <= first <= i, context)
 
 
 @kernel("ShardDataset")
@@ -230,17 +237,17 @@ def shard(dataset: Dataset, num_shards: Array, index: Array) -> Dataset:
     count, ours = _positive(num_shards, "num_shards"), index.item()
     if not 0 <= ours < count:
         raise ValueError(f"the index must be in [0, {count}), but is {ours}")
-    return lambda puller: streams.selected(dataset(puller), lambda i: i % count == ours, puller)
+    return lambda context: streams.selected(dataset(context), lambda i: i % count == ours, context)
 
 
 @kernel("ZipDataset")
 def zip_datasets(datasets: list[Dataset]) -> Dataset:
-    return lambda puller: streams.zipped([dataset(puller) for dataset in datasets], puller)
+    return lambda context: streams.zipped([dataset(context) for dataset in datasets], context)
 
 
 @kernel("ConcatenateDataset")
 def concatenate(first: Dataset, second: Dataset) -> Dataset:
-    return lambda puller: itertools.chain(first(puller), second(puller))
+    return lambda context: itertools.chain(first(context), second(context))
 
 
 @kernel("PrefetchDataset")

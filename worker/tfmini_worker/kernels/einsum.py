@@ -14,7 +14,7 @@ from tfmini_worker.registry import kernel
 from tfmini_worker.state.environment import Environment
 
 
-class _Labelled(NamedTuple):
+class _LabelledArray(NamedTuple):
     array: Array
     labels: list[str]  # all different
 
@@ -46,30 +46,32 @@ def einsum(inputs: list[Array], *, equation: str, env: Environment) -> Array:
     return result
 
 
-def _diagonal(x: Array, labels: list[str]) -> _Labelled:
+def _diagonal(x: Array, labels: list[str]) -> _LabelledArray:
     """A view with one axis for each label."""
     distinct = list(dict.fromkeys(labels))
     if distinct != labels:
         x = np.einsum(x, list(map(distinct.index, labels)), list(range(len(distinct))))
-    return _Labelled(x, distinct)
+    return _LabelledArray(x, distinct)
 
 
-def _summed(x: _Labelled, needed: Collection[str]) -> _Labelled:
+def _summed(x: _LabelledArray, needed: Collection[str]) -> _LabelledArray:
     axes = tuple(axis for axis, label in enumerate(x.labels) if label not in needed)
     kept = [label for label in x.labels if label in needed]
-    return _Labelled(total(x.array, axes).squeeze(axes), kept) if axes else x
+    return _LabelledArray(total(x.array, axes).squeeze(axes), kept) if axes else x
 
 
-def _product(a: _Labelled, b: _Labelled, needed: Collection[str], threads: int) -> _Labelled:
+def _product(
+    a: _LabelledArray, b: _LabelledArray, needed: Collection[str], threads: int
+) -> _LabelledArray:
     batch = [label for label in a.labels if label in b.labels and label in needed]
     inner = [label for label in a.labels if label not in needed]
     rows, columns = ([each for each in x.labels if each not in batch + inner] for x in (a, b))
     left, right = _matrices(a, batch, rows, inner), _matrices(b, batch, inner, columns)
     product = left * right if left.shape[-1] == 1 else blas.product(left, right, threads)
     shape = (*product.shape[:-2], *a.sizes(rows), *b.sizes(columns))
-    return _Labelled(product.reshape(shape), batch + rows + columns)
+    return _LabelledArray(product.reshape(shape), batch + rows + columns)
 
 
-def _matrices(x: _Labelled, batch: list[str], down: list[str], across: list[str]) -> Array:
+def _matrices(x: _LabelledArray, batch: list[str], down: list[str], across: list[str]) -> Array:
     shape = (*x.sizes(batch), math.prod(x.sizes(down)), math.prod(x.sizes(across)))
     return x.ordered(batch + down + across).reshape(shape)

@@ -17,8 +17,8 @@ from tfmini_core.errors import (
 )
 from tfmini_core.graph.ir import Node
 from tfmini_worker.data.batching import Element
-from tfmini_worker.data.functions import Function
-from tfmini_worker.data.streams import Dataset, Puller, Stream
+from tfmini_worker.data.functions import DatasetFunction
+from tfmini_worker.data.streams import Dataset, IteratorContext, Stream
 from tfmini_worker.registry import kernel
 from tfmini_worker.state.environment import Environment, Step
 
@@ -26,13 +26,15 @@ _LOCK_PATIENCE_SECONDS = 0.05
 
 
 class Iterator:
-    def __init__(self, name: str, factory: Callable[[Puller], Dataset] | None = None) -> None:
+    def __init__(
+        self, name: str, factory: Callable[[IteratorContext], Dataset] | None = None
+    ) -> None:
         """With a factory it is one-shot, and starts by itself."""
         self.name = name
         self.handle = os.urandom(16).hex().encode()
         self._factory = factory
         self._lock = threading.Lock()
-        self._puller = Puller.detached()
+        self._context = IteratorContext.detached()
         self._stream: Stream | None = None
         self._has_ended = False
 
@@ -43,14 +45,14 @@ class Iterator:
     def start(self, dataset: Dataset) -> None:
         if not callable(dataset):
             raise InvalidArgumentError.of(f"expected a dataset, but got a {type(dataset).__name__}")
-        self._puller.programs = {}
-        self._stream, self._has_ended = dataset(self._puller), False
+        self._context.executors = {}
+        self._stream, self._has_ended = dataset(self._context), False
 
     def advance(self, step: Step) -> Element:
         while not self._lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):
             step.cancellation.check()
         try:
-            self._puller.step = step
+            self._context.step = step
             item = next(self._started(), None)
         except KeyboardInterrupt:
             self._stream = self._factory = None  # a generator cannot go on after this
@@ -69,7 +71,7 @@ class Iterator:
 
     def _started(self) -> Stream:
         if self._stream is None and self._factory is not None:
-            self.start(self._factory(self._puller))
+            self.start(self._factory(self._context))
         if self._stream is None:
             raise FailedPreconditionError.of(
                 f"the iterator '{self.name}' has not been initialized, or was interrupted",
@@ -89,8 +91,8 @@ def find_iterator(*, node: Node, env: Environment) -> Iterator:
     def create() -> Iterator:
         if node.op == "IteratorV2":
             return Iterator(node.name)
-        build = Function(node, "dataset_factory", env)
-        return Iterator(node.name, lambda puller: build([], puller)[0])
+        build = DatasetFunction(node, "dataset_factory", env)
+        return Iterator(node.name, lambda context: build([], context)[0])
 
     return env.resource(node, Iterator, create)
 

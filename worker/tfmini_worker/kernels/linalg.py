@@ -97,7 +97,7 @@ def _normal_equations(a: Array, b: Array, ridge: float) -> Array:
 
 
 @kernel("MatrixSolveLs")
-def least_squares(matrix: Array, rhs: Array, l2_regularizer: Array, *, fast: bool) -> Any:
+def min_squares(matrix: Array, rhs: Array, l2_regularizer: Array, *, fast: bool) -> Any:
     ridge = l2_regularizer.item()
     if ridge < 0:
         raise ValueError(f"l2_regularizer must not be negative, but is {ridge}")

@@ -10,7 +10,7 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.ops.reductions import reduced_axes
-from tfmini_worker.numerics.summation import DOUBLE_RUN, accumulator, total, widened
+from tfmini_worker.numerics.summation import DOUBLE_BLOCK_TERMS, accumulator, total, widened
 from tfmini_worker.registry import kernel
 
 Axes: TypeAlias = tuple[int, ...]
@@ -120,15 +120,15 @@ def _scan(op_type: str, combine: np.ufunc) -> None:
 def _accumulate(combine: np.ufunc, source: Array, target: Array) -> None:
     """Along the first axis, a block at a time, so that no total takes many terms one by one."""
     dtype = accumulator(source.dtype, len(source))
-    if dtype == target.dtype and len(source) <= DOUBLE_RUN:
+    if dtype == target.dtype and len(source) <= DOUBLE_BLOCK_TERMS:
         combine.accumulate(source, 0, dtype, out=target)
         return
     earlier = None
-    for start in range(0, len(source), DOUBLE_RUN):
-        block = combine.accumulate(source[start : start + DOUBLE_RUN], 0, dtype)
+    for start in range(0, len(source), DOUBLE_BLOCK_TERMS):
+        block = combine.accumulate(source[start : start + DOUBLE_BLOCK_TERMS], 0, dtype)
         if earlier is not None:
             combine(earlier, block, out=block)
-        target[start : start + DOUBLE_RUN], earlier = block, block[-1]
+        target[start : start + DOUBLE_BLOCK_TERMS], earlier = block, block[-1]
 
 
 _scan("Cumsum", np.add)

@@ -19,7 +19,7 @@ _MAX_TERMS = 20_000  # convergence takes a few times the root of the largest par
 _STEP = 1e-20  # f(a + ih) has h * f'(a) as its imaginary part, with nothing subtracted
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _ZETA_TERMS = 12
-_MOST_NEGATIVE_SHIFT = 10_000
+_MAX_NEGATIVE_SHIFT = 10_000
 
 
 def _on_vectors(op_type: str) -> Callable[[Function], Function]:
@@ -127,7 +127,7 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
 @_on_vectors("Zeta")
 def _hurwitz_zeta(x: Array, q: Array) -> Array:
     """The first terms of the sum of (q + k)**-x, and Euler and Maclaurin's estimate of the rest."""
-    total, z = np.zeros_like(x), np.where(q < -_MOST_NEGATIVE_SHIFT, np.nan, q)
+    total, z = np.zeros_like(x), np.where(q < -_MAX_NEGATIVE_SHIFT, np.nan, q)
     while (near := z < _ZETA_TERMS).any():
         total, z = total + np.where(near, z**-x, 0), z + near
     total += z ** (1 - x) / (x - 1) + z**-x / 2

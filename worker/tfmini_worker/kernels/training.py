@@ -90,7 +90,7 @@ def _blocks(array: Array) -> Sequence[slice | int]:
 def _update_rows(rule: Rule, tables: Sequence[Array], grad: Array, settings: Settings) -> None:
     indices = settings.pop("indices")
     check_indices(indices, len(tables[0]))
-    for chosen in _rounds(indices):
+    for chosen in _distinct_batches(indices):
         ids = indices[chosen]
         rows = [table.take(ids, axis=0) for table in tables]
         _update(rule, rows, grad[chosen], settings)
@@ -98,7 +98,7 @@ def _update_rows(rule: Rule, tables: Sequence[Array], grad: Array, settings: Set
             table[ids] = changed
 
 
-def _rounds(indices: Array) -> Iterator[Array | slice]:
+def _distinct_batches(indices: Array) -> Iterator[Array | slice]:
     """Picks each index's first use, then each one's second, and so on: repeats apply in turn."""
     order = np.argsort(indices, kind="stable")
     ordered = indices[order]

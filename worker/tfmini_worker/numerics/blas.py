@@ -29,10 +29,10 @@ _WORTH_A_THREAD = 1 << 24
 _THIN, _THIN_DEPTH, _DEPTH = 32, 1 << 10, 1 << 16
 
 
-def product(a: Array, b: Array, most_threads: int = 0) -> Array:
-    """`a @ b`. `most_threads` of 0 means one for each core."""
+def product(a: Array, b: Array, max_threads: int = 0) -> Array:
+    """`a @ b`. `max_threads` of 0 means one for each core."""
     if a.dtype == np.float16:  # which BLAS lacks
-        return product(a.astype(np.float32), b.astype(np.float32), most_threads).astype(a.dtype)
+        return product(a.astype(np.float32), b.astype(np.float32), max_threads).astype(a.dtype)
     work = a.size * b.shape[-1]
     are_real_matrices = a.dtype.kind == "f" and a.shape[-2] > 1 and b.shape[-1] > 1
     never_threaded = _REAL_NEVER_THREADED if are_real_matrices else _NEVER_THREADED
@@ -40,7 +40,7 @@ def product(a: Array, b: Array, most_threads: int = 0) -> Array:
         with _caller.lock:
             return np.matmul(a, b)  # type: ignore[no-any-return]
     cores = threads.default_count()
-    shares = min(most_threads or cores, cores, work // _WORTH_A_THREAD)
+    shares = min(max_threads or cores, cores, work // _WORTH_A_THREAD)
     if shares < 2 or a.ndim != 2 or b.ndim != 2:
         return call(_multiply, a, b)
     result = np.empty((len(a), b.shape[1]), a.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.errors import InvalidArgumentError, UnimplementedError
-from tfmini_worker.numerics.summation import RUN, add_all
+from tfmini_worker.numerics.summation import BLOCK_TERMS, add_all
 
 SELU_SCALE = 1.0507009873554805
 SELU_SCALE_ALPHA = 1.7580993408473768
@@ -86,7 +86,7 @@ def sigmoid(x: Array) -> Array:
 
 
 def add_n(inputs: Sequence[Array]) -> Array:
-    if len(inputs) <= (2 if inputs[0].dtype == np.float16 else RUN):
+    if len(inputs) <= (2 if inputs[0].dtype == np.float16 else BLOCK_TERMS):
         return functools.reduce(np.add, inputs)
     return add_all(inputs).astype(inputs[0].dtype, copy=False)
 

@@ -15,9 +15,13 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 
-RUN = 256  # so many terms, added one by one, lose at most about 4e-6 of their total in float32
-DOUBLE_RUN = 1 << 13  # and so many about 2e-13 in float64
-LONGEST_RUN = 1024  # the most that any compiled kernel adds one by one; they lose up to about 1e-5
+BLOCK_TERMS = (
+    256  # so many terms, added one by one, lose at most about 4e-6 of their total in float32
+)
+DOUBLE_BLOCK_TERMS = 1 << 13  # and so many about 2e-13 in float64
+MAX_BLOCK_TERMS = (
+    1024  # the most that any compiled kernel adds one by one; they lose up to about 1e-5
+)
 _FOLD, _WIDE_ROW = 64, 512
 _FEW_ELEMENTS = 1 << 12  # widening these takes less time than another call to NumPy
 
@@ -31,13 +35,13 @@ def accumulator(dtype: np.dtype[Any], terms: float = 0) -> np.dtype[Any]:
     """The type in which to add or multiply so many terms, one by one."""
     if dtype.kind not in "fc":
         return dtype
-    return np.promote_types(dtype, np.float64 if terms > RUN else np.float32)
+    return np.promote_types(dtype, np.float64 if terms > BLOCK_TERMS else np.float32)
 
 
 def total(x: Array, axes: Sequence[int]) -> Array:
     """The sum along `axes`, which count from the front and keep size 1. It is never float16."""
     dtype, terms = accumulator(x.dtype), math.prod(map(x.shape.__getitem__, axes))
-    if terms <= RUN or dtype.kind not in "fc" or _is_summed_in_pairs(x, axes):
+    if terms <= BLOCK_TERMS or dtype.kind not in "fc" or _is_summed_in_pairs(x, axes):
         return np.add.reduce(x, tuple(axes), dtype, keepdims=True)
     if x.size <= _FEW_ELEMENTS:
         wide = np.add.reduce(x, tuple(axes), accumulator(dtype, terms), keepdims=True)
@@ -76,7 +80,7 @@ class RunningSum:
         self._earlier: RunningSum | None = None  # of the totals of full runs
 
     def add(self, term: Array) -> None:
-        if self._terms == RUN:
+        if self._terms == BLOCK_TERMS:
             if self._earlier is None:
                 self._earlier = RunningSum(self._latest)
             else:

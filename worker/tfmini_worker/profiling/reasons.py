@@ -43,17 +43,17 @@ PADDED = (
     "the step's sizes keep changing, so on the GPU they are padded to powers of two; feed fixed "
     "shapes to save that work"
 )
-TOO_MANY_EXTENTS = (
+TOO_MANY_SIZES = (
     "the step has been compiled for the GPU at as many sizes as it may be, and none holds this "
     "run, so the CPU took it; feed tensors of fewer different sizes"
 )
-ONLY_LOOKS = "the step only looks at variables, which are copied to the host; no fix is needed"
+ONLY_READS = "the step only looks at variables, which are copied to the host; no fix is needed"
 
 # Those of a node that could be compiled, but for its neighbours.
 READ_FOR_NUMPY = (
     "it reads a variable for a node that is not compiled, and copies nothing; see that node"
 )
-GUARDED_VARIABLE = (
+DEPENDENT_VARIABLE = (
     "it uses a variable that waits for another node, or that comes from one that is not compiled; "
     "create variables outside tf.control_dependencies and tf.cond"
 )
@@ -61,7 +61,7 @@ OUTER_HANDLE = (
     "its TensorArray or stack comes from outside an interpreted loop; see what keeps that loop "
     "from being compiled"
 )
-TOO_SLIGHT = (
+TRIVIAL_REGION = (
     "it only passes values on between nodes that are not compiled; compiling it would save nothing"
 )
 CUT_TOO_OFTEN = (

@@ -22,19 +22,19 @@ from tfmini_core.services.tracing import Output, Span
 from tfmini_core.services.watching import is_watched
 from tfmini_worker.profiling import reasons
 
-MOST_SPANS = 50_000  # after which the rest of a loop's rounds are kept only as totals
+MAX_SPANS = 50_000  # after which the rest of a loop's iterations are kept only as totals
 
 
 class KernelCost(NamedTuple):
     """Whom to charge for one compiled kernel."""
 
     nodes: tuple[str, ...]
-    has_leader: bool  # the first node drives the loop, and the others ride along in registers
+    has_anchor: bool  # the first node drives the loop, and the others ride along in registers
     allocated: int
 
 
 class _Call(NamedTuple):
-    """Of compiled code. Its kernels are laid end to end, each with its time over all rounds."""
+    """Of compiled code. Its kernels are laid end to end, each with its time over all iterations."""
 
     nodes: Sequence[str]
     kernels: Sequence[KernelCost]
@@ -67,7 +67,7 @@ class Recorder:
         message: str = "",
     ) -> None:
         reason = self._reasons.get(node.name, "")
-        if not self._has_room(1, end):
+        if not self._reserve_spans(1, end):
             unpaired = message and node.name  # a total is no one message
             self._totals[Span(node.name, 0, 0, message=unpaired, reason=reason)] += end - start
             return
@@ -91,7 +91,7 @@ class Recorder:
             self._on_gpu.update(nodes)
             for name in nodes:  # which other code may have declined
                 self._remarks.pop(name, None)
-        if self._has_room(len(nodes), edges[-1]):
+        if self._reserve_spans(len(nodes), edges[-1]):
             self._calls.append(_Call(nodes, kernels, edges))
             return
         so_far = self._call_totals.get(id(kernels))
@@ -120,7 +120,7 @@ class Recorder:
         self._open_loops.append(None)
 
     def leave_loop(self, start: int, end: int) -> None:
-        """Lays the totals end to end, over the time of the rounds that were too many to keep."""
+        """Lays the totals end to end, over the time of the iterations that were too many to keep."""
         self._open_loops.pop()
         if self._open_loops:
             return
@@ -137,8 +137,8 @@ class Recorder:
         for span, total in totals.items():
             self._spans.append(span._replace(start=now, end=(now := now + int(total * scale))))
 
-    def _has_room(self, count: int, end: int) -> bool:
-        if self._open_loops and self._count >= MOST_SPANS:
+    def _reserve_spans(self, count: int, end: int) -> bool:
+        if self._open_loops and self._count >= MAX_SPANS:
             return False
         self._count += count
         self._itemised_until = end
@@ -190,7 +190,7 @@ def _shares(
     # The others were worked out while compiling, or are only views.
     yield from (Span(n, edges[0], edges[0], region=region) for n in nodes if n not in working)
     for kernel, start, end in zip(kernels, edges, edges[1:]):
-        sharers = 1 if kernel.has_leader else len(kernel.nodes)
+        sharers = 1 if kernel.has_anchor else len(kernel.nodes)
         for index, name in enumerate(kernel.nodes):
             first, last = (
                 start + (end - start) * min(i, sharers) // sharers for i in (index, index + 1)

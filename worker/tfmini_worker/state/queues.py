@@ -112,8 +112,8 @@ class Queue(Generic[T]):
         if not self._puts:
             return False
         future, items = self._puts[0]
-        room = max(self._capacity, self._takes[0].wanted + self._reserve if self._takes else 0)
-        while items and len(self._items) < room and not future.cancelled():
+        limit = max(self._capacity, self._takes[0].wanted + self._reserve if self._takes else 0)
+        while items and len(self._items) < limit and not future.cancelled():
             self._items.append(items.popleft())
         if items and not future.cancelled():
             return False

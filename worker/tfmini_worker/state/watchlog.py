@@ -15,8 +15,8 @@ from tfmini_core.services.watching import Observation, Source
 from tfmini_worker.state.environment import Environment, Step
 
 # Past these sizes a tensor's facts are still recorded, but not its value.
-MOST_TENSOR_BYTES = 256 << 20
-MOST_STEP_BYTES = 1 << 30
+MAX_TENSOR_BYTES = 256 << 20
+MAX_STEP_BYTES = 1 << 30
 
 
 class WatchLog:
@@ -40,7 +40,7 @@ class WatchLog:
         nans, infs = watching.count_non_finite(value)
         with self._lock:
             # A copy, since feeds and received tensors are only lent, and variables change.
-            is_kept = value.nbytes <= min(MOST_TENSOR_BYTES, MOST_STEP_BYTES - self._bytes)
+            is_kept = value.nbytes <= min(MAX_TENSOR_BYTES, MAX_STEP_BYTES - self._bytes)
             self._bytes += value.nbytes * is_kept
             self._seen.add((source, step.iteration))
             self.observations.append(

@@ -1,6 +1,6 @@
 """The interpreted loop: the reference, and what runs a loop that calls Python or spans tasks.
 
-A long loop need not wait for its step to turn hot. Once its rounds have paid for it, the loop alone
+A long loop need not wait for its step to turn hot. Once its iterations have paid for it, the loop alone
 is compiled, and the code takes over in the middle.
 """
 
@@ -14,21 +14,21 @@ from tfmini_core.graph.ir import Graph, Node, Ref, argument
 from tfmini_worker.compiler.boundary import handles
 from tfmini_worker.compiler.variants import Variants
 from tfmini_worker.state.environment import Environment, Step
-from tfmini_worker.tiering.tiers import make_body_tiers
+from tfmini_worker.tiering.tiers import make_body_runner
 
 
-class Loop:
+class InterpretedLoop:
     def __init__(self, node: Node, env: Environment) -> None:
         self._node = node
-        self._refusals: dict[str, str] = {}
-        self._asked, lean_cond = _without_unused_args(node.attrs["cond"])
-        self._cond, self._body = (make_body_tiers(x, env) for x in (lean_cond, node.attrs["body"]))
+        self._breaks: dict[str, str] = {}
+        self._cond_args, lean_cond = _without_unused_args(node.attrs["cond"])
+        self._cond, self._body = (make_body_runner(x, env) for x in (lean_cond, node.attrs["body"]))
         self._has_lists = dtypes.resource in node.schema.input_dtypes(node.attrs)
-        self._whole = Variants(_alone(node), env, None, self._refusals.update)
+        self._variants = Variants(_as_graph(node), env, None, self._breaks.update)
         self._may_compile = env.jit is not False
 
     def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
-        # Code takes a copy of the lists, which an inner loop's would make in every outer round.
+        # Code takes a copy of the lists, which an inner loop's would make in every outer iteration.
         may_compile = self._may_compile and not (self._has_lists and step.iteration)
         work = noted = 0.0
         for number in itertools.count():
@@ -36,13 +36,13 @@ class Loop:
             args, iteration = variables + captured, step.in_iteration(number)
             if may_compile and number & (number - 1) == 0:  # ever more seldom, as lists grow
                 with handles.described(args) as given:
-                    results = self._whole.run(given, step)
+                    results = self._variants.run(given, step)
                 if results is not None:
                     variables = results
                     break
-                self._whole.note_run(given, work - noted)
+                self._variants.note_run(given, work - noted)
                 noted = work
-            (predicate,) = self._cond.run([args[index] for index in self._asked], iteration)
+            (predicate,) = self._cond.run([args[index] for index in self._cond_args], iteration)
             if predicate.shape:
                 raise ValueError(f"the predicate must be a scalar, but has shape {predicate.shape}")
             if not predicate:
@@ -50,13 +50,13 @@ class Loop:
             variables = self._body.run(args, iteration)
             work += self._cond.work + self._body.work
         if step.recorder is not None and number:
-            step.recorder.note_reasons(self._refusals)
+            step.recorder.note_reasons(self._breaks)
             step.recorder.note_interpreted(self._node)
         step.state[self._node.name] = work
         return variables
 
 
-def _alone(loop: Node) -> Graph:
+def _as_graph(loop: Node) -> Graph:
     types = loop.schema.input_dtypes(loop.attrs)
     args = [argument(f"{loop.name}#{index}", index, dtype) for index, dtype in enumerate(types)]
     node = loop._replace(inputs=tuple(Ref(each.name) for each in args), controls=(), after=())
@@ -65,7 +65,7 @@ def _alone(loop: Node) -> Graph:
 
 
 def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
-    """Also says which are left. A predicate reads few, and each would be looked at every round."""
+    """Also says which are left. A predicate reads few, and each would be looked at every iteration."""
     kept = graph.used_args
     renumbered = [node.with_attrs(index=index) for index, node in enumerate(kept)]
     rest = [node for node in graph if node.op != "_Arg"]

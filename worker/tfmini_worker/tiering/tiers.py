@@ -16,7 +16,7 @@ from tfmini_core.graph.ir import Graph
 from tfmini_core.services.watching import is_watched
 from tfmini_worker.compiler.boundary import Finish, handles
 from tfmini_worker.compiler.variants import Variants
-from tfmini_worker.executor import Program, owned, refuse_dead
+from tfmini_worker.executor import Executor, owned, refuse_dead
 from tfmini_worker.gpu.buffers import to_host
 from tfmini_worker.gpu.graphs import moved_to_cpu
 from tfmini_worker.profiling import reasons
@@ -25,37 +25,37 @@ from tfmini_worker.state.environment import Environment, Step
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 
 # A loop's body alone is the last thing to compile: the loop, or the step around it, may yet be.
-_BODY_PRICE_FACTOR = 4
+_BODY_COST_FACTOR = 4
 # The graph that a region was cut from has paid for it, so it waits only to see its shapes.
-_REGION_PRICE_FACTOR = 0.01
+_REGION_COST_FACTOR = 0.01
 
 
 def make_runner(graph: Graph, env: Environment) -> Runner:
     """Runs a task's part of a step, on any number of threads. The results belong to the caller."""
     if is_watched(graph):  # compiled code never stores the tensors that a debugger wants
         env = replace(env, jit=False)
-    return Tiers(graph, env, lambda results: owned(refuse_dead(graph, results))).run
+    return TieredRunner(graph, env, lambda results: owned(refuse_dead(graph, results))).run
 
 
-def make_body_tiers(graph: Graph, env: Environment) -> Tiers:
+def make_body_runner(graph: Graph, env: Environment) -> TieredRunner:
     """Runs a graph inside a step. The results may be views of anything."""
     finish = functools.partial(refuse_dead, graph)
-    return Tiers(handles.as_body(graph), env, finish, _BODY_PRICE_FACTOR)
+    return TieredRunner(handles.as_body(graph), env, finish, _BODY_COST_FACTOR)
 
 
-class Tiers:
+class TieredRunner:
     def __init__(
         self,
         graph: Graph,
         env: Environment,
         finish: Finish | None,
-        price_factor: float = 1,
+        cost_factor: float = 1,
         depth: int = 0,
     ) -> None:
         self._graph, self._env, self._finish, self._depth = graph, env, finish, depth
-        self._variants = Variants(graph, env, finish, self._cut, price_factor)
+        self._variants = Variants(graph, env, finish, self._cut, cost_factor)
         # What runs without a variant. A part that the executor refuses is refused at once.
-        self._program = None if depth else Program(graph, env)
+        self._executor = None if depth else Executor(graph, env)
         self._reasons: Mapping[str, str] | None = None  # for the nodes that a cut left to NumPy
         self._takes_lists = env.jit is not False and handles.takes_lists(graph)
         self.work = 0.0  # of the latest run in NumPy
@@ -71,37 +71,39 @@ class Tiers:
             return results
         if self._variants.is_for_gpu and self._reasons is None:
             if step.recorder is not None:
-                step.recorder.note_remark(self._graph.nodes, self._variants.why_unserved(given))
+                step.recorder.note_remark(self._graph.nodes, self._variants.why_not_compiled(given))
             return self._on_cpu.run(to_host(args), step)
-        program = self._program = self._program or Program(self._graph, self._env)
+        executor = self._executor = self._executor or Executor(self._graph, self._env)
         if step.recorder is not None:
             step.recorder.note_reasons(self._why_in_numpy(given))
-        results = program.run(args, step)
-        self.work = program.work(step)
+        results = executor.run(args, step)
+        self.work = executor.work(step)
         self._variants.note_run(given, self.work)
-        return results if self._finish is None else self._finish(program.lent(results, args))
+        return (
+            results
+            if self._finish is None
+            else self._finish(executor.borrowed_as_views(results, args))
+        )
 
     @cached_property
-    def _on_cpu(self) -> Tiers:
-        return Tiers(moved_to_cpu(self._graph), self._env, self._finish, depth=self._depth)
+    def _on_cpu(self) -> TieredRunner:
+        return TieredRunner(moved_to_cpu(self._graph), self._env, self._finish, depth=self._depth)
 
     def _why_in_numpy(self, args: Sequence[Any]) -> Mapping[str, str]:
         if self._reasons is not None:
             return self._reasons
-        return dict.fromkeys(self._graph.nodes, self._variants.why_unserved(args))
+        return dict.fromkeys(self._graph.nodes, self._variants.why_not_compiled(args))
 
-    def _cut(self, refused: Mapping[str, str]) -> None:
-        from tfmini_worker.compiler.regions import MOST_DEPTH, split
+    def _cut(self, breaks: Mapping[str, str]) -> None:
+        from tfmini_worker.compiler.regions import MAX_DEPTH, split
 
         env, depth = self._env, self._depth + 1
 
         def run_region(region: Graph) -> Runner:
-            return Tiers(region, env, None, _REGION_PRICE_FACTOR, depth).run
+            return TieredRunner(region, env, None, _REGION_COST_FACTOR, depth).run
 
-        if depth <= MOST_DEPTH:
-            cut = split(
-                self._graph, run_region, refused, bool(env.jit) or self._variants.is_for_gpu
-            )
-            self._program, self._reasons = Program(cut.graph, env), cut.reasons
+        if depth <= MAX_DEPTH:
+            cut = split(self._graph, run_region, breaks, bool(env.jit) or self._variants.is_for_gpu)
+            self._executor, self._reasons = Executor(cut.graph, env), cut.reasons
         else:
-            self._reasons = {**dict.fromkeys(self._graph.nodes, reasons.CUT_TOO_OFTEN), **refused}
+            self._reasons = {**dict.fromkeys(self._graph.nodes, reasons.CUT_TOO_OFTEN), **breaks}

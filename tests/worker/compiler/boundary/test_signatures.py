@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from tfmini_worker.compiler.boundary.signatures import Matcher, Signature, layout_of
+from tfmini_worker.compiler.boundary.signatures import InputSignature, Matcher, concrete_types
 from tfmini_worker.state.environment import DEAD
 
 
@@ -14,11 +14,11 @@ def floats(*shapes):
 
 
 def joined(*runs):
-    return functools.reduce(Signature.joined, map(Signature.of, runs))
+    return functools.reduce(InputSignature.joined, map(InputSignature.of, runs))
 
 
 def bind(signature, args):
-    return Matcher(signature).bind(args, layout_of(args))
+    return Matcher(signature).bind(args, concrete_types(args))
 
 
 def test_one_run_allows_for_its_own_shapes_and_types_alone():
@@ -44,7 +44,7 @@ def test_sizes_share_a_symbol_for_as_long_as_they_have_been_equal():
 
 @pytest.mark.parametrize("other", [floats((2, 3, 4)), [np.zeros((2, 3))], [DEAD]])
 def test_another_rank_or_type_starts_afresh(other):
-    assert joined(floats((2, 3)), other) == Signature.of(other)
+    assert joined(floats((2, 3)), other) == InputSignature.of(other)
 
 
 def test_small_integers_are_followed_only_where_code_asks_for_them():
@@ -53,7 +53,7 @@ def test_small_integers_are_followed_only_where_code_asks_for_them():
     assert not signature.is_steady(0)
     assert bind(signature, [np.array([-7, -1])]) == [-7]
     assert bind(signature, [np.array([2, 5])]) is None
-    assert bind(signature.following([]), [np.array([2, 5])]) == []
+    assert bind(signature.specialized_on([]), [np.array([2, 5])]) == []
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import gc
 import itertools
-import sys
 import resource
+import sys
 
 import numpy as np
 import pytest
@@ -53,7 +53,7 @@ def test_memory_and_code_stay_flat_over_100_000_shapes():
     assert (after - before < [16 << 20, 10_000]).all(), after - before
 
 
-def test_a_long_loop_needs_the_memory_of_one_round(arenas):
+def test_a_long_loop_needs_the_memory_of_one_iteration(arenas):
     x = tf.placeholder(tf.float32, [None])
 
     def body(i, y):

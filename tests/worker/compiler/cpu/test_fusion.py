@@ -6,7 +6,7 @@ import tfmini as tf
 from tests.support.compiled import compare, kernel_count
 from tests.support.differential import rand
 from tfmini_worker.compiler.cpu.arena import plan_arena
-from tfmini_worker.compiler.cpu.views import Buffer
+from tfmini_worker.compiler.cpu.views import CpuBuffer
 
 
 def test_a_chain_with_broadcasts_and_reshapes_is_one_loop():
@@ -63,7 +63,7 @@ def test_a_long_chain_repeats_a_few_kernels():
 
 def test_buffers_in_use_together_never_overlap_and_others_share():
     rng = np.random.default_rng(0)
-    buffers = [Buffer(np.dtype(np.float32), int(size)) for size in rng.integers(0, 3000, 300)]
+    buffers = [CpuBuffer(np.dtype(np.float32), int(size)) for size in rng.integers(0, 3000, 300)]
     uses = [[buffers[max(i - back, 0)] for back in (0, *rng.integers(0, 6, 2))] for i in range(300)]
     offsets, total = plan_arena(uses)
     for index in range(len(uses)):

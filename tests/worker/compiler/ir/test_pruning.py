@@ -34,7 +34,7 @@ def test_a_loop_stays_and_loses_the_variables_that_only_feed_themselves(t):
     assert left_of(t.program()) == ["While", "Map", "Map"]
 
 
-def test_a_variable_stays_if_a_later_round_needs_it(t):
+def test_a_variable_stays_if_a_later_iteration_needs_it(t):
     firsts = t.count, t.x, t.x, t.negated(t.x), t.x
     lasts = t.loop(lambda n, a, b, c, unused: (n, b, c, t.negated(c), a), *firsts)
     loop = prune(t.program(lasts[1])).main.instructions[-1]

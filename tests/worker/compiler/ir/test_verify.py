@@ -4,7 +4,7 @@ import pytest
 from tfmini_core.errors import InternalError
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import record
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.verify import verify
 
 FLOAT = np.dtype(np.float32)
@@ -66,7 +66,7 @@ def test_a_loop_variable_whose_shape_changes_unannounced(t):
     ids=lambda x: type(x).__name__ if isinstance(x, p.Primitive) else "",
 )
 def test_a_result_of_the_wrong_shape(t, primitive, inputs, right, wrong):
-    result = Tensor(FLOAT, right)
+    result = IrTensor(FLOAT, right)
     t.add(primitive, [t.constant(np.zeros(shape, FLOAT)) for shape in inputs], [result])
     verify(t.program(result), "a pass")
     result.shape = wrong

@@ -88,7 +88,7 @@ def test_many_kernels_take_a_few_bundles_on_several_threads(compiled, monkeypatc
     kernels = [calling(scaling(100.0 + number)) for number in range(200)]
     with monkeypatch.context() as patch:
         patch.setattr(linker, "object_code", object_code)
-        code = link(kernels, most_threads=2)
+        code = link(kernels, max_threads=2)
     assert len(code) == sum(map(sum, sizes.values())) == 400
     assert sum(map(len, sizes.values())) < 20
     assert [load(kernel)(1, 1.0) for kernel in kernels] == list(range(100, 300))

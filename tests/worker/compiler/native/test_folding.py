@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from tests.support.native import at_run_time, run
-from tfmini_worker.compiler.native.folding import all_of, any_of, equal, negated, provided, settle
+from tfmini_worker.compiler.native.folding import (
+    all_of,
+    any_of,
+    equal,
+    iterate_until,
+    negated,
+    provided,
+)
 from tfmini_worker.compiler.native.values import choose
 
 
@@ -13,7 +20,7 @@ def test_a_loop_settles_alike_while_building_and_at_run_time(is_known):
         return equal(number, 1), (following, steps + 1)
 
     def emit(f, result):
-        _, steps = settle(f, (27 if is_known else at_run_time(f, 27), 0), collatz)
+        _, steps = iterate_until(f, (27 if is_known else at_run_time(f, 27), 0), collatz)
         assert isinstance(steps, int) == is_known
         f.store(steps, result)
 

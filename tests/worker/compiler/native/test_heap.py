@@ -18,7 +18,7 @@ class Memory:
         self.frame = np.zeros(driver.FIRST_ARRAY, np.int64)
         self.pieces = [new_arena(PIECE) for _ in range(pieces)]
         for piece in self.pieces:
-            self.call(heap.Heap.donate, piece.ctypes.data, PIECE)
+            self.call(heap.Heap.extend, piece.ctypes.data, PIECE)
 
     def call(self, method, *numbers):
         f = Builder([I64.pointer, *[I64] * len(numbers)], I64, target=current_target())

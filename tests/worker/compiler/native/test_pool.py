@@ -30,7 +30,7 @@ def count_visits():
 
 @pytest.mark.parametrize("threads", [0, 1, 2, 7])
 @pytest.mark.parametrize("size", [0, 1, 2, 33, 1001])
-def test_each_round_runs_once(count_visits, threads, size):
+def test_each_iteration_runs_once(count_visits, threads, size):
     assert count_visits(threads, size, 300) == [300] * size + [0]
 
 
@@ -51,7 +51,7 @@ def test_the_limit_bounds_the_threads_that_take_part(threads):
     assert len({threading.get_ident(), *names.tolist()}) <= threads
 
 
-# `meet(n)` returns only if n threads run its rounds at once.
+# `meet(n)` returns only if n threads run its iterations at once.
 MEETING = """
 import os, threading, time
 import numpy as np

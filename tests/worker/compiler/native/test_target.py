@@ -14,7 +14,7 @@ from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
 from tfmini_worker.compiler.native.pool import pool_kernels
 from tfmini_worker.compiler.native.target import current_target, named_target, runs_here
 from tfmini_worker.compiler.native.types import BYTES, F32, F64, I64
-from tfmini_worker.compiler.native.window import Axis
+from tfmini_worker.compiler.native.window import WindowAxis
 
 ELF_MACHINES = {"avx512": 62, "aarch64": 183}
 
@@ -22,7 +22,7 @@ ELF_MACHINES = {"avx512": 62, "aarch64": 183}
 @pytest.mark.parametrize("name", ELF_MACHINES)
 @pytest.mark.parametrize("element", [F32, pytest.param(F64, marks=pytest.mark.slow)], ids=str)
 def test_every_kernel_compiles(name, element):
-    target, axis = named_target(name), Axis(9, 9, 3, padding=1)
+    target, axis = named_target(name), WindowAxis(9, 9, 3, padding=1)
     f = Builder([element.pointer] * 3 + [BYTES], target=target)
     operands = (*f.arguments[:3], workspace_in(f, f.arguments[3]))
     spec = conv.Conv(element, 4, axis, axis, 5, 35)
@@ -31,7 +31,7 @@ def test_every_kernel_compiles(name, element):
     conv.emit_conv_input_gradient(f, spec, *operands)
     conv_filter.emit_conv_filter_gradient(f, spec, *operands)
     depthwise.emit_depthwise(f, spec, *operands)
-    pooling.emit_max_pool_gradient(f, pooling.Pool(element, 4, axis, axis, 5), *operands)
+    pooling.emit_max_pool_gradient(f, pooling.PoolSpec(element, 4, axis, axis, 5), *operands)
     whole = f.finish()
     for kernel in (whole, *whole.callees, *pool_kernels(target)):
         assert object_code(kernel)[18] == ELF_MACHINES[name]

@@ -16,14 +16,14 @@ from tests.support.native import (
 )
 from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
 from tfmini_worker.compiler.native.conv import Conv
-from tfmini_worker.compiler.native.pooling import Pool
+from tfmini_worker.compiler.native.pooling import PoolSpec
 from tfmini_worker.compiler.native.types import F32, F64
-from tfmini_worker.compiler.native.window import Axis
+from tfmini_worker.compiler.native.window import WindowAxis
 
 
 def axis(inputs, window, stride=1, dilation=1, before=0, after=0):
     outputs = (inputs + before + after - (window - 1) * dilation - 1) // stride + 1
-    return Axis(inputs, outputs, window, stride, dilation, before)
+    return WindowAxis(inputs, outputs, window, stride, dilation, before)
 
 
 def along(a):
@@ -123,7 +123,7 @@ def test_a_pointwise_convolution_of_run_time_sizes_is_a_product():
     def check(emit, spec, inputs, expected, fused):
         def emit_hidden(f, *operands):
             batch, height, width = (at_run_time(f, size) for size in (3, 5, 6))
-            axes = {"rows": Axis(height, height, 1), "columns": Axis(width, width, 1)}
+            axes = {"rows": WindowAxis(height, height, 1), "columns": WindowAxis(width, width, 1)}
             pointwise = replace(spec, batch=batch, **axes)
             assert pointwise.is_pointwise
             emit(f, pointwise, *operands)
@@ -208,9 +208,9 @@ def test_depthwise_convolution_and_gradients(cpu, check, spec, fused):
 
 
 POOLS = [
-    (Pool(F32, 9, axis(14, 2, 2), axis(14, 2, 2), 43), True),
-    (Pool(F64, 2, axis(9, 3, 2, 1, 1, 1), axis(7, 2, 1, 1, 0, 1), 3), False),
-    (Pool(F32, 1, axis(18, 17), axis(41, 17, 20), 1), False),  # more taps than a byte counts
+    (PoolSpec(F32, 9, axis(14, 2, 2), axis(14, 2, 2), 43), True),
+    (PoolSpec(F64, 2, axis(9, 3, 2, 1, 1, 1), axis(7, 2, 1, 1, 0, 1), 3), False),
+    (PoolSpec(F32, 1, axis(18, 17), axis(41, 17, 20), 1), False),  # more taps than a byte counts
 ]
 
 
@@ -245,7 +245,7 @@ def test_average_pooling_does_not_count_padding(cpu, check, spec, fused):
 
 
 def test_pools_of_no_images_touch_nothing(check):
-    spec = Pool(F32, 0, SAME_3, SAME_5, 5)
+    spec = PoolSpec(F32, 0, SAME_3, SAME_5, 5)
     x, dy = images_and_gradient(spec, 5, 5)
     check(pooling.emit_max_pool, spec, [x], dy)
     check(pooling.emit_max_pool_gradient, spec, [x, dy], x)

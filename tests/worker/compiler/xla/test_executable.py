@@ -18,7 +18,7 @@ from tfmini_worker.compiler.ir import primitives
 from tfmini_worker.compiler.ir.program import Primitive, While
 from tfmini_worker.compiler.xla import executable
 from tfmini_worker.compiler.xla.translation import all_rules
-from tfmini_worker.gpu.memory import Memory
+from tfmini_worker.gpu.memory import GpuMemory
 from tfmini_worker.state.variable import Variable
 
 jax = require("jax")
@@ -58,7 +58,7 @@ def test_a_steady_step_copies_only_its_feeds_its_fetches_and_one_report():
         session.run([loss, train], feeds)
         with (
             calls() as made,
-            mock.patch.object(Memory, "copy_of", side_effect=AssertionError),
+            mock.patch.object(GpuMemory, "copy_of", side_effect=AssertionError),
             mock.patch.object(Variable, "_download", side_effect=AssertionError),
         ):
             session.run([loss, train], feeds)

@@ -20,7 +20,7 @@ def test_a_recurrence_trains_on_any_batch():
     compare_on_gpu(build, *((rand(n, t, 3), ints(t + 1, n)) for n, t in shapes))
 
 
-def test_a_sampler_grows_its_cache_past_the_room_that_was_guessed():
+def test_a_sampler_grows_its_cache_past_the_capacity_that_was_guessed():
     def build(rounds):
         def body(tokens):
             logits = tf.cast(tf.one_hot(tf.reduce_sum(tokens, 1) % 5, 5), tf.float32)

@@ -10,20 +10,20 @@ import numpy as np
 
 from tfmini_worker.compiler.boundary import list_boundary
 from tfmini_worker.compiler.boundary.handles import ListKind
-from tfmini_worker.compiler.boundary.list_boundary import Delivery, Export, ListBoundary
-from tfmini_worker.compiler.boundary.signatures import Matcher, Pattern, Signature
+from tfmini_worker.compiler.boundary.list_boundary import Export, Getter, ListBoundary
+from tfmini_worker.compiler.boundary.signatures import InputSignature, Matcher, SizePattern
 from tfmini_worker.compiler.ir.primitives import ToSize
-from tfmini_worker.compiler.ir.program import Condition, Program, Tensor
+from tfmini_worker.compiler.ir.program import Condition, IrTensor, Program
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, constants
 from tfmini_worker.compiler.tracing.lowerings.stacks import TracedStack
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
-from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
+from tfmini_worker.compiler.tracing.trace import Tracer, unreshaped
 from tfmini_worker.compiler.tracing.walk import Edge
-from tfmini_worker.executor.program import as_view
+from tfmini_worker.executor.executor import as_view
 from tfmini_worker.state.environment import DEAD, Step
 
 
-class Code(Protocol):
+class CompiledCode(Protocol):
     """What a target makes of a program. It gives None, having changed nothing, if it cannot run."""
 
     is_stale: bool  # a variable no longer has the shape that it assumes
@@ -41,20 +41,20 @@ class Opaque:
 class Boundary:
     """The inputs are the arguments that are numbers, and then a vector of the symbols' values."""
 
-    def __init__(self, t: Trace, signature: Signature, followed: Collection[int]) -> None:
-        """The arguments in `followed` are made of their elements in the signature."""
+    def __init__(self, t: Tracer, signature: InputSignature, specialized: Collection[int]) -> None:
+        """The arguments in `specialized` are made of their elements in the signature."""
         lists = [i for i, (_, kind) in enumerate(signature.kinds) if isinstance(kind, ListKind)]
-        self._t, self.signature = t, signature.following([*followed, *lists])
+        self._t, self.signature = t, signature.specialized_on([*specialized, *lists])
         self._types = {dtype.numpy for dtype in t.types}
         self._lists = ListBoundary(t)
         self._exports: list[Export] = []
-        self.inputs: dict[Tensor, int] = {}  # with each one's position among the arguments
+        self.inputs: dict[IrTensor, int] = {}  # with each one's position among the arguments
         self._outputs: list[Edge] = []
-        self._deliveries: list[Delivery] = []
+        self._getters: list[Getter] = []
         self._is_plain = True  # the results are just the outputs
 
         symbols = self.signature.symbols
-        self._vector = Tensor(np.dtype(np.int64), (len(symbols),))
+        self._vector = IrTensor(np.dtype(np.int64), (len(symbols),))
         self._sizes: dict[int | Symbol, Size] = {}
         for index, symbol in enumerate(symbols):
             own = t.symbol(symbol.is_signed)
@@ -63,11 +63,11 @@ class Boundary:
         self.values = [self._argument(index, signature) for index in range(len(signature.kinds))]
         self._lists.link_gradients()
 
-    def _argument(self, position: int, offered: Signature) -> Any:
+    def _argument(self, position: int, offered: InputSignature) -> Any:
         t, (_, dtype), elements = self._t, offered.kinds[position], self.signature.values[position]
         shape = self._sized(offered.shapes[position])
         if isinstance(dtype, ListKind):
-            x = Tensor(np.dtype(object), ())
+            x = IrTensor(np.dtype(object), ())
             self.inputs[x] = position
             return self._lists.argument(
                 dtype, x, shape, None if elements is None else self._sized(elements)
@@ -75,26 +75,26 @@ class Boundary:
         if not isinstance(dtype, np.dtype) or dtype not in self._types:
             return DEAD if dtype is True else Opaque(position)
         if elements is None:
-            x = Tensor(dtype, shape)
+            x = IrTensor(dtype, shape)
             self.inputs[x] = position
             if offered.values[position] is not None:
-                t.offered[x] = offered.is_steady(position)
+                t.specializable[x] = offered.has_constant_value(position)
             return x
         return t.reshape(t.from_sizes(self._sized(elements), dtype), shape)
 
-    def _sized(self, pattern: Pattern) -> tuple[Size, ...]:
+    def _sized(self, pattern: SizePattern) -> tuple[Size, ...]:
         return tuple(x if isinstance(x, int) else self._sizes[x] for x in pattern)
 
     def add_result(self, edge: Edge) -> bool:
         """Returns False for what cannot leave the program."""
-        deliver = self._without_code(edge.value)
-        self._is_plain &= deliver is None and not edge.when
-        if deliver is None and not isinstance(edge.value, Tensor):
+        getter = self._without_code(edge.value)
+        self._is_plain &= getter is None and not edge.when
+        if getter is None and not isinstance(edge.value, IrTensor):
             return False
-        self._deliveries.append(self._unless_dead(deliver or self._output(edge), edge.when))
+        self._getters.append(self._unless_dead(getter or self._output(edge), edge.when))
         return True
 
-    def _without_code(self, value: Any) -> Delivery | None:
+    def _without_code(self, value: Any) -> Getter | None:
         if isinstance(value, Opaque):
             return lambda args, outputs: as_view(args[value.position])
         if isinstance(value, TracedArray | TracedStack):
@@ -102,7 +102,7 @@ class Boundary:
             return None if number is None else lambda args, outputs: outputs[-1][number]
         if value is DEAD or isinstance(value, np.ndarray):  # a constant with no native form
             return lambda args, outputs: as_view(value)
-        if not isinstance(value, Tensor):
+        if not isinstance(value, IrTensor):
             return None
         if value.known is not None:
             known = value.known.view()
@@ -115,21 +115,21 @@ class Boundary:
             return lambda args, outputs: args[position].reshape(shape)
         return None
 
-    def _output(self, edge: Edge) -> Delivery:
+    def _output(self, edge: Edge) -> Getter:
         index = len(self._outputs)
         self._outputs.append(edge)
         return lambda args, outputs: outputs[index]
 
-    def _unless_dead(self, deliver: Delivery, when: Condition) -> Delivery:
+    def _unless_dead(self, getter: Getter, when: Condition) -> Getter:
         if not when:
-            return deliver
+            return getter
         tests = [(self._output(Edge(x, when[:i])), holds) for i, (x, holds) in enumerate(when)]
 
-        def deliver_if_live(args: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        def get_if_live(args: Sequence[Any], outputs: Sequence[Any]) -> Any:
             is_live = all(read(args, outputs) == holds for read, holds in tests)
-            return deliver(args, outputs) if is_live else DEAD
+            return getter(args, outputs) if is_live else DEAD
 
-        return deliver_if_live
+        return get_if_live
 
     def program(self) -> Program:
         main = self._t.main
@@ -140,15 +140,17 @@ class Boundary:
         main.results = tuple(value for value, _ in self._outputs)
         return Program(main, tuple(when for _, when in self._outputs))
 
-    def variant(self, code: Code, finish: Callable[[list[Any]], list[Any]] | None) -> Variant:
+    def variant(
+        self, code: CompiledCode, finish: Callable[[list[Any]], list[Any]] | None
+    ) -> Variant:
         positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
-        deliveries = None if self._is_plain and not self._exports else self._deliveries
+        getters = None if self._is_plain and not self._exports else self._getters
         return Variant(
             self.signature,
             Matcher(self.signature),
             code,
             positions,
-            deliveries,
+            getters,
             self._exports,
             finish,
         )
@@ -158,11 +160,11 @@ class Boundary:
 class Variant:
     """A graph's code for one signature."""
 
-    signature: Signature
+    signature: InputSignature
     matcher: Matcher
-    code: Code
+    code: CompiledCode
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
-    deliveries: list[Delivery] | None  # None if the results are just its outputs
+    getters: list[Getter] | None  # None if the results are just its outputs
     exports: list[Export]  # the handles that they give come after the outputs, as one list
     finish: Callable[[list[Any]], list[Any]] | None
     failures: int = 0  # the runs in a row that it has left to NumPy
@@ -175,9 +177,9 @@ class Variant:
         inputs = args if self.positions is None else [args[index] for index in self.positions]
         outputs: list[Any] | None
         outputs = self.code([*inputs, np.array(sizes, np.int64)] if sizes else inputs, step)
-        if outputs is None or self.deliveries is None:
+        if outputs is None or self.getters is None:
             return outputs
         if self.exports:
-            outputs = [*outputs, list_boundary.deliver(self.exports, args, outputs)]
-        results = [deliver(args, outputs) for deliver in self.deliveries]
+            outputs = [*outputs, list_boundary.write_back(self.exports, args, outputs)]
+        results = [getter(args, outputs) for getter in self.getters]
         return results if self.finish is None else self.finish(results)

@@ -17,7 +17,7 @@ from tfmini_core.graph.ir import Graph, Node
 from tfmini_core.shapes import Shape
 from tfmini_worker.state.tensor_arrays import Stack, TensorArray
 
-MOST_FOLLOWED = 8  # elements of an argument that code may be specialised on
+MAX_SPECIALIZED = 8  # elements of an argument that code may be specialised on
 SHARED_LIST = "_is_shared_list"  # marks an argument of a loop's body that stays with NumPy
 
 
@@ -35,7 +35,7 @@ class ListKind:
 
     dtype: DType
     agreed: tuple[bool, ...] | None  # whether its tensors agree on each size, if a rank is known
-    most: int | None = None  # set for a stack
+    max_length: int | None = None  # set for a stack
     grows: bool = False
     clears: bool = False
     is_uniform: bool = False
@@ -55,11 +55,11 @@ class ListArgument:
     handle: TensorArray | Stack
     dtype: ListKind
     shape: tuple[int, ...]
-    elements: tuple[int, ...] | None = None  # of a stack on which every round pushed one shape
+    elements: tuple[int, ...] | None = None  # of a stack on which every iteration pushed one shape
 
 
 def as_body(graph: Graph) -> Graph:
-    """The graph, for a loop to run round by round. Its lists are too dear to copy in each."""
+    """The graph, for a loop to run iteration by iteration. Its lists are too dear to copy in each."""
     marked = {SHARED_LIST: True}
     return graph.with_nodes(n.with_attrs(**marked) if _is_handle(n) else n for n in graph)
 
@@ -104,7 +104,9 @@ def _described(handle: Any, places: dict[int, int]) -> ListArgument | None:
     kind = ListKind(handle.dtype, agreed if found else None, first_use=places[id(handle)])
     if isinstance(handle, Stack):
         elements = _common_elements(handle.values) if agreed == (True,) else None
-        return ListArgument(handle, replace(kind, most=handle.max_size), (0, *shape), elements)
+        return ListArgument(
+            handle, replace(kind, max_length=handle.max_size), (0, *shape), elements
+        )
     is_declared, primal = shapes.is_known(handle.element_shape), handle.primal
     sources = [key for key, each in primal.gradients.items() if each is handle] if primal else []
     kind = replace(
@@ -120,7 +122,7 @@ def _described(handle: Any, places: dict[int, int]) -> ListArgument | None:
 
 
 def _common_elements(vectors: Sequence[Array]) -> tuple[int, ...] | None:
-    if vectors[0].dtype.kind != "i" or vectors[0].size > MOST_FOLLOWED:
+    if vectors[0].dtype.kind != "i" or vectors[0].size > MAX_SPECIALIZED:
         return None
     found = {tuple(each.tolist()) for each in vectors}
     return found.pop() if len(found) == 1 else None

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, TypeAlias
 from tfmini_worker.compiler.boundary import handles
 from tfmini_worker.compiler.boundary.handles import ListKind
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Primitive, Tensor, TensorList
+from tfmini_worker.compiler.ir.program import IrList, IrTensor, Primitive
 from tfmini_worker.compiler.ir.sizes import Sizes
 from tfmini_worker.compiler.tracing.lowerings.lists import Contents
 from tfmini_worker.compiler.tracing.lowerings.stacks import TracedStack
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.compiler.tracing.walk import Edge
 from tfmini_worker.state.environment import DEAD
 from tfmini_worker.state.tensor_arrays import Stack, TensorArray
 
-Traced: TypeAlias = TracedArray | TracedStack
-Delivery: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]  # of arguments and outputs
+TracedList: TypeAlias = TracedArray | TracedStack
+Getter: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]  # of arguments and outputs
 
 
 class Export(NamedTuple):
@@ -28,10 +28,10 @@ class Export(NamedTuple):
     position: int | None  # among the arguments, if it is one
     create: Callable[[], TensorArray | Stack] | None  # if a node of the program makes it
     gradient_of: tuple[int, str]  # otherwise an earlier export, and the key of its gradients
-    value: Delivery | None  # None if the program has not changed it
+    value: Getter | None  # None if the program has not changed it
 
 
-def deliver(exports: Sequence[Export], args: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+def write_back(exports: Sequence[Export], args: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     """The handles, brought up to date. One that a branch did not make is dead."""
     made: list[Any] = []
     for position, create, gradient_of, read in exports:
@@ -47,34 +47,37 @@ def deliver(exports: Sequence[Export], args: Sequence[Any], outputs: Sequence[An
 
 
 class ListBoundary:
-    def __init__(self, t: Trace) -> None:
+    def __init__(self, t: Tracer) -> None:
         self._t = t
-        self._given: dict[int, Traced] = {}
+        self._given: dict[int, TracedList] = {}
         self._kinds: dict[int, ListKind] = {}
-        self._exported: dict[Traced, None] = {}
+        self._exported: dict[TracedList, None] = {}
 
     def argument(
-        self, kind: ListKind, given: Tensor, shape: Sizes, elements: Sizes | None
-    ) -> Traced:
+        self, kind: ListKind, given: IrTensor, shape: Sizes, elements: Sizes | None
+    ) -> TracedList:
         """`given` is the program's input for it, unless an earlier argument is the same list."""
         t, (length, *sizes) = self._t, shape
         if kind.first_use in self._given:
             return self._given[kind.first_use]
-        held = TensorList(
-            kind.dtype.numpy, None, kind.is_uniform, -1 if kind.most is None else kind.most
+        lst = IrList(
+            kind.dtype.numpy,
+            None,
+            kind.is_uniform,
+            -1 if kind.max_length is None else kind.max_length,
         )
-        contents = Contents.create(t, held)
-        t.add(p.ListLoad(held), [given])
+        contents = Contents.create(t, lst)
+        t.add(p.ListLoad(lst), [given])
         if kind.agreed is not None:
             common = iter(sizes)
-            contents.note([next(common) if agrees else None for agrees in kind.agreed], held.dtype)
-        traced: Traced
-        if kind.most is None:
+            contents.note([next(common) if agrees else None for agrees in kind.agreed], lst.dtype)
+        traced: TracedList
+        if kind.max_length is None:
             declared = sizes if kind.is_declared else kind.declared
             fixed = None if kind.grows else length
             traced = TracedArray(contents, fixed, declared, kind.clears, is_written=True)
         else:
-            known = None if elements is None else t.from_sizes(elements, held.dtype)
+            known = None if elements is None else t.from_sizes(elements, lst.dtype)
             traced = TracedStack(contents, [] if kind.agreed is None else [known])
         self._given[kind.first_use], self._kinds[kind.first_use] = traced, kind
         return traced
@@ -87,7 +90,7 @@ class ListBoundary:
                 assert isinstance(primal, TracedArray) and isinstance(gradient, TracedArray)
                 primal.adopt(kind.primal[1], gradient)
 
-    def number(self, traced: Traced) -> int | None:
+    def number(self, traced: TracedList) -> int | None:
         """Its place among the exports, if it can be one. Gradients leave with their array."""
         family = [traced]
         while isinstance(family[0], TracedArray) and family[0].primal is not None:
@@ -99,7 +102,7 @@ class ListBoundary:
         self._exported.update(dict.fromkeys(family))
         return list(self._exported).index(traced)
 
-    def exports(self, add_output: Callable[[Edge], Delivery]) -> list[Export]:
+    def exports(self, add_output: Callable[[Edge], Getter]) -> list[Export]:
         t, positions = self._t, {traced: position for position, traced in self._given.items()}
         for traced in positions:
             self.number(traced)
@@ -107,10 +110,10 @@ class ListBoundary:
         changed = {_changed_list(each.primitive) for each in t.main.walk()}
         exports = []
         for traced in order:
-            held, value, gradient_of = traced.contents.held, None, (0, "")
-            if traced not in positions or held in changed:
-                with t.under(when := t.home(held).when):
-                    value = add_output(Edge(t.apply(p.ListStore(held), [], object, ()), when))
+            lst, value, gradient_of = traced.contents.lst, None, (0, "")
+            if traced not in positions or lst in changed:
+                with t.under(when := t.scope_of(lst).when):
+                    value = add_output(Edge(t.apply(p.ListStore(lst), [], object, ()), when))
             if isinstance(traced, TracedArray) and (primal := traced.primal):
                 (key,) = (key for key, each in primal.gradients.items() if each is traced)
                 gradient_of = order.index(primal), key
@@ -118,10 +121,10 @@ class ListBoundary:
         return exports
 
 
-def _changed_list(primitive: Primitive) -> TensorList | None:
+def _changed_list(primitive: Primitive) -> IrList | None:
     match primitive:
         case p.ListSet() | p.ListPush() | p.ListPop() | p.ListResize():
             return primitive.list
-        case p.ListGet(held, clears) | p.ListGather(held, clears) | p.ListConcatenate(held, clears):
-            return held if clears else None
+        case p.ListGet(lst, clears) | p.ListGather(lst, clears) | p.ListConcatenate(lst, clears):
+            return lst if clears else None
     return None

@@ -15,19 +15,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini_worker.compiler.boundary.handles import MOST_FOLLOWED, ListArgument
+from tfmini_worker.compiler.boundary.handles import MAX_SPECIALIZED, ListArgument
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.state.environment import DEAD
 
-Layout: TypeAlias = tuple[tuple[tuple[int, ...], Hashable], ...]  # each argument's shape and type
-Pattern: TypeAlias = tuple[int | Symbol, ...]
+ConcreteTypes: TypeAlias = tuple[
+    tuple[tuple[int, ...], Hashable], ...
+]  # each argument's shape and type
+SizePattern: TypeAlias = tuple[int | Symbol, ...]
 
 _SHAPED = np.ndarray, DeviceBuffer, ListArgument
 _shape_and_type = operator.attrgetter("shape", "dtype")
 
 
-def layout_of(args: Sequence[Any]) -> Layout:
+def concrete_types(args: Sequence[Any]) -> ConcreteTypes:
     try:
         return tuple(map(_shape_and_type, args))
     except AttributeError:  # a handle, or a dead value
@@ -36,31 +38,31 @@ def layout_of(args: Sequence[Any]) -> Layout:
         )
 
 
-def kinds_of(layout: Layout) -> list[tuple[int, Hashable]]:
+def kinds_of(types: ConcreteTypes) -> list[tuple[int, Hashable]]:
     """What no variant can leave open: each argument's rank and type."""
-    return [(len(shape), dtype) for shape, dtype in layout]
+    return [(len(shape), dtype) for shape, dtype in types]
 
 
 @dataclass(frozen=True)
-class Signature:
+class InputSignature:
     kinds: list[tuple[int, Hashable]]
-    shapes: tuple[Pattern, ...]
-    values: tuple[Pattern | None, ...]  # None where they are not followed
+    shapes: tuple[SizePattern, ...]
+    values: tuple[SizePattern | None, ...]  # None where they are not followed
 
     @staticmethod
-    def of(args: Sequence[Any]) -> Signature:
-        layout = layout_of(args)
-        return Signature(
-            kinds_of(layout), tuple(shape for shape, _ in layout), tuple(map(_elements, args))
+    def of(args: Sequence[Any]) -> InputSignature:
+        types = concrete_types(args)
+        return InputSignature(
+            kinds_of(types), tuple(shape for shape, _ in types), tuple(map(_elements, args))
         )
 
-    def joined(self, other: Signature) -> Signature:
+    def joined(self, other: InputSignature) -> InputSignature:
         """The narrowest that allows for both, if they are of the same kinds, and else the other."""
         if self == other or self.kinds != other.kinds:
             return other
         symbols: dict[tuple[int | Symbol, int | Symbol], Symbol] = {}
 
-        def join(a: Pattern, b: Pattern, is_signed: bool) -> Pattern:
+        def join(a: SizePattern, b: SizePattern, is_signed: bool) -> SizePattern:
             return tuple(
                 x
                 if isinstance(x, int) and x == y
@@ -73,14 +75,14 @@ class Signature:
             join(a, b, True) if a is not None and b is not None and _is_constant(shape) else None
             for a, b, shape in zip(self.values, other.values, shapes)
         )
-        return Signature(self.kinds, shapes, values)
+        return InputSignature(self.kinds, shapes, values)
 
-    def following(self, positions: Collection[int]) -> Signature:
+    def specialized_on(self, positions: Collection[int]) -> InputSignature:
         """This, but for the values of all other arguments."""
         values = tuple(x if index in positions else None for index, x in enumerate(self.values))
-        return Signature(self.kinds, self.shapes, values)
+        return InputSignature(self.kinds, self.shapes, values)
 
-    def is_steady(self, position: int) -> bool:
+    def has_constant_value(self, position: int) -> bool:
         values = self.values[position]
         return values is not None and _is_constant(values)
 
@@ -96,27 +98,25 @@ class Signature:
 class Matcher:
     """Tells quickly whether a signature allows for some arguments."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: InputSignature) -> None:
         self._kinds, entries = signature.kinds, signature.entries
-        self._followed = [index for index, x in enumerate(signature.values) if x is not None]
+        self._specialized = [index for index, x in enumerate(signature.values) if x is not None]
         self._firsts = [entries.index(symbol) for symbol in signature.symbols]
         self._constants = [x for x in entries if isinstance(x, int)]
         pool = [*signature.symbols, *self._constants]
         self._sources = [pool.index(x) for x in entries]
-        is_exact = not (self._firsts or self._followed)
+        is_exact = not (self._firsts or self._specialized)
         # The one layout that it allows, if that says all.
-        self.layout = (
-            tuple(zip(signature.shapes, (x for _, x in self._kinds))) if is_exact else None
-        )
+        self.types = tuple(zip(signature.shapes, (x for _, x in self._kinds))) if is_exact else None
 
-    def bind(self, args: Sequence[Any], layout: Layout) -> list[int] | None:
+    def bind(self, args: Sequence[Any], types: ConcreteTypes) -> list[int] | None:
         """The values of the signature's symbols, or None if the arguments do not fit."""
-        if self.layout is not None:
-            return [] if layout == self.layout else None
-        if kinds_of(layout) != self._kinds:
+        if self.types is not None:
+            return [] if types == self.types else None
+        if kinds_of(types) != self._kinds:
             return None
-        found = list(itertools.chain.from_iterable(shape for shape, _ in layout))
-        for index in self._followed:
+        found = list(itertools.chain.from_iterable(shape for shape, _ in types))
+        for index in self._specialized:
             found += _elements(args[index]) or ()
         if len(found) != len(self._sources):
             return None
@@ -128,10 +128,10 @@ class Matcher:
 def _elements(x: Any) -> tuple[int, ...] | None:
     if isinstance(x, ListArgument):
         return x.elements
-    if isinstance(x, np.ndarray) and x.size <= MOST_FOLLOWED and x.dtype.kind in "ib":
+    if isinstance(x, np.ndarray) and x.size <= MAX_SPECIALIZED and x.dtype.kind in "ib":
         return tuple(map(int, x.ravel().tolist()))
     return None
 
 
-def _is_constant(pattern: Pattern) -> bool:
+def _is_constant(pattern: SizePattern) -> bool:
     return all(isinstance(x, int) for x in pattern)

@@ -5,34 +5,34 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from tfmini_worker.compiler.cpu.views import Buffer
+from tfmini_worker.compiler.cpu.views import CpuBuffer
 
 ALIGNMENT = 64
 
 
-def plan_arena(uses: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
+def plan_arena(uses: Sequence[Sequence[CpuBuffer]]) -> tuple[dict[CpuBuffer, int], int]:
     """The offsets and the total bytes, given the arena buffers that each kernel touches."""
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
-    offsets: dict[Buffer, int] = {}
-    space = _Space()
+    offsets: dict[CpuBuffer, int] = {}
+    free = _FreeList()
     for index, buffers in enumerate(uses):
         for buffer in buffers:
             if buffer not in offsets:
-                offsets[buffer] = space.take(_padded_bytes(buffer))
+                offsets[buffer] = free.take(_padded_bytes(buffer))
         for buffer in dict.fromkeys(buffers):
             if last_use[buffer] == index:
-                space.give_back(offsets[buffer], _padded_bytes(buffer))
-    return offsets, space.end
+                free.give_back(offsets[buffer], _padded_bytes(buffer))
+    return offsets, free.end
 
 
-def _padded_bytes(buffer: Buffer) -> int:
+def _padded_bytes(buffer: CpuBuffer) -> int:
     assert isinstance(buffer.size, int)
     lines = max(-(-buffer.size * buffer.dtype.itemsize // ALIGNMENT), 1)
     # Arrays a multiple of 4 KiB apart compete for the same sets of the cache.
     return (lines + 3 if lines % 64 == 0 else lines) * ALIGNMENT
 
 
-class _Space:
+class _FreeList:
     """Best fit, with neighbouring holes joined."""
 
     def __init__(self) -> None:

@@ -13,27 +13,27 @@ from dataclasses import dataclass
 
 from tfmini_core.system import limits
 from tfmini_worker.compiler.cpu.arena import ALIGNMENT, plan_arena
-from tfmini_worker.compiler.cpu.recipes import (
-    Address,
+from tfmini_worker.compiler.cpu.kernel_specs import (
+    BufferAddress,
+    KernelSpec,
     Launch,
     LoopLaunch,
-    Recipe,
     each_launch,
 )
-from tfmini_worker.compiler.cpu.steps import Service, Use
-from tfmini_worker.compiler.cpu.table import Pointer, Table
-from tfmini_worker.compiler.cpu.views import Buffer, Home
+from tfmini_worker.compiler.cpu.statements import Allocator, Use
+from tfmini_worker.compiler.cpu.table import EntryTable, Pointer
+from tfmini_worker.compiler.cpu.views import CpuBuffer, Space
 from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.compiler.native import commands, driver, lists
 from tfmini_worker.compiler.native.types import I64
 from tfmini_worker.compiler.native.values import round_up
 
-_MOST_PLANNED_BYTES = 16 << 10
+_MAX_PLANNED_BYTES = 16 << 10
 
 
 @dataclass
 class Assembly:
-    entries: list[tuple[Recipe, list[driver.Operand]]]
+    entries: list[tuple[KernelSpec, list[driver.Operand]]]
     launches: dict[int, Launch]  # by entry
     loop_starts: dict[int, int]  # for each entry in a loop, where its outermost one starts
     arrays: int
@@ -43,8 +43,8 @@ class Assembly:
 
 def assemble(
     launches: Sequence[Launch | LoopLaunch],
-    arrays: Sequence[Buffer],
-    symbols: Mapping[Symbol, Buffer],
+    arrays: Sequence[CpuBuffer],
+    symbols: Mapping[Symbol, CpuBuffer],
 ) -> Assembly:
     """`arrays` are the buffers that Python passes, in their order."""
     return _Assembler(launches, arrays, symbols).finish()
@@ -54,22 +54,22 @@ class _Assembler:
     def __init__(
         self,
         launches: Sequence[Launch | LoopLaunch],
-        arrays: Sequence[Buffer],
-        symbols: Mapping[Symbol, Buffer],
+        arrays: Sequence[CpuBuffer],
+        symbols: Mapping[Symbol, CpuBuffer],
     ) -> None:
-        self._table, self._array_count = Table(list(arrays), symbols), len(arrays)
-        self._most_bytes = limits.TENSOR_BYTES.value
+        self._table, self._array_count = EntryTable(list(arrays), symbols), len(arrays)
+        self._max_bytes = limits.TENSOR_BYTES.value
         # Stands for the address of the planned buffers, which follow a frame of unknown length.
         self._planned = self._table.new_registers(1)
         self._launches: dict[int, Launch] = {}
         self._loop_starts: dict[int, int] = {}
         addresses = (x for each in each_launch(launches) for x in each.operands)
-        self._shared = {
-            x.buffer for x in addresses if isinstance(x, Address) and x.use is Use.BLOCK
+        self._retained = {
+            x.buffer for x in addresses if isinstance(x, BufferAddress) and x.use is Use.BLOCK
         }
         self._offsets, self._planned_bytes = plan_arena(list(self._planned_uses(launches)))
         self._table.command(
-            commands.donate, Service.HEAP, (driver.FRAME, 0), (driver.ARENA_BYTES, 0)
+            commands.extend, Allocator.HEAP, (driver.FRAME, 0), (driver.ARENA_BYTES, 0)
         )
         self._block(launches, set())
 
@@ -95,54 +95,54 @@ class _Assembler:
 
     # Memory.
 
-    def _is_planned(self, buffer: Buffer) -> bool:
+    def _is_planned(self, buffer: CpuBuffer) -> bool:
         is_small = (
             isinstance(buffer.size, int)
-            and buffer.size * buffer.dtype.itemsize <= _MOST_PLANNED_BYTES
+            and buffer.size * buffer.dtype.itemsize <= _MAX_PLANNED_BYTES
         )
-        return buffer.home is Home.SCRATCH and is_small and buffer not in self._shared
+        return buffer.space is Space.SCRATCH and is_small and buffer not in self._retained
 
-    def _is_counted(self, buffer: Buffer) -> bool:
+    def _is_counted(self, buffer: CpuBuffer) -> bool:
         """Whether it is, or refers to, a block of the heap."""
-        return buffer.home in (Home.SCRATCH, Home.REFERENCE) and not self._is_planned(buffer)
+        return buffer.space in (Space.SCRATCH, Space.REFERENCE) and not self._is_planned(buffer)
 
-    def _planned_uses(self, launches: Sequence[Launch | LoopLaunch]) -> Iterator[list[Buffer]]:
+    def _planned_uses(self, launches: Sequence[Launch | LoopLaunch]) -> Iterator[list[CpuBuffer]]:
         for each in launches:
             buffers = list(filter(self._is_planned, each.buffers))
             if isinstance(each, LoopLaunch):  # what it reads from outside stays until its end
                 yield from self._planned_uses(each.head + each.body)
-                buffers = [x for x in buffers if x.depth <= each.step.predicate.depth]
+                buffers = [x for x in buffers if x.depth <= each.stmt.predicate.depth]
             yield buffers
 
-    def _allocate(self, buffer: Buffer, launch: Launch, dying: Sequence[Buffer]) -> None:
+    def _allocate(self, buffer: CpuBuffer, launch: Launch, dying: Sequence[CpuBuffer]) -> None:
         arguments = (
             self._pointer(buffer),
             self._table.size(buffer.size * buffer.dtype.itemsize),
-            (driver.ZERO, self._most_bytes),
+            (driver.ZERO, self._max_bytes),
         )
         old = next(
             (x for x in dying if self._is_counted(x) and _may_overwrite(launch, x, buffer)), None
         )
         if old is None:
-            self._table.command(commands.allocate, Service.HEAP, *arguments)
+            self._table.command(commands.allocate, Allocator.HEAP, *arguments)
         else:
             self._table.command(
-                commands.allocate_over, Service.HEAP, *arguments, self._pointer(old)
+                commands.allocate_over, Allocator.HEAP, *arguments, self._pointer(old)
             )
 
-    def _release(self, buffer: Buffer) -> None:
+    def _release(self, buffer: CpuBuffer) -> None:
         if buffer.list_rank is not None:
             self._table.command(
-                lists.release, Service.HEAP, self._pointer(buffer), buffer.list_rank
+                lists.release, Allocator.HEAP, self._pointer(buffer), buffer.list_rank
             )
         elif self._is_counted(buffer):
-            self._table.command(commands.release, Service.HEAP, self._pointer(buffer))
+            self._table.command(commands.release, Allocator.HEAP, self._pointer(buffer))
 
     # Control flow.
 
-    def _block(self, launches: Sequence[Launch | LoopLaunch], outer: set[Buffer]) -> None:
-        births: dict[Buffer, int] = {}
-        deaths: dict[Buffer, int] = {}
+    def _block(self, launches: Sequence[Launch | LoopLaunch], outer: set[CpuBuffer]) -> None:
+        births: dict[CpuBuffer, int] = {}
+        deaths: dict[CpuBuffer, int] = {}
         for index, each in enumerate(launches):
             for buffer in each.buffers:
                 if isinstance(each, Launch) and buffer not in outer:
@@ -155,14 +155,14 @@ class _Assembler:
             dying[deaths[buffer]].append(buffer)
         live = outer | births.keys()
         for when, run in itertools.groupby(range(len(launches)), lambda i: launches[i].when):
-            later: list[Buffer] = []  # what may exist though these steps are skipped
+            later: list[CpuBuffer] = []  # what may exist though these statements are skipped
             with self._table.only(when):
                 for index in run:
                     self._launch(launches[index], born[index], dying[index], live)
                     for buffer in dying[index]:
                         is_ours = (
                             launches[births[buffer]].when == when
-                            and buffer.home is not Home.REFERENCE
+                            and buffer.space is not Space.REFERENCE
                         )
                         (self._release if is_ours or not when else later.append)(buffer)
             for buffer in later:
@@ -171,40 +171,40 @@ class _Assembler:
     def _launch(
         self,
         each: Launch | LoopLaunch,
-        born: Sequence[Buffer],
-        dying: Sequence[Buffer],
-        live: set[Buffer],
+        born: Sequence[CpuBuffer],
+        dying: Sequence[CpuBuffer],
+        live: set[CpuBuffer],
     ) -> None:
         if isinstance(each, LoopLaunch):
             self._loop(each, live)
             return
         older = [buffer for buffer in dying if buffer not in born]
         for buffer in born:
-            if buffer.home is Home.SCRATCH and not self._is_planned(buffer):
+            if buffer.space is Space.SCRATCH and not self._is_planned(buffer):
                 self._allocate(buffer, each, older)
         operands = [
-            self._address(x) if isinstance(x, Address) else self._table.size(x)
+            self._address(x) if isinstance(x, BufferAddress) else self._table.size(x)
             for x in each.operands
         ]
         self._launches[len(self._table.entries)] = each
-        self._table.entries.append((each.recipe, operands))
+        self._table.entries.append((each.spec, operands))
 
-    def _loop(self, loop: LoopLaunch, live: set[Buffer]) -> None:
+    def _loop(self, loop: LoopLaunch, live: set[CpuBuffer]) -> None:
         table = self._table
         start = len(table.entries)
         with table.within(loop):
             self._block(loop.head, live)
-            with table.only(((loop.step.predicate, True),)):
+            with table.only(((loop.stmt.predicate, True),)):
                 self._block(loop.body, live)
                 table.jump_to(start)
         self._loop_starts.update(dict.fromkeys(range(start, len(table.entries)), start))
 
     # Operands.
 
-    def _pointer(self, buffer: Buffer) -> Pointer:
+    def _pointer(self, buffer: CpuBuffer) -> Pointer:
         return Pointer(self._table.register(buffer))
 
-    def _address(self, address: Address) -> driver.Operand:
+    def _address(self, address: BufferAddress) -> driver.Operand:
         use, buffer, offset = address
         if use is Use.BLOCK:
             return (
@@ -212,7 +212,7 @@ class _Assembler:
                 if self._is_counted(buffer)
                 else driver.ZERO
             ), 0
-        if use is Use.REFERENCE or buffer.home is Home.FRAME:
+        if use is Use.REFERENCE or buffer.space is Space.FRAME:
             return self._pointer(buffer).operand
         if buffer.value is not None:
             base = driver.ZERO, buffer.value.ctypes.data
@@ -227,7 +227,7 @@ class _Assembler:
         )
 
 
-def _may_overwrite(launch: Launch, old: Buffer, new: Buffer) -> bool:
+def _may_overwrite(launch: Launch, old: CpuBuffer, new: CpuBuffer) -> bool:
     """Whether the kernel reads each element of one just where and when it writes the other's."""
     group = launch.group
     accesses = group.reads.get(old, {None}) | group.writes.get(new, {None})

@@ -8,53 +8,53 @@ from typing import Any
 
 import numpy as np
 
-from tfmini_worker.compiler.cpu.lanes import cycles, evaluate
-from tfmini_worker.compiler.cpu.recipes import (
+from tfmini_worker.compiler.cpu.formula_code import cycles, evaluate
+from tfmini_worker.compiler.cpu.kernel_specs import (
     Apply,
+    CallResult,
     Extent,
-    Layout,
+    IndexMap,
+    KernelSpec,
     Literal,
     Load,
-    Operand,
-    Recipe,
-    Result,
+    Parameter,
     Store,
 )
-from tfmini_worker.compiler.cpu.steps import Service
+from tfmini_worker.compiler.cpu.statements import Allocator
 from tfmini_worker.compiler.native import driver
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.epilogue import Position, Prefetching
 from tfmini_worker.compiler.native.heap import Heap
 from tfmini_worker.compiler.native.reduce import lanes_for
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import F32, I32, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 
 _BLOCK = 1024  # positions in the smallest piece of a long row that a thread takes
 _LONG_ROW = 8 * _BLOCK
-_MOST_VECTOR_CYCLES = 80  # so that even a costly loop is shared only from some hundred vectors
+_MAX_VECTOR_CYCLES = 80  # so that even a costly loop is shared only from some hundred vectors
 
 
 @functools.lru_cache(maxsize=1024)
-def build_kernel(recipe: Recipe, target: Target) -> Kernel:
-    f, frame, operands = driver.begin_kernel(recipe.types, target)
-    body, heap = _Body(f, recipe, operands), Heap(f, frame)
+def build_kernel(spec: KernelSpec, target: Target) -> Kernel:
+    f, frame, operands = driver.begin_kernel(spec.types, target)
+    body, heap = _Body(f, spec, operands), Heap(f, frame)
 
     def given(argument: Any) -> Any:
         if isinstance(argument, tuple):
             return tuple(map(given, argument))
-        if isinstance(argument, Service):
-            return heap if argument is Service.HEAP else heap.workspace
-        return operands[argument.number] if isinstance(argument, Operand) else argument
+        if isinstance(argument, Allocator):
+            return heap if argument is Allocator.HEAP else heap.workspace
+        return operands[argument.number] if isinstance(argument, Parameter) else argument
 
-    if recipe.emit is None:
-        _emit_loop(f, recipe, body)
+    if spec.emit is None:
+        _emit_loop(f, spec, body)
     else:
-        epilogue = Prefetching(body.epilogue, body.prefetch) if recipe.program else None
-        options = {"epilogue": epilogue} if recipe.has_epilogue else {}
-        failed = recipe.emit(f, *given(recipe.arguments), **options)
+        epilogue = Prefetching(body.epilogue, body.prefetch) if spec.program else None
+        options = {"epilogue": epilogue} if spec.has_epilogue else {}
+        failed = spec.emit(f, *given(spec.arguments), **options)
         heap.release_temporaries()
         if isinstance(failed, Value):
             with f.when(failed):
@@ -62,18 +62,18 @@ def build_kernel(recipe: Recipe, target: Target) -> Kernel:
     return f.finish(driver.DONE if body.status is None else f.load(body.status))
 
 
-def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
-    rows, columns = body.extent(recipe.rows), body.extent(recipe.columns)
+def _emit_loop(f: Builder, spec: KernelSpec, body: _Body) -> None:
+    rows, columns = body.extent(spec.rows), body.extent(spec.columns)
     lanes = lanes_for(f, F32, columns)
-    is_shared = is_worth_sharing(rows * ceil_div(columns, lanes) * _vector_cycles(recipe))
+    is_parallel = should_parallelize(rows * ceil_div(columns, lanes) * _vector_cycles(spec))
 
     def emit_run(row: Int, start: Int, length: Int) -> None:
         starts = body.row_starts(row)
         for column, count in f.chunks(length, lanes):
             body.emit(starts, start + column, lanes, count)
 
-    if is_shared is False or (rows != 1 and isinstance(columns, int) and columns <= _LONG_ROW):
-        with f.parallel(rows, is_shared) as row:
+    if is_parallel is False or (rows != 1 and isinstance(columns, int) and columns <= _LONG_ROW):
+        with f.parallel(rows, is_parallel) as row:
             emit_run(row, 0, columns)
     elif rows == 1 and isinstance(columns, int):
         whole = columns - columns % lanes
@@ -84,42 +84,42 @@ def _emit_loop(f: Builder, recipe: Recipe, body: _Body) -> None:
         emit_run(0, whole, columns - whole)
     else:
         blocks = ceil_div(columns, _BLOCK)
-        with f.parallel(rows * blocks, is_shared) as task:
+        with f.parallel(rows * blocks, is_parallel) as task:
             long_row = 0 if rows == 1 else task // blocks
             start = (task - long_row * blocks) * _BLOCK
             emit_run(long_row, start, f.min(columns - start, _BLOCK))
 
 
-def _vector_cycles(recipe: Recipe) -> int:
-    costs = (cycles(x.formula) if isinstance(x, Apply) else 3 for x in recipe.program)
-    return min(sum(costs), _MOST_VECTOR_CYCLES)
+def _vector_cycles(spec: KernelSpec) -> int:
+    costs = (cycles(x.formula) if isinstance(x, Apply) else 3 for x in spec.program)
+    return min(sum(costs), _MAX_VECTOR_CYCLES)
 
 
 class _Body:
     """The work at one vector of positions."""
 
-    def __init__(self, f: Builder, recipe: Recipe, operands: Sequence[Value]) -> None:
-        self._f, self._recipe, self._operands = f, recipe, operands
-        self.status = f.scratch(I32, 1) if recipe.can_fail and recipe.program else None
+    def __init__(self, f: Builder, spec: KernelSpec, operands: Sequence[Value]) -> None:
+        self._f, self._spec, self._operands = f, spec, operands
+        self.status = f.scratch(I32, 1) if spec.can_fail and spec.program else None
         if self.status is not None:
             f.store(driver.DONE, self.status)
-        self._layouts = [x.layout for x in recipe.program if isinstance(x, Load | Store)]
+        self._index_maps = [x.index_map for x in spec.program if isinstance(x, Load | Store)]
         # What is the same everywhere is loaded once, which LLVM cannot prove to be right.
         self._scalars = {
-            x.layout: f.load(operands[x.layout.pointer.number])
-            for x in recipe.program
-            if isinstance(x, Load) and x.layout.step == 0 and not x.layout.terms
+            x.index_map: f.load(operands[x.index_map.pointer.number])
+            for x in spec.program
+            if isinstance(x, Load) and x.index_map.stride == 0 and not x.index_map.terms
         }
 
     def extent(self, extent: Extent) -> Int:
         return extent if isinstance(extent, int) else self._operands[extent.number]
 
-    def row_starts(self, row: Int) -> dict[Layout, Value]:
-        return {layout: self._row_start(layout, row) for layout in self._layouts}
+    def row_starts(self, row: Int) -> dict[IndexMap, Value]:
+        return {index_map: self._row_start(index_map, row) for index_map in self._index_maps}
 
-    def _row_start(self, layout: Layout, row: Int) -> Value:
-        start = self._operands[layout.pointer.number]
-        for rows_below, size, stride in layout.terms:
+    def _row_start(self, index_map: IndexMap, row: Int) -> Value:
+        start = self._operands[index_map.pointer.number]
+        for rows_below, size, stride in index_map.terms:
             coordinate = row // self.extent(rows_below)
             start += (coordinate if size is None else coordinate % self.extent(size)) * self.extent(
                 stride
@@ -131,21 +131,21 @@ class _Body:
 
     def prefetch(self, row: Int, column: Int) -> None:
         """Of the arrays that are read whole; a broadcast one stays in the cache anyway."""
-        for each in self._recipe.program:
-            if isinstance(each, Load) and each.layout.is_whole:
-                self._f.prefetch(self._row_start(each.layout, row) + column)
+        for each in self._spec.program:
+            if isinstance(each, Load) and each.index_map.is_whole:
+                self._f.prefetch(self._row_start(each.index_map, row) + column)
 
     def emit(
         self,
-        starts: dict[Layout, Value],
+        starts: dict[IndexMap, Value],
         column: Int,
         lanes: int,
         count: Int,
         results: Value | None = None,
     ) -> None:
         f, values = self._f, list[Value]()
-        for each in self._recipe.program:
-            if isinstance(each, Result):
+        for each in self._spec.program:
+            if isinstance(each, CallResult):
                 assert results is not None
                 values.append(results)
             elif isinstance(each, Literal):
@@ -154,15 +154,15 @@ class _Body:
             elif isinstance(each, Apply):
                 inputs = [values[index] for index in each.arguments]
                 values += evaluate(f, each.formula, inputs, count, self.status)
-            elif isinstance(each, Load) and each.layout in self._scalars:
-                values.append(f.splat(self._scalars[each.layout], lanes))
+            elif isinstance(each, Load) and each.index_map in self._scalars:
+                values.append(f.splat(self._scalars[each.index_map], lanes))
             else:
-                step = self.extent(each.layout.step)
-                pointer = starts[each.layout] + (0 if step == 0 else column * step)
+                stride = self.extent(each.index_map.stride)
+                pointer = starts[each.index_map] + (0 if stride == 0 else column * stride)
                 if isinstance(each, Store):
-                    _store(f, values[each.value], pointer, step, count)
+                    _store(f, values[each.value], pointer, stride, count)
                 else:
-                    values.append(_load(f, pointer, step, lanes, count))
+                    values.append(_load(f, pointer, stride, lanes, count))
 
 
 def _load(f: Builder, pointer: Value, stride: Int, lanes: int, count: Int) -> Value:

@@ -19,11 +19,11 @@ from tfmini_core.errors import AbortedError, OpError, ResourceExhaustedError
 from tfmini_core.system import limits, threads
 from tfmini_worker.compiler.boundary import handles
 from tfmini_worker.compiler.cpu import list_values
-from tfmini_worker.compiler.cpu.backend import Module
+from tfmini_worker.compiler.cpu.backend import CpuModule
+from tfmini_worker.compiler.cpu.kernel_specs import Launch
 from tfmini_worker.compiler.cpu.memory import Arenas, Recycler, new_arena
-from tfmini_worker.compiler.cpu.recipes import Launch
 from tfmini_worker.compiler.cpu.variables import Variables
-from tfmini_worker.compiler.cpu.views import Buffer, Home
+from tfmini_worker.compiler.cpu.views import CpuBuffer, Space
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.sizes import constants
 from tfmini_worker.compiler.native import driver, heap, pool
@@ -33,12 +33,12 @@ from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.profiling.recorder import KernelCost, Recorder
 from tfmini_worker.state.environment import Environment, Step
 
-_LEAST_DONATION = 1 << 20
+_MIN_EXTENSION = 1 << 20
 
 _shape_of = operator.attrgetter("shape")
 
 
-class Executable:
+class CpuExecutable:
     """Call it with the program's inputs, from any number of threads, for its results.
 
     It gives None, having changed no variable, if the reference kernels must run instead.
@@ -46,7 +46,7 @@ class Executable:
 
     def __init__(
         self,
-        module: Module,
+        module: CpuModule,
         env: Environment,
         nodes: Sequence[str],
         recycles: bool,
@@ -68,8 +68,8 @@ class Executable:
         self._output_shapes = [constants(x.shape) or () for x in module.outputs]
         self._output_types = [x.dtype for x in module.outputs]
         sizes = zip(map(math.prod, self._output_shapes), self._output_types)
-        self._most_bytes = limits.STEP_BYTES.value - sum(n * dtype.itemsize for n, dtype in sizes)
-        self.is_within_limit = self._arena_bytes <= self._most_bytes
+        self._max_bytes = limits.STEP_BYTES.value - sum(n * dtype.itemsize for n, dtype in sizes)
+        self.is_within_limit = self._arena_bytes <= self._max_bytes
         self._reported, self._stored = module.reported, module.stored
         self._loaded = module.loaded
         recyclers = list(map(Recycler, self._output_shapes, self._output_types))
@@ -165,9 +165,9 @@ class Executable:
             for index, dtype in self._reported.items():
                 address, *shape = outputs[index].tolist()
                 outputs[index] = _copy(dtype, {}, address, tuple(shape))
-            for index, held in self._stored.items():
-                read = functools.partial(_copy, held.dtype, kept)
-                outputs[index] = list_values.from_words(outputs[index], held.rank or 0, read)
+            for index, lst in self._stored.items():
+                read = functools.partial(_copy, lst.dtype, kept)
+                outputs[index] = list_values.from_words(outputs[index], lst.rank or 0, read)
             return True
         finally:
             for counter, first, last in zip(self._counters, streams, drawn):
@@ -181,7 +181,7 @@ class Executable:
         return list_values.to_words(handles.value_of(x.handle), self._loaded[index].rank or 0, kept)
 
     def _pause(self, values: list[Array], step: Step) -> bool:
-        """Between two rounds of a long loop. False if another step has written a variable."""
+        """Between two iterations of a long loop. False if another step has written a variable."""
         step.cancellation.check()
         if not self._variables.are_written_in_loop:
             return True
@@ -192,14 +192,14 @@ class Executable:
 
     def _grow(self, memory: list[Array]) -> bool:
         frame, held = memory[0], sum(each.nbytes for each in memory)
-        wanted, allowed = int(frame[heap.WANTED]) + heap.OVERHEAD, self._most_bytes - held
+        wanted, allowed = int(frame[heap.WANTED]) + heap.OVERHEAD, self._max_bytes - held
         if not heap.OVERHEAD <= wanted <= allowed:
             return False
         try:
-            more = new_arena(min(max(wanted, held // 2, _LEAST_DONATION), allowed))
+            more = new_arena(min(max(wanted, held // 2, _MIN_EXTENSION), allowed))
         except MemoryError:
             return False
-        _load_donation(self._target)(1, frame.ctypes.data, more.ctypes.data, more.nbytes)
+        _load_extension(self._target)(1, frame.ctypes.data, more.ctypes.data, more.nbytes)
         memory.append(more)
         return True
 
@@ -247,13 +247,13 @@ def _copy(dtype: NumpyType, kept: dict[int, Array], address: int, shape: tuple[i
 
 def _costs(launches: Iterable[Launch]) -> Iterator[KernelCost]:
     """A buffer of a fixed size is charged to the first kernel that touches it, which fills it."""
-    seen: set[Buffer] = set()
+    seen: set[CpuBuffer] = set()
     for launch in launches:
-        new = {x for x in launch.buffers if x.home in (Home.SCRATCH, Home.OUTPUT)} - seen
+        new = {x for x in launch.buffers if x.space in (Space.SCRATCH, Space.OUTPUT)} - seen
         seen |= new
         allocated = sum(x.size * x.dtype.itemsize for x in new if isinstance(x.size, int))
-        nodes = tuple({step.node: None for step in launch.group.steps})
-        yield KernelCost(nodes, launch.recipe.emit is not None, allocated)
+        nodes = tuple({stmt.node: None for stmt in launch.group.stmts})
+        yield KernelCost(nodes, launch.spec.emit is not None, allocated)
 
 
 @contextlib.contextmanager
@@ -272,5 +272,5 @@ def _load_driver(target: Target) -> Callable[[int, int, int, int, int], int]:
 
 
 @functools.cache
-def _load_donation(target: Target) -> Callable[[int, int, int, int], int]:
-    return load(heap.donation_kernel(target))
+def _load_extension(target: Target) -> Callable[[int, int, int, int], int]:
+    return load(heap.extension_kernel(target))

@@ -1,7 +1,7 @@
-"""Gathers steps into groups, each of which becomes one loop and one kernel.
+"""Gathers statements into groups, each of which becomes one loop and one kernel.
 
 Maps of one size share a loop if whatever passes between them stays at the same flat position. A
-group may begin with a Call that has an epilogue, which then drives its loop. Steps only ever move
+group may begin with a CallStmt that has an epilogue, which then drives its loop. Statements only ever move
 up to their last dependency or down to their first dependent, so the order stays valid and the work
 linear.
 """
@@ -12,34 +12,34 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfmini_worker.compiler.cpu.steps import Call, Loop, Map, Step
-from tfmini_worker.compiler.cpu.views import Access, Buffer, Home
+from tfmini_worker.compiler.cpu.statements import CallStmt, LoopStmt, MapStmt, Stmt
+from tfmini_worker.compiler.cpu.views import Access, CpuBuffer, Space
 from tfmini_worker.compiler.ir.sizes import Size, by_divisibility, exact_quotient
 
-_MOST_STEPS = 64  # LLVM's time grows faster than a loop's length
-_MOST_STREAMS = 20  # of memory in one loop: the prefetcher and the registers follow no more
+_MAX_STMTS = 64  # LLVM's time grows faster than a loop's length
+_MAX_STREAMS = 20  # of memory in one loop: the prefetcher and the registers follow no more
 
 
-class Group:
-    def __init__(self, step: Step) -> None:
-        self.call = step if isinstance(step, Call) else None
-        self.maps = [step] if isinstance(step, Map) else []
-        self.can_fail, self.has_effect = step.can_fail, step.has_effect
-        self.loop = step if isinstance(step, Loop) else None
-        self.when = step.when
-        self.size = step.size if isinstance(step, Map) else 0  # 0 if nothing can join
+class FusionGroup:
+    def __init__(self, stmt: Stmt) -> None:
+        self.call = stmt if isinstance(stmt, CallStmt) else None
+        self.maps = [stmt] if isinstance(stmt, MapStmt) else []
+        self.can_fail, self.has_effect = stmt.can_fail, stmt.has_effect
+        self.loop = stmt if isinstance(stmt, LoopStmt) else None
+        self.when = stmt.when
+        self.size = stmt.size if isinstance(stmt, MapStmt) else 0  # 0 if nothing can join
         # How each buffer is touched; None stands for anywhere.
-        self.reads: defaultdict[Buffer, set[Access | None]] = defaultdict(set)
-        self.writes: defaultdict[Buffer, set[Access | None]] = defaultdict(set)
+        self.reads: defaultdict[CpuBuffer, set[Access | None]] = defaultdict(set)
+        self.writes: defaultdict[CpuBuffer, set[Access | None]] = defaultdict(set)
         # The flat strides at which some view stops being regular. Each divides the next.
         self.cuts: set[Size] = set()
-        if isinstance(step, Map):
-            self._note_map(step)
+        if isinstance(stmt, MapStmt):
+            self._note_map(stmt)
         else:
-            self._note_call(step)
+            self._note_call(stmt)
 
-    def _note_map(self, step: Map) -> None:
-        for tensors, table in ((step.reads, self.reads), (step.writes, self.writes)):
+    def _note_map(self, stmt: MapStmt) -> None:
+        for tensors, table in ((stmt.reads, self.reads), (stmt.writes, self.writes)):
             for x in tensors:
                 access = x.access
                 table[x.buffer].add(access)
@@ -48,12 +48,12 @@ class Group:
                     cut *= size
                     self.cuts.add(cut)
 
-    def _note_call(self, step: Step) -> None:
-        columns = step.columns if isinstance(step, Call) else None
-        for x in step.reads:
+    def _note_call(self, stmt: Stmt) -> None:
+        columns = stmt.columns if isinstance(stmt, CallStmt) else None
+        for x in stmt.reads:
             self.reads[x.buffer].add(None)
-        for index, x in enumerate(step.writes):
-            if index == 0 and columns is not None and x.buffer.home is not Home.VARIABLE:
+        for index, x in enumerate(stmt.writes):
+            if index == 0 and columns is not None and x.buffer.space is not Space.VARIABLE:
                 self.size = x.size
                 self.writes[x.buffer].add(x.access)
                 self.cuts.add(columns)
@@ -61,10 +61,10 @@ class Group:
                 self.writes[x.buffer].add(None)
 
     @property
-    def steps(self) -> list[Step]:
+    def stmts(self) -> list[Stmt]:
         return [self.call, *self.maps] if self.call else [*self.maps]
 
-    def can_precede(self, later: Group) -> bool:
+    def can_precede(self, later: FusionGroup) -> bool:
         """Whether one loop can do this group's work and then that of `later`."""
         call = self.call or later.call
         if (
@@ -72,7 +72,7 @@ class Group:
             or self.size != later.size
             or self.when != later.when
             or (self.call and later.call)
-            or len(self.maps) + len(later.maps) > _MOST_STEPS
+            or len(self.maps) + len(later.maps) > _MAX_STMTS
             or ((self.can_fail or later.can_fail) and (self.has_effect or later.has_effect))
         ):
             return False
@@ -82,11 +82,11 @@ class Group:
         if call and cuts[0] != call.columns:
             return False
         sources = (self.reads.keys() | later.reads.keys()) - self.writes.keys()
-        if sum(buffer.size != 1 for buffer in sources) > _MOST_STREAMS:
+        if sum(buffer.size != 1 for buffer in sources) > _MAX_STREAMS:
             return False
         return not (self._disturbs(later) or later._disturbs(self))
 
-    def _disturbs(self, other: Group) -> bool:
+    def _disturbs(self, other: FusionGroup) -> bool:
         for buffer, written in self.writes.items():
             seen = other.reads.get(buffer, set())
             if not buffer.in_parts:
@@ -95,7 +95,7 @@ class Group:
                 return True
         return False
 
-    def absorb(self, other: Group, is_earlier: bool) -> None:
+    def absorb(self, other: FusionGroup, is_earlier: bool) -> None:
         self.maps = other.maps + self.maps if is_earlier else self.maps + other.maps
         self.call = self.call or other.call
         self.can_fail |= other.can_fail
@@ -106,9 +106,9 @@ class Group:
                 mine[buffer] |= accesses
 
 
-def fuse(steps: Sequence[Step]) -> list[Group]:
-    """No effect moves above a step that can fail. A loop is a group of its own."""
-    groups, dependents = _pull_up(steps)
+def fuse(stmts: Sequence[Stmt]) -> list[FusionGroup]:
+    """No effect moves above a statement that can fail. A loop is a group of its own."""
+    groups, dependents = _pull_up(stmts)
     kept = []
     for index, group in enumerate(groups):
         first = min(dependents[index], default=None)
@@ -120,14 +120,14 @@ def fuse(steps: Sequence[Step]) -> list[Group]:
     return kept
 
 
-def _pull_up(steps: Sequence[Step]) -> tuple[list[Group], list[set[int]]]:
-    groups: list[Group] = []
+def _pull_up(stmts: Sequence[Stmt]) -> tuple[list[FusionGroup], list[set[int]]]:
+    groups: list[FusionGroup] = []
     dependents: list[set[int]] = []
-    writers: defaultdict[Buffer, set[int]] = defaultdict(set)
-    readers: defaultdict[Buffer, set[int]] = defaultdict(set)
+    writers: defaultdict[CpuBuffer, set[int]] = defaultdict(set)
+    readers: defaultdict[CpuBuffer, set[int]] = defaultdict(set)
     last_check = last_fence = -1
-    for step in steps:
-        group, needs = Group(step), set[int]()
+    for stmt in stmts:
+        group, needs = FusionGroup(stmt), set[int]()
         for buffer in group.reads:
             needs |= writers[buffer]
         for buffer in group.writes:
@@ -149,8 +149,8 @@ def _pull_up(steps: Sequence[Step]) -> tuple[list[Group], list[set[int]]]:
                 readers[buffer].clear()
                 writers[buffer].clear()
             writers[buffer].add(index)
-        if step.can_fail:
+        if stmt.can_fail:
             last_check = max(last_check, index)
-        if step.is_fence:
+        if stmt.is_fence:
             last_fence = index
     return groups, dependents

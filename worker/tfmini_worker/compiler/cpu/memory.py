@@ -13,8 +13,8 @@ from tfmini_core.system.buffers import Buffer
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.native import driver
 
-_LEAST_RECYCLED_BYTES = 256 << 10  # malloc keeps smaller blocks by itself
-_LEAST_HUGE_BYTES = 4 << 20  # from which huge pages pay, as NumPy has it
+_MIN_RECYCLED_BYTES = 256 << 10  # malloc keeps smaller blocks by itself
+_MIN_HUGE_BYTES = 4 << 20  # from which huge pages pay, as NumPy has it
 
 
 def new_arena(size: int) -> Array:
@@ -23,7 +23,7 @@ def new_arena(size: int) -> Array:
         pages = mmap.mmap(-1, (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE, mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError from error
-    if size >= _LEAST_HUGE_BYTES:
+    if size >= _MIN_HUGE_BYTES:
         with contextlib.suppress(AttributeError, OSError):  # not every system has them
             pages.madvise(mmap.MADV_HUGEPAGE)
     arena = np.frombuffer(pages, np.int64)
@@ -50,7 +50,7 @@ class Recycler:
 
     def __init__(self, shape: tuple[int, ...], dtype: NumpyType) -> None:
         self._shape, self._dtype = shape, dtype
-        self.is_large = math.prod(shape) * dtype.itemsize >= _LEAST_RECYCLED_BYTES
+        self.is_large = math.prod(shape) * dtype.itemsize >= _MIN_RECYCLED_BYTES
         self._spare: list[Buffer] = []
 
     def take(self) -> Array:

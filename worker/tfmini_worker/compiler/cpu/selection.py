@@ -1,4 +1,4 @@
-"""Turns each instruction into views and steps, by the rule for its primitive in `rules/`."""
+"""Turns each instruction into views and statements, by the rule for its primitive in `rules/`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfmini_core.schema import import_modules
-from tfmini_worker.compiler.cpu.steps import Out, RunTime, Step, When
-from tfmini_worker.compiler.cpu.views import Buffer, Home, View
+from tfmini_worker.compiler.cpu.statements import Dynamic, Out, Stmt, When
+from tfmini_worker.compiler.cpu.views import CpuBuffer, Space, View
 from tfmini_worker.compiler.cpu.writer import Writer
 from tfmini_worker.compiler.ir.primitives import Choose, Guard
 from tfmini_worker.compiler.ir.program import (
@@ -19,10 +19,10 @@ from tfmini_worker.compiler.ir.program import (
     Cell,
     Condition,
     Instruction,
+    IrList,
+    IrTensor,
     Primitive,
-    Stream,
-    Tensor,
-    TensorList,
+    RandomStream,
 )
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, symbols_of
 from tfmini_worker.compiler.native import commands
@@ -56,39 +56,39 @@ def all_rules() -> Mapping[type[Primitive], Callable[..., Any]]:
 class Selection(Writer):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self.views: dict[Tensor, View] = {}
+        self.views: dict[IrTensor, View] = {}
         self.symbols: defaultdict[Symbol, View] = defaultdict(self.registers)
-        self.predicates: dict[Tensor, Buffer] = {}
-        self.lists: dict[TensorList, View] = {}
+        self.predicates: dict[IrTensor, CpuBuffer] = {}
+        self.lists: dict[IrList, View] = {}
         self.cells: dict[Cell, View] = {}
-        self.streams: dict[Stream, View] = {}
-        self.snapshots: list[Step] = []  # each copies a variable, unless the schedule finds no need
+        self.streams: dict[RandomStream, View] = {}
+        self.snapshots: list[Stmt] = []  # each copies a variable, unless the schedule finds no need
         self.factors: set[View] = set()  # the right-hand matrices of the products so far
         self.packed_bytes = 0
 
-    def view(self, x: Tensor) -> View:
+    def view(self, x: IrTensor) -> View:
         if x.known is not None and x not in self.views:
             self.views[x] = self.constant(x.known)
         return self.views[x]
 
     def storage(self, cell: Cell) -> View:
         if cell not in self.cells:
-            self.cells[cell] = self.empty(cell.shape, cell.dtype, Home.VARIABLE)
+            self.cells[cell] = self.empty(cell.shape, cell.dtype, Space.VARIABLE)
         return self.cells[cell]
 
-    def stream(self, stream: Stream) -> View:
-        return self.streams.setdefault(stream, self.empty((3,), np.int64, Home.INPUT))
+    def stream(self, stream: RandomStream) -> View:
+        return self.streams.setdefault(stream, self.empty((3,), np.int64, Space.INPUT))
 
-    def output(self, x: Tensor, home: Home = Home.SCRATCH) -> View:
-        return self.empty(x.shape, x.dtype, home)
+    def output(self, x: IrTensor, space: Space = Space.SCRATCH) -> View:
+        return self.empty(x.shape, x.dtype, space)
 
     def when(self, condition: Condition) -> When:
         return tuple((self.predicates[predicate], holds) for predicate, holds in condition)
 
     def translate(self, block: Block, conditions: Iterable[Condition] = ()) -> None:
-        """Writes the block's steps, and sets the registers for the predicates in `conditions` too.
+        """Writes the block's statements, and sets the registers for the predicates in `conditions` too.
 
-        A guard goes as early as it can, so that it parts no steps that could be fused.
+        A guard goes as early as it can, so that it parts no statements that could be fused.
         """
         rules, instructions = all_rules(), block.instructions
         tested = [
@@ -119,7 +119,7 @@ class Selection(Writer):
         if len(self.levels) > 1:
             self.predicates = outer
 
-    def _test(self, predicates: Iterable[Tensor]) -> None:
+    def _test(self, predicates: Iterable[IrTensor]) -> None:
         for x in predicates:
             register = self.registers()
             self.call(commands.load_register, Out(register), self.view(x), is_fence=True)
@@ -129,9 +129,9 @@ class Selection(Writer):
         for each in instructions:
             guard, self.node = each.primitive, each.node
             assert isinstance(guard, Guard)
-            bounds = map(RunTime, (guard.size, 0, 0 if guard.relation == "==" else _GREATEST))
+            bounds = map(Dynamic, (guard.size, 0, 0 if guard.relation == "==" else _GREATEST))
             with self.under(self.when(each.when)):
                 self.call(commands.require_between, *bounds, can_fail=True, is_fence=True)
 
     def set_symbol(self, symbol: Symbol, size: Size) -> None:
-        self.call(commands.set_register, Out(self.symbols[symbol]), RunTime(size), is_fence=True)
+        self.call(commands.set_register, Out(self.symbols[symbol]), Dynamic(size), is_fence=True)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from tfmini_worker.compiler.cpu.recipes import Operand, Recipe
-from tfmini_worker.compiler.cpu.steps import Service, When
-from tfmini_worker.compiler.cpu.views import Buffer, Home
-from tfmini_worker.compiler.ir.sizes import Expression, Factor, Positive, Quotient, Size, Symbol
+from tfmini_worker.compiler.cpu.kernel_specs import KernelSpec, Parameter
+from tfmini_worker.compiler.cpu.statements import Allocator, When
+from tfmini_worker.compiler.cpu.views import CpuBuffer, Space
+from tfmini_worker.compiler.ir.sizes import Expression, Factor, PositivePart, Quotient, Size, Symbol
 from tfmini_worker.compiler.native import commands, driver
 from tfmini_worker.compiler.native.types import I64
 
@@ -26,9 +26,9 @@ class Pointer:
         return driver.FRAME, self.register * I64.size
 
 
-class Table:
-    def __init__(self, arrays: list[Buffer], symbols: Mapping[Symbol, Buffer]) -> None:
-        self.entries: list[tuple[Recipe, list[driver.Operand]]] = []
+class EntryTable:
+    def __init__(self, arrays: list[CpuBuffer], symbols: Mapping[Symbol, CpuBuffer]) -> None:
+        self.entries: list[tuple[KernelSpec, list[driver.Operand]]] = []
         self.register_count = driver.FIRST_ARRAY + len(arrays)
         self._registers = {buffer: index for index, buffer in enumerate(arrays, driver.FIRST_ARRAY)}
         self._symbols = symbols
@@ -36,26 +36,26 @@ class Table:
         self._computed: dict[Size | Factor, tuple[frozenset[object], driver.Operand]] = {}
 
     def command(
-        self, emit: Callable[..., Any], *given: driver.Operand | Pointer | Service | int
+        self, emit: Callable[..., Any], *given: driver.Operand | Pointer | Allocator | int
     ) -> None:
         types, operands, arguments = [], list[driver.Operand](), list[Any]()
         for each in given:
             if isinstance(each, tuple | Pointer):
-                arguments.append(Operand(len(operands)))
+                arguments.append(Parameter(len(operands)))
                 types.append(I64 if isinstance(each, tuple) else I64.pointer)
                 operands.append(each if isinstance(each, tuple) else each.operand)
             else:
                 arguments.append(each)
-        self.entries.append((Recipe(tuple(types), emit, tuple(arguments)), operands))
+        self.entries.append((KernelSpec(tuple(types), emit, tuple(arguments)), operands))
 
     def new_registers(self, count: int) -> int:
         self.register_count += count
         return self.register_count - count
 
-    def register(self, buffer: Buffer) -> int:
+    def register(self, buffer: CpuBuffer) -> int:
         """The first of the buffer's own, or of those that hold its reference."""
         if buffer not in self._registers:
-            count = buffer.size if buffer.home is Home.FRAME else 2
+            count = buffer.size if buffer.space is Space.FRAME else 2
             assert isinstance(count, int)
             self._registers[buffer] = self.new_registers(count)
         return self._registers[buffer]
@@ -115,7 +115,7 @@ class Table:
             return self._once(
                 factor, lambda: self._compute(commands.floor_divide, *map(self.size, parts))
             )
-        if isinstance(factor, Positive):
+        if isinstance(factor, PositivePart):
             return self._once(
                 factor, lambda: self._compute(commands.positive_part, self.size(factor.operand))
             )

@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.cpu.backend import Module
+from tfmini_worker.compiler.cpu.backend import CpuModule
 from tfmini_worker.compiler.ir.program import Cell
 
 _HANDOVER_SECONDS = 1e-4  # enough for a thread that waits for a lock to take it
 
 
 class Variables:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: CpuModule) -> None:
         cells = self._cells = module.cells
         self.are_written_in_loop = module.has_writing_loop  # which releases the locks now and then
         locked = [cell for cell in cells if module.written or cell.is_gathered]

@@ -17,7 +17,7 @@ from tfmini_worker.compiler.ir.sizes import Size, Sizes, exact_quotient, product
 Runs: TypeAlias = "tuple[tuple[Size, Size], ...]"  # sizes and strides of merged axes, inner first
 
 
-class Home(enum.Enum):
+class Space(enum.Enum):
     """Where a buffer's memory comes from."""
 
     SCRATCH = enum.auto()  # the arena or the heap; none at all if its values stay in registers
@@ -26,17 +26,17 @@ class Home(enum.Enum):
     VARIABLE = enum.auto()
     OUTPUT = enum.auto()
     FRAME = enum.auto()  # the driver's registers: a size, a predicate or a list
-    REFERENCE = enum.auto()  # that of another buffer, which a step chooses while the code runs
+    REFERENCE = enum.auto()  # that of another buffer, which a statement chooses while the code runs
 
 
 @dataclass(eq=False, slots=True)
-class Buffer:
+class CpuBuffer:
     dtype: NumpyType
     size: Size  # in elements
-    home: Home = Home.SCRATCH
+    space: Space = Space.SCRATCH
     value: Array | None = None  # of a constant, flat
     in_parts: bool = False  # its writers each fill another part, so their order is free
-    depth: int = 0  # of the loops around the steps that fill it
+    depth: int = 0  # of the loops around the statements that fill it
     list_rank: int | None = None  # set if it is a list
 
 
@@ -48,7 +48,7 @@ class Access(NamedTuple):
 
 
 class View(NamedTuple):
-    buffer: Buffer
+    buffer: CpuBuffer
     shape: Sizes
     strides: Sizes  # in elements
     offset: Size = 0
@@ -140,6 +140,6 @@ def dense_strides(shape: Sizes) -> Sizes:
     return tuple(strides)
 
 
-def whole(buffer: Buffer, shape: Sequence[Size]) -> View:
+def whole(buffer: CpuBuffer, shape: Sequence[Size]) -> View:
     """A dense view of all of `buffer`."""
     return View(buffer, tuple(shape), dense_strides(tuple(shape)))

@@ -1,4 +1,4 @@
-"""What the rule for a primitive writes with: buffers, and steps in an order that would be right."""
+"""What the rule for a primitive writes with: buffers, and statements in an order that would be right."""
 
 from __future__ import annotations
 
@@ -11,31 +11,31 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.cpu.steps import (
-    Call,
-    Map,
+from tfmini_worker.compiler.cpu.statements import (
+    CallStmt,
+    MapStmt,
     Out,
-    Place,
     Reference,
-    Shared,
-    Step,
+    Retained,
+    Stmt,
     Use,
+    ViewRef,
     When,
 )
-from tfmini_worker.compiler.cpu.views import Buffer, Home, View, whole
+from tfmini_worker.compiler.cpu.views import CpuBuffer, Space, View, whole
 from tfmini_worker.compiler.ir.formulas import Formula
 from tfmini_worker.compiler.ir.sizes import Size, product
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.transpose import emit_transpose
 
-_LEAST_TURNED = 256
+_MIN_TRANSPOSED = 256
 
 
 @dataclass
 class Level:
-    """The steps of the program itself, or of one part of a loop."""
+    """The statements of the program itself, or of one part of a loop."""
 
-    steps: list[Step] = field(default_factory=list)
+    stmts: list[Stmt] = field(default_factory=list)
     when: When = ()
     memo: dict[Hashable, tuple[When, View]] = field(default_factory=dict)
 
@@ -52,30 +52,32 @@ class Writer:
         self,
         shape: Sequence[Size],
         dtype: DTypeLike,
-        home: Home = Home.SCRATCH,
+        space: Space = Space.SCRATCH,
         in_parts: bool = False,
     ) -> View:
-        """A dense view for steps to fill. With `in_parts`, no two may write the same element."""
+        """A dense view for statements to fill. With `in_parts`, no two may write the same element."""
         depth = len(self.levels) - 1
-        return whole(Buffer(np.dtype(dtype), product(shape), home, None, in_parts, depth), shape)
+        return whole(
+            CpuBuffer(np.dtype(dtype), product(shape), space, None, in_parts, depth), shape
+        )
 
     def registers(self, count: int = 1) -> View:
-        return self.empty((count,), np.int64, Home.FRAME)
+        return self.empty((count,), np.int64, Space.FRAME)
 
     def constant(self, value: Array) -> View:
         """What it repeats is stored once."""
         once = value[tuple(slice(None if stride else 1) for stride in value.strides)]
         flat = np.ascontiguousarray(once).reshape(-1)
-        buffer = Buffer(value.dtype, flat.size, Home.CONSTANT, flat)
+        buffer = CpuBuffer(value.dtype, flat.size, Space.CONSTANT, flat)
         return whole(buffer, np.shape(once)).broadcast(value.shape)
 
     def dense(self, x: View) -> View:
-        return x if x.is_dense else self.shared(("dense", x), lambda: self.copied(x))
+        return x if x.is_dense else self.memoized(("dense", x), lambda: self.copied(x))
 
     def copied(self, x: View) -> View:
         """A dense view of a buffer of its own."""
         result = self.empty(x.shape, x.dtype)
-        if order := _turned_order(x):
+        if order := _transposed_order(x):
             stored = x.transposed(order)
             back = tuple(order.index(axis) for axis in range(x.rank))
             self.call(emit_transpose, stored.shape, back, stored, Out(result))
@@ -83,7 +85,7 @@ class Writer:
             self.copy(result, x)
         return result
 
-    def shared(self, key: Hashable, make: Callable[[], View]) -> View:
+    def memoized(self, key: Hashable, make: Callable[[], View]) -> View:
         """What `make` gave for this key before, if that is sure to have run."""
         for level in self.levels:
             when, view = level.memo.get(key, ((), None))
@@ -93,17 +95,17 @@ class Writer:
         self.levels[-1].memo[key] = self.levels[-1].when, view
         return view
 
-    # Where steps go.
+    # Where statements go.
 
     @contextmanager
-    def nested(self) -> Iterator[list[Step]]:
+    def nested(self) -> Iterator[list[Stmt]]:
         self.levels.append(Level())
-        yield self.levels[-1].steps
+        yield self.levels[-1].stmts
         self.levels.pop()
 
     @contextmanager
     def outside_loops(self, depth: int) -> Iterator[None]:
-        """Steps go just before the open loop at that depth."""
+        """Statements go just before the open loop at that depth."""
         inner, self.levels = self.levels, self.levels[: depth + 1]
         yield
         self.levels = inner
@@ -115,15 +117,17 @@ class Writer:
         yield
         level.when = before
 
-    # Steps.
+    # Statements.
 
     def map(self, formula: Formula, outputs: Sequence[View], inputs: Sequence[View]) -> None:
         """The outputs have one shape, to which the inputs broadcast."""
         shape, level = outputs[0].shape, self.levels[-1]
         if 0 not in shape:
-            reads = [(self.dense(x) if _turned_order(x) else x).broadcast(shape) for x in inputs]
+            reads = [
+                (self.dense(x) if _transposed_order(x) else x).broadcast(shape) for x in inputs
+            ]
             common = self.node, level.when, reads, list(outputs), formula.can_fail, False
-            level.steps.append(Map(*common, formula, product(shape)))
+            level.stmts.append(MapStmt(*common, formula, product(shape)))
 
     def copy(self, destination: View, source: View) -> None:
         self.map(Formula((source.dtype,), (), (0,)), [destination], [source])
@@ -138,7 +142,7 @@ class Writer:
         """Adds a kernel whose code is `emit(builder, *arguments)`.
 
         A View is made dense and becomes a pointer. A symbolic size becomes a run-time integer, also
-        inside tuples. `steps.py` has the other kinds. Equal calls share code, so `emit` must be a
+        inside tuples. `stmts.py` has the other kinds. Equal calls share code, so `emit` must be a
         plain function, and all that it depends on an argument.
         """
         reads: list[View] = []
@@ -146,9 +150,9 @@ class Writer:
         passed: list[Hashable] = []
         columns = None
 
-        def place(use: Use, views: list[View], x: View) -> Place:
+        def place(use: Use, views: list[View], x: View) -> ViewRef:
             views.append(x)
-            return Place(use, views is writes, len(views) - 1)
+            return ViewRef(use, views is writes, len(views) - 1)
 
         for each in arguments:
             if isinstance(each, Out):
@@ -157,7 +161,7 @@ class Writer:
                 passed.append(place(Use.POINTER, writes, each.view))
             elif isinstance(each, View):
                 passed.append(place(Use.POINTER, reads, self.dense(each)))
-            elif isinstance(each, Shared):
+            elif isinstance(each, Retained):
                 view = self.dense(each.view)
                 passed += [place(use, reads, view) for use in (Use.ADDRESS, Use.BLOCK)]
             elif isinstance(each, Reference):
@@ -166,11 +170,11 @@ class Writer:
                 passed.append(each)
         level = self.levels[-1]
         common = self.node, level.when, reads, writes, can_fail, is_fence
-        level.steps.append(Call(*common, emit, tuple(passed), columns))
+        level.stmts.append(CallStmt(*common, emit, tuple(passed), columns))
 
 
-def _turned_order(x: View) -> list[int] | None:
+def _transposed_order(x: View) -> list[int] | None:
     """The order of axes that makes `x` dense, if it is a transpose, which is slow to read."""
-    if x.rank < 2 or x.strides[-1] == 1 or (isinstance(x.size, int) and x.size < _LEAST_TURNED):
+    if x.rank < 2 or x.strides[-1] == 1 or (isinstance(x.size, int) and x.size < _MIN_TRANSPOSED):
         return None
     return None if [s for _, s in x.access.runs[:1]] in ([], [0], [1]) else x.stored_order

@@ -6,20 +6,20 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from tfmini_worker.compiler.ir.sizes import Factor, Positive, Quotient, Size, Symbol, replaced
+from tfmini_worker.compiler.ir.sizes import Factor, PositivePart, Quotient, Size, Symbol, replaced
 
 Range: TypeAlias = tuple[float, float]  # the least and the greatest, which may be infinite
 Ranges: TypeAlias = Callable[[Symbol], Range]
 
-_MOST_CASES = 4  # of `Positive` factors that are tried both ways
+_MAX_CASES = 4  # of `PositivePart` factors that are tried both ways
 
 
-def upper_bound(size: Size, ranges: Ranges, cases: int = _MOST_CASES) -> float:
+def upper_bound(size: Size, ranges: Ranges, cases: int = _MAX_CASES) -> float:
     """Trying a maximum both ways shows that `min(s, 10)` is at most 10, whatever `s` may be."""
     if isinstance(size, int):
         return size
     plain = _range_of(size, ranges)[1]
-    choice = next((f for each, _ in size.terms for f in each if isinstance(f, Positive)), None)
+    choice = next((f for each, _ in size.terms for f in each if isinstance(f, PositivePart)), None)
     if choice is None or not cases:
         return plain
     outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
@@ -44,7 +44,7 @@ def _range_of(size: Size, ranges: Ranges) -> Range:
 
 
 def _of_factor(factor: Factor, ranges: Ranges) -> Range:
-    if isinstance(factor, Positive):
+    if isinstance(factor, PositivePart):
         return 0, max(upper_bound(factor.operand, ranges, 1), 0)
     if isinstance(factor, Quotient):
         divisor = max(_range_of(factor.divisor, ranges)[0], 1)

@@ -15,14 +15,14 @@ from tfmini_core.dtypes import DType, as_dtype
 from tfmini_core.forks import cached_property
 
 NumpyType: TypeAlias = np.dtype[Any]
-Function: TypeAlias = Callable[..., Any]
+ScalarFunction: TypeAlias = Callable[..., Any]
 
 ARITHMETIC = ("+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _BOOL = np.dtype(bool)
 
 
-class Operation(NamedTuple):
+class ScalarOp(NamedTuple):
     """`name` is an operator, `neg`, `literal`, `cast`, `select`, `require` or a C function's."""
 
     name: str
@@ -38,7 +38,7 @@ class Operation(NamedTuple):
 @dataclass(frozen=True)
 class Formula:
     inputs: tuple[NumpyType, ...]
-    operations: tuple[Operation, ...]
+    operations: tuple[ScalarOp, ...]
     results: tuple[int, ...]
 
     def __hash__(self) -> int:
@@ -59,7 +59,7 @@ class Formula:
 
     def unchecked(self) -> Formula:
         """For inputs that are known to meet its requirements."""
-        holds = Operation("literal", (), _BOOL, "1")
+        holds = ScalarOp("literal", (), _BOOL, "1")
         kept = (holds if each.name == "require" else each for each in self.operations)
         return replace(self, operations=tuple(kept))
 
@@ -77,7 +77,9 @@ class Formula:
         return "{" + "; ".join([*steps, ", ".join(names[index] for index in self.results)]) + "}"
 
 
-def record(function: Function, dtypes: tuple[NumpyType, ...], **keywords: Hashable) -> Formula:
+def record(
+    function: ScalarFunction, dtypes: tuple[NumpyType, ...], **keywords: Hashable
+) -> Formula:
     """The formula `function(emitter, *inputs, **keywords)`, which gives a scalar or a tuple."""
     recorder = _Recorder(len(dtypes))
     inputs = (_Scalar(recorder, index, dtype) for index, dtype in enumerate(dtypes))
@@ -124,12 +126,12 @@ class _Recorder:
 
     def __init__(self, input_count: int) -> None:
         self._input_count = input_count
-        self.operations: list[Operation] = []
+        self.operations: list[ScalarOp] = []
 
     def add(
         self, name: str, operands: tuple[_Scalar, ...], dtype: NumpyType, literal: str = ""
     ) -> _Scalar:
-        self.operations.append(Operation(name, tuple(x.index for x in operands), dtype, literal))
+        self.operations.append(ScalarOp(name, tuple(x.index for x in operands), dtype, literal))
         return _Scalar(self, self._input_count + len(self.operations) - 1, dtype)
 
     def dtype(self, x: _Scalar, /) -> DType:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tfmini_worker.compiler.ir.formulas import Formula
-from tfmini_worker.compiler.ir.program import Cell, Primitive, Stream, TensorList
+from tfmini_worker.compiler.ir.program import Cell, IrList, Primitive, RandomStream
 from tfmini_worker.compiler.ir.sizes import Size, Sizes
 
 Combiner: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
@@ -222,7 +222,7 @@ class SearchSorted(Primitive):
 class RandomWords(Primitive):
     """The stream's next Philox words. It then moves on by `blocks`."""
 
-    stream: Stream
+    stream: RandomStream
     blocks: Size
     has_effect = True
 
@@ -260,7 +260,7 @@ class UpdateRows(Primitive):
 class ListPrimitive(Primitive):
     """Each that names a place fails if the list has no such place."""
 
-    list: TensorList
+    list: IrList
 
 
 @dataclass(frozen=True)

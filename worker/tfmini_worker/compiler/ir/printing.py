@@ -9,14 +9,14 @@ from tfmini_worker.compiler.ir.program import (
     Block,
     Cell,
     Instruction,
+    IrList,
+    IrTensor,
     Program,
-    Stream,
-    Tensor,
-    TensorList,
+    RandomStream,
     While,
 )
 
-_MOST_SHOWN = 6  # elements of a constant
+_MAX_SHOWN = 6  # elements of a constant
 
 
 def format_program(program: Program) -> str:
@@ -47,7 +47,7 @@ class _Printer:
             for title, block in ("cond", primitive.cond), ("body", primitive.body):
                 yield from (f"  {line}" for line in self.block(title, block))
 
-    def _declared(self, tensors: Iterable[Tensor]) -> str:
+    def _declared(self, tensors: Iterable[IrTensor]) -> str:
         return ", ".join(f"{self._shown(x)}: {x}" for x in tensors)
 
     def _shown(self, value: object) -> str:
@@ -55,8 +55,8 @@ class _Printer:
             return f"({', '.join(map(self._shown, value))})"
         if isinstance(value, Cell):
             return repr(value.variable.name)
-        if isinstance(value, Tensor) and value.known is not None:
-            return str(value.known.tolist() if value.known.size <= _MOST_SHOWN else value)
-        if isinstance(value, Tensor | TensorList | Stream):
+        if isinstance(value, IrTensor) and value.known is not None:
+            return str(value.known.tolist() if value.known.size <= _MAX_SHOWN else value)
+        if isinstance(value, IrTensor | IrList | RandomStream):
             return f"%{self._numbers.setdefault(value, len(self._numbers))}"
         return repr(value) if isinstance(value, str) else str(value)

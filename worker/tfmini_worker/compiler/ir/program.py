@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from tfmini_worker.state.variable import Variable
 
 # Scalar predicates, each with the value that it must have. One may exist only if the earlier hold.
-Condition: TypeAlias = "tuple[tuple[Tensor, bool], ...]"
+Condition: TypeAlias = "tuple[tuple[IrTensor, bool], ...]"
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Tensor:
+class IrTensor:
     dtype: NumpyType
     shape: Sizes
     known: Array | None = None  # the value of a constant, which no instruction makes
@@ -52,20 +52,20 @@ class Cell:
 
 
 @dataclass(eq=False)
-class Stream:
+class RandomStream:
     """A random op's counter."""
 
     counter: Counter
 
 
 @dataclass(eq=False)
-class TensorList:
+class IrList:
     """Numbered places for tensors of one type and rank: a TensorArray, or a stack."""
 
     dtype: NumpyType
     rank: int | None = None  # None while no instruction puts anything in it
     is_uniform: bool = False  # a tensor that differs in shape from the one before is a failure
-    most: int = -1  # places that pushes may give it; negative for no limit
+    max_length: int = -1  # places that pushes may give it; negative for no limit
 
 
 class Primitive:
@@ -78,8 +78,8 @@ class Primitive:
 @dataclass(eq=False, slots=True)
 class Instruction:
     primitive: Primitive
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[IrTensor, ...]
+    outputs: tuple[IrTensor, ...]
     binds: tuple[Symbol, ...]  # the sizes that it finds
     node: str  # the source node that it is charged to
     when: Condition
@@ -88,9 +88,9 @@ class Instruction:
 
 @dataclass(eq=False)
 class Block:
-    parameters: tuple[Tensor, ...] = ()
+    parameters: tuple[IrTensor, ...] = ()
     instructions: list[Instruction] = field(default_factory=list)
-    results: tuple[Tensor, ...] = ()
+    results: tuple[IrTensor, ...] = ()
 
     def walk(self) -> Iterator[Instruction]:
         """Every instruction in order, each followed by those of its own blocks."""
@@ -105,7 +105,7 @@ class Block:
 class While(Primitive):
     """Runs `body` while `cond` holds. They share their parameters, which start as the inputs.
 
-    A size that changes from round to round is one of `symbols` there, and one that the instruction
+    A size that changes from round to iteration is one of `symbols` there, and one that the instruction
     binds in its outputs.
     """
 

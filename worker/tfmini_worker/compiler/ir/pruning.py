@@ -15,9 +15,9 @@ from tfmini_worker.compiler.ir.primitives import (
 from tfmini_worker.compiler.ir.program import (
     Block,
     Instruction,
+    IrTensor,
     Primitive,
     Program,
-    Tensor,
     While,
 )
 from tfmini_worker.compiler.ir.sizes import Expression, Symbol, symbols_of
@@ -83,7 +83,7 @@ def _mark_loop(instruction: Instruction, loop: While, needed: set[object]) -> No
         _mark(loop.cond, needed)
 
 
-def _variables(instruction: Instruction, loop: While) -> list[tuple[Tensor, ...]]:
+def _variables(instruction: Instruction, loop: While) -> list[tuple[IrTensor, ...]]:
     body = loop.body
     return list(zip(instruction.inputs, body.parameters, body.results, instruction.outputs))
 

@@ -15,11 +15,11 @@ from typing import NoReturn, TypeAlias
 
 Size: TypeAlias = "int | Expression"
 Sizes: TypeAlias = "tuple[Size, ...]"
-Factor: TypeAlias = "Symbol | Quotient | Positive"
+Factor: TypeAlias = "Symbol | Quotient | PositivePart"
 Monomial: TypeAlias = "tuple[Factor, ...]"
 
-_MOST_CASES = 4  # of `Positive` factors that a proof tries both ways
-_REMEMBERED = 4096  # results of arithmetic; a graph asks for the same few again and again
+_MAX_CASES = 4  # of `PositivePart` factors that a proof tries both ways
+_CACHE_SIZE = 4096  # results of arithmetic; a graph asks for the same few again and again
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Quotient:
 
 
 @dataclass(frozen=True)
-class Positive:
+class PositivePart:
     """`max(operand, 0)`. Every maximum and minimum is written with it, so equal ones look alike."""
 
     operand: Expression
@@ -139,7 +139,7 @@ def maximum(a: Size, b: Size) -> Size:
         return b
     if excess.terms[0][1] < 0:
         return maximum(b, a)
-    return b + Expression({(Positive(excess),): 1})
+    return b + Expression({(PositivePart(excess),): 1})
 
 
 def minimum(a: Size, b: Size) -> Size:
@@ -170,14 +170,14 @@ def by_divisibility(sizes: Iterable[Size]) -> list[Size]:
     return sorted(leads, key=lambda size: (len(leads[size][0]), abs(leads[size][1]), str(size)))
 
 
-@functools.lru_cache(_REMEMBERED)
-def is_nonnegative(size: Size, cases: int = _MOST_CASES) -> bool:
+@functools.lru_cache(_CACHE_SIZE)
+def is_nonnegative(size: Size, cases: int = _MAX_CASES) -> bool:
     """Whether that can be proved for all values of the symbols."""
     if isinstance(size, int):
         return size >= 0
     if all(count > 0 and all(map(_is_unsigned, monomial)) for monomial, count in size.terms):
         return True
-    choice = next((f for each, _ in size.terms for f in each if isinstance(f, Positive)), None)
+    choice = next((f for each, _ in size.terms for f in each if isinstance(f, PositivePart)), None)
     if choice is None or not cases:
         return False
     outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
@@ -204,7 +204,7 @@ def evaluate(size: Size, values: Mapping[Symbol, int]) -> int:
     def value_of(factor: Factor) -> int:
         if isinstance(factor, Quotient):
             return evaluate(factor.dividend, values) // evaluate(factor.divisor, values)
-        if isinstance(factor, Positive):
+        if isinstance(factor, PositivePart):
             return max(evaluate(factor.operand, values), 0)
         return values[factor]
 
@@ -220,12 +220,12 @@ def _order(monomial: Monomial) -> tuple[int, list[str]]:
     return -len(monomial), list(map(str, monomial))
 
 
-@functools.lru_cache(_REMEMBERED)
+@functools.lru_cache(_CACHE_SIZE)
 def _sum(a: Expression, b: Size) -> Size:
     return _collected([*a.terms, *_terms(b)])
 
 
-@functools.lru_cache(_REMEMBERED)
+@functools.lru_cache(_CACHE_SIZE)
 def _product(a: Expression, b: Size) -> Size:
     return _collected(
         (tuple(sorted(mine + theirs, key=str)), count * other)
@@ -242,7 +242,7 @@ def _collected(terms: Iterable[tuple[Monomial, int]]) -> Size:
     return Expression(kept) if any(kept) else kept.get((), 0)
 
 
-@functools.lru_cache(_REMEMBERED)
+@functools.lru_cache(_CACHE_SIZE)
 def _floor_divide(dividend: Size, divisor: Size) -> Size:
     if (exact := exact_quotient(dividend, divisor)) is not None:
         return exact
@@ -258,13 +258,13 @@ def _floor_divide(dividend: Size, divisor: Size) -> Size:
 def _symbols_in(factor: Factor) -> Iterable[Symbol]:
     if isinstance(factor, Quotient):
         return symbols_of((factor.dividend, factor.divisor))
-    return factor.operand.symbols if isinstance(factor, Positive) else (factor,)
+    return factor.operand.symbols if isinstance(factor, PositivePart) else (factor,)
 
 
 def _is_unsigned(factor: Factor) -> bool:
     if isinstance(factor, Quotient):
         return is_nonnegative(factor.dividend)
-    return isinstance(factor, Positive) or not factor.is_signed
+    return isinstance(factor, PositivePart) or not factor.is_signed
 
 
 def replaced(size: Expression, old: Factor, new: Size) -> Size:

@@ -10,7 +10,14 @@ from collections.abc import Iterable
 
 from tfmini_core.errors import InternalError
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Block, Condition, Instruction, Program, Tensor, While
+from tfmini_worker.compiler.ir.program import (
+    Block,
+    Condition,
+    Instruction,
+    IrTensor,
+    Program,
+    While,
+)
 from tfmini_worker.compiler.ir.pruning import symbols_used
 from tfmini_worker.compiler.ir.sizes import Sizes, product, total
 
@@ -62,12 +69,12 @@ def _check_defined(
     values: Iterable[object], when: Condition, known: dict[object, Condition]
 ) -> None:
     for value in values:
-        is_constant = isinstance(value, Tensor) and value.known is not None
+        is_constant = isinstance(value, IrTensor) and value.known is not None
         if not (is_constant or (value in known and set(known[value]) <= set(when))):
             raise ValueError(f"{value} does not exist there")
 
 
-def _spreads(shape: Sizes, wider: Sizes) -> bool:
+def _broadcasts(shape: Sizes, wider: Sizes) -> bool:
     pairs = zip(shape[::-1], wider[::-1])
     return len(shape) <= len(wider) and all(own in (1, size) for own, size in pairs)
 
@@ -90,12 +97,12 @@ def _follows_rule(each: Instruction) -> bool:
             return len(shape) == 1
         case p.Map(formula), _:
             fits = (types, made) == (formula.inputs, formula.outputs)
-            return fits and all(_spreads(x, shape) for x in shapes)
+            return fits and all(_broadcasts(x, shape) for x in shapes)
         case p.Reshape(), [x]:
             excess = product(x) - product(shape)
             return types == made and (excess == 0 or not isinstance(excess, int))
         case p.Broadcast(), [x]:
-            return types == made and _spreads(x, shape)
+            return types == made and _broadcasts(x, shape)
         case p.Transpose(permutation), [x]:
             return sorted(permutation) == [*range(len(x))] and shape == tuple(
                 x[axis] for axis in permutation
@@ -122,7 +129,7 @@ def _follows_rule(each: Instruction) -> bool:
                 logits,
             )
         case p.Dot(), [(*left, m, k), (*right, depth, n), *more]:
-            batches = _spreads((*left,), shape[:-2]) and _spreads((*right,), shape[:-2])
+            batches = _broadcasts((*left,), shape[:-2]) and _broadcasts((*right,), shape[:-2])
             is_alike = more == shapes[:2] * (len(more) // 2)
             return batches and is_alike and (k, shape[-2:]) == (depth, (m, n))
         case p.Convolution() | p.Pool(), _:
@@ -143,22 +150,22 @@ def _follows_rule(each: Instruction) -> bool:
             return (made, shape) == ((cell.dtype,), cell.shape)
         case p.Update(cells, formula), _:
             fits = formula.inputs == (*formula.outputs, *types)
-            return fits and all(_spreads(x, cell.shape) for x in shapes for cell in cells)
+            return fits and all(_broadcasts(x, cell.shape) for x in shapes for cell in cells)
         case p.UpdateRows(_, formula, _, width), [(count,), *others]:
             fits = formula.inputs == (*formula.outputs, *types[1:])
             return fits and all(x in ((), (count, width)) for x in others)
-        case (p.ListGet(held), [()]) | (p.ListPop(held), []):
-            return (held.dtype, held.rank) == (made[0], len(shape))
-        case p.ListGather(held), [(count,)]:
-            return (held.dtype, held.rank, count) == (made[0], len(shape) - 1, shape[0])
-        case p.ListConcatenate(held), []:
-            return (held.dtype, held.rank, shape[0]) == (made[0], len(shape), each.binds[0].size)
+        case (p.ListGet(lst), [()]) | (p.ListPop(lst), []):
+            return (lst.dtype, lst.rank) == (made[0], len(shape))
+        case p.ListGather(lst), [(count,)]:
+            return (lst.dtype, lst.rank, count) == (made[0], len(shape) - 1, shape[0])
+        case p.ListConcatenate(lst), []:
+            return (lst.dtype, lst.rank, shape[0]) == (made[0], len(shape), each.binds[0].size)
         case (p.ListLoad(), [()]) | (p.ListStore(), []):
             return [dtype.kind for dtype in types + made] == ["O"]
-        case p.ListSet(held), [places, x]:
-            return held.rank == len(x) - len(places) and x[: len(places)] == places
-        case p.ListPush(held), [x]:
-            return (held.dtype, held.rank) == (types[0], len(x))
+        case p.ListSet(lst), [places, x]:
+            return lst.rank == len(x) - len(places) and x[: len(places)] == places
+        case p.ListPush(lst), [x]:
+            return (lst.dtype, lst.rank) == (types[0], len(x))
         case While(cond, body, symbols), _:
             changing = {symbol.size for symbol in symbols}
             variables = zip(body.parameters, each.inputs, body.results, strict=True)

@@ -26,7 +26,7 @@ It may not be called inside a loop. If there is no memory, the kernel ends at th
 """
 
 
-class Variable:
+class LocalVariable:
     """A value that loops and branches may change. It ends up in a register."""
 
     def __init__(self, builder: Builder, initial: Value) -> None:
@@ -111,9 +111,9 @@ class Builder(Instructions):
 
     # Storage.
 
-    def variable(self, initial: Operand) -> Variable:
+    def variable(self, initial: Operand) -> LocalVariable:
         """A mutable value of the type of `initial`; a Python integer makes an I64."""
-        return Variable(self, self.unify(initial)[0])
+        return LocalVariable(self, self.unify(initial)[0])
 
     def scratch(self, element: Type, count: int) -> Value:
         """Uninitialized memory on the running thread's stack, aligned to a cache line."""
@@ -204,10 +204,10 @@ class Builder(Instructions):
 
     @contextmanager
     def parallel(self, count: Int, worthwhile: Condition = True) -> Iterator[Value]:
-        """`with f.parallel(n) as i:` is a loop whose rounds the pool's threads share.
+        """`with f.parallel(n) as i:` is a loop whose iterations the pool's threads share.
 
         The block may use any value from outside. Each thread first takes its own contiguous share
-        of the rounds, so loops that split the same data alike find it in their core's cache.
+        of the iterations, so loops that split the same data alike find it in their core's cache.
         Unless `worthwhile`, it is a plain loop: sharing costs about a microsecond.
         """
         is_short = isinstance(count, int) and count < 2

@@ -17,16 +17,16 @@ from tfmini_worker.compiler.native.emitter import Kernel
 
 # In characters of IR. The largest takes LLVM about 0.1 s, which a fork may have to wait for.
 _SMALLEST, _LARGEST = 15_000, 100_000
-_MOST_THREADS = 8  # parsing takes turns, so more would only wait
+_MAX_THREADS = 8  # parsing takes turns, so more would only wait
 
 
-def bundles_of(kernels: Sequence[Kernel], most_threads: int) -> dict[str, Bundle]:
+def bundles_of(kernels: Sequence[Kernel], max_threads: int) -> dict[str, Bundle]:
     """By each kernel's symbol. Neighbours go together, so callees should precede their callers."""
     found: dict[str, Bundle] = {}
     for kernel in kernels:
         if kernel.symbol not in found and (bundle := _cached(kernel)):
             found = dict.fromkeys(bundle.symbols, bundle) | found
-    count = min(most_threads, _MOST_THREADS)
+    count = min(max_threads, _MAX_THREADS)
     groups = list(_groups([kernel for kernel in kernels if kernel.symbol not in found], count))
     for bundle in _compile_all(groups, count):
         found |= dict.fromkeys(bundle.symbols, bundle)

@@ -35,7 +35,7 @@ class ObjectCache:
 
     def __init__(self, directory: Path, version: str = "", max_bytes: int = MAX_BYTES) -> None:
         self._directory, self._version, self._max_bytes = directory, version.encode(), max_bytes
-        self._room = 0  # how much may be written before the directory is measured again
+        self._bytes_until_trim = 0  # how much may be written before the directory is measured again
 
     def get(self, symbol: str) -> Bundle | None:
         path = self._path(symbol)
@@ -68,7 +68,7 @@ class ObjectCache:
                     os.link(first, path)
                 except OSError:  # the name is taken, or the file system has no links
                     self._write(path, content)
-            if self._room < 0:
+            if self._bytes_until_trim < 0:
                 self._trim()
 
     def _write(self, path: Path, content: bytes) -> None:
@@ -80,7 +80,7 @@ class ObjectCache:
         except OSError:
             os.unlink(partial)
             raise
-        self._room -= len(content) + _BLOCK_BYTES
+        self._bytes_until_trim -= len(content) + _BLOCK_BYTES
 
     def _path(self, symbol: str) -> Path:
         return self._directory / (self._digest(symbol.encode()).hex()[:40] + _SUFFIX)
@@ -95,8 +95,8 @@ class ObjectCache:
                 status = path.stat()
                 share = (status.st_size + _BLOCK_BYTES) // max(status.st_nlink, 1)
                 entries.append((status.st_mtime_ns, share, path))
-        self._room = self._max_bytes // 8
-        total = self._room
+        self._bytes_until_trim = self._max_bytes // 8
+        total = self._bytes_until_trim
         for _, size, path in sorted(entries, reverse=True):
             total += size
             if total > self._max_bytes:

@@ -54,12 +54,12 @@ def jump_if_equal(f: Builder, a: Value, b: Value, entry: Value) -> None:
         f.ret(f.cast(entry, I32) + driver.JUMP)
 
 
-def donate(f: Builder, heap: Heap, start: Value, size: Value) -> None:
-    heap.donate(start, size)
+def extend(f: Builder, heap: Heap, start: Value, size: Value) -> None:
+    heap.extend(start, size)
 
 
-def allocate(f: Builder, heap: Heap, reference: Value, size: Value, most: Value) -> None:
-    with f.when(size > most):
+def allocate(f: Builder, heap: Heap, reference: Value, size: Value, max_bytes: Value) -> None:
+    with f.when(size > max_bytes):
         f.ret(driver.TOO_LARGE)
     block = heap.allocate(size)
     f.store(block + LINE, reference + ADDRESS)
@@ -67,14 +67,14 @@ def allocate(f: Builder, heap: Heap, reference: Value, size: Value, most: Value)
 
 
 def allocate_over(
-    f: Builder, heap: Heap, reference: Value, size: Value, most: Value, old: Value
+    f: Builder, heap: Heap, reference: Value, size: Value, max_bytes: Value, old: Value
 ) -> None:
     """Takes the memory of `old` instead, if nothing else refers to it."""
     address, block = f.load(old + ADDRESS), f.load(old + BLOCK)
     with f.when(address.eq(block + LINE)), f.when(heap.is_reusable(block, size)):
         share(f, heap, reference, address, block)
         f.ret(driver.DONE)
-    allocate(f, heap, reference, size, most)
+    allocate(f, heap, reference, size, max_bytes)
 
 
 def release(f: Builder, heap: Heap, reference: Value) -> None:

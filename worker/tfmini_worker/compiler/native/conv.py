@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv_thin import emit_dot_products, is_thin
 from tfmini_worker.compiler.native.conv_tiles import emit_tiles
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul, emit_pack_b, packed_b_size
 from tfmini_worker.compiler.native.microkernel import Panels
 from tfmini_worker.compiler.native.packing import Packing
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.values import Value
 from tfmini_worker.compiler.native.window import Windows
 
@@ -54,7 +54,7 @@ def emit_conv(
 ) -> None:
     """Emits the convolution."""
     product = MatMul(spec.element, spec.pixels, spec.out_channels, spec.depth)
-    output = Output(result, spec.out_channels, epilogue)
+    output = KernelOutput(result, spec.out_channels, epilogue)
     if spec.is_pointwise:
         emit_matmul(f, product, images, filter, result, workspace, epilogue)
     elif is_thin(spec.in_channels, spec.out_channels, f.target.lanes(spec.element)):
@@ -77,7 +77,7 @@ def emit_conv_input_gradient(
     epilogue: Epilogue | None = None,
 ) -> None:
     """Emits the gradient of the images, given the `gradient` of the convolution's result."""
-    output = Output(result, spec.in_channels, epilogue)
+    output = KernelOutput(result, spec.in_channels, epilogue)
     if spec.is_pointwise:
         sizes = (spec.pixels, spec.in_channels, spec.out_channels)
         product = MatMul(spec.element, *sizes, transpose_b=True)
@@ -106,7 +106,7 @@ def _pack_transposed(f: Builder, spec: Conv, filter: Value, workspace: Workspace
     panels = Panels.of(f.target, spec.element, inputs)
     packed = workspace(spec.element, spec.window * outputs * panels.padded)
     packing, tap_size = Packing(panels, outputs, transposed=True), outputs * panels.width
-    with f.parallel(spec.window, is_worth_sharing(spec.depth * outputs)) as tap:
+    with f.parallel(spec.window, should_parallelize(spec.depth * outputs)) as tap:
         matrix, place = filter + tap * (inputs * outputs), packed + tap * tap_size
         packing.emit(f, matrix, place, spec.window * tap_size, outputs, 0, panels.count)
     return packed

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv import Conv
 from tfmini_worker.compiler.native.conv_thin import is_thin
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
 from tfmini_worker.compiler.native.microkernel import Panels, Tile, emit_tile
-from tfmini_worker.compiler.native.outlining import unbaked
+from tfmini_worker.compiler.native.outlining import as_dynamic
 from tfmini_worker.compiler.native.packing import Packing
 from tfmini_worker.compiler.native.splitting import (
     Split,
-    is_worth_sharing,
+    should_parallelize,
     specialize,
     tasks_for,
     unravel,
@@ -33,8 +33,8 @@ from tfmini_worker.compiler.native.values import (
     greatest,
     least,
 )
-from tfmini_worker.compiler.native.window import Axis
-from tfmini_worker.numerics.summation import LONGEST_RUN
+from tfmini_worker.compiler.native.window import WindowAxis
+from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
 _PATCH_BYTES = 16 * 1024  # of one panel of the gradient, which every tap then reads
 _SUMS_BYTES = 32 << 20
@@ -46,7 +46,7 @@ class _Plan:
     panels: Panels
     patches: tuple[Split, Split, Split]  # images, rows and columns into what the cache holds
     slices: Split  # patches into tasks
-    is_shared: Condition
+    is_parallel: Condition
 
 
 def emit_conv_filter_gradient(
@@ -59,7 +59,7 @@ def emit_conv_filter_gradient(
     epilogue: Epilogue | None = None,
 ) -> None:
     """Emits the gradient of the filter, given the `gradient` of the convolution's result."""
-    output = Output(result, spec.out_channels, epilogue)
+    output = KernelOutput(result, spec.out_channels, epilogue)
     can_mirror = spec.rows.stride == spec.columns.stride == 1 and not spec.is_pointwise
     if can_mirror and is_thin(spec.in_channels, spec.out_channels, f.target.lanes(spec.element)):
         _emit_mirrored(f, spec, images, gradient, output, workspace)
@@ -68,14 +68,19 @@ def emit_conv_filter_gradient(
 
 
 def _emit_mirrored(
-    f: Builder, spec: Conv, images: Value, gradient: Value, output: Output, workspace: Workspace
+    f: Builder,
+    spec: Conv,
+    images: Value,
+    gradient: Value,
+    output: KernelOutput,
+    workspace: Workspace,
 ) -> None:
     """Images and gradient play alike parts, so the one with many channels can fill the vectors."""
     inputs, outputs = spec.in_channels, spec.out_channels
     axes = (spec.rows.mirrored(), spec.columns.mirrored())
     mirrored = Conv(spec.element, spec.batch, *axes, outputs, inputs)
     swapped = workspace(spec.element, spec.depth * outputs)
-    _emit_products(f, mirrored, gradient, images, Output(swapped, inputs, None), workspace)
+    _emit_products(f, mirrored, gradient, images, KernelOutput(swapped, inputs, None), workspace)
     with f.loop(0, spec.window) as tap, f.loop(0, inputs) as row:
         first = swapped + ((spec.window - 1 - tap) * (outputs * inputs) + row)
         vector = f.const(spec.element.vector(f.target.lanes(spec.element)), 0)
@@ -85,7 +90,12 @@ def _emit_mirrored(
 
 
 def _emit_products(
-    f: Builder, spec: Conv, images: Value, gradient: Value, output: Output, workspace: Workspace
+    f: Builder,
+    spec: Conv,
+    images: Value,
+    gradient: Value,
+    output: KernelOutput,
+    workspace: Workspace,
 ) -> None:
     plan, lanes = _plan(spec, f.target), f.target.lanes(spec.element)
     panels, slices, slice_size = plan.panels, plan.slices, spec.depth * plan.panels.padded
@@ -100,14 +110,14 @@ def _emit_products(
         columns = replace(columns, inputs=width, window=1, padding=0)
     seen = replace(spec, columns=columns)
 
-    with f.parallel(slices.parts * panels.count, plan.is_shared) as task:
+    with f.parallel(slices.parts * panels.count, plan.is_parallel) as task:
         part, panel = unravel(task, (slices.parts, panels.count))
         first, end = slices.bounds(f, part)
         own = sums + task * (spec.depth * panels.width)
         with f.loop(first, end) as patch:
             _add_patch(f, seen, channels, plan, source, gradient, own, patch, panel, patch - first)
 
-    with f.parallel(spec.depth, is_worth_sharing(slices.parts * slice_size // 4)) as row:
+    with f.parallel(spec.depth, should_parallelize(slices.parts * slice_size // 4)) as row:
         for column, count in f.chunks(spec.out_channels, lanes):
             panel, skip = column // panels.width, column % panels.width
             partial = sums + ((panel * spec.depth + row) * panels.width + skip)
@@ -122,18 +132,18 @@ def _emit_products(
 
 def _plan(spec: Conv, target: Target) -> _Plan:
     panels = Panels.of(target, spec.element, spec.out_channels)
-    room = _PATCH_BYTES // (panels.width * spec.element.size)
-    columns = Split.at_most(spec.columns.outputs, room)
-    rows = Split.at_most(spec.rows.outputs, room // columns.longest)
-    images = Split.at_most(spec.batch, room // (columns.longest * spec.rows.outputs))
+    capacity = _PATCH_BYTES // (panels.width * spec.element.size)
+    columns = Split.at_most(spec.columns.outputs, capacity)
+    rows = Split.at_most(spec.rows.outputs, capacity // columns.longest)
+    images = Split.at_most(spec.batch, capacity // (columns.longest * spec.rows.outputs))
     patches = images.parts * rows.parts * columns.parts
     cycles = spec.pixels * ceil_div(spec.depth * spec.out_channels, 2 * target.lanes(spec.element))
     wanted = ceil_div(2 * tasks_for(cycles), panels.count)
-    wanted = greatest(wanted, patches // LONGEST_RUN + 1)  # a slice adds its patches one by one
+    wanted = greatest(wanted, patches // MAX_BLOCK_TERMS + 1)  # a slice adds its patches one by one
     affordable = ceil_div(_SUMS_BYTES, spec.depth * panels.padded * spec.element.size)
     slices = Split(patches, least(least(patches, wanted), affordable))
     splits = (images.divided(), rows.divided(), columns.divided())
-    return _Plan(panels, splits, slices, is_worth_sharing(cycles))
+    return _Plan(panels, splits, slices, should_parallelize(cycles))
 
 
 def _pad_rows(f: Builder, spec: Conv, width: Int, images: Value, workspace: Workspace) -> Value:
@@ -143,7 +153,7 @@ def _pad_rows(f: Builder, spec: Conv, width: Int, images: Value, workspace: Work
     stop = least(greatest(axis.padding + axis.inputs, 0), width) * channels
     length = width * channels
     padded = workspace(spec.element, lines * length)
-    with f.parallel(lines, is_worth_sharing(lines * length // 4)) as line:
+    with f.parallel(lines, should_parallelize(lines * length // 4)) as line:
         copy = padded + line * length
         origin = images + (line * axis.inputs - axis.padding) * channels
         f.clear(copy, start)
@@ -180,9 +190,9 @@ def _add_patch(
     # Steps that vary from layer to layer are made arguments, so that layers share tile kernels.
     line, packed_line = columns.inputs * spec.in_channels, columns.outputs * panels.width
     steps = (
-        (unbaked(f, rows.inputs * line), unbaked(f, rows.outputs * packed_line)),
-        (unbaked(f, rows.stride * line), unbaked(f, packed_line)),
-        (unbaked(f, columns.stride * spec.in_channels), panels.width),
+        (as_dynamic(f, rows.inputs * line), as_dynamic(f, rows.outputs * packed_line)),
+        (as_dynamic(f, rows.stride * line), as_dynamic(f, packed_line)),
+        (as_dynamic(f, columns.stride * spec.in_channels), panels.width),
     )
     tiles = Split.at_most(channels, panels.rows)
     with f.loop(0, tiles.parts) as index, f.loop(0, rows.window) as tap_y:
@@ -199,7 +209,7 @@ def _add_patch(
                 emit_tile(f, tile, a, b, c, accumulate, count, count_y, count_x)
 
 
-def _inside(axis: Axis, tap: Value, start: Int, size: Int) -> tuple[Int, Int]:
+def _inside(axis: WindowAxis, tap: Value, start: Int, size: Int) -> tuple[Int, Int]:
     """Of `size` outputs from `start`, those where `tap` is no padding: the first, and how many."""
     low, high = axis.outputs_inside(tap)
     first = greatest(low, start)

@@ -6,21 +6,21 @@ Vectors along the result's channels would be mostly empty, so these run along th
 from __future__ import annotations
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.epilogue import Output
+from tfmini_worker.compiler.native.epilogue import KernelOutput
 from tfmini_worker.compiler.native.stencil import each_pixel
 from tfmini_worker.compiler.native.values import Value
 from tfmini_worker.compiler.native.window import Sweep
 
-_MOST_CHANNELS = 3
+_MAX_CHANNELS = 3
 _VECTORS = 2  # independent sums for each channel of the result
 
 
 def is_thin(source_channels: int, result_channels: int, lanes: int) -> bool:
-    return result_channels <= min(_MOST_CHANNELS, lanes // 2) and source_channels >= 2 * lanes
+    return result_channels <= min(_MAX_CHANNELS, lanes // 2) and source_channels >= 2 * lanes
 
 
 def emit_dot_products(
-    f: Builder, sweep: Sweep, source: Value, channels: int, filter: Value, output: Output
+    f: Builder, sweep: Sweep, source: Value, channels: int, filter: Value, output: KernelOutput
 ) -> None:
     """The filter is `[rows, columns, the result's channels, the source's channels]`."""
     element, results = source.type.element, output.columns

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.conv import Conv
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
 from tfmini_worker.compiler.native.splitting import Split, tasks_for, unravel
-from tfmini_worker.compiler.native.stencil import Lanes, channel_blocks, each_pixel
+from tfmini_worker.compiler.native.stencil import ChannelRange, channel_blocks, each_pixel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least
-from tfmini_worker.numerics.summation import LONGEST_RUN, RUN
+from tfmini_worker.numerics.summation import BLOCK_TERMS, MAX_BLOCK_TERMS
 
 
 def emit_depthwise(
@@ -27,7 +27,7 @@ def emit_depthwise(
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.out_channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.out_channels, epilogue)
     zero = f.const(spec.element.vector(lanes), 0)
     with each_pixel(f, spec.forward(), spec.out_channels) as pixel:
         for block in _output_blocks(f, spec):
@@ -50,11 +50,11 @@ def emit_depthwise_input_gradient(
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.in_channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.in_channels, epilogue)
     zero, multiplier = f.const(spec.element.vector(lanes), 0), _multiplier(spec)
     with each_pixel(f, spec.backward(), spec.out_channels) as pixel:
 
-        def sums(block: list[Lanes]) -> list[Value]:
+        def sums(block: list[ChannelRange]) -> list[Value]:
             totals = [f.variable(zero) for _ in block]
             for tap in pixel.taps(f):
                 weights = filter + tap.number * spec.out_channels
@@ -73,7 +73,9 @@ def emit_depthwise_input_gradient(
         for channel, count in f.chunks(spec.in_channels, lanes):
             assert isinstance(count, int)
             for block in channel_blocks(f, count * multiplier, lanes):
-                shifted = [Lanes(channel * multiplier + first, used) for first, used in block]
+                shifted = [
+                    ChannelRange(channel * multiplier + first, used) for first, used in block
+                ]
                 for (first, _), vector in zip(block, sums(shifted)):
                     f.store(vector, by_output + first)
             total = f.variable(zero)
@@ -103,7 +105,7 @@ def emit_depthwise_filter_gradient(
         with f.loop(*slices.bounds(f, part)) as line:
             _add_line(f, spec, images, gradient, sums + part * size, line)
     multiplier = _multiplier(spec)
-    output, step = Output(result, multiplier, epilogue), min(lanes, multiplier)
+    output, step = KernelOutput(result, multiplier, epilogue), min(lanes, multiplier)
     with f.loop(0, size // multiplier) as row:
         for column, count in f.chunks(multiplier, step):
             assert isinstance(count, int)
@@ -128,9 +130,9 @@ def _add_line(
         origin = source_line * columns.inputs + columns.input_of(0, tap_x)
         own = sums + ((first_tap + i) * columns.window + tap_x) * spec.out_channels
         for block in _output_blocks(f, spec):
-            with f.loop(low, high, RUN) as left:
+            with f.loop(low, high, BLOCK_TERMS) as left:
                 totals = [f.variable(f.const(spec.element.vector(lanes), 0)) for _ in block]
-                with f.loop(left, f.min(left + RUN, high)) as x:
+                with f.loop(left, f.min(left + BLOCK_TERMS, high)) as x:
                     pixel = gradient + (line * columns.outputs + x) * spec.out_channels
                     for part, total in zip(block, totals):
                         inputs = _inputs(f, spec, images, origin + x * columns.stride, part)
@@ -151,11 +153,11 @@ def _filter_size(spec: Conv) -> int:
 def _slices(spec: Conv, target: Target) -> Split:
     lines = spec.batch * spec.rows.outputs
     tasks = tasks_for(spec.pixels * _filter_size(spec) // target.lanes(spec.element))
-    runs = lines * ceil_div(spec.columns.outputs, RUN)  # which a slice adds one by one
-    return Split(lines, greatest(least(lines, greatest(tasks, runs // LONGEST_RUN + 1)), 1))
+    runs = lines * ceil_div(spec.columns.outputs, BLOCK_TERMS)  # which a slice adds one by one
+    return Split(lines, greatest(least(lines, greatest(tasks, runs // MAX_BLOCK_TERMS + 1)), 1))
 
 
-def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[Lanes]]:
+def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[ChannelRange]]:
     """Covers the output channels with vectors of whole input channels, or of part of one."""
     lanes, multiplier = f.target.lanes(spec.element), _multiplier(spec)
     if multiplier <= lanes:
@@ -163,10 +165,10 @@ def _output_blocks(f: Builder, spec: Conv) -> Iterator[list[Lanes]]:
         return
     with f.loop(0, spec.out_channels, multiplier) as start:
         for block in channel_blocks(f, multiplier, lanes):
-            yield [Lanes(start + first, used) for first, used in block]
+            yield [ChannelRange(start + first, used) for first, used in block]
 
 
-def _inputs(f: Builder, spec: Conv, images: Value, pixel: Int, part: Lanes) -> Value:
+def _inputs(f: Builder, spec: Conv, images: Value, pixel: Int, part: ChannelRange) -> Value:
     """For each output channel of `part`, the input channel that feeds it."""
     lanes, multiplier = f.target.lanes(spec.element), _multiplier(spec)
     pointer = images + pixel * spec.in_channels + part.first // multiplier

@@ -13,12 +13,12 @@ from tfmini_worker.compiler.native.bundles import bundles_of
 from tfmini_worker.compiler.native.cache import Bundle
 from tfmini_worker.compiler.native.emitter import PARALLEL_FOR, Kernel
 from tfmini_worker.compiler.native.float_mode import flushing_denormals
-from tfmini_worker.compiler.native.linker import LOCK, Function, Library, Symbol
+from tfmini_worker.compiler.native.linker import LOCK, Library, LinkedSymbol, NativeFunction
 from tfmini_worker.compiler.native.pool import parallel_for
 from tfmini_worker.compiler.native.target import Target, runs_here
 from tfmini_worker.compiler.native.types import BYTES, I64, Type
 
-_functions: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
+_functions: weakref.WeakValueDictionary[str, NativeFunction] = weakref.WeakValueDictionary()
 
 
 def load(kernel: Kernel) -> Callable[..., Any]:
@@ -37,7 +37,7 @@ def load(kernel: Kernel) -> Callable[..., Any]:
     return function
 
 
-def link(kernels: Sequence[Kernel], most_threads: int = 1) -> dict[str, Function]:
+def link(kernels: Sequence[Kernel], max_threads: int = 1) -> dict[str, NativeFunction]:
     """Compiles kernels and all they call, for generated code to call by address. By symbol."""
     needed = _with_callees(kernels)
     if foreign := [kernel.target for kernel in needed if not runs_here(kernel.target)]:
@@ -48,7 +48,7 @@ def link(kernels: Sequence[Kernel], most_threads: int = 1) -> dict[str, Function
     with LOCK:
         linked = {x.symbol: function for x in needed if (function := _functions.get(x.symbol))}
     missing = [kernel for kernel in needed if kernel.symbol not in linked]
-    bundles = bundles_of(missing, most_threads)
+    bundles = bundles_of(missing, max_threads)
     for kernel in missing:
         if kernel.symbol not in linked:
             linked |= _link_bundle(bundles[kernel.symbol], missing, linked)
@@ -58,8 +58,8 @@ def link(kernels: Sequence[Kernel], most_threads: int = 1) -> dict[str, Function
 
 
 def _link_bundle(
-    bundle: Bundle, wanted: Sequence[Kernel], linked: dict[str, Function]
-) -> dict[str, Function]:
+    bundle: Bundle, wanted: Sequence[Kernel], linked: dict[str, NativeFunction]
+) -> dict[str, NativeFunction]:
     """Those wanted kernels of the bundle that call only each other and what is linked."""
     ready: dict[str, Kernel] = {}
     for kernel in wanted:
@@ -68,13 +68,13 @@ def _link_bundle(
             if all(x.symbol in linked or x.symbol in ready for x in callees):
                 ready[kernel.symbol] = kernel
     reached = _with_callees(ready.values())
-    imports: dict[str, Symbol] = {
+    imports: dict[str, LinkedSymbol] = {
         x.symbol: linked[x.symbol] for x in reached if x.symbol not in bundle.symbols
     }
     if any(PARALLEL_FOR in kernel.ir for kernel in reached):
         imports[PARALLEL_FOR] = parallel_for()
     library = Library(bundle.code, ready, imports)
-    return {symbol: Function(library, symbol) for symbol in ready}
+    return {symbol: NativeFunction(library, symbol) for symbol in ready}
 
 
 def _with_callees(kernels: Iterable[Kernel]) -> list[Kernel]:

@@ -44,7 +44,7 @@ class Prefetching:
 
 
 @dataclass(frozen=True)
-class Output:
+class KernelOutput:
     """An array with rows of `columns` elements, which is written through an epilogue."""
 
     pointer: Value

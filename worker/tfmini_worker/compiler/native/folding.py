@@ -41,7 +41,7 @@ def provided(f: Builder, condition: Condition) -> Iterator[None]:
         yield
 
 
-def settle(
+def iterate_until(
     f: Builder, state: Sequence[Int], advance: Callable[..., tuple[Condition, Sequence[Int]]]
 ) -> Sequence[Int]:
     """Repeats `is_done, state = advance(*state)`, and returns the last state that was passed in."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.indexing import any_outside, load_index, prefetch_rows
-from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
+from tfmini_worker.compiler.native.splitting import should_parallelize, unravel
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least, product
 
 _TASK_ELEMENTS = 2048  # enough to hide the divisions that find a task's place
@@ -29,7 +29,10 @@ def emit_gather(
     piece = ceil_div(_TASK_ELEMENTS, greatest(width, 1))
     grid = (batch, outer, ceil_div(picks, piece))
     cycles = batch * outer * picks * (16 + width) // 4
-    with f.when(~failed & (width > 0)), f.parallel(product(grid), is_worth_sharing(cycles)) as task:
+    with (
+        f.when(~failed & (width > 0)),
+        f.parallel(product(grid), should_parallelize(cycles)) as task,
+    ):
         example, layer, part = unravel(task, grid)
         block, own = example * outer + layer, indices + example * picks
         table, picked = params + block * rows * width, result + block * picks * width

@@ -24,7 +24,7 @@ OVERHEAD = 5 * LINE  # at most, of a donation that is to hold one block
 
 WANTED, _TEMPORARIES, _FILLED_BINS, _BINS = range(driver.HEAP, driver.HEAP + 4)
 _BIN_COUNT = driver.HEAP_REGISTERS - 3
-_MOST_TRIED = 8  # blocks of about the right size, before one that is surely large enough
+_MAX_TRIED = 8  # blocks of about the right size, before one that is surely large enough
 
 # The words of a header. A free block has no references, and is linked to the others of its bin.
 _BYTES, _BYTES_BEFORE, _REFERENCES, _NEXT, _PREVIOUS = range(5)
@@ -55,8 +55,8 @@ class Heap:
     def release(self, block: Value) -> None:
         self._f.call(_kernel(_release, self._f.target), self._frame, block)
 
-    def donate(self, start: Value, size: Value) -> None:
-        self._f.call(_kernel(_donate, self._f.target), self._frame, start, size)
+    def extend(self, start: Value, size: Value) -> None:
+        self._f.call(_kernel(_extend, self._f.target), self._frame, start, size)
 
     def is_reusable(self, block: Value, size: Int) -> Value:
         """Whether a block, which must be one, has one reference, and just the room for this."""
@@ -77,9 +77,9 @@ class Heap:
             self._f.call(_kernel(_release_temporaries, self._f.target), self._frame)
 
 
-def donation_kernel(target: Target) -> Kernel:
-    """`donate(threads, frame, start, bytes)`, for Python to call while the program is stopped."""
-    return _kernel(_donate, target)
+def extension_kernel(target: Target) -> Kernel:
+    """`extend(threads, frame, start, bytes)`, for Python to call while the program is stopped."""
+    return _kernel(_extend, target)
 
 
 @functools.cache
@@ -115,7 +115,7 @@ def _find(f: Builder, frame: Value, needed: Value) -> Value:
         leave.when(block.get().eq(0))
         leave.when(f.load(_header(f, block.get()) + _BYTES) >= needed)
         tried.set(tried.get() + 1)
-        gives_up = (tried.get() >= _MOST_TRIED) & larger.ne(0)
+        gives_up = (tried.get() >= _MAX_TRIED) & larger.ne(0)
         block.set(f.select(gives_up, 0, f.load(_header(f, block.get()) + _NEXT)))
     with f.when(block.get().eq(0)):
         with f.when(larger.eq(0)):
@@ -149,7 +149,7 @@ def _release_temporaries(f: Builder, frame: Value) -> None:
         Heap(f, frame).release(block)
 
 
-def _donate(f: Builder, frame: Value, start: Value, size: Value) -> None:
+def _extend(f: Builder, frame: Value, start: Value, size: Value) -> None:
     """The last line stands for a block in use, so that nothing joins what lies beyond."""
     usable = (size & -LINE) - LINE
     with f.when(usable >= 2 * LINE):

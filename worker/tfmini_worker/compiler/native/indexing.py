@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.reduce import combine, identity, lanes_for
-from tfmini_worker.compiler.native.runs import Run, is_at_most
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import BOOL, I32, I64, U64, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, least
+from tfmini_worker.compiler.native.vector_spans import VectorSpan, is_at_most
 
 _LINE_BYTES = 64
-_MOST_LINES = 4  # of a long row; the hardware fetches the rest
+_MAX_LINES = 4  # of a long row; the hardware fetches the rest
 _ROWS_AHEAD = 16  # about as many misses as a core can have in flight
 _CACHED_BYTES = 256 * 1024
 _INDICES_PER_TASK = 8192
@@ -45,9 +45,9 @@ def _checker(target: Target, element: Type, allow_negative: bool) -> Kernel:
         element = Type("uint", element.bits)
     step, failed = functools.partial(combine, f, "max"), f.scratch(I32, 1)
     f.store(0, failed)
-    with f.parallel(ceil_div(count, _INDICES_PER_TASK), is_worth_sharing(count // 8)) as task:
+    with f.parallel(ceil_div(count, _INDICES_PER_TASK), should_parallelize(count // 8)) as task:
         start = task * _INDICES_PER_TASK
-        run = Run(f, least(count - start, _INDICES_PER_TASK), lanes_for(f, element, count))
+        run = VectorSpan(f, least(count - start, _INDICES_PER_TASK), lanes_for(f, element, count))
         highest = run.fold(step, identity("max", element), f.cast(indices + start, element.pointer))
         with f.when(f.cast(highest, I64 if element.kind == "int" else U64) >= limit):
             f.atomic_store(1, failed, "monotonic")
@@ -70,8 +70,8 @@ def prefetch_rows(
         return
     with f.when(size > _CACHED_BYTES):
         start = load_index(f, indices, least(position + _ROWS_AHEAD, end - 1)) * width
-        reach = least(width, _MOST_LINES * line)
-        skips = range(0, reach if isinstance(reach, int) else _MOST_LINES * line, line)
+        reach = least(width, _MAX_LINES * line)
+        skips = range(0, reach if isinstance(reach, int) else _MAX_LINES * line, line)
         # The last element too, as a row may straddle one more line.
         for skip in dict.fromkeys([*(least(skip, reach - 1) for skip in skips), reach - 1]):
             for table in tables:

@@ -28,7 +28,7 @@ _locks = [LOCK]  # one of which is held during each long call
 _is_exiting = threading.Event()
 
 
-class Symbol(Protocol):
+class LinkedSymbol(Protocol):
     """Code or data that stays at `address` while it is referenced."""
 
     address: int
@@ -37,7 +37,9 @@ class Symbol(Protocol):
 class Library:
     """Object code in executable memory, which is freed with the last reference to this."""
 
-    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, Symbol]) -> None:
+    def __init__(
+        self, code: bytes, exports: Iterable[str], imports: Mapping[str, LinkedSymbol]
+    ) -> None:
         self._imports = imports
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
@@ -51,7 +53,7 @@ class Library:
         return int(self._tracker[name])
 
 
-class Function:
+class NativeFunction:
     """A kernel that a library exports."""
 
     def __init__(self, library: Library, name: str) -> None:

@@ -13,7 +13,7 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.driver import FAILED
 from tfmini_worker.compiler.native.heap import LINE, Heap
 from tfmini_worker.compiler.native.indexing import load_index
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.types import BYTES, I64, U64
 from tfmini_worker.compiler.native.values import Int, Value
 
@@ -21,7 +21,7 @@ REGISTERS = 4
 LENGTH, CAPACITY, TABLE, LATEST = range(REGISTERS)  # the last is 1 + the place filled last
 STATE, REFERENCE, SHAPE = 0, 1, 3
 EMPTY, FULL, CLEARED = range(3)
-_LEAST_CAPACITY = 64
+_MIN_CAPACITY = 64
 
 
 class _List:
@@ -58,7 +58,7 @@ class _List:
     def reserve(self, heap: Heap, count: Value) -> None:
         f, old = self.f, self[CAPACITY]
         with f.when(count > old):
-            capacity = f.max(f.max(2 * old, count), _LEAST_CAPACITY)
+            capacity = f.max(f.max(2 * old, count), _MIN_CAPACITY)
             block = heap.allocate(capacity * (self.width * I64.size))
             table = f.cast(block + LINE, I64.pointer)
             f.copy(table, self.place(f.const(I64, 0)), old * self.width)
@@ -92,17 +92,17 @@ def length(f: Builder, registers: Value, result: Value) -> None:
 
 
 def release(f: Builder, heap: Heap, registers: Value, rank: int) -> None:
-    held = _List(f, registers, rank)
-    with f.loop(0, held[CAPACITY]) as index:
-        heap.release(f.load(held.place(index) + (REFERENCE + commands.BLOCK)))
-    heap.release(held[TABLE])
+    lst = _List(f, registers, rank)
+    with f.loop(0, lst[CAPACITY]) as index:
+        heap.release(f.load(lst.place(index) + (REFERENCE + commands.BLOCK)))
+    heap.release(lst[TABLE])
     f.clear(registers, REGISTERS)
 
 
 def has(f: Builder, registers: Value, rank: int, index: Value, result: Value) -> None:
-    held, at = _List(f, registers, rank), load_index(f, index, 0)
-    held.require_inside(at)
-    f.store(held.state(at).ne(EMPTY), result)
+    lst, at = _List(f, registers, rank), load_index(f, index, 0)
+    lst.require_inside(at)
+    f.store(lst.state(at).ne(EMPTY), result)
 
 
 def put(
@@ -118,39 +118,39 @@ def put(
     *shape: Value,
 ) -> None:
     """Puts `count` rows in their places. The rules: it grows, it replaces, it is uniform."""
-    held, (grows, replaces, is_uniform) = _List(f, registers, len(shape)), rules
+    lst, (grows, replaces, is_uniform) = _List(f, registers, len(shape)), rules
     end = f.variable(0)
     with f.loop(0, count) as row:
         index = load_index(f, indices, row)
-        held.require(index >= 0 if grows else f.cast(index, U64) < held[LENGTH])
+        lst.require(index >= 0 if grows else f.cast(index, U64) < lst[LENGTH])
         end.set(f.max(index + 1, end.get()))
-    held.reserve(heap, end.get())  # before any change, since the kernel may be run again
-    held[LENGTH] = f.max(held[LENGTH], end.get())
+    lst.reserve(heap, end.get())  # before any change, since the kernel may be run again
+    lst[LENGTH] = f.max(lst[LENGTH], end.get())
     with f.loop(0, count) as row:
         index = load_index(f, indices, row)
         if not replaces:
-            held.require(held.state(index).eq(EMPTY))
+            lst.require(lst.state(index).eq(EMPTY))
         if is_uniform:
-            with f.when(held[LATEST] > 0):
-                held.require_shape(held.place(held[LATEST] - 1), shape)
-        held.fill(heap, index, address + row * row_bytes, block, shape)
+            with f.when(lst[LATEST] > 0):
+                lst.require_shape(lst.place(lst[LATEST] - 1), shape)
+        lst.fill(heap, index, address + row * row_bytes, block, shape)
 
 
 def push(
     f: Builder,
     heap: Heap,
     registers: Value,
-    most: Value,
+    max_length: Value,
     address: Value,
     block: Value,
     *shape: Value,
 ) -> None:
-    held = _List(f, registers, len(shape))
-    index = held[LENGTH]
-    held.require(index.ne(most))
-    held.reserve(heap, index + 1)
-    held.fill(heap, index, address, block, shape)
-    held[LENGTH] = index + 1
+    lst = _List(f, registers, len(shape))
+    index = lst[LENGTH]
+    lst.require(index.ne(max_length))
+    lst.reserve(heap, index + 1)
+    lst.fill(heap, index, address, block, shape)
+    lst[LENGTH] = index + 1
 
 
 def get(
@@ -167,40 +167,40 @@ def get(
 
 
 def pop(f: Builder, heap: Heap, registers: Value, reference: Value, *shape: Value) -> None:
-    held = _List(f, registers, len(shape))
-    last = held[LENGTH] - 1
-    _take(held, heap, last, True, reference, shape)
-    held[LENGTH] = last
+    lst = _List(f, registers, len(shape))
+    last = lst[LENGTH] - 1
+    _take(lst, heap, last, True, reference, shape)
+    lst[LENGTH] = last
 
 
 def _take(
-    held: _List, heap: Heap, index: Value, clears: bool, reference: Value, shape: Sequence[Value]
+    lst: _List, heap: Heap, index: Value, clears: bool, reference: Value, shape: Sequence[Value]
 ) -> None:
-    f, place = held.f, _find(held, index, shape)
+    f, place = lst.f, _find(lst, index, shape)
     address, block = (f.load(place + (REFERENCE + word)) for word in range(2))
     commands.share(f, heap, reference, address, block)
     if clears:
-        held.clear(heap, index)
+        lst.clear(heap, index)
 
 
-def _find(held: _List, index: Value, shape: Sequence[Value]) -> Value:
-    held.require_inside(index)
-    held.require(held.state(index).eq(FULL))
-    f, place = held.f, held.place(index)
+def _find(lst: _List, index: Value, shape: Sequence[Value]) -> Value:
+    lst.require_inside(index)
+    lst.require(lst.state(index).eq(FULL))
+    f, place = lst.f, lst.place(index)
     for axis, size in enumerate(shape):
         found = f.load(place + (SHAPE + axis))
         if size.type.kind == "pointer":
             f.store(found, size)
         else:
-            held.require(found.eq(size))
+            lst.require(found.eq(size))
     return place
 
 
 def first_shape(f: Builder, registers: Value, indices: Value, count: Value, *shape: Value) -> None:
     """Finds the shape of the first tensor that `gather` will take, as `get` would."""
-    held = _List(f, registers, len(shape))
-    held.require(count > 0)
-    _find(held, load_index(f, indices, 0), shape)
+    lst = _List(f, registers, len(shape))
+    lst.require(count > 0)
+    _find(lst, load_index(f, indices, 0), shape)
 
 
 def gather(
@@ -215,33 +215,33 @@ def gather(
     *shape: Value,
 ) -> None:
     """Copies tensors into the rows of `result`. The rules: it clears, empty places give zeros."""
-    held, (clears, has_zeros) = _List(f, registers, len(shape)), rules
+    lst, (clears, has_zeros) = _List(f, registers, len(shape)), rules
     with f.loop(0, count) as row:
         index = load_index(f, indices, row)
-        held.require_inside(index)
-        with f.when(held.state(index).ne(EMPTY) if has_zeros else True):
-            _find(held, index, shape)
-    with f.parallel(count, is_worth_sharing(count * row_bytes // 16)) as row:
+        lst.require_inside(index)
+        with f.when(lst.state(index).ne(EMPTY) if has_zeros else True):
+            _find(lst, index, shape)
+    with f.parallel(count, should_parallelize(count * row_bytes // 16)) as row:
         index, target = load_index(f, indices, row), f.cast(result, BYTES) + row * row_bytes
-        full, empty = f.either(held.state(index).eq(FULL))
+        full, empty = f.either(lst.state(index).eq(FULL))
         with full:
-            f.copy(target, f.cast(f.load(held.place(index) + REFERENCE), BYTES), row_bytes)
+            f.copy(target, f.cast(f.load(lst.place(index) + REFERENCE), BYTES), row_bytes)
         with empty:
             f.clear(target, row_bytes)
     if clears:
         with f.loop(0, count) as row:
             index = load_index(f, indices, row)
-            held.require(held.state(index).ne(CLEARED))  # it was named twice
-            with f.when(held.state(index).eq(FULL)):
-                held.clear(heap, index)
+            lst.require(lst.state(index).ne(CLEARED))  # it was named twice
+            with f.when(lst.state(index).eq(FULL)):
+                lst.clear(heap, index)
 
 
 def measure(f: Builder, registers: Value, lengths: Value, total: Value, *rest: Value) -> None:
     """The length of each tensor, whose other sizes must be `rest`, and the sum of the lengths."""
-    held = _List(f, registers, 1 + len(rest))
+    lst = _List(f, registers, 1 + len(rest))
     f.store(0, total)
-    with f.loop(0, held[LENGTH]) as index:
-        _find(held, index, [lengths + index, *rest])
+    with f.loop(0, lst[LENGTH]) as index:
+        _find(lst, index, [lengths + index, *rest])
         f.store(f.load(total) + f.load(lengths + index), total)
 
 
@@ -255,21 +255,21 @@ def join(
     row_bytes: Value,
 ) -> None:
     """Copies the tensors that `measure` has checked, each after the other."""
-    held, end = _List(f, registers, rank), f.variable(f.cast(result, BYTES))
-    with f.loop(0, held[LENGTH]) as index:
-        size = f.load(held.place(index) + SHAPE) * row_bytes
-        f.copy(end.get(), f.cast(f.load(held.place(index) + REFERENCE), BYTES), size)
+    lst, end = _List(f, registers, rank), f.variable(f.cast(result, BYTES))
+    with f.loop(0, lst[LENGTH]) as index:
+        size = f.load(lst.place(index) + SHAPE) * row_bytes
+        f.copy(end.get(), f.cast(f.load(lst.place(index) + REFERENCE), BYTES), size)
         end.set(end.get() + size)
         if clears:
-            held.clear(heap, index)
+            lst.clear(heap, index)
 
 
 def load(f: Builder, heap: Heap, registers: Value, rank: int, given: Value) -> None:
     """From what `list_values.to_words` made."""
-    held = _List(f, registers, rank)
-    held.reserve(heap, f.load(given + CAPACITY))
-    f.copy(held.place(f.const(I64, 0)), given + REGISTERS, f.load(given + CAPACITY) * held.width)
-    held[LENGTH], held[LATEST] = f.load(given + LENGTH), f.load(given + LATEST)
+    lst = _List(f, registers, rank)
+    lst.reserve(heap, f.load(given + CAPACITY))
+    f.copy(lst.place(f.const(I64, 0)), given + REGISTERS, f.load(given + CAPACITY) * lst.width)
+    lst[LENGTH], lst[LATEST] = f.load(given + LENGTH), f.load(given + LATEST)
 
 
 def store(f: Builder, registers: Value, record: Value) -> None:

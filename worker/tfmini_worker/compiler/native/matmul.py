@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
 from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
 from tfmini_worker.compiler.native.matmul_blocks import emit_blocks
 from tfmini_worker.compiler.native.matmul_dots import (
@@ -22,7 +22,7 @@ from tfmini_worker.compiler.native.matmul_dots import (
     suits_dot_products,
 )
 from tfmini_worker.compiler.native.matmul_plan import plan_product, reads_b_in_place
-from tfmini_worker.compiler.native.matmul_result import Result
+from tfmini_worker.compiler.native.matmul_result import MatMulResult
 from tfmini_worker.compiler.native.matmul_row import (
     emit_row_product,
     row_product_slices,
@@ -30,9 +30,9 @@ from tfmini_worker.compiler.native.matmul_row import (
 )
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.microkernel import Panels
-from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.outlining import as_dynamic, outlined
 from tfmini_worker.compiler.native.packing import Packing
-from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, tasks_for, unravel
+from tfmini_worker.compiler.native.splitting import Split, should_parallelize, tasks_for, unravel
 from tfmini_worker.compiler.native.target import LINE_BYTES, Target
 from tfmini_worker.compiler.native.types import F64, I64, Type
 from tfmini_worker.compiler.native.values import (
@@ -103,7 +103,7 @@ def emit_matmul(
         spec = spec.simplified()
         a, b, c = (f.cast(pointer, spec.element.pointer) for pointer in (a, b, c))
         panels = Panels.of(f.target, spec.element, spec.n)
-        result = Result.of(Output(c, spec.n, epilogue), panels.width)
+        result = MatMulResult.of(KernelOutput(c, spec.n, epilogue), panels.width)
         emit = _emit_product if spec.is_constant else _call_general_product
         emit(f, spec, a, b, result, workspace, b_is_packed)
 
@@ -113,7 +113,7 @@ def _call_general_product(
     spec: MatMul,
     a: Value,
     b: Value,
-    result: Result,
+    result: MatMulResult,
     workspace: Workspace,
     b_is_packed: bool,
 ) -> None:
@@ -130,13 +130,13 @@ def _generalized(f: Builder, spec: MatMul) -> MatMul:
     """Keeps only the constants that call for tiles of another shape."""
 
     def general(size: Int, most: int) -> Int:
-        return size if isinstance(size, int) and size <= most else unbaked(f, size)
+        return size if isinstance(size, int) and size <= most else as_dynamic(f, size)
 
     return replace(
         spec,
         m=general(spec.m, 3),
-        n=general(spec.n, Panels.of(f.target, spec.element, unbaked(f, spec.n)).width),
-        k=unbaked(f, spec.k),
+        n=general(spec.n, Panels.of(f.target, spec.element, as_dynamic(f, spec.n)).width),
+        k=as_dynamic(f, spec.k),
         batch_a=tuple(general(size, 1) for size in spec.batch_a),
         batch_b=tuple(general(size, 1) for size in spec.batch_b),
     )
@@ -148,7 +148,7 @@ def _general_product(
     spec: MatMul,
     a: Value,
     b: Value,
-    result: Result,
+    result: MatMulResult,
     b_is_packed: bool,
     memory: Value,
     memory_size: Value,
@@ -169,15 +169,15 @@ def _emit_product(
     spec: MatMul,
     a: Value,
     b: Value,
-    result: Result,
+    result: MatMulResult,
     workspace: Workspace,
     b_is_packed: bool,
 ) -> None:
     """For a product that has results. It calls `workspace` at most once, before any work."""
     rows, columns = product((*spec.batch, spec.m)), spec.n
     # A single column would fill one lane of each vector; as a row, it has the same layout.
-    is_turned = spec.n == 1 and spec.transpose_a and not b_is_packed
-    if is_turned:
+    is_transposed = spec.n == 1 and spec.transpose_a and not b_is_packed
+    if is_transposed:
         spec = MatMul(spec.element, 1, spec.m, spec.k, batch_a=spec.batch_b, batch_b=spec.batch_a)
         spec, a, b = spec.simplified(), b, a
     is_dots = False if b_is_packed else suits_dot_products(spec, f.target)
@@ -188,7 +188,7 @@ def _emit_product(
     slices = choose(is_row, row_product_slices(spec, f.target), slices)
 
     # Only whole sums in blocks of the result's own shape can go through the epilogue at once.
-    is_deferred = any_of(slices > 1, all_of(result.has_epilogue, any_of(is_thin, is_turned)))
+    is_deferred = any_of(slices > 1, all_of(result.has_epilogue, any_of(is_thin, is_transposed)))
     packs_ahead = all_of(not b_is_packed, negated(is_thin), plan.packs_ahead)
     line = LINE_BYTES // spec.element.size
     sums_size = choose(is_deferred, round_up(slices * spec.results, line), 0)
@@ -206,24 +206,26 @@ def _emit_product(
     for _ in provided(f, is_row):
         emit_row_product(f, spec, slices, a, b, sums)
     for _ in provided(f, negated(is_thin)):
-        is_fused = all_of(result.has_epilogue, not is_turned, plan.slices <= 1)
+        is_fused = all_of(result.has_epilogue, not is_transposed, plan.slices <= 1)
         emit_blocks(f, spec, plan, a, b, sums, result, is_fused)
     for _ in provided(f, is_deferred):
         _finish(f, sums, slices, rows, columns, result)
 
 
-def _finish(f: Builder, sums: Value, slices: Int, rows: Int, columns: Int, result: Result) -> None:
+def _finish(
+    f: Builder, sums: Value, slices: Int, rows: Int, columns: Int, result: MatMulResult
+) -> None:
     """Adds the slices' products, and writes them through the epilogue."""
     results, height = rows * columns, greatest(_FINISHED_AT_ONCE // columns, 1)
     grid = (ceil_div(rows, height), ceil_div(columns, _FINISHED_AT_ONCE))
-    with f.parallel(product(grid), is_worth_sharing(results * (slices + 2) // 4)) as task:
+    with f.parallel(product(grid), should_parallelize(results * (slices + 2) // 4)) as task:
         down, across = unravel(task, grid)
         top, left = down * height, across * _FINISHED_AT_ONCE
         bottom, right = f.min(top + height, rows), f.min(left + _FINISHED_AT_ONCE, columns)
         start, stop = top * columns + left, (bottom - 1) * columns + right
         totals = choose(result.has_epilogue, sums, result.pointer) + start
         for _ in provided(f, slices > 1):
-            numbers = (unbaked(f, number) for number in (stop - start, slices, results))
+            numbers = (as_dynamic(f, number) for number in (stop - start, slices, results))
             _add_slices(f, sums + start, totals, *numbers)
         for _ in provided(f, result.has_epilogue):
             result.write(f, totals, columns, top, bottom, left, right)

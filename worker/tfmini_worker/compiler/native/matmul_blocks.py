@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
-from tfmini_worker.compiler.native.matmul_plan import B_BLOCK_BYTES, C_BLOCK_BYTES, Plan
-from tfmini_worker.compiler.native.matmul_result import Result
+from tfmini_worker.compiler.native.matmul_plan import B_BLOCK_BYTES, C_BLOCK_BYTES, MatMulPlan
+from tfmini_worker.compiler.native.matmul_result import MatMulResult
 from tfmini_worker.compiler.native.matmul_spec import MatMul
 from tfmini_worker.compiler.native.microkernel import Tile, emit_tile
-from tfmini_worker.compiler.native.outlining import unbaked
+from tfmini_worker.compiler.native.outlining import as_dynamic
 from tfmini_worker.compiler.native.packing import Packing
 from tfmini_worker.compiler.native.splitting import specialize, unravel
 from tfmini_worker.compiler.native.types import Type
@@ -28,11 +28,11 @@ _CACHED_B_BYTES = 1 << 20
 def emit_blocks(
     f: Builder,
     spec: MatMul,
-    plan: Plan,
+    plan: MatMulPlan,
     a: Value,
     b: Value,
     sums: Value,
-    result: Result,
+    result: MatMulResult,
     is_fused: Condition,
 ) -> None:
     """Writes through the epilogue of `result` if `is_fused`, and else each slice's C to `sums`."""
@@ -50,7 +50,7 @@ def emit_blocks(
     prefetches = all_of(is_fused, _gains_from_prefetching(spec, result))
 
     grid = (product(spec.batch), plan.slices, plan.column_blocks.parts, plan.row_blocks.parts)
-    with f.parallel(product(grid), plan.is_shared) as task:
+    with f.parallel(product(grid), plan.is_parallel) as task:
         batch, k_slice, column_block, row_block = unravel(task, grid)
         a_offset, b_offset = spec.offsets(batch)
         a, b = a + a_offset, b + b_offset
@@ -63,10 +63,10 @@ def emit_blocks(
             held = choose(keeps_all_tiles, plan.row_blocks.longest, 1) * staged_tile
             staged = _scratch(f, spec.element, held, C_BLOCK_BYTES)
 
-        with f.loop(0, plan.passes_per_slice) as turn:
-            index = k_slice * plan.passes_per_slice + turn
+        with f.loop(0, plan.passes_per_slice) as pass_index:
+            index = k_slice * plan.passes_per_slice + pass_index
             front, depth = passes.start(f, index), passes.size(f, index)
-            is_last = turn.eq(plan.passes_per_slice - 1)
+            is_last = pass_index.eq(plan.passes_per_slice - 1)
             b_block, panel_stride = _b_block(f, spec, plan, b, front, depth, first_panel, end_panel)
             with f.loop(first_tile, end_tile) as tile_index:
                 top, height = tiles.start(f, tile_index), tiles.size(f, tile_index)
@@ -80,14 +80,14 @@ def emit_blocks(
                         result.prefetch(f, row, height, left + panel * panels.width)
                     b_panel, c_panel = b_block + panel * panel_stride, c_tile + panel * panels.width
                     for shaped in _heights(f, plan, run, height):
-                        emit_tile(f, shaped, a_tile, b_panel, c_panel, turn, depth)
+                        emit_tile(f, shaped, a_tile, b_panel, c_panel, pass_index, depth)
                 for _ in provided(f, all_of(is_fused, is_last)):
                     result.write(f, c_tile, c_stride, row, row + height, left, right)
 
 
 def _runs(
     f: Builder,
-    plan: Plan,
+    plan: MatMulPlan,
     tile: Tile,
     left: Int,
     right: Int,
@@ -104,23 +104,23 @@ def _runs(
     if n == width:
         yield 0, full
     elif (n > width) is not False:
-        step = unbaked(f, choose(one_by_one, 1, count))
+        step = as_dynamic(f, choose(one_by_one, 1, count))
         with f.loop(0, count, step) as panel:
-            yield panel, replace(full, panels=step, b_panel_stride=unbaked(f, panel_stride))
+            yield panel, replace(full, panels=step, b_panel_stride=as_dynamic(f, panel_stride))
     for _ in provided(f, all_of(rest > 0, right > n - rest)):
         if isinstance(rest, int):
             yield count, replace(tile, columns=rest)
         else:
             # Where a mask costs little, one kernel serves B in place and packed.
             is_padded = tile.b_is_padded and not f.target.has_masks
-            last = replace(tile, columns=rest, most_columns=width, b_is_padded=is_padded)
+            last = replace(tile, columns=rest, max_columns=width, b_is_padded=is_padded)
             yield count, _general(f, last)
 
 
-def _heights(f: Builder, plan: Plan, tile: Tile, height: Int) -> Iterator[Tile]:
+def _heights(f: Builder, plan: MatMulPlan, tile: Tile, height: Int) -> Iterator[Tile]:
     """Emits its block for each kernel that a tile of this height may need."""
     if isinstance(plan.tiles.total, Value):
-        yield replace(_general(f, tile), rows=height, most_rows=plan.panels.rows)
+        yield replace(_general(f, tile), rows=height, max_rows=plan.panels.rows)
         return
     for rows in specialize(f, height, plan.tiles.sizes()):
         yield replace(tile, rows=rows)
@@ -130,26 +130,35 @@ def _general(f: Builder, tile: Tile) -> Tile:
     """Code for many shapes is slow to compile, so one copy serves all strides."""
     return replace(
         tile,
-        a_row_stride=unbaked(f, tile.a_row_stride),
-        c_row_stride=unbaked(f, tile.c_row_stride),
-        steps=tuple((unbaked(f, a_step), unbaked(f, b_step)) for a_step, b_step in tile.steps),
+        a_row_stride=as_dynamic(f, tile.a_row_stride),
+        c_row_stride=as_dynamic(f, tile.c_row_stride),
+        steps=tuple(
+            (as_dynamic(f, a_step), as_dynamic(f, b_step)) for a_step, b_step in tile.steps
+        ),
     )
 
 
-def _prefetches_b(spec: MatMul, plan: Plan) -> bool:
+def _prefetches_b(spec: MatMul, plan: MatMulPlan) -> bool:
     """Whether B may stream from memory. Products with a run-time n agree, to share their tiles."""
     outgrows_cache = spec.k * spec.n > _CACHED_B_BYTES // spec.element.size
     return isinstance(spec.n, Value) or all_of(plan.streams_b, outgrows_cache) is not False
 
 
-def _gains_from_prefetching(spec: MatMul, result: Result) -> Condition:
+def _gains_from_prefetching(spec: MatMul, result: MatMulResult) -> Condition:
     """Whether C is too large for the cache, and a tile takes long enough to hide a fetch."""
     is_large = spec.m * spec.n > C_BLOCK_BYTES // spec.element.size
     return all_of(result.can_prefetch, is_large, spec.k >= _HIDING_DEPTH)
 
 
 def _b_block(
-    f: Builder, spec: MatMul, plan: Plan, b: Value, front: Int, depth: Int, first: Int, end: Int
+    f: Builder,
+    spec: MatMul,
+    plan: MatMulPlan,
+    b: Value,
+    front: Int,
+    depth: Int,
+    first: Int,
+    end: Int,
 ) -> tuple[Value, Int]:
     """Rows `front` onwards of panels `first` to `end`, and the distance between those panels."""
     width, in_place = plan.panels.width, plan.reads_b_in_place
@@ -167,5 +176,5 @@ def _b_block(
     return choose(packs_now, own, block), choose(packs_now, own_stride, panel_stride)
 
 
-def _scratch(f: Builder, element: Type, count: Int, most_bytes: int) -> Value:
-    return f.scratch(element, count if isinstance(count, int) else most_bytes // element.size)
+def _scratch(f: Builder, element: Type, count: Int, max_bytes: int) -> Value:
+    return f.scratch(element, count if isinstance(count, int) else max_bytes // element.size)

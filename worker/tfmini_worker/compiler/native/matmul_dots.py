@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of, any_of, negated, provided
 from tfmini_worker.compiler.native.matmul_spec import MatMul
-from tfmini_worker.compiler.native.outlining import outlined, unbaked
-from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
+from tfmini_worker.compiler.native.outlining import as_dynamic, outlined
+from tfmini_worker.compiler.native.splitting import Split, should_parallelize, specialize, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
     Condition,
@@ -23,7 +23,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
-from tfmini_worker.numerics.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
 _FEW = 4  # a side this short cannot pay for turning the other operand over
 _SUMS = 8  # at once, which hides the latency of adding
@@ -40,7 +40,7 @@ def suits_dot_products(spec: MatMul, target: Target) -> Condition:
 
 def dot_product_slices(spec: MatMul, target: Target) -> Int:
     """Into how many slices to cut k."""
-    longest = LONGEST_RUN * target.lanes(spec.element)
+    longest = MAX_BLOCK_TERMS * target.lanes(spec.element)
     return greatest(ceil_div(spec.k, longest), 1)
 
 
@@ -53,7 +53,7 @@ def emit_dot_products(f: Builder, spec: MatMul, slices: Int, a: Value, b: Value,
     rows_per_task = round_up(_TASK_TERMS // greatest(depths.longest, 1) + 1, _SUMS)
     grid = (product(spec.batch), slices, ceil_div(many, rows_per_task))
     cycles = results * k // f.target.lanes(spec.element)
-    with f.parallel(product(grid), is_worth_sharing(cycles)) as task:
+    with f.parallel(product(grid), should_parallelize(cycles)) as task:
         batch, k_slice, block = unravel(task, grid)
         front, first = depths.start(f, k_slice), block * rows_per_task
         a_offset, b_offset = spec.offsets(batch)
@@ -61,7 +61,7 @@ def emit_dot_products(f: Builder, spec: MatMul, slices: Int, a: Value, b: Value,
         c += k_slice * results + batch * (m * n) + first * choose(a_has_few, 1, n)
         sizes = (f.min(many - first, rows_per_task), depths.size(f, k_slice), k, n)
         of_few, of_many = choose(a_has_few, a, b), choose(a_has_few, b, a) + first * k
-        _dot_products(f, a_has_few, few, of_few, of_many, c, *(unbaked(f, n) for n in sizes))
+        _dot_products(f, a_has_few, few, of_few, of_many, c, *(as_dynamic(f, n) for n in sizes))
 
 
 def _a_has_few(spec: MatMul) -> Condition:
@@ -91,7 +91,7 @@ def _dot_products(
         width = _SUMS // height
         few_rows = [of_few + i * stride for i in range(height)]
         with f.loop(0, many, width) as first:
-            # The last round repeats the last row, and drops the repeated results.
+            # The last iteration repeats the last row, and drops the repeated results.
             count = f.min(many - first, width)
             many_rows = [of_many + (first + f.min(j, count - 1)) * stride for j in range(width)]
             sums = _sums(f, few_rows, many_rows, depth)
@@ -100,8 +100,8 @@ def _dot_products(
                     row = f.shuffle(sums, range(i * width, (i + 1) * width))
                     f.store(row, c + (i * c_stride + first), count)
             for _ in provided(f, negated(a_has_few)):
-                turned = [i * width + j for j in range(width) for i in range(height)]
-                f.store(f.shuffle(sums, turned), c + first * height, count * height)
+                transposed = [i * width + j for j in range(width) for i in range(height)]
+                f.store(f.shuffle(sums, transposed), c + first * height, count * height)
 
 
 def _sums(f: Builder, few_rows: Sequence[Value], many_rows: Sequence[Value], depth: Value) -> Value:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.folding import all_of, any_of, equal, negated, settle
+from tfmini_worker.compiler.native.folding import all_of, any_of, equal, iterate_until, negated
 from tfmini_worker.compiler.native.matmul_spec import MatMul
-from tfmini_worker.compiler.native.microkernel import MOST_ROWS, STREAMED_ROWS, Panels
+from tfmini_worker.compiler.native.microkernel import MAX_ROWS, STREAMED_ROWS, Panels
 from tfmini_worker.compiler.native.splitting import Split, is_balanced, tasks_for
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
@@ -23,7 +23,7 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
-from tfmini_worker.numerics.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
 B_BLOCK_BYTES = 128 * 1024
 C_BLOCK_BYTES = 192 * 1024
@@ -33,11 +33,11 @@ _STREAMED_WIDTH_BYTES = 2048  # so that what one pass prefetches stays in the fi
 _SMALL_B_BYTES = 16 * 1024  # stays in the first cache however it is laid out
 _THINNEST_SLICE, _THINNEST_STREAMED_SLICE = 256, 96
 _ROWS_THAT_REPAY_PACKING = 96  # better than fetching what another core has packed
-_MOST_RUN_TIME_ROWS = 8  # of a tile: each height costs code, and each row an address register
+_MAX_RUN_TIME_ROWS = 8  # of a tile: each height costs code, and each row an address register
 
 
 @dataclass(frozen=True)
-class Plan:
+class MatMulPlan:
     panels: Panels
     tiles: Split  # rows into tiles
     row_blocks: Split  # tiles into tasks
@@ -48,7 +48,7 @@ class Plan:
     reads_b_in_place: Condition
     streams_b: Condition
     packs_ahead: Condition  # all of B before any task starts, rather than each task its own blocks
-    is_shared: Condition
+    is_parallel: Condition
 
 
 def reads_b_in_place(spec: MatMul, target: Target) -> Condition:
@@ -66,12 +66,12 @@ def streams_b(spec: MatMul, target: Target) -> Condition:
     return all_of(reads_b_in_place(spec, target), is_large)
 
 
-def plan_product(f: Builder, spec: MatMul, b_is_packed: bool) -> Plan:
+def plan_product(f: Builder, spec: MatMul, b_is_packed: bool) -> MatMulPlan:
     """For a product that has results."""
     m, n, k, size, batches = spec.m, spec.n, spec.k, spec.element.size, product(spec.batch)
     in_place = False if b_is_packed else reads_b_in_place(spec, f.target)
-    most_rows = MOST_ROWS if isinstance(m, int) else _MOST_RUN_TIME_ROWS
-    panels = Panels.of(f.target, spec.element, n, most_rows)
+    max_rows = MAX_ROWS if isinstance(m, int) else _MAX_RUN_TIME_ROWS
+    panels = Panels.of(f.target, spec.element, n, max_rows)
     if in_place is True and isinstance(m, int) and m <= 3:
         panels = Panels.of(f.target, spec.element, n, m)
     is_streamed = False if b_is_packed else streams_b(spec, f.target)
@@ -102,7 +102,7 @@ def plan_product(f: Builder, spec: MatMul, b_is_packed: bool) -> Plan:
     if spec.has_one_b and not b_is_packed:
         is_short = rows.longest * tiles.longest < _ROWS_THAT_REPAY_PACKING
         packs_ahead = all_of(batches * rows.parts > 2, is_short, negated(in_place))
-    return Plan(
+    return MatMulPlan(
         panels,
         tiles,
         rows,
@@ -125,13 +125,15 @@ def _is_small(spec: MatMul, panels: Panels) -> Condition:
 def _slices(spec: MatMul, cycles: Int, depth: int, is_streamed: Condition) -> Int:
     m, n, size, batches = spec.m, spec.n, spec.element.size, product(spec.batch)
     blocks = batches * ceil_div(m * n, C_BLOCK_BYTES // size)
-    blocked = spec.slices(cycles, blocks, _THINNEST_SLICE, depth * LONGEST_RUN, 2 * greatest(m, n))
+    blocked = spec.slices(
+        cycles, blocks, _THINNEST_SLICE, depth * MAX_BLOCK_TERMS, 2 * greatest(m, n)
+    )
     if is_streamed is False:
         return blocked
     # A narrow B is shared out by rows: memory delivers short strips of its columns slowly.
     strips = batches * ceil_div(n, _STREAMED_WIDTH_BYTES // size)
     streamed = spec.slices(
-        cycles, strips, _THINNEST_STREAMED_SLICE, STREAMED_ROWS * LONGEST_RUN, 32 * m
+        cycles, strips, _THINNEST_STREAMED_SLICE, STREAMED_ROWS * MAX_BLOCK_TERMS, 32 * m
     )
     return choose(is_streamed, streamed, blocked)
 
@@ -158,7 +160,7 @@ def _balanced(
             choose(cuts_columns, _more(column_parts, columns.total), column_parts),
         )
 
-    row_parts, column_parts = settle(f, (rows.parts, columns.parts), refine)
+    row_parts, column_parts = iterate_until(f, (rows.parts, columns.parts), refine)
     return Split(rows.total, row_parts).divided(), Split(columns.total, column_parts).divided()
 
 

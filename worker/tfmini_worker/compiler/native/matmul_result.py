@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder, Closure
-from tfmini_worker.compiler.native.epilogue import Output, Prefetching
+from tfmini_worker.compiler.native.epilogue import KernelOutput, Prefetching
 from tfmini_worker.compiler.native.types import BOOL, BYTES, I64, Type
 from tfmini_worker.compiler.native.values import Condition, Int, Value
 
 
 @dataclass(frozen=True)
-class Result:
+class MatMulResult:
     """C, with what emits its epilogue for a block. Without one, sums are stored directly."""
 
     pointer: Value
@@ -22,7 +22,7 @@ class Result:
     prefetch: Callable[..., None]  # (f, top, rows, left), for a panel that will be written soon
 
     @staticmethod
-    def of(output: Output, panel_width: int) -> Result:
+    def of(output: KernelOutput, panel_width: int) -> MatMulResult:
         def write(
             f: Builder, sums: Value, stride: Int, top: Int, bottom: Int, left: Int, right: Int
         ) -> None:
@@ -33,9 +33,11 @@ class Result:
             output.prefetch(f, top, rows, left, panel_width)
 
         can_prefetch = isinstance(output.epilogue, Prefetching)
-        return Result(output.pointer, output.epilogue is not None, write, can_prefetch, prefetch)
+        return MatMulResult(
+            output.pointer, output.epilogue is not None, write, can_prefetch, prefetch
+        )
 
-    def as_callbacks(self, f: Builder) -> Result:
+    def as_callbacks(self, f: Builder) -> MatMulResult:
         """The same result as run-time values alone, so that one kernel can serve all epilogues."""
 
         def callback(
@@ -45,7 +47,7 @@ class Result:
             closure = f.closure(parameters, emit) if is_used else Closure(null, null)
             return f.coerce(is_used, BOOL), closure
 
-        return Result(
+        return MatMulResult(
             self.pointer,
             *callback(self.has_epilogue, [self.pointer.type, *[I64] * 5], self.write),
             *callback(self.can_prefetch, [I64] * 3, self.prefetch),

@@ -10,7 +10,7 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import all_of
 from tfmini_worker.compiler.native.matmul_plan import streams_b
 from tfmini_worker.compiler.native.matmul_spec import MatMul
-from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.outlining import as_dynamic, outlined
 from tfmini_worker.compiler.native.splitting import Split, cores, tasks_for, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.values import (
@@ -22,7 +22,7 @@ from tfmini_worker.compiler.native.values import (
     product,
     round_up,
 )
-from tfmini_worker.numerics.summation import LONGEST_RUN
+from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
 _ROWS_AT_ONCE = 4  # of B
 _THINNEST_SLICE = 96
@@ -36,7 +36,7 @@ def suits_row_product(spec: MatMul, target: Target) -> Condition:
 def row_product_slices(spec: MatMul, target: Target) -> Int:
     """Into how many slices to cut k. Memory delivers whole rows faster than narrow strips."""
     tasks = product(spec.batch) * _fewest_strips(spec)
-    return spec.slices(spec.cycles(target), tasks, _THINNEST_SLICE, LONGEST_RUN)
+    return spec.slices(spec.cycles(target), tasks, _THINNEST_SLICE, MAX_BLOCK_TERMS)
 
 
 def _fewest_strips(spec: MatMul) -> Int:
@@ -58,7 +58,7 @@ def emit_row_product(f: Builder, spec: MatMul, slices: Int, a: Value, b: Value, 
         a, b = a + (a_offset + front), b + (b_offset + front * n + left)
         c += k_slice * results + batch * n + left
         sizes = (f.min(n - left, width), depths.size(f, k_slice), n)
-        _combine_rows(f, a, b, c, *(unbaked(f, size) for size in sizes))
+        _combine_rows(f, a, b, c, *(as_dynamic(f, size) for size in sizes))
 
 
 @outlined

@@ -17,9 +17,9 @@ from tfmini_worker.compiler.native.values import (
     round_up,
 )
 
-_MOST_SHARED_SLICES = 16
+_MAX_SHARED_SLICES = 16
 _FEWEST_TASKS = 6  # with fewer, C must be cut finer too, and then slices only add work
-_LEAST_SLICE_CYCLES = 20_000
+_MIN_SLICE_CYCLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,6 @@ class MatMul:
         needed = greatest(ceil_div(self.k, thickest), 1)
         if isinstance(self.k, int) and self.k < 2 * thinnest:
             return needed
-        affordable = least(self.k // greatest(repaying, thinnest), cycles // _LEAST_SLICE_CYCLES)
-        useful = least(affordable, _MOST_SHARED_SLICES // tasks) // 2 * 2
+        affordable = least(self.k // greatest(repaying, thinnest), cycles // _MIN_SLICE_CYCLES)
+        useful = least(affordable, _MAX_SHARED_SLICES // tasks) // 2 * 2
         return greatest(choose(useful * tasks >= _FEWEST_TASKS, useful, 1), needed)

@@ -14,7 +14,7 @@ from tfmini_worker.compiler.native.epilogue import Epilogue
 from tfmini_worker.compiler.native.matmul import MatMul, emit_matmul
 from tfmini_worker.compiler.native.microkernel import Panels
 from tfmini_worker.compiler.native.packing import Packing
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.types import I64
 from tfmini_worker.compiler.native.values import Value
 
@@ -40,7 +40,7 @@ def emit_matmul_sum(
     for index, operand in enumerate(operand for pair in operands for operand in pair):
         f.store(f.cast(operand, I64), addresses + index)
     packing = Packing(panels, spec.b_stride, spec.transpose_b)
-    with f.parallel(len(operands), is_worth_sharing(whole.k * (spec.m + spec.n) // 2)) as term:
+    with f.parallel(len(operands), should_parallelize(whole.k * (spec.m + spec.n) // 2)) as term:
         a, b = (f.cast(f.load(addresses + 2 * term + side), pointer) for side in (0, 1))
         packed = packed_b + term * (spec.k * panels.width)
         packing.emit(f, b, packed, whole.k * panels.width, spec.k, 0, panels.count)

@@ -1,6 +1,6 @@
 """The innermost loop of matrix products and convolutions: a tile of sums held in registers.
 
-Each round multiplies one element of A for each row by one short row of B. A is read where it
+Each iteration multiplies one element of A for each row by one short row of B. A is read where it
 lies, in any layout. Constant strides become address offsets; run-time ones become arguments.
 """
 
@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 
-from tfmini_worker.compiler.native.builder import Builder, Variable
-from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.builder import Builder, LocalVariable
+from tfmini_worker.compiler.native.outlining import as_dynamic, outlined
 from tfmini_worker.compiler.native.splitting import specialize
 from tfmini_worker.compiler.native.target import LINE_BYTES, Target
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, round_up
 
-MOST_ROWS = 12
+MAX_ROWS = 12
 STREAMED_ROWS = 8  # in each pass over a B that is read only once: the prefetcher follows no more
 
 
@@ -34,12 +34,12 @@ class Tile:
     steps: tuple[tuple[Int, Int], ...]  # how far each loop moves a and b, outermost first
     b_is_padded: bool  # whether whole vectors may be read past the last column
     # Run-time `rows` and `columns` need a bound: there is code for each shape from 1 up to it.
-    most_rows: int = 0
-    most_columns: int = 0
+    max_rows: int = 0
+    max_columns: int = 0
     # Several tiles side by side cost one call. Their Bs lie `b_panel_stride` apart.
     panels: Int = 1
     b_panel_stride: Int = 0
-    prefetches_b: bool = False  # `STREAMED_ROWS` rounds ahead
+    prefetches_b: bool = False  # `STREAMED_ROWS` iterations ahead
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Panels:
     rows: int  # how many rows of that width fit in the registers
 
     @staticmethod
-    def of(target: Target, element: Type, columns: Int, rows: int = MOST_ROWS) -> Panels:
+    def of(target: Target, element: Type, columns: Int, rows: int = MAX_ROWS) -> Panels:
         """The shape that keeps the multipliers busiest, given at most `rows` rows."""
         lanes, spare = target.lanes(element), target.registers - (1 if target.has_fma else 2)
         vectors = target.registers // 8
@@ -87,7 +87,9 @@ def emit_tile(
 ) -> None:
     """Computes a tile, and adds it to `c` if `accumulate` is not 0. Each loop has a count."""
     a, b, c = (f.cast(pointer, tile.element.pointer) for pointer in (a, b, c))
-    _tile(f, tile, a, b, c, unbaked(f, accumulate), tuple(unbaked(f, each) for each in counts))
+    _tile(
+        f, tile, a, b, c, as_dynamic(f, accumulate), tuple(as_dynamic(f, each) for each in counts)
+    )
 
 
 @outlined
@@ -95,8 +97,8 @@ def _tile(
     f: Builder, tile: Tile, a: Value, b: Value, c: Value, accumulate: Value, counts: Sequence[Value]
 ) -> None:
     lanes = f.target.lanes(tile.element)
-    all_vectors = range(1, tile.most_columns // lanes + 1)
-    for rows in specialize(f, tile.rows, range(1, tile.most_rows + 1)):
+    all_vectors = range(1, tile.max_columns // lanes + 1)
+    for rows in specialize(f, tile.rows, range(1, tile.max_rows + 1)):
         for vectors in specialize(f, ceil_div(tile.columns, lanes), all_vectors):
             last = (vectors - 1) * lanes
             widths: dict[int, Int] = dict.fromkeys(range(0, last, lanes), lanes)
@@ -141,7 +143,7 @@ def _multiply(
     widths: dict[int, Int],
     a: Value,
     b: Value,
-    sums: dict[tuple[int, int], Variable],
+    sums: dict[tuple[int, int], LocalVariable],
 ) -> None:
     lanes = f.target.lanes(tile.element)
 

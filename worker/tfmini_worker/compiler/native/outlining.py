@@ -54,7 +54,7 @@ def outlined(
     return call
 
 
-def unbaked(f: Builder, number: Int) -> Value:
+def as_dynamic(f: Builder, number: Int) -> Value:
     """`number` as an argument that an outlined kernel takes at run time, even if it is constant."""
     return f.coerce(number, I64)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.microkernel import Panels
-from tfmini_worker.compiler.native.outlining import outlined, unbaked
+from tfmini_worker.compiler.native.outlining import as_dynamic, outlined
 from tfmini_worker.compiler.native.splitting import specialize
 from tfmini_worker.compiler.native.transpose import transpose_matrix
 from tfmini_worker.compiler.native.values import Int, Value
@@ -41,7 +41,7 @@ class Packing:
 
         `matrix` points to column 0 of the first row to pack.
         """
-        numbers = (unbaked(f, number) for number in (panel_stride, rows, first, end))
+        numbers = (as_dynamic(f, number) for number in (panel_stride, rows, first, end))
         _pack(f, self, matrix, packed, *numbers)
 
 

@@ -19,7 +19,7 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.bundles import bundle_of
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.float_mode import flushing_denormals
-from tfmini_worker.compiler.native.linker import Function, Library
+from tfmini_worker.compiler.native.linker import Library, NativeFunction
 from tfmini_worker.compiler.native.target import Target, named_target
 from tfmini_worker.compiler.native.types import BYTES, I32, I64
 from tfmini_worker.compiler.native.values import Int, Value
@@ -27,7 +27,7 @@ from tfmini_worker.compiler.native.values import Int, Value
 MAX_THREADS = 256
 _CHUNKS_PER_THREAD = 16
 _SPIN_NS = 200_000  # about the gap between two steps; waking a sleeper costs a fair part of it
-_POLITE_AFTER_NS = 20_000  # from then on, a spinning helper offers its core to other processes
+_YIELD_AFTER_NS = 20_000  # from then on, a spinning helper offers its core to other processes
 _STACK_BYTES = 8 << 20
 
 # The shared state, as offsets in 64-bit words. What different threads write lies 128 bytes apart.
@@ -44,7 +44,7 @@ _FIELD_BITS = 16  # the fields: first chunk, end of the chunks, the job's thread
 _FIELD_MASK = (1 << _FIELD_BITS) - 1
 
 _STATE = "tfmini_pool_state"
-_pools: list[Function] = []
+_pools: list[NativeFunction] = []
 
 
 class _State:
@@ -70,12 +70,12 @@ class _State:
         self._libc.pthread_attr_setstacksize(at(_ATTRIBUTES), ctypes.c_size_t(_STACK_BYTES))
 
 
-def parallel_for() -> Function:
+def parallel_for() -> NativeFunction:
     """`parallel_for(threads, body, closure, count)`, which calls `body(closure, begin, end)`."""
     if not _pools:  # of threads that race here, all use the first one's
         helper, loop = pool_kernels(named_target("host"))
         code = bundle_of(helper, loop).code
-        _pools.append(Function(Library(code, [loop.symbol], {_STATE: _State()}), loop.symbol))
+        _pools.append(NativeFunction(Library(code, [loop.symbol], {_STATE: _State()}), loop.symbol))
     return _pools[0]
 
 
@@ -94,7 +94,7 @@ def _helper(target: Target) -> Kernel:
         return f.atomic_load(state + _JOB).ne(seen.get()) & (me < f.atomic_load(state + _THREADS))
 
     with flushing_denormals(f), f.forever():
-        _wait_until(f, has_work, state + _IDLE_HELPERS, state + _JOB_POSTED, polite=True)
+        _wait_until(f, has_work, state + _IDLE_HELPERS, state + _JOB_POSTED, yields=True)
         seen.set(f.atomic_load(state + _JOB))
         finished = _run_chunks(f, me, f.atomic_load(state + _THREADS))
         with f.when(finished > 0):
@@ -129,7 +129,7 @@ def _parallel_for(target: Target, helper: Kernel) -> Kernel:
             lambda: f.atomic_load(state + _FINISHED).eq(left_to_helpers),
             state + _IDLE_CALLER,
             state + _JOB_FINISHED,
-            polite=False,
+            yields=False,
         )
         f.atomic_store(0, state + _BUSY, "release")
         f.ret()
@@ -175,7 +175,7 @@ def _run_chunks(f: Builder, me: Int, threads: Value) -> Value:
 
 
 def _wait_until(
-    f: Builder, ready: Callable[[], Value], sleepers: Value, signal: Value, polite: bool
+    f: Builder, ready: Callable[[], Value], sleepers: Value, signal: Value, yields: bool
 ) -> None:
     """Spins briefly, and then sleeps until `_wake`."""
     mutex = _state(f) + _MUTEX
@@ -186,8 +186,8 @@ def _wait_until(
                 done.when(ready())
                 _pause(f)
             waited = _nanoseconds(f) - start
-            if polite:
-                with f.when(waited > _POLITE_AFTER_NS):
+            if yields:
+                with f.when(waited > _YIELD_AFTER_NS):
                     f.external("sched_yield", I32)
             with f.when(waited > _SPIN_NS):
                 f.external("pthread_mutex_lock", I32, mutex)

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
 from tfmini_worker.compiler.native.stencil import channel_blocks, each_pixel
 from tfmini_worker.compiler.native.types import I32, I64, U8, Type
 from tfmini_worker.compiler.native.values import Int, Value
@@ -19,7 +19,7 @@ from tfmini_worker.compiler.native.window import Windows
 
 
 @dataclass(frozen=True)
-class Pool(Windows):
+class PoolSpec(Windows):
     """Pooling over images `[batch, rows, columns, channels]`."""
 
     channels: int
@@ -27,13 +27,13 @@ class Pool(Windows):
 
 def emit_max_pool(
     f: Builder,
-    spec: Pool,
+    spec: PoolSpec,
     images: Value,
     result: Value,
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.channels, epilogue)
     lowest = f.const(spec.element.vector(lanes), -math.inf)
     with each_pixel(f, spec.forward(), spec.channels) as pixel:
         for block in channel_blocks(f, spec.channels, lanes):
@@ -49,14 +49,14 @@ def emit_max_pool(
 
 def emit_max_pool_gradient(
     f: Builder,
-    spec: Pool,
+    spec: PoolSpec,
     images: Value,
     gradient: Value,
     result: Value,
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.channels, epilogue)
     winners = workspace(U8 if spec.window <= 256 else I32, spec.pixels * spec.channels)
     _find_winners(f, spec, images, winners)
     zero = f.const(spec.element.vector(lanes), 0)
@@ -74,7 +74,7 @@ def emit_max_pool_gradient(
                 output.write(f, total.get(), pixel.index, first, used)
 
 
-def _find_winners(f: Builder, spec: Pool, images: Value, winners: Value) -> None:
+def _find_winners(f: Builder, spec: PoolSpec, images: Value, winners: Value) -> None:
     """Stores which tap holds the maximum, for each window and channel."""
     lanes = f.target.lanes(spec.element)
     lowest = f.const(spec.element.vector(lanes), -math.inf)
@@ -94,7 +94,7 @@ def _find_winners(f: Builder, spec: Pool, images: Value, winners: Value) -> None
                 f.store(narrow, winners + pixel.index * spec.channels + first, used)
 
 
-def _spread(f: Builder, spec: Pool, tap: Int) -> Value:
+def _spread(f: Builder, spec: PoolSpec, tap: Int) -> Value:
     """`tap` in every lane, as wide as an element so that one mask selects among both."""
     wide = f.cast(f.coerce(tap, I64), Type("int", spec.element.bits))
     return f.splat(wide, f.target.lanes(spec.element))
@@ -102,13 +102,13 @@ def _spread(f: Builder, spec: Pool, tap: Int) -> Value:
 
 def emit_average_pool(
     f: Builder,
-    spec: Pool,
+    spec: PoolSpec,
     images: Value,
     result: Value,
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.channels, epilogue)
     zero = f.const(spec.element.vector(lanes), 0)
     with each_pixel(f, spec.forward(), spec.channels) as pixel:
         size = f.cast(f.coerce(pixel.tap_count, I64), spec.element)
@@ -124,13 +124,13 @@ def emit_average_pool(
 
 def emit_average_pool_gradient(
     f: Builder,
-    spec: Pool,
+    spec: PoolSpec,
     gradient: Value,
     result: Value,
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    lanes, output = f.target.lanes(spec.element), Output(result, spec.channels, epilogue)
+    lanes, output = f.target.lanes(spec.element), KernelOutput(result, spec.channels, epilogue)
     zero, windows = f.const(spec.element.vector(lanes), 0), spec.forward()
     with each_pixel(f, spec.backward(), spec.channels) as pixel:
         for block in channel_blocks(f, spec.channels, lanes):

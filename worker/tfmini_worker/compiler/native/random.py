@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.types import U32, U64
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 from tfmini_worker.numerics import philox
@@ -20,10 +20,10 @@ def emit_random_words(
 
     `stream` is three I64: the key, and the high and low halves of the first block's number.
     """
-    output, lanes = Output(result, count, epilogue), 2 * f.target.lanes(U64)
+    output, lanes = KernelOutput(result, count, epilogue), 2 * f.target.lanes(U64)
     key, high, low = (f.cast(f.load(stream + index), U64) for index in range(3))
     piece = 4 * _BLOCKS_AT_ONCE
-    with f.parallel(ceil_div(count, piece), is_worth_sharing(3 * count)) as task:
+    with f.parallel(ceil_div(count, piece), should_parallelize(3 * count)) as task:
         words, stop = f.scratch(U32, piece), f.min((task + 1) * piece, count)
         with f.loop(0, stop - task * piece, 4 * lanes) as word:
             number = f.const_vector(U64, range(lanes)) + (task * piece + word) // 4 + low

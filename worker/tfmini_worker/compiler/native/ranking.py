@@ -14,13 +14,13 @@ from typing import NamedTuple
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.reduce import identity, lanes_for
-from tfmini_worker.compiler.native.runs import is_at_most
-from tfmini_worker.compiler.native.splitting import Split, cores, is_worth_sharing
+from tfmini_worker.compiler.native.splitting import Split, cores, should_parallelize
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import BOOL, I64, U32, U64, Type
 from tfmini_worker.compiler.native.values import Int, Value, least
+from tfmini_worker.compiler.native.vector_spans import is_at_most
 
-_MOST_INSERTED = 64  # beyond this, a sort beats insertion
+_MAX_INSERTED = 64  # beyond this, a sort beats insertion
 _SHORT_DIGIT, _LONG_DIGIT = 8, 11  # bits; a long one pays if there are more keys than buckets
 
 
@@ -36,11 +36,11 @@ def emit_top_k(
 ) -> None:
     """From `[rows, size]` to `[rows, k]`, where `0 <= k <= size < 2**32`."""
     types, operands = (x.type.element, places.type.element), (rows, size, k, x, values, places)
-    if isinstance(k, Value) or k <= _MOST_INSERTED:
-        with f.when(k > 0), f.when(k <= _MOST_INSERTED):
+    if isinstance(k, Value) or k <= _MAX_INSERTED:
+        with f.when(k > 0), f.when(k <= _MAX_INSERTED):
             f.call(_inserter(f.target, *types), *operands)
-    if not is_at_most(k, _MOST_INSERTED):
-        with f.when(k > _MOST_INSERTED), f.when(rows > 0):
+    if not is_at_most(k, _MAX_INSERTED):
+        with f.when(k > _MAX_INSERTED), f.when(rows > 0):
             tasks = least(rows, cores())
             lists = [workspace(each, 2 * tasks * size) for each in (_key_type(types[0]), U32)]
             f.call(_sorter(f.target, *types), *operands, tasks, *lists)
@@ -63,7 +63,7 @@ def _key(f: Builder, x: Value) -> Value:
     return f.select(x.ne(x), greatest_key, key)
 
 
-class _List(NamedTuple):
+class _Entries(NamedTuple):
     """Keys, and the place in the row that each came from."""
 
     keys: Value
@@ -76,8 +76,8 @@ class _List(NamedTuple):
         f.store(key, self.keys + index)
         f.store(f.cast(place, U32), self.places + index)
 
-    def after(self, count: Int) -> _List:
-        return _List(self.keys + count, self.places + count)
+    def after(self, count: Int) -> _Entries:
+        return _Entries(self.keys + count, self.places + count)
 
 
 def _parameters(element: Type, place: Type) -> list[Type]:
@@ -97,19 +97,19 @@ def _inserter(target: Target, element: Type, place: Type) -> Kernel:
     f = Builder(_parameters(element, place), target=target)
     rows, size, k, x, values, places = f.arguments
     key_type, lanes = _key_type(element), lanes_for(f, element, size)
-    with f.parallel(rows, is_worth_sharing(rows * (size + 50 * k))) as row:
+    with f.parallel(rows, should_parallelize(rows * (size + 50 * k))) as row:
         first, spilled = x + row * size, f.scratch(key_type, lanes)
         # One spare entry takes what falls off the end.
-        kept = _List(*(f.scratch(each, _MOST_INSERTED + 1) for each in (key_type, U32)))
-        bar = f.variable(f.const(key_type, 0))
+        kept = _Entries(*(f.scratch(each, _MAX_INSERTED + 1) for each in (key_type, U32)))
+        threshold = f.variable(f.const(key_type, 0))
         for start, count in f.chunks(size, lanes):
             keys = _key(f, f.load(first + start, lanes, count))
-            wanted = ((keys < bar.get()) | (start < k)) & f.first_lanes(count, lanes)
+            wanted = ((keys < threshold.get()) | (start < k)) & f.first_lanes(count, lanes)
             with f.when(f.any_lane(wanted)):
                 f.store(keys, spilled)
                 with _each_true_lane(f, wanted) as lane:
                     _insert(f, kept, f.min(start + lane, k), f.load(spilled + lane), start + lane)
-                bar.set(f.load(kept.keys + (f.min(start + count, k) - 1)))
+                threshold.set(f.load(kept.keys + (f.min(start + count, k) - 1)))
         _write_row(f, k, kept.places, first, values + row * k, places + row * k)
     return f.finish()
 
@@ -124,7 +124,7 @@ def _each_true_lane(f: Builder, mask: Value) -> Iterator[Value]:
         leave.when(left.get().eq(0))
 
 
-def _insert(f: Builder, kept: _List, length: Value, key: Value, place: Value) -> None:
+def _insert(f: Builder, kept: _Entries, length: Value, key: Value, place: Value) -> None:
     gap = f.variable(length)
     with f.forever() as settled:
         settled.when(gap.get().eq(0))
@@ -142,8 +142,8 @@ def _sorter(target: Target, element: Type, place: Type) -> Kernel:
     f = Builder([*_parameters(element, place), I64, key_type.pointer, U32.pointer], target=target)
     rows, size, k, x, values, places, tasks, *memory = f.arguments
     lanes = lanes_for(f, element, size)
-    with f.parallel(tasks, is_worth_sharing(rows * size * 10)) as task:
-        own, buckets = _List(*memory).after(2 * task * size), f.scratch(U32, 1 << _LONG_DIGIT)
+    with f.parallel(tasks, should_parallelize(rows * size * 10)) as task:
+        own, buckets = _Entries(*memory).after(2 * task * size), f.scratch(U32, 1 << _LONG_DIGIT)
         with f.loop(*Split(rows, tasks).bounds(f, task)) as row:
             first = x + row * size
             for start, count in f.chunks(size, lanes):
@@ -152,7 +152,7 @@ def _sorter(target: Target, element: Type, place: Type) -> Kernel:
                 f.store(numbers, own.places + start, count)
             length = f.variable(size)
             with f.when(2 * k < size):
-                length.set(_keep_contenders(f, own, size, k, buckets))
+                length.set(_keep_candidates(f, own, size, k, buckets))
             order = _radix_sort(f, own, size, length.get(), buckets)
             _write_row(f, k, order, first, values + row * k, places + row * k)
     return f.finish()
@@ -179,7 +179,7 @@ def _digit_bits(f: Builder, length: Value) -> Value:
     return f.select(length > 1 << _LONG_DIGIT, _LONG_DIGIT, _SHORT_DIGIT)
 
 
-def _keep_contenders(f: Builder, own: _List, size: Value, k: Value, buckets: Value) -> Value:
+def _keep_candidates(f: Builder, own: _Entries, size: Value, k: Value, buckets: Value) -> Value:
     """Drops the keys whose leading digit shows that `k` others are ahead. Returns how many stay."""
     bits = _digit_bits(f, size)
     leading = _Digit(own.keys.type.element.bits - bits, bits)
@@ -196,12 +196,12 @@ def _keep_contenders(f: Builder, own: _List, size: Value, k: Value, buckets: Val
     return length.get()
 
 
-def _radix_sort(f: Builder, own: _List, room: Value, length: Value, buckets: Value) -> Value:
-    """Sorts `own` by way of the list `room` entries after it, and returns the places in order."""
+def _radix_sort(f: Builder, own: _Entries, capacity: Value, length: Value, buckets: Value) -> Value:
+    """Sorts `own` by way of the list `capacity` entries after it, and returns the places in order."""
     bits, current = _digit_bits(f, length), f.variable(0)
     with f.loop(0, own.keys.type.element.bits, bits) as shift:
         digit = _Digit(shift, bits)
-        source, destination = own.after(current.get()), own.after(room - current.get())
+        source, destination = own.after(current.get()), own.after(capacity - current.get())
         digit.tally(f, source.keys, length, buckets)
         like_the_first = f.load(buckets + digit.of(f, f.load(source.keys)))
         with f.when(f.cast(like_the_first, I64) < length):
@@ -216,5 +216,5 @@ def _radix_sort(f: Builder, own: _List, room: Value, length: Value, buckets: Val
                 position = f.load(bucket)
                 f.store(position + 1, bucket)
                 destination.put(f, position, key, place)
-            current.set(room - current.get())
+            current.set(capacity - current.get())
     return own.places + current.get()

@@ -10,9 +10,8 @@ from typing import Literal, TypeAlias
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
 from tfmini_worker.compiler.native.emitter import Kernel
-from tfmini_worker.compiler.native.epilogue import Epilogue, Output
-from tfmini_worker.compiler.native.runs import TOTALS, Run, fold_lanes, is_at_most
-from tfmini_worker.compiler.native.splitting import Split, is_worth_sharing, specialize, unravel
+from tfmini_worker.compiler.native.epilogue import Epilogue, KernelOutput
+from tfmini_worker.compiler.native.splitting import Split, should_parallelize, specialize, unravel
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import F32, F64, I32, I64, Type
 from tfmini_worker.compiler.native.values import (
@@ -25,13 +24,19 @@ from tfmini_worker.compiler.native.values import (
     least,
     product,
 )
-from tfmini_worker.numerics.summation import DOUBLE_RUN, RUN
+from tfmini_worker.compiler.native.vector_spans import (
+    ACCUMULATORS,
+    VectorSpan,
+    fold_lanes,
+    is_at_most,
+)
+from tfmini_worker.numerics.summation import BLOCK_TERMS, DOUBLE_BLOCK_TERMS
 
 Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 
 # A longer axis is cut into slices, which threads can share and which lose fewer digits.
-_MOST_DOWN, _MOST_ALONG = 256, 8192
-_MOST_SLICINGS = 3  # they leave one slice's worth of an axis of 2**32
+_MAX_DOWN, _MAX_ALONG = 256, 8192
+_MAX_SLICINGS = 3  # they leave one slice's worth of an axis of 2**32
 _TASK_ELEMENTS = 4096  # short rows are taken together, up to about so many elements
 
 
@@ -49,8 +54,8 @@ class Axes:
         return self.inner == 1
 
     @property
-    def is_worth_sharing(self) -> Condition:
-        return is_worth_sharing(self.outer * self.size * self.inner // 4)
+    def should_parallelize(self) -> Condition:
+        return should_parallelize(self.outer * self.size * self.inner // 4)
 
 
 def identity(kind: Kind, element: Type) -> float:
@@ -89,7 +94,7 @@ def emit_reduce(
     epilogue: Epilogue | None = None,
 ) -> None:
     """Reduces to `[outer, inner]`, which an epilogue sees as one row if `axes.is_along_rows`."""
-    for _ in range(_MOST_SLICINGS):
+    for _ in range(_MAX_SLICINGS):
         axes, source = _shortened(f, kind, axes, source, workspace)
     _reduce_slices(f, kind, axes, 1, source, result, epilogue)
 
@@ -98,7 +103,7 @@ def _shortened(
     f: Builder, kind: Kind, axes: Axes, source: Value, workspace: Workspace
 ) -> tuple[Axes, Value]:
     """If the middle axis is long, an array of the totals of its slices; otherwise the same one."""
-    element, most = source.type.element, _MOST_ALONG if axes.is_along_rows else _MOST_DOWN
+    element, most = source.type.element, _MAX_ALONG if axes.is_along_rows else _MAX_DOWN
     if is_at_most(axes.size, most):
         return axes, source
     parts, is_long = ceil_div(axes.size, most), axes.size > most
@@ -131,25 +136,27 @@ def _reduce_slices(
     """Cuts the middle axis into `parts`, and reduces each, which gives `[outer, parts, inner]`."""
     slices = Split(axes.size, parts)
     if axes.is_along_rows:
-        _reduce_along(f, kind, axes, slices, source, Output(result, axes.outer * parts, epilogue))
+        _reduce_along(
+            f, kind, axes, slices, source, KernelOutput(result, axes.outer * parts, epilogue)
+        )
     else:
-        _reduce_down(f, kind, axes, slices, source, Output(result, axes.inner, epilogue))
+        _reduce_down(f, kind, axes, slices, source, KernelOutput(result, axes.inner, epilogue))
 
 
 def _reduce_along(
-    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
+    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: KernelOutput
 ) -> None:
     element, runs = source.type.element, output.columns
     step, neutral = functools.partial(combine, f, kind), identity(kind, element)
     fitting = greatest(_TASK_ELEMENTS // greatest(slices.longest, 1), 1)
     group = least(fitting, lanes_for(f, element, runs)) if slices.parts == 1 else 1
     lanes = lanes_for(f, element, group)
-    with f.parallel(ceil_div(runs, group), axes.is_worth_sharing) as task:
+    with f.parallel(ceil_div(runs, group), axes.should_parallelize) as task:
         results, wanted = f.scratch(element, lanes), least(runs - task * group, group)
         with f.loop(0, wanted) as index:
             outer, part = unravel(task * group + index, (axes.outer, slices.parts))
             start, stop = slices.bounds(f, part)
-            run = Run(f, stop - start, lanes_for(f, element, stop - start))
+            run = VectorSpan(f, stop - start, lanes_for(f, element, stop - start))
             total = run.fold(step, neutral, source + (outer * axes.size + start))
             f.store(total, results + index)
         for count in _counts(f, wanted, runs, group):
@@ -165,13 +172,13 @@ def _counts(f: Builder, count: Int, total: Int, piece: Int) -> Iterator[Int]:
 
 
 def _reduce_down(
-    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: Output
+    f: Builder, kind: Kind, axes: Axes, slices: Split, source: Value, output: KernelOutput
 ) -> None:
     element, inner = source.type.element, axes.inner
     lanes = lanes_for(f, element, inner)
-    block, neutral = TOTALS * lanes, f.const(element.vector(lanes), identity(kind, element))
+    block, neutral = ACCUMULATORS * lanes, f.const(element.vector(lanes), identity(kind, element))
     grid = (axes.outer, slices.parts, ceil_div(inner, block))
-    with f.parallel(product(grid), axes.is_worth_sharing) as task:
+    with f.parallel(product(grid), axes.should_parallelize) as task:
         outer, part, index = unravel(task, grid)
         left, results = index * block, f.scratch(element, block)
         width, corner = least(inner - left, block), source + (outer * axes.size * inner + left)
@@ -205,26 +212,24 @@ def emit_position(f: Builder, kind: Kind, axes: Axes, source: Value, result: Val
     is_narrow = is_at_most(axes.size, 1 << 31) or result.type.element.bits <= 32
     lanes = lanes_for(f, element, axes.size if axes.is_along_rows else axes.inner)
     types = element.vector(lanes), (I32 if is_narrow else I64).vector(lanes)
-    with f.parallel(axes.outer, axes.is_worth_sharing) as outer:
+    with f.parallel(axes.outer, axes.should_parallelize) as outer:
         first = source + outer * axes.size * axes.inner
         if axes.is_along_rows:
-            run, leaders = Run(f, axes.size, lanes), _Leaders(f, kind, *types)
+            run, best = VectorSpan(f, axes.size, lanes), _RunningBest(f, kind, *types)
             with f.loop(0, run.whole, lanes) as start:
-                leaders.challenge(f.load(first + start, lanes), start)
-            leaders.challenge(run.padded(run.last(first), identity(kind, element)), run.whole)
-            f.store(f.cast(leaders.winner(), result.type.element), result + outer)
+                best.update(f.load(first + start, lanes), start)
+            best.update(run.padded(run.last(first), identity(kind, element)), run.whole)
+            f.store(f.cast(best.winner(), result.type.element), result + outer)
         else:
             for column, count in f.chunks(axes.inner, lanes):
-                leaders = _Leaders(f, kind, *types)
+                best = _RunningBest(f, kind, *types)
                 with f.loop(0, axes.size) as row:
-                    leaders.challenge(
-                        f.load(first + (row * axes.inner + column), lanes, count), row
-                    )
-                found = f.cast(leaders.places.get(), result.type.element)
+                    best.update(f.load(first + (row * axes.inner + column), lanes, count), row)
+                found = f.cast(best.places.get(), result.type.element)
                 f.store(found, result + (outer * axes.inner + column), count)
 
 
-class _Leaders:
+class _RunningBest:
     """For each lane, the best value so far and the place where it first came."""
 
     def __init__(self, f: Builder, kind: Kind, type: Type, place_type: Type) -> None:
@@ -238,7 +243,7 @@ class _Leaders:
     def _better(self, best: Value, x: Value) -> Value:
         return self._f.select(self._beats(x, best), x, best)
 
-    def challenge(self, x: Value, place: Int) -> None:
+    def update(self, x: Value, place: Int) -> None:
         f, best = self._f, self.best.get()
         place = f.cast(f.coerce(place, I64), self.places.type.scalar)
         self.places.set(f.select(self._beats(x, best), place, self.places.get()))
@@ -257,15 +262,15 @@ def emit_scan(
 ) -> None:
     """Running totals. Long ones are made in doubles, a block at a time, as NumPy's kernel does."""
     element = source.type.element
-    wide = F64 if element.is_float and not is_at_most(axes.size, RUN) else element
+    wide = F64 if element.is_float and not is_at_most(axes.size, BLOCK_TERMS) else element
     lanes = lanes_for(f, element, axes.inner)
     neutral = f.const(wide.vector(lanes), identity(kind, wide))
-    with f.parallel(axes.outer, axes.is_worth_sharing) as outer:
+    with f.parallel(axes.outer, axes.should_parallelize) as outer:
         for column, count in f.chunks(axes.inner, lanes):
             earlier = f.variable(neutral)
-            with f.loop(0, axes.size, DOUBLE_RUN) as first:
+            with f.loop(0, axes.size, DOUBLE_BLOCK_TERMS) as first:
                 total = f.variable(neutral)
-                with f.loop(first, f.min(first + DOUBLE_RUN, axes.size)) as step:
+                with f.loop(first, f.min(first + DOUBLE_BLOCK_TERMS, axes.size)) as step:
                     row = axes.size - 1 - step if reverse else step
                     offset, before = (outer * axes.size + row) * axes.inner + column, total.get()
                     x = f.cast(f.load(source + offset, lanes, count), wide)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.indexing import load_index, prefetch_rows
 from tfmini_worker.compiler.native.reduce import lanes_for
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.values import Int, Value
 
 RowFormula: TypeAlias = Callable[[list[Value], int, Int], Sequence[Value]]
@@ -37,7 +37,7 @@ def emit_update_rows(
     lanes = lanes_for(f, tables[0].type.element, width)
     settings = [f.load(pointer) for pointer in scalars]
     cycles = size * len(tables) * (20 + width) // 2
-    with f.parallel(size, is_worth_sharing(cycles) if is_distinct else False) as position:
+    with f.parallel(size, should_parallelize(cycles) if is_distinct else False) as position:
         prefetch_rows(f, tables, rows, width, indices, position, size)
         index = load_index(f, indices, position)
         for start, count in f.chunks(width, lanes):

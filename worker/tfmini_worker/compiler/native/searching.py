@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.reduce import lanes_for
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.types import I64
 from tfmini_worker.compiler.native.values import Int, Value
 
@@ -28,7 +28,10 @@ def emit_search(
     result: Value,
 ) -> None:
     """For each of `[rows, count]`, how many in its row of `[rows, size]` come before it."""
-    with f.parallel(rows, is_worth_sharing(rows * count * 100)) as row, f.loop(0, count) as column:
+    with (
+        f.parallel(rows, should_parallelize(rows * count * 100)) as row,
+        f.loop(0, count) as column,
+    ):
         wanted = f.load(x + (row * count + column))
         low, high = f.variable(0), f.variable(f.coerce(size, I64))
         with f.forever() as leave:

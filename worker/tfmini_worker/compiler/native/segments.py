@@ -12,14 +12,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from tfmini_worker.compiler.native.builder import Builder, Workspace
-from tfmini_worker.compiler.native.carries import carrying, summing_loop
+from tfmini_worker.compiler.native.compensation import carrying, summing_loop
 from tfmini_worker.compiler.native.indexing import any_outside, load_index, prefetch_rows
 from tfmini_worker.compiler.native.reduce import Kind, combine, identity, lanes_for
-from tfmini_worker.compiler.native.runs import TOTALS, is_at_most
-from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
+from tfmini_worker.compiler.native.splitting import should_parallelize, unravel
 from tfmini_worker.compiler.native.types import I64, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, greatest, least, product
-from tfmini_worker.numerics.summation import RUN
+from tfmini_worker.compiler.native.vector_spans import ACCUMULATORS, is_at_most
+from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 SegmentKind: TypeAlias = Kind | Literal["last"]
 
@@ -47,7 +47,9 @@ class _Terms:
 
     @property
     def needs_carries(self) -> bool:
-        return self.kind == "sum" and self.element.is_float and not is_at_most(self.count, RUN)
+        return (
+            self.kind == "sum" and self.element.is_float and not is_at_most(self.count, BLOCK_TERMS)
+        )
 
     @property
     def empty(self) -> float:
@@ -138,13 +140,13 @@ def _collect(
     grid = (outer, ceil_div(length, piece))
     cycles = outer * (terms.count + length) * (16 + width) // 4
     lanes = lanes_for(f, terms.element, width)
-    with f.parallel(product(grid), is_worth_sharing(cycles)) as task:
+    with f.parallel(product(grid), should_parallelize(cycles)) as task:
         layer, part = unravel(task, grid)
         table = terms.data + layer * terms.data_rows * width
         with f.loop(part * piece, least((part + 1) * piece, length)) as segment:
             span = f.load(starts + segment), f.load(starts + segment + 1)
             row = result + (layer * length + segment) * width
-            for left, columns in f.chunks(width, TOTALS * lanes):
+            for left, columns in f.chunks(width, ACCUMULATORS * lanes):
                 if isinstance(columns, int):
                     _reduce_span(f, terms, span, table + left, columns, row + left)
                 else:

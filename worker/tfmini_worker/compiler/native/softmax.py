@@ -10,12 +10,12 @@ from contextlib import contextmanager
 
 from tfmini_worker.compiler.native import vector_math
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.carries import summing_loop
+from tfmini_worker.compiler.native.compensation import summing_loop
 from tfmini_worker.compiler.native.indexing import any_outside, load_index
 from tfmini_worker.compiler.native.reduce import identity, lanes_for
-from tfmini_worker.compiler.native.runs import Run
-from tfmini_worker.compiler.native.splitting import is_worth_sharing
+from tfmini_worker.compiler.native.splitting import should_parallelize
 from tfmini_worker.compiler.native.values import Int, Value
+from tfmini_worker.compiler.native.vector_spans import VectorSpan
 
 
 def emit_softmax(f: Builder, rows: Int, size: Int, logits: Value, result: Value) -> None:
@@ -59,8 +59,8 @@ def emit_sparse_cross_entropy(
 
 @contextmanager
 def _each_row(f: Builder, rows: Int, size: Int, logits: Value, result: Value) -> Iterator[_Row]:
-    run = Run(f, size, lanes_for(f, logits.type.element, size))
-    with f.parallel(rows, is_worth_sharing(rows * (100 + 2 * size))) as index:
+    run = VectorSpan(f, size, lanes_for(f, logits.type.element, size))
+    with f.parallel(rows, should_parallelize(rows * (100 + 2 * size))) as index:
         yield _Row(f, run, index, logits, result)
 
 
@@ -70,7 +70,9 @@ class _Row:
     Those of the last vector stay in a register, as a load would have to wait for a masked store.
     """
 
-    def __init__(self, f: Builder, run: Run, index: Value, logits: Value, result: Value) -> None:
+    def __init__(
+        self, f: Builder, run: VectorSpan, index: Value, logits: Value, result: Value
+    ) -> None:
         self._f, self.run, self.index = f, run, index
         self.logits, self.result = logits + index * run.size, result + index * run.size
         element = logits.type.element

@@ -13,7 +13,7 @@ from tfmini_worker.compiler.native.folding import all_of, any_of, equal
 from tfmini_worker.compiler.native.values import Condition, Int, Value, ceil_div, greatest, least
 
 _TASKS_PER_CORE = 4  # so that the others can make up for a slow core
-_LEAST_TASK_CYCLES = 10_000  # several times the cost of handing a task over
+_MIN_TASK_CYCLES = 10_000  # several times the cost of handing a task over
 
 
 @dataclass(frozen=True)
@@ -108,13 +108,13 @@ def tasks_for(cycles: float) -> int: ...
 def tasks_for(cycles: Value) -> Int: ...
 def tasks_for(cycles: float | Value) -> Int:
     """Into how many tasks to cut work that takes one core about `cycles`."""
-    tasks = (cycles if isinstance(cycles, Value) else int(cycles)) // _LEAST_TASK_CYCLES
+    tasks = (cycles if isinstance(cycles, Value) else int(cycles)) // _MIN_TASK_CYCLES
     return greatest(least(tasks, _TASKS_PER_CORE * cores()), 1)
 
 
-def is_worth_sharing(cycles: Int) -> Condition:
+def should_parallelize(cycles: Int) -> Condition:
     """Whether work that takes one core about `cycles` makes more than one task."""
-    return cycles >= 2 * _LEAST_TASK_CYCLES
+    return cycles >= 2 * _MIN_TASK_CYCLES
 
 
 def is_balanced(tasks: Int, wanted: Int) -> Condition:

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfmini_worker.compiler.native.builder import Builder
-from tfmini_worker.compiler.native.splitting import is_worth_sharing, unravel
+from tfmini_worker.compiler.native.splitting import should_parallelize, unravel
 from tfmini_worker.compiler.native.values import Int
 from tfmini_worker.compiler.native.window import Reach, Sweep
 
 _VECTORS_AT_ONCE = 4  # independent sums, which also share the loops' own cost
-_MOST_UNROLLED = 3
+_MAX_UNROLLED = 3
 
 
-class Lanes(NamedTuple):
+class ChannelRange(NamedTuple):
     """The channels that one vector holds."""
 
     first: Int
@@ -68,7 +68,7 @@ class Pixel:
 def each_pixel(f: Builder, sweep: Sweep, channels: int) -> Iterator[Pixel]:
     """A parallel loop over the pixels of the result."""
     batch, rows, columns = sweep.batch, sweep.rows, sweep.columns
-    with f.parallel(batch * rows.positions, is_worth_sharing(sweep.pixels * channels)) as line:
+    with f.parallel(batch * rows.positions, should_parallelize(sweep.pixels * channels)) as line:
         image, y = unravel(line, (batch, rows.positions))
         down = rows.at(y)
         with columns.each_run(f) as (start, length):
@@ -79,15 +79,17 @@ def each_pixel(f: Builder, sweep: Sweep, channels: int) -> Iterator[Pixel]:
                 yield Pixel(sweep, first + i * columns.period, image, down, across)
 
 
-def channel_blocks(f: Builder, channels: int, lanes: int) -> Iterator[list[Lanes]]:
+def channel_blocks(f: Builder, channels: int, lanes: int) -> Iterator[list[ChannelRange]]:
     """`for block in channel_blocks(...):` covers the channels, a few vectors at a time."""
     for start, count in f.chunks(channels, _VECTORS_AT_ONCE * lanes):
         assert isinstance(count, int)
-        yield [Lanes(start + skip, min(count - skip, lanes)) for skip in range(0, count, lanes)]
+        yield [
+            ChannelRange(start + skip, min(count - skip, lanes)) for skip in range(0, count, lanes)
+        ]
 
 
 def _repeat(f: Builder, count: Int) -> Iterator[Int]:
-    if isinstance(count, int) and count <= _MOST_UNROLLED:
+    if isinstance(count, int) and count <= _MAX_UNROLLED:
         yield from range(count)
     else:
         with f.loop(0, count) as index:

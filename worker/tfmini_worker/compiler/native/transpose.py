@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.folding import equal, provided
-from tfmini_worker.compiler.native.splitting import is_worth_sharing, specialize, unravel
+from tfmini_worker.compiler.native.splitting import should_parallelize, specialize, unravel
 from tfmini_worker.compiler.native.types import U8
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, choose, product
 
@@ -24,7 +24,7 @@ def emit_transpose(
     if source.type.element.kind == "bool":
         source, result = f.cast(source, U8.pointer), f.cast(result, U8.pointer)
     sizes, strides = _merged_axes(shape, permutation)
-    shared = is_worth_sharing(product(shape))
+    shared = should_parallelize(product(shape))
     if strides[-1] == 1:
         with f.parallel(choose(sizes[-1] > 0, product(sizes[:-1]), 0), shared) as row:
             offset = _dot(unravel(row, sizes[:-1]), strides)
@@ -66,8 +66,11 @@ def _transpose_block(
     # The result's rows would evict each other half written, so each is written in one go.
     is_staged = equal(result_stride * element.size % _CONFLICTING_BYTES, 0)
     staged = result if is_staged is False else f.scratch(element, _BLOCK * _BLOCK)
-    turned, stride = choose(is_staged, staged, result), choose(is_staged, _BLOCK, result_stride)
-    transpose_matrix(f, source, source_stride, turned, stride, rows, columns)
+    destination, stride = (
+        choose(is_staged, staged, result),
+        choose(is_staged, _BLOCK, result_stride),
+    )
+    transpose_matrix(f, source, source_stride, destination, stride, rows, columns)
     for _ in provided(f, is_staged):
         with f.loop(0, columns) as column:
             f.copy(result + column * result_stride, staged + column * _BLOCK, rows)
@@ -94,7 +97,9 @@ def transpose_matrix(
             target = result + (column * result_stride + row)
             if isinstance(width, int):
                 corners = [start + column for start in starts]
-                for index, vector in enumerate(_turn(f, corners, width, group, lanes)[:width]):
+                for index, vector in enumerate(
+                    _transpose_vectors(f, corners, width, group, lanes)[:width]
+                ):
                     f.store(vector, target + index * result_stride, height)
             else:
                 with f.loop(0, width) as j, f.loop(0, height) as i:
@@ -102,7 +107,9 @@ def transpose_matrix(
                     f.store(number, target + (j * result_stride + i))
 
 
-def _turn(f: Builder, rows: Sequence[Value], columns: int, group: int, lanes: int) -> list[Value]:
+def _transpose_vectors(
+    f: Builder, rows: Sequence[Value], columns: int, group: int, lanes: int
+) -> list[Value]:
     """The columns of a block of at most `lanes` rows and `group` columns, a vector each."""
     vectors = [f.load(row, group, columns) for row in rows]
     vectors += [f.const(vectors[0].type, 0)] * (lanes - len(rows))

@@ -26,7 +26,7 @@ class Reach(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Walk:
+class AxisWalk:
     """How the positions along one axis of a result read one axis of a source."""
 
     positions: Int
@@ -76,8 +76,8 @@ class Walk:
     def interior(self) -> Int:
         """How many of the positions 0, `period`, 2 * `period`... lose no tap to an edge."""
         source, _, taps = self.unclipped(0)
-        room = self.source_size - (source + (taps - 1) * self.source_step)
-        end = least(_steps_in(room, self.advance), ceil_div(self.positions, self.period))
+        remaining = self.source_size - (source + (taps - 1) * self.source_step)
+        end = least(_steps_in(remaining, self.advance), ceil_div(self.positions, self.period))
         return greatest(end - _steps_in(-source, self.advance), 0)
 
     def _taps_inside(self, source: Int, taps: Int) -> tuple[Int, Int]:
@@ -96,7 +96,7 @@ class Walk:
 
 
 @dataclass(frozen=True)
-class Axis:
+class WindowAxis:
     """Tap `t` of output `o` reads input `o * stride + t * dilation - padding`."""
 
     inputs: Int
@@ -111,16 +111,16 @@ class Axis:
         """For run-time sizes, this takes a constant padding and one `Value` for both sizes."""
         return (self.window, self.stride, self.padding, self.outputs) == (1, 1, 0, self.inputs)
 
-    def forward(self) -> Walk:
+    def forward(self) -> AxisWalk:
         """From each output to its inputs."""
 
         def unclipped(output: Int) -> Reach:
             return Reach(self.input_of(output, 0), 0, self.window)
 
         steps = (self.dilation, 1, 1, self.stride)
-        return Walk(self.outputs, self.inputs, self.window, *steps, unclipped)
+        return AxisWalk(self.outputs, self.inputs, self.window, *steps, unclipped)
 
-    def backward(self) -> Walk:
+    def backward(self) -> AxisWalk:
         """From each input to the outputs that read it, and so from its last tap to its first."""
         common = math.gcd(self.stride, self.dilation)
         output_step, tap_step = self.dilation // common, self.stride // common
@@ -137,15 +137,15 @@ class Axis:
             return Reach(output, tap, choose(_remainder(place, common) > 0, 0, taps))
 
         steps = (output_step, -tap_step, self.stride, 1)
-        return Walk(self.inputs, self.outputs, self.window, *steps, unclipped)
+        return AxisWalk(self.inputs, self.outputs, self.window, *steps, unclipped)
 
-    def mirrored(self) -> Axis:
+    def mirrored(self) -> WindowAxis:
         """Of an axis of stride 1: the same pairs from the outputs' side, with the taps reversed.
 
         Its padding may be negative, which `backward` cannot take.
         """
         padding = (self.window - 1) * self.dilation - self.padding
-        return Axis(self.outputs, self.inputs, self.window, 1, self.dilation, padding)
+        return WindowAxis(self.outputs, self.inputs, self.window, 1, self.dilation, padding)
 
     def input_of(self, output: Int, tap: Int) -> Int:
         return output * self.stride + tap * self.dilation - self.padding
@@ -162,8 +162,8 @@ class Sweep:
     """How the pixels of a batch of results read the pixels of a batch of sources."""
 
     batch: Int
-    rows: Walk
-    columns: Walk
+    rows: AxisWalk
+    columns: AxisWalk
 
     @property
     def pixels(self) -> Int:
@@ -180,8 +180,8 @@ class Windows:
 
     element: Type
     batch: Int
-    rows: Axis
-    columns: Axis
+    rows: WindowAxis
+    columns: WindowAxis
 
     @property
     def pixels(self) -> Int:

@@ -35,7 +35,7 @@ class Lowering:
     accepts: Callable[[Node], bool]
     any_types: bool
     keeps_halves: bool
-    refusal: str
+    break_reason: str
 
 
 _LOWERINGS: dict[str, Lowering] = {}
@@ -47,7 +47,7 @@ def lowering(
     accepts: Callable[[Node], bool] = lambda node: True,
     any_types: bool = False,
     keeps_halves: bool = False,
-    refusal: str = "",
+    break_reason: str = "",
 ) -> Callable[[L], L]:
     """Registers a function as the lowering of these op types.
 
@@ -63,7 +63,7 @@ def lowering(
             if op_type in _LOWERINGS:
                 raise ValueError(f"{op_type} has two lowerings")
             _LOWERINGS[op_type] = Lowering(
-                function, static, accepts, any_types, keeps_halves, refusal
+                function, static, accepts, any_types, keeps_halves, break_reason
             )
         return function
 
@@ -109,7 +109,7 @@ def why_not_lowered(node: Node) -> str:
         if inner.op != "_Arg" and (reason := why_not_lowered(inner)):
             return f"it holds {inner.label}, and {reason}"
     if not found.accepts(node):
-        return found.refusal or (
+        return found.break_reason or (
             f"{node.op} has no compiled form for these types or attributes; "
             "try float32 or int32, and the default attributes"
         )

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from tfmini_worker.compiler.ir.primitives import Guard
-from tfmini_worker.compiler.ir.program import Block, Condition, Instruction, Primitive, Tensor
+from tfmini_worker.compiler.ir.program import Block, Condition, Instruction, IrTensor, Primitive
 from tfmini_worker.compiler.ir.sizes import Size, Sizes, Symbol, is_nonnegative, symbols_of
 
 T = TypeVar("T")
@@ -28,13 +28,13 @@ class Scope(NamedTuple):
     when: Condition
 
 
-class Scopes:
+class ScopeStack:
     def __init__(self) -> None:
         self.main = Block()
         self.node = ""  # the one being lowered
         self._open = [Scope(0, self.main, ())]
-        self._homes: dict[object, Scope] = {}  # of each tensor, symbol and list
-        self._shared: dict[Hashable, tuple[Scope, Any]] = {}
+        self._scopes: dict[object, Scope] = {}  # of each tensor, symbol and list
+        self._memo: dict[Hashable, tuple[Scope, Any]] = {}
         self._numbers = itertools.count()
 
     @property
@@ -47,8 +47,8 @@ class Scopes:
     def add(
         self,
         primitive: Primitive,
-        inputs: Sequence[Tensor] = (),
-        outputs: Sequence[Tensor] = (),
+        inputs: Sequence[IrTensor] = (),
+        outputs: Sequence[IrTensor] = (),
         binds: Sequence[Symbol] = (),
         can_fail: bool = False,
     ) -> Instruction:
@@ -62,10 +62,10 @@ class Scopes:
         return instruction
 
     def declare(self, *values: object) -> None:
-        self._homes.update(dict.fromkeys(values, self.here))
+        self._scopes.update(dict.fromkeys(values, self.here))
 
-    def home(self, value: object) -> Scope:
-        return self._homes.get(value) or Scope(0, self.main, ())
+    def scope_of(self, value: object) -> Scope:
+        return self._scopes.get(value) or Scope(0, self.main, ())
 
     def is_open(self, scope: Scope) -> bool:
         """Whether what was made there exists here."""
@@ -74,21 +74,21 @@ class Scopes:
         _, block, when = self._open[scope.depth]
         return block is scope.block and all(each in when for each in scope.when)
 
-    def is_steady(self, value: Tensor | Size, depth: int) -> bool:
+    def is_invariant(self, value: IrTensor | Size, depth: int) -> bool:
         """Whether it exists here, and changes in no loop that is deeper than `depth`."""
-        parts = [value] if isinstance(value, Tensor) else symbols_of([value])
-        return all(self.is_open(home) and home.depth <= depth for home in map(self.home, parts))
+        parts = [value] if isinstance(value, IrTensor) else symbols_of([value])
+        return all(self.is_open(x) and x.depth <= depth for x in map(self.scope_of, parts))
 
-    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+    def memoized(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gave for this key before, if that still exists here."""
-        if key not in self._shared or not self.is_open(self._shared[key][0]):
-            self._shared[key] = self.here, make()
-        value: T = self._shared[key][1]
+        if key not in self._memo or not self.is_open(self._memo[key][0]):
+            self._memo[key] = self.here, make()
+        value: T = self._memo[key][1]
         return value
 
     def forget(self, key: Hashable) -> Scope | None:
         """Gives the scope in which the key's value was made, if it still exists here."""
-        scope, _ = self._shared.pop(key, (None, None))
+        scope, _ = self._memo.pop(key, (None, None))
         return scope if scope and self.is_open(scope) else None
 
     @contextmanager
@@ -103,11 +103,11 @@ class Scopes:
     def under(self, when: Condition) -> AbstractContextManager[None]:
         return self.at(self.here._replace(when=when))
 
-    def provided(self, predicate: Tensor, holds: bool = True) -> AbstractContextManager[None]:
+    def provided(self, predicate: IrTensor, holds: bool = True) -> AbstractContextManager[None]:
         return self.under((*self.here.when, (predicate, holds)))
 
     @contextmanager
-    def block(self, parameters: Sequence[Tensor], symbols: Sequence[Symbol]) -> Iterator[Block]:
+    def block(self, parameters: Sequence[IrTensor], symbols: Sequence[Symbol]) -> Iterator[Block]:
         block = Block(tuple(parameters))
         with self.at(Scope(self.here.depth + 1, block, ())):
             self.declare(*parameters, *symbols)
@@ -139,7 +139,7 @@ class Scopes:
         if isinstance(size, int):
             raise InvalidInputs("its sizes do not fit each other")
         guard = Guard(size, relation)
-        self.shared(guard, lambda: self.add(guard))
+        self.memoized(guard, lambda: self.add(guard))
 
 
 def _age(size: Size) -> tuple[int, int]:

@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 
 from tfmini_core.dtypes import as_dtype
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.formulas import Formula, Function, record
-from tfmini_worker.compiler.ir.program import Cell, Stream, Tensor
+from tfmini_worker.compiler.ir.formulas import Formula, ScalarFunction, record
+from tfmini_worker.compiler.ir.program import Cell, IrTensor, RandomStream
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Sizes,
@@ -36,46 +36,46 @@ from tfmini_worker.state.variable import Variable
 
 Index: TypeAlias = "Size | slice | None"
 
-_MOST_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset would overflow
+_MAX_ELEMENTS = 1 << 40  # far beyond any memory, and far below where an offset would overflow
 
 
-class Trace(SizeTensors):
+class Tracer(SizeTensors):
     def __init__(self, env: Environment, gpu: str = "") -> None:
         super().__init__()
         self.env, self.gpu = env, gpu
         self.types = native_types(gpu)
         self.covered: dict[str, None] = {}  # the nodes that have been lowered or folded
         self.cells: dict[Variable, Cell] = {}
-        self.streams: dict[Counter, Stream] = {}
+        self.streams: dict[Counter, RandomStream] = {}
 
     # New tensors.
 
-    def full(self, shape: Sequence[Size], number: float, dtype: DTypeLike) -> Tensor:
+    def full(self, shape: Sequence[Size], number: float, dtype: DTypeLike) -> IrTensor:
         return self.broadcast(self.constant(number, dtype), shape)
 
-    def iota(self, length: Size, dtype: DTypeLike = np.int64) -> Tensor:
-        def make() -> Tensor:
-            self.assume_at_least(min(int(as_dtype(dtype).max), _MOST_ELEMENTS), length)
+    def iota(self, length: Size, dtype: DTypeLike = np.int64) -> IrTensor:
+        def make() -> IrTensor:
+            self.assume_at_least(min(int(as_dtype(dtype).max), _MAX_ELEMENTS), length)
             return self.apply(p.Iota(), [], dtype, (length,))
 
-        return self.shared(("iota", length, np.dtype(dtype)), make)
+        return self.memoized(("iota", length, np.dtype(dtype)), make)
 
     # Formulas.
 
     def map(
-        self, function: Function, *inputs: Tensor, op: str = "", **keywords: Hashable
-    ) -> Tensor:
+        self, function: ScalarFunction, *inputs: IrTensor, op: str = "", **keywords: Hashable
+    ) -> IrTensor:
         """`function(emitter, *scalars, **keywords)` at each position of inputs that broadcast."""
         formula = record(function, tuple(x.dtype for x in inputs), **keywords)
         return self.map_formula(formula, *inputs, op=op)
 
-    def map_formula(self, formula: Formula, *inputs: Tensor, op: str = "") -> Tensor:
+    def map_formula(self, formula: Formula, *inputs: IrTensor, op: str = "") -> IrTensor:
         shape = self.common_shape(*(x.shape for x in inputs))
         aligned = [self.align(x, shape) for x in inputs]
         (dtype,) = formula.outputs
         return self.apply(p.Map(formula, op), aligned, dtype, shape, formula.can_fail)
 
-    def require(self, function: Function, *inputs: Tensor) -> None:
+    def require(self, function: ScalarFunction, *inputs: IrTensor) -> None:
         """Unless `function` holds everywhere, NumPy runs the step instead, and raises its error."""
 
         def checked(e: Emitter, *scalars: Lanes) -> Lanes:
@@ -85,7 +85,7 @@ class Trace(SizeTensors):
 
         self.map(checked, *inputs)
 
-    def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
+    def cast(self, x: IrTensor, dtype: DTypeLike) -> IrTensor:
         if x.dtype == dtype:
             return x
         return self.map(lambda e, x: e.cast(x, as_dtype(dtype)), x, op="Cast")
@@ -99,16 +99,16 @@ class Trace(SizeTensors):
         sizes = ([n for n in each if not any(_repeats(n, m) for m in each)] for each in columns)
         return tuple(functools.reduce(self.assume_equal, column) for column in sizes)
 
-    def conform(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    def conform(self, x: IrTensor, shape: Sequence[Size]) -> IrTensor:
         """`x`, which must have this shape, with its sizes written that way."""
         self.assume_same(x.shape, shape)
         return self._reshaped(x, tuple(shape))
 
-    def alike(self, *tensors: Tensor) -> list[Tensor]:
+    def alike(self, *tensors: IrTensor) -> list[IrTensor]:
         shape = self.assume_same(*(x.shape for x in tensors))
         return [self._reshaped(x, shape) for x in tensors]
 
-    def align(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    def align(self, x: IrTensor, shape: Sequence[Size]) -> IrTensor:
         """`conform`, for an `x` that is to be broadcast to the shape."""
         return self._reshaped(x, self.aligned_shape(x.shape, shape))
 
@@ -121,22 +121,22 @@ class Trace(SizeTensors):
         self.assume_same(own, aligned)
         return aligned
 
-    def broadcast(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    def broadcast(self, x: IrTensor, shape: Sequence[Size]) -> IrTensor:
         x, size = self.align(x, shape), product(shape)
-        if isinstance(size, int) and size > _MOST_ELEMENTS:
+        if isinstance(size, int) and size > _MAX_ELEMENTS:
             raise Unsupported(f"no tensor can have the shape {list(shape)}")
         return x if x.shape == tuple(shape) else self.apply(p.Broadcast(), [x], x.dtype, shape)
 
-    def reshape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    def reshape(self, x: IrTensor, shape: Sequence[Size]) -> IrTensor:
         self.assume_equal(x.size, product(shape))
         return self._reshaped(x, tuple(shape))
 
-    def _reshaped(self, x: Tensor, shape: Sizes) -> Tensor:
+    def _reshaped(self, x: IrTensor, shape: Sizes) -> IrTensor:
         if x.shape != shape:
             x = unreshaped(x)
         return x if x.shape == shape else self.apply(p.Reshape(), [x], x.dtype, shape)
 
-    def transpose(self, x: Tensor, permutation: Sequence[int]) -> Tensor:
+    def transpose(self, x: IrTensor, permutation: Sequence[int]) -> IrTensor:
         if list(permutation) == [*range(x.rank)]:
             return x
         shape = [x.shape[axis] for axis in permutation]
@@ -144,25 +144,25 @@ class Trace(SizeTensors):
 
     # Parts.
 
-    def window(self, x: Tensor, starts: Sequence[Size], shape: Sequence[Size]) -> Tensor:
+    def window(self, x: IrTensor, starts: Sequence[Size], shape: Sequence[Size]) -> IrTensor:
         for start, size, length in zip(starts, shape, x.shape, strict=True):
             self.assume_at_least(start)
             self.assume_at_least(size)
             self.assume_at_least(length, start + size)
         return self._sliced(x, tuple(starts), (1,) * x.rank, tuple(shape))
 
-    def part(self, x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
+    def part(self, x: IrTensor, axis: int, start: Size, size: Size) -> IrTensor:
         starts: list[Size] = [0] * x.rank
         shape = list(x.shape)
         starts[axis], shape[axis] = start, size
         return self.window(x, starts, shape)
 
-    def index(self, x: Tensor, *key: Index) -> Tensor:
+    def index(self, x: IrTensor, *key: Index) -> IrTensor:
         """NumPy's basic indexing."""
         starts, steps, counts, shape = self.resolve(x.shape, key)
         return self._reshaped(self._sliced(x, starts, steps, counts), shape)
 
-    def along(self, x: Tensor, axis: int, index: Index) -> Tensor:
+    def along(self, x: IrTensor, axis: int, index: Index) -> IrTensor:
         return self.index(x, *[slice(None)] * range(x.rank)[axis], index)
 
     def resolve(
@@ -193,12 +193,12 @@ class Trace(SizeTensors):
         starts, steps, counts = zip(*ranges) if ranges else ((), (), ())
         return starts, steps, counts, tuple(result)
 
-    def _sliced(self, x: Tensor, starts: Sizes, steps: tuple[int, ...], shape: Sizes) -> Tensor:
+    def _sliced(self, x: IrTensor, starts: Sizes, steps: tuple[int, ...], shape: Sizes) -> IrTensor:
         if shape == x.shape and set(starts) <= {0} and set(steps) <= {1}:
             return x
         return self.apply(p.Slice(starts, steps), [x], x.dtype, shape)
 
-    def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+    def concatenate(self, parts: Sequence[IrTensor], axis: int) -> IrTensor:
         axis = range(parts[0].rank)[axis]
         rest = self.assume_same(*(x.shape[:axis] + x.shape[axis + 1 :] for x in parts))
         parts = [self._reshaped(x, (*rest[:axis], x.shape[axis], *rest[axis:])) for x in parts]
@@ -207,11 +207,11 @@ class Trace(SizeTensors):
             return parts[0]
         return self.apply(p.Concatenate(axis), parts, parts[0].dtype, shape)
 
-    def stack(self, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    def stack(self, parts: Sequence[IrTensor], axis: int = 0) -> IrTensor:
         axis = range(parts[0].rank + 1)[axis]
         return self.concatenate([self.index(x, *[slice(None)] * axis, None) for x in parts], axis)
 
-    def choose(self, predicate: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    def choose(self, predicate: IrTensor, if_true: IrTensor, if_false: IrTensor) -> IrTensor:
         """Of two tensors that each exist under one outcome of the predicate."""
         if if_true is if_false:
             return if_true
@@ -220,16 +220,16 @@ class Trace(SizeTensors):
         pairs = list(zip(if_true.shape, if_false.shape))
         symbols = {pair: self.symbol() for pair in pairs if pair[0] != pair[1]}
         shape = tuple(symbols[pair].size if pair in symbols else pair[0] for pair in pairs)
-        result = Tensor(if_true.dtype, shape)
+        result = IrTensor(if_true.dtype, shape)
         self.add(p.Choose(), [predicate, if_true, if_false], [result], [*symbols.values()])
         return result
 
     # Variables.
 
-    def read(self, cell: Cell) -> Tensor:
-        return self.shared(cell, lambda: self.apply(p.Read(cell), [], cell.dtype, cell.shape))
+    def read(self, cell: Cell) -> IrTensor:
+        return self.memoized(cell, lambda: self.apply(p.Read(cell), [], cell.dtype, cell.shape))
 
-    def update(self, primitive: p.Update | p.UpdateRows, *inputs: Tensor) -> None:
+    def update(self, primitive: p.Update | p.UpdateRows, *inputs: IrTensor) -> None:
         for cell in primitive.cells:
             if (read := self.forget(cell)) and read.depth < self.here.depth:
                 raise Unsupported("it changes a variable that its loop read in advance")
@@ -242,7 +242,7 @@ class Trace(SizeTensors):
         return known
 
 
-def unreshaped(x: Tensor) -> Tensor:
+def unreshaped(x: IrTensor) -> IrTensor:
     """The tensor that `x` is a reshape of, or else `x`."""
     made = x.producer
     return made.inputs[0] if made and isinstance(made.primitive, p.Reshape) else x

@@ -17,19 +17,19 @@ from tfmini_core.errors import OpError
 from tfmini_core.graph.ir import Graph, Node, Ref
 from tfmini_core.schema import ShapeContext, grouped
 from tfmini_core.shapes import Shape, is_known
-from tfmini_worker.compiler.ir.program import Cell, Condition, Tensor
+from tfmini_worker.compiler.ir.program import Cell, Condition, IrTensor
 from tfmini_worker.compiler.ir.sizes import Size, Sizes
 from tfmini_worker.compiler.tracing.lowering import all_lowerings, why_not_lowered
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
-from tfmini_worker.compiler.tracing.size_tensors import MOST_FOLDED
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.size_tensors import MAX_FOLDED
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.executor.sizes import checked_bytes
 from tfmini_worker.registry import bind_kernel
 from tfmini_worker.state.environment import DEAD
 
 
 class Edge(NamedTuple):
-    """What flows out of a node: a Tensor, a Cell, or whatever else its lowering made."""
+    """What flows out of a node: a IrTensor, a Cell, or whatever else its lowering made."""
 
     value: Any
     when: Condition = ()  # it is dead at other times
@@ -38,25 +38,25 @@ class Edge(NamedTuple):
 _DEAD = Edge(DEAD)
 
 
-def inline(t: Trace, graph: Graph, args: Sequence[Any]) -> list[Tensor]:
+def inline(t: Tracer, graph: Graph, args: Sequence[Any]) -> list[IrTensor]:
     """The results of a loop's body or predicate, all of which must become part of the trace."""
-    walk, loop = Walk(t, graph, args), t.node
+    walk, loop = GraphWalk(t, graph, args), t.node
     results = walk.run()
     t.node = loop
-    for name, reason in walk.refused.items():
+    for name, reason in walk.breaks.items():
         raise Unsupported(f"it holds {graph.nodes[name].label}, and {reason}")
-    if not all(isinstance(value, Tensor) and not when for value, when in results):
+    if not all(isinstance(value, IrTensor) and not when for value, when in results):
         raise Unsupported("it carries something other than a tensor of numbers")
     return [value for value, _ in results]
 
 
-class Walk:
-    def __init__(self, t: Trace, graph: Graph, args: Sequence[Any]) -> None:
+class GraphWalk:
+    def __init__(self, t: Tracer, graph: Graph, args: Sequence[Any]) -> None:
         self._t, self._graph, self._args = t, graph, args
-        self.refused: dict[str, str] = {}  # the nodes that are left to NumPy, and why
+        self.breaks: dict[str, str] = {}  # the nodes that are left to NumPy, and why
         self._outputs: dict[str, Sequence[Edge]] = {}
         self._conditions: dict[str, Condition | None] = {}  # of each node; None if it is dead
-        self._predicates: dict[Tensor, int] = {}  # each after those that it depends on
+        self._predicates: dict[IrTensor, int] = {}  # each after those that it depends on
 
     def run(self) -> list[Edge]:
         """The graph's results, unless a node is refused."""
@@ -64,9 +64,9 @@ class Walk:
             if node.op == "_Arg":
                 value = self._args[node.attrs["index"]]
                 self._record(node, [Edge(value)], None if value is DEAD else ())
-            elif not self.refused or all(name in self._conditions for name in node.predecessors):
+            elif not self.breaks or all(name in self._conditions for name in node.predecessors):
                 self._visit(node)
-        return [] if self.refused else [self._edge(ref) for ref in self._graph.results]
+        return [] if self.breaks else [self._edge(ref) for ref in self._graph.results]
 
     def _edge(self, ref: Ref) -> Edge:
         return _DEAD if self._conditions[ref.node] is None else self._outputs[ref.node][ref.port]
@@ -95,7 +95,7 @@ class Walk:
             # In a branch or a loop, bad inputs may belong to a node that never runs.
             if isinstance(reason, InvalidInputs) and not (when or t.here.depth):
                 raise
-            self.refused[node.name] = str(reason)
+            self.breaks[node.name] = str(reason)
             known = list(filter(is_known, shapes))
             if node.schema.pure and node.op != "Switch" and len(known) == len(shapes):
                 self._stand_in_for(node, known, when or ())
@@ -103,7 +103,7 @@ class Walk:
     def _stand_in_for(self, node: Node, shapes: Sequence[Sizes], when: Condition) -> None:
         """Lets the walk go on past a refused node, to find the others behind it."""
         pairs = zip(node.dtypes, shapes)
-        self._record(node, [Edge(Tensor(each.numpy, s), when) for each, s in pairs], when)
+        self._record(node, [Edge(IrTensor(each.numpy, s), when) for each, s in pairs], when)
 
     def _condition(self, node: Node, edges: Sequence[Edge]) -> Condition | None:
         """Under which it runs, or None if it never does."""
@@ -128,12 +128,12 @@ class Walk:
         outputs = _fold(self._t, node, inputs, shapes) or _apply_lowering(self._t, node, inputs)
         return [Edge(value, when) for value in outputs]
 
-    def _switched(self, data: Any, predicate: Tensor, outcome: bool, when: Condition) -> Edge:
+    def _switched(self, data: Any, predicate: IrTensor, outcome: bool, when: Condition) -> Edge:
         known = dict(when).get(predicate) if predicate.known is None else bool(predicate.known)
         if known is not None:
             return Edge(data, when) if known == outcome else _DEAD
         if predicate not in self._predicates:
-            self._t.ask_for(predicate)
+            self._t.request_value(predicate)
             self._predicates[predicate] = len(self._predicates)
         return Edge(data, (*when, (predicate, outcome)))
 
@@ -145,12 +145,12 @@ class Walk:
                 self._record(node, (), None)
             case [only]:
                 self._record(node, [only, Edge(indices[0], only.when)], only.when)
-            case [first, second] if fork := _fork(first.when, second.when):
+            case [first, second] if fork := _differing_outcome(first.when, second.when):
                 predicate, outcome = fork
                 when = tuple(each for each in first.when if each != fork)
                 values = [first.value, second.value]
                 if first.value is not second.value and not all(
-                    isinstance(x, Tensor) for x in values
+                    isinstance(x, IrTensor) for x in values
                 ):
                     raise Unsupported("it chooses between things that are not tensors of numbers")
                 with t.under(when):
@@ -160,14 +160,14 @@ class Walk:
                 raise Unsupported("its inputs are not the two branches of one cond")
 
 
-def _fork(a: Condition, b: Condition) -> tuple[Tensor, bool] | None:
+def _differing_outcome(a: Condition, b: Condition) -> tuple[IrTensor, bool] | None:
     """The one outcome in `a` whose opposite makes it `b`."""
     only = set(a) - set(b)
     is_fork = len(only) == 1 and set(b) - set(a) == {(x, not holds) for x, holds in only}
     return only.pop() if is_fork else None
 
 
-def _check_types(t: Trace, node: Node, inputs: Sequence[Any]) -> None:
+def _check_types(t: Tracer, node: Node, inputs: Sequence[Any]) -> None:
     """Generated code trusts the types, so a graph that lies about them is not compiled."""
     if reason := why_not_lowered(node):
         raise Unsupported(reason)
@@ -175,7 +175,7 @@ def _check_types(t: Trace, node: Node, inputs: Sequence[Any]) -> None:
     if len(wanted) != len(inputs):
         raise Unsupported("it has the wrong number of inputs")
     for value, dtype in zip(inputs, wanted):
-        if isinstance(value, Tensor | Cell):
+        if isinstance(value, IrTensor | Cell):
             fits = value.dtype == dtype.numpy and isinstance(value, Cell) == dtype.is_ref
         else:
             fits = dtype.base_dtype not in t.types
@@ -183,16 +183,16 @@ def _check_types(t: Trace, node: Node, inputs: Sequence[Any]) -> None:
             raise Unsupported("an input is not of the type that the node declares")
 
 
-def _infer_shapes(t: Trace, node: Node, inputs: Sequence[Any]) -> list[Shape]:
+def _infer_shapes(t: Tracer, node: Node, inputs: Sequence[Any]) -> list[Shape]:
     """To the shape rule, a symbolic size is an unknown one."""
 
     def value_of(index: int) -> Array | None:
         x = inputs[index]
-        if isinstance(x, Tensor) and (elements := t.elements.get(x)) is not None:
+        if isinstance(x, IrTensor) and (elements := t.elements.get(x)) is not None:
             return np.array(_partly_known(elements.flat), object).reshape(elements.shape)
         return getattr(x, "known", None)
 
-    shapes = [_partly_known(x.shape) if isinstance(x, Tensor | Cell) else None for x in inputs]
+    shapes = [_partly_known(x.shape) if isinstance(x, IrTensor | Cell) else None for x in inputs]
     try:
         inferred = node.schema.infer_shapes(ShapeContext(shapes, node.attrs, value_of))
         checked_bytes(node, inferred)  # even a tensor that is never stored takes time
@@ -205,19 +205,19 @@ def _partly_known(sizes: Iterable[Size]) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in sizes)
 
 
-def _fold(t: Trace, node: Node, inputs: Sequence[Any], shapes: Sequence[Shape]) -> list[Tensor]:
+def _fold(t: Tracer, node: Node, inputs: Sequence[Any], shapes: Sequence[Shape]) -> list[IrTensor]:
     """The outputs of a small node whose inputs are all known, or else nothing."""
     if not (node.schema.pure and inputs):
         return []
-    if not all(isinstance(x, Tensor) and x.known is not None for x in inputs):
+    if not all(isinstance(x, IrTensor) and x.known is not None for x in inputs):
         return []
     every_shape = [*shapes, *(x.shape for x in inputs)]
-    if any(is_known(shape) and math.prod(shape) > MOST_FOLDED for shape in every_shape):
+    if any(is_known(shape) and math.prod(shape) > MAX_FOLDED for shape in every_shape):
         return []
     return evaluate(t, node, [x.known for x in inputs])
 
 
-def evaluate(t: Trace, node: Node, inputs: Sequence[Any]) -> list[Tensor]:
+def evaluate(t: Tracer, node: Node, inputs: Sequence[Any]) -> list[IrTensor]:
     """Runs a node's NumPy kernel now, and makes constants of its outputs."""
     kernel, _ = bind_kernel(node, t.env)
     try:
@@ -229,7 +229,7 @@ def evaluate(t: Trace, node: Node, inputs: Sequence[Any]) -> list[Tensor]:
     return [t.constant(value) for value in ([made] if is_single else made)]
 
 
-def _apply_lowering(t: Trace, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+def _apply_lowering(t: Tracer, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
     found = all_lowerings()[node.op]
     if (
         node.schema.pure
@@ -244,7 +244,9 @@ def _apply_lowering(t: Trace, node: Node, inputs: Sequence[Any]) -> Sequence[Any
     arguments = grouped(node.schema.inputs, node.attrs, inputs)
     for index in found.static:
         given = arguments[index]
-        arguments[index] = list(map(t.need, given)) if isinstance(given, list) else t.need(given)
+        arguments[index] = (
+            list(map(t.static_value, given)) if isinstance(given, list) else t.static_value(given)
+        )
     offered = {**node.attrs, "node": node}
     wanted = {name: offered[name] for name in keywords_of(found.function) if name in offered}
     try:
@@ -257,7 +259,7 @@ def _apply_lowering(t: Trace, node: Node, inputs: Sequence[Any]) -> Sequence[Any
 
 
 def _is_half(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.dtype == np.float16
+    return isinstance(x, IrTensor) and x.dtype == np.float16
 
 
 def keywords_of(function: Callable[..., Any]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The host's side of a running loop: it sets the length of each chunk of rounds, or ends the loop.
+"""The host's side of a running loop: it sets the length of each chunk of iterations, or ends the loop.
 
 Lengths follow the clock, but results cannot depend on them. A loop that is over within one chunk
 never calls the host.
@@ -20,12 +20,12 @@ from tfmini_core.system.cancellation import Cancellation
 from tfmini_worker.compiler.xla.translation import Value
 
 CHUNK_SECONDS = 0.05
-_FIRST_ROUNDS, _MOST_ROUNDS, _MOST_GROWTH = 4, 1 << 14, 4
+_FIRST_LENGTH, _MAX_LENGTH, _MAX_GROWTH = 4, 1 << 14, 4
 
 
 class Chunks:
     def __init__(self, loops: int) -> None:
-        self._rounds = [_FIRST_ROUNDS] * loops
+        self._lengths = [_FIRST_LENGTH] * loops
         self._numbers = itertools.cycle(range(1 << 12))
         self._runs: dict[int, tuple[Cancellation, list[float]]] = {}  # with each loop's last call
 
@@ -33,21 +33,21 @@ class Chunks:
     def running(self, cancellation: Cancellation) -> Iterator[Array]:
         """Gives the code's argument: a number for the run, and the first chunk of each loop."""
         run = next(number for number in self._numbers if number not in self._runs)
-        self._runs[run] = cancellation, [time.monotonic()] * len(self._rounds)
+        self._runs[run] = cancellation, [time.monotonic()] * len(self._lengths)
         try:
-            yield np.array([run, *self._rounds], np.int32)
+            yield np.array([run, *self._lengths], np.int32)
         finally:
             del self._runs[run]
 
     def poll(self, run: Value, loop: int, left: Value) -> Value:
         """In traced code. It takes `left` only so that it cannot be moved out of its loop."""
-        rounds = jax.ShapeDtypeStruct((), np.int32)
-        return io_callback(lambda run, left: self._next_chunk(int(run), loop), rounds, run, left)
+        length = jax.ShapeDtypeStruct((), np.int32)
+        return io_callback(lambda run, left: self._next_chunk(int(run), loop), length, run, left)
 
     def _next_chunk(self, run: int, loop: int) -> np.int32:
         cancellation, calls = self._runs[run]
         now = time.monotonic()
-        growth = CHUNK_SECONDS / max(now - calls[loop], CHUNK_SECONDS / _MOST_GROWTH)
+        growth = CHUNK_SECONDS / max(now - calls[loop], CHUNK_SECONDS / _MAX_GROWTH)
         calls[loop] = now
-        self._rounds[loop] = min(int(self._rounds[loop] * growth) + 1, _MOST_ROUNDS)
-        return np.int32(self._rounds[loop] if cancellation.error is None else 0)
+        self._lengths[loop] = min(int(self._lengths[loop] * growth) + 1, _MAX_LENGTH)
+        return np.int32(self._lengths[loop] if cancellation.error is None else 0)

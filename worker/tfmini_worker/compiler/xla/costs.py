@@ -6,29 +6,29 @@ import math
 from collections import Counter
 
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Block, Instruction, Tensor
-from tfmini_worker.compiler.xla.extents import Extents
+from tfmini_worker.compiler.ir.program import Block, Instruction, IrTensor
+from tfmini_worker.compiler.xla.padded_sizes import PaddedSizes
 
 _PRODUCTS_PER_ELEMENT = 64  # that a GPU makes in the time that it takes to move one
 
 
-def estimated_work(main: Block, extents: Extents) -> Counter[str]:
-    """By node, in elements moved. A loop counts as one round."""
+def estimated_work(main: Block, padded: PaddedSizes) -> Counter[str]:
+    """By node, in elements moved. A loop counts as one iteration."""
     work: Counter[str] = Counter()
     for each in main.walk():
-        work[each.node] += _work_of(each, extents)
+        work[each.node] += _work_of(each, padded)
     return +work
 
 
-def largest_tensor(main: Block, extents: Extents) -> Tensor | None:
+def largest_tensor(main: Block, padded: PaddedSizes) -> IrTensor | None:
     made = (
         x for each in main.walk() for x in each.outputs if not isinstance(each.primitive, p.Read)
     )
-    return max(made, key=lambda x: math.prod(extents.shape(x)) * x.dtype.itemsize, default=None)
+    return max(made, key=lambda x: math.prod(padded.shape(x)) * x.dtype.itemsize, default=None)
 
 
-def _work_of(each: Instruction, extents: Extents) -> int:
-    shapes = [extents.shape(x) for x in (*each.inputs, *each.outputs)]
+def _work_of(each: Instruction, padded: PaddedSizes) -> int:
+    shapes = [padded.shape(x) for x in (*each.inputs, *each.outputs)]
     sizes = list(map(math.prod, shapes))
     match each.primitive:
         case p.Read() | p.Reshape() | p.Broadcast():

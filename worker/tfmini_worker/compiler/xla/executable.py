@@ -18,25 +18,25 @@ from tfmini_core.errors import CancelledError, OpError, ResourceExhaustedError
 from tfmini_core.graph.ir import Node
 from tfmini_core.system import settings, threads
 from tfmini_worker.compiler.boundary import handles
-from tfmini_worker.compiler.ir.program import Program, Tensor
+from tfmini_worker.compiler.ir.program import IrTensor, Program
 from tfmini_worker.compiler.ir.sizes import Size, constants, symbols_of
 from tfmini_worker.compiler.xla import costs, transfers
-from tfmini_worker.compiler.xla.extents import Unknown, bound_axes
-from tfmini_worker.compiler.xla.function import Function, Interface
-from tfmini_worker.compiler.xla.functions import Declined, Functions
-from tfmini_worker.compiler.xla.held import Held, Stale
+from tfmini_worker.compiler.xla.function import Interface, XlaFunction
+from tfmini_worker.compiler.xla.function_cache import CpuFallback, FunctionCache
+from tfmini_worker.compiler.xla.padded_sizes import Unknown, bound_axes
+from tfmini_worker.compiler.xla.resident_state import ResidentState, Stale
 from tfmini_worker.compiler.xla.translation import CHECK_BITS
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.gpu.devices import gpu_named
-from tfmini_worker.gpu.memory import OutOfMemory, amount, is_exhaustion, memory_of
+from tfmini_worker.gpu.memory import OutOfMemory, format_bytes, is_exhaustion, memory_of
 from tfmini_worker.profiling import reasons
 from tfmini_worker.profiling.recorder import KernelCost, Recorder
 from tfmini_worker.state.environment import Environment, Step
 
-_MOST_ROOM = 1 << 31
+_MAX_CAPACITY = 1 << 31
 
 
-class Executable:
+class XlaExecutable:
     """As the CPU's: it gives None, having changed no variable, if the CPU must run instead."""
 
     def __init__(
@@ -52,21 +52,23 @@ class Executable:
         self._main, self._device, self._nodes = program.main, device, nodes
         self._memory = memory_of(gpu_named(device, env.options))
         self._fraction = env.options.gpu_memory_fraction
-        own = self._interface = Interface(program)
-        self._held = Held(own, self._memory, self._fraction)
+        interface = self._interface = Interface(program)
+        self._state = ResidentState(interface, self._memory, self._fraction)
         is_tf32 = bool(settings.switch("TFMINI_TF32"))
         make = functools.partial(
-            Function, program, own, device=self._memory.device, is_tf32=is_tf32
+            XlaFunction, program, interface, device=self._memory.device, is_tf32=is_tf32
         )
-        self._functions = Functions(make, insists=env.jit is True)
+        self._functions = FunctionCache(make, is_strict=env.jit is True)
         self._open_axes = [
             (symbol, index, axis)
-            for index, x in enumerate(own.parameters)
+            for index, x in enumerate(interface.parameters)
             for symbol, axis in bound_axes(list(symbols_of(x.shape)), x).items()
         ]
-        self._costs: dict[Function, tuple[list[KernelCost], list[int]]] = {}
-        self._stays = [keeps_results and _may_stay(x) for x in own.results]
-        self._is_exact = not (self._open_axes or any(x.dtype.hasobject for x in own.parameters))
+        self._costs: dict[XlaFunction, tuple[list[KernelCost], list[int]]] = {}
+        self._stays = [keeps_results and _may_stay(x) for x in interface.results]
+        self._is_exact = not (
+            self._open_axes or any(x.dtype.hasobject for x in interface.parameters)
+        )
 
     def __call__(self, inputs: Sequence[Any], step: Step) -> list[Any] | None:
         function = None
@@ -78,7 +80,7 @@ class Executable:
         except Stale:
             self.is_stale = True
             return None
-        except Declined as declined:
+        except CpuFallback as declined:
             if step.recorder is not None:
                 step.recorder.note_remark(self._nodes, str(declined))
             return None
@@ -96,48 +98,50 @@ class Executable:
             return {}
         sizes: dict[Unknown, int] = {s: inputs[i].shape[axis] for s, i, axis in self._open_axes}
         for parameter, x in zip(self._interface.parameters, inputs):
-            if (held := self._interface.loaded.get(parameter)) is not None:
-                sizes.update(transfers.list_sizes(held, handles.value_of(x.handle)))
+            if (lst := self._interface.loaded.get(parameter)) is not None:
+                sizes.update(transfers.list_sizes(lst, handles.value_of(x.handle)))
         return sizes
 
-    def _attempt(self, function: Function, inputs: Sequence[Any], step: Step) -> list[Any] | None:
+    def _attempt(
+        self, function: XlaFunction, inputs: Sequence[Any], step: Step
+    ) -> list[Any] | None:
         """None if it has asked for more room."""
-        own, memory, start = self._interface, self._memory, time.monotonic_ns()
-        given = [self._input(function, *pair) for pair in zip(own.parameters, inputs)]
-        with self._held.run() as run:
+        interface, memory, start = self._interface, self._memory, time.monotonic_ns()
+        given = [self._input(function, *pair) for pair in zip(interface.parameters, inputs)]
+        with self._state.run() as run:
             memory.check(function.working_bytes, self._fraction)
-            is_first = function.fits_beside < 0
-            if function.fits_beside < memory.held:
+            is_first = function.probed_at_bytes < 0
+            if function.probed_at_bytes < memory.in_use:
                 memory.probe(function.working_bytes)
-                function.fits_beside = memory.held
+                function.probed_at_bytes = memory.in_use
             arguments = [*run.arrays, *given, *run.streams]
-            memory.held += function.working_bytes
+            memory.in_use += function.working_bytes
             try:
-                call = _call_apart if is_first or own.loops else _call
+                call = _call_on_thread if is_first or interface.loops else _call
                 outputs = call(function, arguments, run.written, step)
                 results, report = self._collected(outputs)
             except jax.errors.JaxRuntimeError:
                 run.drop_destroyed()
                 raise
             finally:
-                memory.held -= function.working_bytes
+                memory.in_use -= function.working_bytes
             if function.checks and (status := report.pop()):
                 self._recover(function, status, step)
                 return None
-            if own.streams:
-                run.advance(outputs[len(results)], report[len(own.found) :])
+            if interface.streams:
+                run.advance(outputs[len(results)], report[len(interface.found) :])
         if step.recorder is not None:
             self._record(function, start, step.recorder)
-        return self._delivered(results, dict(zip(own.found, report)))
+        return self._delivered(results, dict(zip(interface.found, report)))
 
-    def _input(self, function: Function, parameter: Tensor, x: Any) -> Any:
+    def _input(self, function: XlaFunction, parameter: IrTensor, x: Any) -> Any:
         if not self._is_exact:
-            if (held := self._interface.loaded.get(parameter)) is not None:
-                return transfers.packed(held, handles.value_of(x.handle), function.extents)
+            if (lst := self._interface.loaded.get(parameter)) is not None:
+                return transfers.packed(lst, handles.value_of(x.handle), function.padded)
             if parameter.dtype.hasobject:  # a list that the program does not use
                 return None
-            if x.shape != (extents := function.extents.shape(parameter)):
-                return transfers.padded(x, extents)
+            if x.shape != (padded := function.padded.shape(parameter)):
+                return transfers.pad(x, padded)
         if type(x) is not DeviceBuffer:
             return x
         return (
@@ -164,22 +168,24 @@ class Executable:
                 delivered.append(transfers.unpacked(x))
             elif found:
                 shape = [n if isinstance(n, int) else max(found[n], 0) for n in tensor.shape]
-                delivered.append(transfers.unpadded(x, shape))
+                delivered.append(transfers.unpad(x, shape))
             else:
                 delivered.append(np.array(x))
         return delivered
 
-    def _recover(self, function: Function, status: int, step: Step) -> None:
+    def _recover(self, function: XlaFunction, status: int, step: Step) -> None:
         step.cancellation.check()
         needed, number = divmod(status, 1 << CHECK_BITS)
         node, unknown = function.checks[number - 1]
-        if unknown is None or needed > _MOST_ROOM:
-            raise Declined(reasons.failed_check([self._nodes[node]] if node in self._nodes else []))
-        self._functions.make_room(function, unknown, needed)
+        if unknown is None or needed > _MAX_CAPACITY:
+            raise CpuFallback(
+                reasons.failed_check([self._nodes[node]] if node in self._nodes else [])
+            )
+        self._functions.grow(function, unknown, needed)
 
-    def _record(self, function: Function, start: int, recorder: Recorder) -> None:
+    def _record(self, function: XlaFunction, start: int, recorder: Recorder) -> None:
         if function not in self._costs:
-            work = costs.estimated_work(self._main, function.extents)
+            work = costs.estimated_work(self._main, function.padded)
             self._costs[function] = (
                 [KernelCost((node,), True, 0) for node in work],
                 [*work.values()],
@@ -191,7 +197,7 @@ class Executable:
         if self._open_axes:
             recorder.note_remark(self._nodes, reasons.PADDED)
 
-    def _exhausted(self, function: Function | None, error: Exception) -> OpError:
+    def _exhausted(self, function: XlaFunction | None, error: Exception) -> OpError:
         sizes = error if isinstance(error, OutOfMemory) else str(error).partition("\n")[0]
         cause = f"the step does not fit in the memory of {self._device}: {sizes}"
         fix = "use a smaller batch, put large variables on /cpu:0, or free the card"
@@ -201,23 +207,23 @@ class Executable:
         if isinstance(error, OutOfMemory) and error.variable:
             cause += f", for the variable '{error.variable}'"
             node = self._nodes.get(error.variable, node)
-        elif function and (x := costs.largest_tensor(self._main, function.extents)) and x.producer:
-            shape = function.extents.shape(x)
-            size = amount(int(np.prod(shape)) * x.dtype.itemsize)
+        elif function and (x := costs.largest_tensor(self._main, function.padded)) and x.producer:
+            shape = function.padded.shape(x)
+            size = format_bytes(int(np.prod(shape)) * x.dtype.itemsize)
             cause += f", and this node's {x.dtype}{list(shape)} ({size}) is its largest tensor"
             node = self._nodes.get(x.producer.node, node)
         return ResourceExhaustedError.at(node, cause, fix)
 
 
-def _may_stay(x: Tensor) -> bool:
+def _may_stay(x: IrTensor) -> bool:
     """The host decides branches and shapes by small integers, and cuts padding off."""
     shape = constants(x.shape)
-    is_small = shape is not None and np.prod(shape) <= handles.MOST_FOLLOWED
+    is_small = shape is not None and np.prod(shape) <= handles.MAX_SPECIALIZED
     return shape is not None and not (is_small and x.dtype.kind in "ibO")
 
 
 def _call(
-    function: Function, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
+    function: XlaFunction, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
 ) -> list[Any]:
     """The outputs after the variables'.
 
@@ -232,8 +238,8 @@ def _call(
         return list(made)
 
 
-def _call_apart(
-    function: Function, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
+def _call_on_thread(
+    function: XlaFunction, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
 ) -> list[Any]:
     """`_call` on another thread, for one that runs Python: the first, and any with a loop."""
 

@@ -12,16 +12,16 @@ import numpy as np
 from jax.sharding import SingleDeviceSharding
 
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Instruction, Program, Tensor, While
+from tfmini_worker.compiler.ir.program import Instruction, IrTensor, Program, While
 from tfmini_worker.compiler.xla import chunks
-from tfmini_worker.compiler.xla.extents import Extents, Room
-from tfmini_worker.compiler.xla.list_values import List
+from tfmini_worker.compiler.xla.list_values import PaddedList
+from tfmini_worker.compiler.xla.padded_sizes import Capacities, PaddedSizes
 from tfmini_worker.compiler.xla.translation import STATUS, Check, Translation, Value
 
-_MOST_INLINED_BYTES = 16 << 10  # XLA is slow to compile a larger constant
+_MAX_INLINED_BYTES = 16 << 10  # XLA is slow to compile a larger constant
 _OPTIONS = {
     "xla_gpu_exclude_nondeterministic_ops": True,
-    "xla_allow_excess_precision": False,  # or a cast to float16 and back would round nothing
+    "xla_allow_excess_precision": False,  # or a cast to float16 and back would iteration nothing
 }
 
 
@@ -46,7 +46,7 @@ class Interface:
         self.loops = [each for each in instructions if isinstance(each.primitive, While)]
         inputs = dict.fromkeys(x for each in instructions for x in each.inputs)
         self.constants = [
-            x for x in inputs if x.known is not None and x.known.nbytes > _MOST_INLINED_BYTES
+            x for x in inputs if x.known is not None and x.known.nbytes > _MAX_INLINED_BYTES
         ]
         self.loaded = {
             each.inputs[0]: each.primitive.list
@@ -56,14 +56,19 @@ class Interface:
         self.found = [n for x in self.results for n in x.shape if not isinstance(n, int)]
 
 
-class Function:
+class XlaFunction:
     def __init__(
-        self, program: Program, interface: Interface, room: Room, device: Any, is_tf32: bool
+        self,
+        program: Program,
+        interface: Interface,
+        capacity: Capacities,
+        device: Any,
+        is_tf32: bool,
     ) -> None:
         self._main, self._interface = program.main, interface
         self._precision = "tensorfloat32" if is_tf32 else "highest"
         self._place = SingleDeviceSharding(device)
-        self.extents = Extents(program, room)
+        self.padded = PaddedSizes(program, capacity)
         self.checks: list[Check] = []
         self.chunks = chunks.Chunks(len(interface.loops))
         self.call: Callable[..., tuple[Any, ...]] = jax.jit(
@@ -82,23 +87,25 @@ class Function:
             - sizes.alias_size_in_bytes
             + sum(math.prod(x.shape) * x.dtype.itemsize for x in inputs)
         )
-        self.fits_beside = -1  # the most memory that was in use when it was seen to fit
+        self.probed_at_bytes = -1  # the most memory that was in use when it was seen to fit
 
     def _arguments(self) -> Iterator[Any]:
-        own = self._interface
-        yield from (self._array(cell.shape, cell.dtype) for cell in (*own.written, *own.read))
-        yield from map(self._argument, (*own.constants, *own.parameters))
-        if own.streams:
-            yield self._array((len(own.streams), 3), np.uint64)
-        if own.loops:
-            yield self._array((1 + len(own.loops),), np.int32)
+        interface = self._interface
+        yield from (
+            self._array(cell.shape, cell.dtype) for cell in (*interface.written, *interface.read)
+        )
+        yield from map(self._argument, (*interface.constants, *interface.parameters))
+        if interface.streams:
+            yield self._array((len(interface.streams), 3), np.uint64)
+        if interface.loops:
+            yield self._array((1 + len(interface.loops),), np.int32)
 
-    def _argument(self, x: Tensor) -> Any:
-        if (held := self._interface.loaded.get(x)) is None:
-            return None if x.dtype.hasobject else self._array(self.extents.shape(x), x.dtype)
-        places, element = self.extents.places(held), self.extents.element(held)
+    def _argument(self, x: IrTensor) -> Any:
+        if (lst := self._interface.loaded.get(x)) is None:
+            return None if x.dtype.hasobject else self._array(self.padded.shape(x), x.dtype)
+        places, element = self.padded.places(lst), self.padded.element(lst)
         shapes = (), (places,), (places, len(element)), (places, *element)
-        return List(*map(self._array, shapes, (np.int64, np.int8, np.int64, held.dtype)))
+        return PaddedList(*map(self._array, shapes, (np.int64, np.int8, np.int64, lst.dtype)))
 
     def _array(self, shape: tuple[int, ...], dtype: Any) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype, sharding=self._place)
@@ -114,25 +121,25 @@ class Function:
 
     def _translated(self, given: Iterator[Value]) -> tuple[Value, ...]:
         def poll(loop: Instruction, left: Value) -> Value:
-            return self.chunks.poll(run, own.loops.index(loop), left)
+            return self.chunks.poll(run, interface.loops.index(loop), left)
 
-        own, t = self._interface, Translation(self.extents, poll)
-        originals = dict(zip(own.written, given))
-        t.state.update([*originals.items(), *zip(own.read, given)])
-        t.values.update(zip((*own.constants, *own.parameters), given))
-        if own.streams:
+        interface, t = self._interface, Translation(self.padded, poll)
+        originals = dict(zip(interface.written, given))
+        t.state.update([*originals.items(), *zip(interface.read, given)])
+        t.values.update(zip((*interface.constants, *interface.parameters), given))
+        if interface.streams:
             streams = next(given)
-            t.state.update(zip(own.streams, map(tuple, streams)))
-        if own.loops:
+            t.state.update(zip(interface.streams, map(tuple, streams)))
+        if interface.loops:
             run, *lengths = next(given)
-            t.state.update(zip(own.loops, lengths))
+            t.state.update(zip(interface.loops, lengths))
         results = t.run(self._main)
         outputs = [*t.commit(originals), *results]
         self.checks = t.checks
-        reached = [t.state[stream][2] for stream in own.streams]
+        reached = [t.state[stream][2] for stream in interface.streams]
         if reached:
             outputs.append(streams.at[:, 2].set(jnp.stack(reached)))
-        if report := [*map(t.size, own.found), *reached, *[t.state[STATUS]] * bool(t.checks)]:
+        if report := [*map(t.size, interface.found), *reached, *[t.state[STATUS]] * bool(t.checks)]:
             outputs.append(jnp.stack([jnp.asarray(x).astype(np.int64) for x in report]))
         # JAX would hand back an argument itself, which the next update of a variable destroys.
         return tuple(jax.tree.map(jnp.copy, outputs))

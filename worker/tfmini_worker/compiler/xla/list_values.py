@@ -9,7 +9,7 @@ from tfmini_worker.compiler.xla.translation import Value
 EMPTY, FULL, CLEARED = map(np.int8, range(3))
 
 
-class List(NamedTuple):
+class PaddedList(NamedTuple):
     """XLA drops the parts that nothing reads, as it does the states of a stack."""
 
     length: Value

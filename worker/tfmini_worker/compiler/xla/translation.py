@@ -19,9 +19,9 @@ from jax import lax
 
 from tfmini_core.schema import import_modules
 from tfmini_worker.compiler.ir.primitives import RandomWords
-from tfmini_worker.compiler.ir.program import Block, Cell, Instruction, Primitive, Tensor, While
-from tfmini_worker.compiler.ir.sizes import Factor, Positive, Quotient, Size, Symbol
-from tfmini_worker.compiler.xla.extents import Extents, Unknown
+from tfmini_worker.compiler.ir.program import Block, Cell, Instruction, IrTensor, Primitive, While
+from tfmini_worker.compiler.ir.sizes import Factor, PositivePart, Quotient, Size, Symbol
+from tfmini_worker.compiler.xla.padded_sizes import PaddedSizes, Unknown
 
 Value: TypeAlias = Any  # a tracer, an array of NumPy's, or a Python number for what is known
 Rule: TypeAlias = Callable[..., Value | Sequence[Value] | None]
@@ -55,10 +55,10 @@ class Check(NamedTuple):
 
 
 class Translation:
-    def __init__(self, extents: Extents, poll: Callable[[Instruction, Value], Value]) -> None:
-        """`poll` asks the host how many more rounds a loop may run. Zero stops it."""
-        self.extents, self.poll = extents, poll
-        self.values: dict[Tensor, Value] = {}
+    def __init__(self, padded: PaddedSizes, poll: Callable[[Instruction, Value], Value]) -> None:
+        """`poll` asks the host how many more iterations a loop may run. Zero stops it."""
+        self.padded, self.poll = padded, poll
+        self.values: dict[IrTensor, Value] = {}
         self.symbols: dict[Symbol, Value] = {}
         # All that an instruction can change, by its cell, stream or list. Loops carry it.
         self.state: dict[object, Any] = {STATUS: np.int64(0)}
@@ -88,11 +88,11 @@ class Translation:
         made = all_rules()[type(primitive)](self, primitive, each, *map(self.value, each.inputs))
         return [] if made is None else made if isinstance(made, list) else [made]
 
-    def value(self, x: Tensor) -> Value:
+    def value(self, x: IrTensor) -> Value:
         return self.values[x] if x.known is None or x in self.values else jnp.asarray(x.known)
 
-    def zeros(self, x: Tensor) -> Value:
-        return jnp.zeros(self.extents.shape(x), x.dtype)
+    def zeros(self, x: IrTensor) -> Value:
+        return jnp.zeros(self.padded.shape(x), x.dtype)
 
     # Sizes.
 
@@ -104,31 +104,31 @@ class Translation:
     def _factor(self, factor: Factor) -> Value:
         if isinstance(factor, Quotient):
             return self.size(factor.dividend) // self.size(factor.divisor)
-        if isinstance(factor, Positive):
+        if isinstance(factor, PositivePart):
             return jnp.maximum(self.size(factor.operand), 0)
         return self.symbols[factor]
 
     def bind(self, symbol: Symbol, value: Value) -> None:
         self.symbols[symbol] = value = jnp.asarray(value, np.int64)
-        if symbol in self.extents.assumed:
-            self.need_room(symbol, abs(value))
+        if symbol in self.padded.assumed:
+            self.require_capacity(symbol, abs(value))
 
     # Padding.
 
-    def fit(self, x: Value, tensor: Tensor) -> Value:
-        return fitted(x, self.extents.shape(tensor))
+    def fit(self, x: Value, tensor: IrTensor) -> Value:
+        return fitted(x, self.padded.shape(tensor))
 
     def inside(self, shape: Sequence[Size], axes: Iterable[int] | None = None) -> Value:
         """Whether each position is clear of the padding along these axes. It broadcasts."""
         masks = [
-            along(axis, len(shape), jnp.arange(self.extents.of(size)) < self.size(size))
+            along(axis, len(shape), jnp.arange(self.padded.of(size)) < self.size(size))
             for axis in (range(len(shape)) if axes is None else axes)
             if not isinstance(size := shape[axis], int)
         ]
         return functools.reduce(operator.and_, masks, True)
 
     def masked(
-        self, x: Value, tensor: Tensor, fill: Value = 0, axes: Iterable[int] | None = None
+        self, x: Value, tensor: IrTensor, fill: Value = 0, axes: Iterable[int] | None = None
     ) -> Value:
         inside = self.inside(tensor.shape, axes)
         return x if inside is True else jnp.where(inside, x, jnp.asarray(fill, x.dtype))
@@ -140,10 +140,10 @@ class Translation:
         if holds is not True:
             self._check(jnp.all(holds | jnp.logical_not(self.inside(shape))), None, 0)
 
-    def need_room(self, unknown: Unknown, needed: Value) -> None:
-        room = self.extents.assumed[unknown]
-        if not (isinstance(needed, int) and needed <= room):
-            self._check(needed <= room, unknown, jnp.minimum(needed, 1 << 62 - CHECK_BITS))
+    def require_capacity(self, unknown: Unknown, needed: Value) -> None:
+        capacity = self.padded.assumed[unknown]
+        if not (isinstance(needed, int) and needed <= capacity):
+            self._check(needed <= capacity, unknown, jnp.minimum(needed, 1 << 62 - CHECK_BITS))
 
     def _check(self, holds: Value, unknown: Unknown | None, needed: Value) -> None:
         self.checks.append(Check(self._node, unknown))
@@ -167,7 +167,7 @@ class Translation:
         else:
             self._deferred.append((cells, update))
 
-    def catch_up(self, wanted: Iterable[object]) -> None:
+    def flush_deferred(self, wanted: Iterable[object]) -> None:
         """Makes the changes that were put off, if any is of these cells."""
         waiting = {cell for cells, _ in self._deferred for cell in cells}
         if not waiting.isdisjoint(wanted):
@@ -191,11 +191,11 @@ class Translation:
             update(is_wanted)
 
 
-def fitted(x: Value, extents: Sequence[int]) -> Value:
+def fitted(x: Value, padded: Sequence[int]) -> Value:
     """`x`, cut or padded at the end of each axis."""
-    if x.shape == tuple(extents):
+    if x.shape == tuple(padded):
         return x
-    edges = [(0, new - old, 0) for old, new in zip(x.shape, extents, strict=True)]
+    edges = [(0, new - old, 0) for old, new in zip(x.shape, padded, strict=True)]
     return lax.pad(x, jnp.zeros((), x.dtype), edges)
 
 

@@ -8,7 +8,7 @@ import pytest
 import tfmini as tf
 from tests.support import symbolic
 from tests.support.differential import assert_all_same, check_op, rand
-from tfmini_worker.compiler.tracing.scopes import Scopes
+from tfmini_worker.compiler.tracing.scopes import ScopeStack
 
 HUGE = {
     "fill": lambda x, n: tf.fill([n, n, 4], 1.0),
@@ -43,7 +43,7 @@ def test_sizes_that_overflow_or_outgrow_any_memory(name):
 def test_check_op_sees_a_missing_guard(monkeypatch):
     monkeypatch.setenv("SYMBOLIC_ONLY", "separate")
     with (
-        mock.patch.object(Scopes, "assume_equal", lambda self, a, b: a),
+        mock.patch.object(ScopeStack, "assume_equal", lambda self, a, b: a),
         pytest.raises(AssertionError, match="not InvalidArgumentError"),
     ):
         check_op(lambda tf, x: tf.unstack(x, 3), rand(3, 2), order=0)

@@ -94,7 +94,7 @@ def test_a_label_that_is_no_class(label):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
-def test_the_mean_of_integers_rounds_towards_zero(dtype):
+def test_the_mean_of_integers_iterations_towards_zero(dtype):
     check_op(
         lambda tf, x: [tf.reduce_mean(x, axes) for axes in (0, 1, None)],
         ints(120, 5, 9, low=-120).astype(dtype),

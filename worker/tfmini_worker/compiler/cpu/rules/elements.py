@@ -11,13 +11,13 @@ import itertools
 import numpy as np
 
 from tfmini_worker.compiler.cpu.selection import Selection, rule
-from tfmini_worker.compiler.cpu.steps import Out, RunTime
+from tfmini_worker.compiler.cpu.statements import Dynamic, Out
 from tfmini_worker.compiler.cpu.views import View
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction
 from tfmini_worker.compiler.native.searching import emit_iota
 
-_MOST_STORED = 1 << 12  # elements of a range that becomes a constant
+_MAX_STORED = 1 << 12  # elements of a range that becomes a constant
 
 
 @rule(p.Map)
@@ -37,10 +37,10 @@ def map_(s: Selection, primitive: p.Map, each: Instruction, *inputs: View) -> Vi
 @rule(p.Iota)
 def iota(s: Selection, primitive: p.Iota, each: Instruction) -> View:
     (x,) = each.outputs
-    if isinstance(x.size, int) and x.size <= _MOST_STORED:
+    if isinstance(x.size, int) and x.size <= _MAX_STORED:
         return s.constant(np.arange(x.size).astype(x.dtype))
     result = s.output(x)
-    s.call(emit_iota, RunTime(x.size), Out(result))
+    s.call(emit_iota, Dynamic(x.size), Out(result))
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini_worker.compiler.cpu.selection import Selection, rule
-from tfmini_worker.compiler.cpu.steps import Out, Service
+from tfmini_worker.compiler.cpu.statements import Allocator, Out
 from tfmini_worker.compiler.cpu.views import View
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import record
@@ -27,8 +27,8 @@ from tfmini_worker.compiler.native.matmul_sum import emit_matmul_sum
 from tfmini_worker.compiler.native.types import Type
 from tfmini_worker.compiler.native.values import Value
 
-_MOST_HOISTED_BYTES = 32 << 20  # of all the packed copies that loops keep beside their weights
-_MOST_JOINED_BYTES = 32 << 20  # beyond this, copying the terms of a sum together costs too much
+_MAX_HOISTED_BYTES = 32 << 20  # of all the packed copies that loops keep beside their weights
+_MAX_JOINED_BYTES = 32 << 20  # beyond this, copying the terms of a sum together costs too much
 
 
 @rule(p.Dot)
@@ -36,40 +36,40 @@ def dot(s: Selection, primitive: p.Dot, each: Instruction, *operands: View) -> V
     shape, (a, b) = each.outputs[0].shape, operands[:2]
     if 0 in (*shape, a.shape[-1]):
         return s.constant(np.zeros((), a.dtype)).broadcast(shape)
-    turns = [all(map(_is_turned, operands[side::2])) for side in (0, 1)]
-    stored = [_turned(x) if turns[index % 2] else x for index, x in enumerate(operands)]
+    transposes = [all(map(_is_transposed, operands[side::2])) for side in (0, 1)]
+    stored = [_transposed(x) if transposes[index % 2] else x for index, x in enumerate(operands)]
     batches = [(1,) * (len(shape) - x.rank) + x.shape[:-2] for x in (a, b)]
-    spec = (*shape[-2:], a.shape[-1], *turns, *batches)
+    spec = (*shape[-2:], a.shape[-1], *transposes, *batches)
     if len(operands) > 2:
         return _sum_of_products(s, spec, stored, shape)
     result = s.output(each.outputs[0])
-    packed = _packed(s, stored[1], turns[1], product(shape[:-1])) if b.rank == 2 else None
+    packed = _packed(s, stored[1], transposes[1], product(shape[:-1])) if b.rank == 2 else None
     arrays = stored[0], packed or stored[1], Out(result, shape[-1])
-    s.call(_emit_product, spec, *arrays, Service.WORKSPACE, packed is not None)
+    s.call(_emit_product, spec, *arrays, Allocator.WORKSPACE, packed is not None)
     return result
 
 
-def _turned(x: View) -> View:
+def _transposed(x: View) -> View:
     return x.transposed([*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
-def _is_turned(x: View) -> bool:
+def _is_transposed(x: View) -> bool:
     """Whether it is a transposed view, which a product can read without a copy."""
-    return not x.is_dense and (_turned(x).is_dense or (x.strides[-2] == 1 != x.strides[-1]))
+    return not x.is_dense and (_transposed(x).is_dense or (x.strides[-2] == 1 != x.strides[-1]))
 
 
-def _packed(s: Selection, b: View, is_turned: bool, rows: Size) -> View | None:
+def _packed(s: Selection, b: View, is_transposed: bool, rows: Size) -> View | None:
     """A packed copy of `b`, in a loop or from its second use on. One use packs best as it goes."""
     element, fixed = Type.of(b.dtype), constants((*b.shape, *b.strides, b.offset, b.buffer.size))
     if fixed is None:
         return None
-    k, n = fixed[1::-1] if is_turned else fixed[:2]
+    k, n = fixed[1::-1] if is_transposed else fixed[:2]
     if not gains_from_packed_b(
-        s.target, element, rows if isinstance(rows, int) else None, n, k, is_turned
+        s.target, element, rows if isinstance(rows, int) else None, n, k, is_transposed
     ):
         return None
     size, depth = packed_b_size(s.target, element, k, n), len(s.levels) - 1
-    if b.buffer.depth < depth and s.packed_bytes + size * element.size <= _MOST_HOISTED_BYTES:
+    if b.buffer.depth < depth and s.packed_bytes + size * element.size <= _MAX_HOISTED_BYTES:
         depth, s.packed_bytes = b.buffer.depth, s.packed_bytes + size * element.size
     elif b not in s.factors:
         s.factors.add(b)
@@ -77,11 +77,11 @@ def _packed(s: Selection, b: View, is_turned: bool, rows: Size) -> View | None:
 
     def pack() -> View:
         packed = s.empty((size,), b.dtype)
-        s.call(_emit_packing, n, k, is_turned, b, Out(packed))
+        s.call(_emit_packing, n, k, is_transposed, b, Out(packed))
         return packed
 
     with s.outside_loops(depth):
-        return s.shared(("packed", b, is_turned), pack)
+        return s.memoized(("packed", b, is_transposed), pack)
 
 
 def _sum_of_products(
@@ -90,14 +90,14 @@ def _sum_of_products(
     """As few long products as memory allows. A size that is not known is taken to be a batch's."""
     sizes = ([n if isinstance(n, int) else 128 for n in x.shape] for x in operands[:2])
     term_bytes = sum(rows * columns for rows, columns in sizes) * operands[0].dtype.itemsize
-    count, sums = 2 * max(_MOST_JOINED_BYTES // term_bytes, 1), None
+    count, sums = 2 * max(_MAX_JOINED_BYTES // term_bytes, 1), None
     for start in range(0, len(operands), count):
         part = s.empty(shape, operands[0].dtype)
         s.call(
             _emit_sum,
             spec,
             Out(part, shape[-1]),
-            Service.WORKSPACE,
+            Allocator.WORKSPACE,
             *operands[start : start + count],
         )
         earlier, sums = sums, part if sums is None else s.empty(shape, part.dtype)
@@ -120,8 +120,8 @@ def _emit_product(
     emit_matmul(f, MatMul(a.type.element, *spec), a, b, c, workspace, epilogue, is_packed)
 
 
-def _emit_packing(f: Builder, n: int, k: int, is_turned: bool, b: Value, packed: Value) -> None:
-    emit_pack_b(f, MatMul(b.type.element, 1, n, k, transpose_b=is_turned), b, packed)
+def _emit_packing(f: Builder, n: int, k: int, is_transposed: bool, b: Value, packed: Value) -> None:
+    emit_pack_b(f, MatMul(b.type.element, 1, n, k, transpose_b=is_transposed), b, packed)
 
 
 def _emit_sum(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini_worker.compiler.cpu.selection import Selection, rule
-from tfmini_worker.compiler.cpu.steps import Out, Service
+from tfmini_worker.compiler.cpu.statements import Allocator, Out
 from tfmini_worker.compiler.cpu.views import View
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction
@@ -42,7 +42,7 @@ def reduce(s: Selection, primitive: p.Reduce, each: Instruction, x: View) -> Vie
         sizes[index] = 1
         source, x = x, s.empty(sizes, x.dtype)
         result = Out(x, outer if inner == 1 else inner)
-        s.call(_emit_reduce, primitive.combiner, around, source, result, Service.WORKSPACE)
+        s.call(_emit_reduce, primitive.combiner, around, source, result, Allocator.WORKSPACE)
     stored = s.dense(x).reshaped(shape)
     return stored and stored.transposed([kept.index(axis) for axis in sorted(kept)])
 

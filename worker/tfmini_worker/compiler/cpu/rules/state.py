@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tfmini_worker.compiler.cpu.lanes import evaluate
+from tfmini_worker.compiler.cpu.formula_code import evaluate
 from tfmini_worker.compiler.cpu.selection import Selection, rule
-from tfmini_worker.compiler.cpu.steps import Out, RunTime
+from tfmini_worker.compiler.cpu.statements import Dynamic, Out
 from tfmini_worker.compiler.cpu.views import View
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Formula
@@ -19,7 +19,7 @@ from tfmini_worker.compiler.native.values import Int, Value
 def read(s: Selection, primitive: p.Read, each: Instruction) -> View:
     copy = s.copied(s.storage(primitive.cell))
     if copy.size != 0:
-        s.snapshots.append(s.levels[-1].steps[-1])
+        s.snapshots.append(s.levels[-1].stmts[-1])
     return copy
 
 
@@ -67,7 +67,7 @@ def _emit_update(
 def random_words(s: Selection, primitive: p.RandomWords, each: Instruction) -> View:
     result, stream = s.output(each.outputs[0]), s.stream(primitive.stream)
     drawn = s.empty(stream.shape, stream.dtype)
-    s.call(_emit_reservation, Out(stream), RunTime(primitive.blocks), Out(drawn))
+    s.call(_emit_reservation, Out(stream), Dynamic(primitive.blocks), Out(drawn))
     if result.size != 0:
         s.call(emit_random_words, result.size, drawn, Out(result, result.size))
     return result

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini_worker.compiler.cpu.selection import Selection, rule
-from tfmini_worker.compiler.cpu.steps import Out, Service
+from tfmini_worker.compiler.cpu.statements import Allocator, Out
 from tfmini_worker.compiler.cpu.views import View
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction
@@ -15,7 +15,7 @@ from tfmini_worker.compiler.native import conv, conv_filter, depthwise, pooling
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.epilogue import Epilogue
 from tfmini_worker.compiler.native.values import Int
-from tfmini_worker.compiler.native.window import Axis
+from tfmini_worker.compiler.native.window import WindowAxis
 
 _CONVOLUTIONS: dict[p.Part, tuple[Callable[..., None], Callable[..., None]]] = {
     "output": (conv.emit_conv, depthwise.emit_depthwise),
@@ -48,7 +48,7 @@ def convolution(s: Selection, primitive: p.Convolution, each: Instruction, *inpu
 def pool(s: Selection, primitive: p.Pool, each: Instruction, *inputs: View) -> View:
     batch, _, _, channels = each.outputs[0].shape
     emit = _POOLS[primitive.part][primitive.is_average]
-    return _slide(s, emit, pooling.Pool, primitive.windows, (batch, channels), each, inputs)
+    return _slide(s, emit, pooling.PoolSpec, primitive.windows, (batch, channels), each, inputs)
 
 
 def _slide(
@@ -63,7 +63,7 @@ def _slide(
     result, axes = s.output(each.outputs[0]), tuple(tuple(vars(x).values()) for x in windows)
     if result.size != 0:
         arrays = *inputs, Out(result, result.shape[-1])
-        s.call(_emit, emit, spec, axes, sizes, *arrays, Service.WORKSPACE)
+        s.call(_emit, emit, spec, axes, sizes, *arrays, Allocator.WORKSPACE)
     return result
 
 
@@ -77,4 +77,9 @@ def _emit(
     epilogue: Epilogue | None,
 ) -> None:
     (batch, *channels), element = sizes, operands[0].type.element
-    emit(f, spec(element, batch, *(Axis(*axis) for axis in axes), *channels), *operands, epilogue)
+    emit(
+        f,
+        spec(element, batch, *(WindowAxis(*axis) for axis in axes), *channels),
+        *operands,
+        epilogue,
+    )

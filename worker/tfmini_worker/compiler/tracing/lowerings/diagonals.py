@@ -6,20 +6,20 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 from tfmini_core.ops.diagonals import band_limits
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import Size, maximum, minimum
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.slicing import padded
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
 @lowering("MatrixDiagV3", static=[1, 2, 3])
 def from_diagonal(
-    t: Trace, diagonal: Tensor, k: Array, rows: Array, columns: Array, padding: Tensor
-) -> Tensor:
+    t: Tracer, diagonal: IrTensor, k: Array, rows: Array, columns: Array, padding: IrTensor
+) -> IrTensor:
     offset, (*batch, length) = _offset(k, padding), diagonal.shape
     least = length + max(-offset, 0), length + max(offset, 0)
     shape = [own if n == -1 else n.item() for own, n in zip(least, (rows, columns))]
@@ -31,7 +31,7 @@ def from_diagonal(
 
 
 @lowering("MatrixDiagPartV3", static=[1])
-def diagonal_part(t: Trace, x: Tensor, k: Array, padding: Tensor) -> Tensor:
+def diagonal_part(t: Tracer, x: IrTensor, k: Array, padding: IrTensor) -> IrTensor:
     offset, (*batch, rows, columns) = _offset(k, padding), x.shape
     first, step = (
         t.from_size(offset if offset >= 0 else -offset * columns),
@@ -43,7 +43,7 @@ def diagonal_part(t: Trace, x: Tensor, k: Array, padding: Tensor) -> Tensor:
 
 
 @lowering("MatrixSetDiagV3", static=[2])
-def set_diagonal(t: Trace, x: Tensor, diagonal: Tensor, k: Array) -> Tensor:
+def set_diagonal(t: Tracer, x: IrTensor, diagonal: IrTensor, k: Array) -> IrTensor:
     offset, (*batch, rows, _) = _offset(k), x.shape
     length, above = _length(t, x, offset), max(-offset, 0)
     margins = [*[(0, 0)] * len(batch), (above, rows - above - length)]
@@ -57,7 +57,7 @@ def set_diagonal(t: Trace, x: Tensor, diagonal: Tensor, k: Array) -> Tensor:
 
 
 @lowering("MatrixBandPart")
-def band_part(t: Trace, x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
+def band_part(t: Tracer, x: IrTensor, num_lower: IrTensor, num_upper: IrTensor) -> IrTensor:
     rows, columns = x.shape[-2:]
     lower, upper = t.size(num_lower), t.size(num_upper)
     t.assume_at_least(rows, lower)
@@ -71,12 +71,12 @@ def _in_band(e: Emitter, x: Lanes, row: Lanes, column: Lanes, lower: Lanes, uppe
     return e.select(is_inside, x, 0)
 
 
-def _rows_and_columns(t: Trace, x: Tensor) -> tuple[Tensor, Tensor]:
+def _rows_and_columns(t: Tracer, x: IrTensor) -> tuple[IrTensor, IrTensor]:
     rows, columns = (t.iota(size, np.int32) for size in x.shape[-2:])
     return t.index(rows, slice(None), None), columns
 
 
-def _offset(k: Array, padding: Tensor | None = None) -> int:
+def _offset(k: Array, padding: IrTensor | None = None) -> int:
     """How far the diagonal is above the main one."""
     low, high = band_limits(k)
     if low != high:
@@ -86,7 +86,7 @@ def _offset(k: Array, padding: Tensor | None = None) -> int:
     return low
 
 
-def _length(t: Trace, x: Tensor, offset: int) -> Size:
+def _length(t: Tracer, x: IrTensor, offset: int) -> Size:
     """Only the main diagonal may be empty."""
     rows, columns = x.shape[-2:]
     length = minimum(rows - max(-offset, 0), columns - max(offset, 0))

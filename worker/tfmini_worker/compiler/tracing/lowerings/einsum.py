@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tfmini_core.ops.einsum import axis_labels, labels_of, parse_equation
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     product,
@@ -15,26 +15,26 @@ from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.products import dot
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 
-class _Labelled(NamedTuple):
-    tensor: Tensor
+class _LabelledTensor(NamedTuple):
+    tensor: IrTensor
     labels: list[str]
 
     def sizes(self, labels: Sequence[str]) -> list[Size]:
         return [self.tensor.shape[self.labels.index(label)] for label in labels]
 
-    def ordered(self, t: Trace, labels: Sequence[str]) -> Tensor:
+    def ordered(self, t: Tracer, labels: Sequence[str]) -> IrTensor:
         return t.transpose(self.tensor, [self.labels.index(label) for label in labels])
 
 
 @lowering("Einsum", accepts=on_floats)
-def einsum(t: Trace, inputs: list[Tensor], *, equation: str) -> Tensor:
+def einsum(t: Tracer, inputs: list[IrTensor], *, equation: str) -> IrTensor:
     terms, output = parse_equation(equation, len(inputs))
     batch_rank = max(x.rank - len(labels_of(term)) for x, term in zip(inputs, terms))
     wanted = _labels(output, len(labels_of(output)) + batch_rank)
-    operands = [_Labelled(x, _labels(term, x.rank)) for x, term in zip(inputs, terms)]
+    operands = [_LabelledTensor(x, _labels(term, x.rank)) for x, term in zip(inputs, terms)]
     if len(operands) == 1:
         return _summed(t, operands[0], wanted).ordered(t, wanted)
     a, b = operands
@@ -46,7 +46,7 @@ def einsum(t: Trace, inputs: list[Tensor], *, equation: str) -> Tensor:
     rows, columns = ([each for each in x.labels if each not in batch + inner] for x in (a, b))
     result = dot(t, _matrices(t, a, batch, rows, inner), _matrices(t, b, batch, inner, columns))
     shape = (*result.shape[:-2], *a.sizes(rows), *b.sizes(columns))
-    return _Labelled(t.reshape(result, shape), batch + rows + columns).ordered(t, wanted)
+    return _LabelledTensor(t.reshape(result, shape), batch + rows + columns).ordered(t, wanted)
 
 
 def _labels(term: str, rank: int) -> list[str]:
@@ -56,13 +56,15 @@ def _labels(term: str, rank: int) -> list[str]:
     return labels
 
 
-def _summed(t: Trace, x: _Labelled, needed: Collection[str]) -> _Labelled:
+def _summed(t: Tracer, x: _LabelledTensor, needed: Collection[str]) -> _LabelledTensor:
     axes = [axis for axis, label in enumerate(x.labels) if label not in needed]
-    return _Labelled(reduce(t, x.tensor, axes), [label for label in x.labels if label in needed])
+    return _LabelledTensor(
+        reduce(t, x.tensor, axes), [label for label in x.labels if label in needed]
+    )
 
 
 def _matrices(
-    t: Trace, x: _Labelled, batch: list[str], down: list[str], across: list[str]
-) -> Tensor:
+    t: Tracer, x: _LabelledTensor, batch: list[str], down: list[str], across: list[str]
+) -> IrTensor:
     shape = (*x.sizes(batch), product(x.sizes(down)), product(x.sizes(across)))
     return t.reshape(x.ordered(t, batch + down + across), shape)

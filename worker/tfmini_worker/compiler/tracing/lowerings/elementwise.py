@@ -8,15 +8,15 @@ from collections.abc import Callable
 from tfmini_core.graph.ir import Node
 from tfmini_core.schema import merged_shape
 from tfmini_worker.compiler.ir.formulas import record
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.products import join_products
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.compiler.tracing.walk import keywords_of
 from tfmini_worker.numerics.elementwise import ELEMENTWISE
 from tfmini_worker.numerics.lanes import Emitter, Lanes
-from tfmini_worker.numerics.summation import RUN
+from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 _POWERS: dict[float, Callable[[Emitter, Lanes], Lanes]] = {
     0: lambda e, x: e.like(x, 1),
@@ -37,7 +37,7 @@ def _has_jit_form(node: Node) -> bool:
     *(op for op, row in ELEMENTWISE.items() if row.jit and op not in _OWN_LOWERINGS),
     accepts=_has_jit_form,
 )
-def elementwise(t: Trace, *inputs: Tensor, node: Node) -> Tensor:
+def elementwise(t: Tracer, *inputs: IrTensor, node: Node) -> IrTensor:
     form = ELEMENTWISE[node.op].jit
     assert form is not None
     if node.schema.shape_rule is merged_shape:
@@ -51,14 +51,14 @@ def elementwise(t: Trace, *inputs: Tensor, node: Node) -> Tensor:
     return t.map_formula(formula, *inputs, op=node.op)
 
 
-def _check_comparable(x: Tensor, y: Tensor) -> None:
+def _check_comparable(x: IrTensor, y: IrTensor) -> None:
     for pair in zip(x.shape[::-1], y.shape[::-1]):
         if 1 not in pair and pair[0] != pair[1]:
             raise Unsupported("shapes that differ give a scalar")
 
 
 @lowering("Pow", accepts=_has_jit_form)
-def power(t: Trace, x: Tensor, y: Tensor, *, node: Node) -> Tensor:
+def power(t: Tracer, x: IrTensor, y: IrTensor, *, node: Node) -> IrTensor:
     exponent = y.known if y.rank == 0 else None
     if exponent is not None and exponent.item() in _POWERS:
         return t.map(_POWERS[exponent.item()], x)
@@ -66,7 +66,7 @@ def power(t: Trace, x: Tensor, y: Tensor, *, node: Node) -> Tensor:
 
 
 @lowering("Select")
-def select(t: Trace, condition: Tensor, x: Tensor, y: Tensor, *, node: Node) -> Tensor:
+def select(t: Tracer, condition: IrTensor, x: IrTensor, y: IrTensor, *, node: Node) -> IrTensor:
     """A vector condition picks whole rows."""
     x, y = t.alike(x, y)
     condition = t.conform(condition, x.shape[: condition.rank])
@@ -75,12 +75,12 @@ def select(t: Trace, condition: Tensor, x: Tensor, y: Tensor, *, node: Node) -> 
 
 
 @lowering("ClipByValue")
-def clip(t: Trace, x: Tensor, *bounds: Tensor, node: Node) -> Tensor:
+def clip(t: Tracer, x: IrTensor, *bounds: IrTensor, node: Node) -> IrTensor:
     return elementwise(t, x, *(t.conform(y, x.shape) if y.rank else y for y in bounds), node=node)
 
 
 @lowering("BiasAdd", "BiasAddV1")
-def bias_add(t: Trace, x: Tensor, bias: Tensor, *, node: Node) -> Tensor:
+def bias_add(t: Tracer, x: IrTensor, bias: IrTensor, *, node: Node) -> IrTensor:
     later = x.rank - 2 if node.attrs.get("data_format") == "NCHW" else 0
     shape = list(x.shape)
     shape[-1 - later] = channels = t.assume_equal(shape[-1 - later], *bias.shape)
@@ -88,9 +88,12 @@ def bias_add(t: Trace, x: Tensor, bias: Tensor, *, node: Node) -> Tensor:
 
 
 @lowering("AddN")
-def add_n(t: Trace, inputs: list[Tensor]) -> Tensor:
+def add_n(t: Tracer, inputs: list[IrTensor]) -> IrTensor:
     """In pairs, so that each term can be added by the loop that makes it."""
     terms = join_products(t, t.alike(*inputs))
-    if len(terms) > RUN:  # then a sum of sums, which loses fewer digits
-        terms = [add_n(t, terms[start : start + RUN]) for start in range(0, len(terms), RUN)]
+    if len(terms) > BLOCK_TERMS:  # then a sum of sums, which loses fewer digits
+        terms = [
+            add_n(t, terms[start : start + BLOCK_TERMS])
+            for start in range(0, len(terms), BLOCK_TERMS)
+        ]
     return functools.reduce(lambda x, y: t.map(lambda e, x, y: x + y, x, y, op="Add"), terms)

@@ -7,16 +7,18 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.ops.array_gathering import gather_axes
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Cell, Tensor
+from tfmini_worker.compiler.ir.program import Cell, IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     product,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import compact, flat_positions, unravel
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 
-def gather(t: Trace, params: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0) -> Tensor:
+def gather(
+    t: Tracer, params: IrTensor, indices: IrTensor, axis: int = 0, batch_dims: int = 0
+) -> IrTensor:
     """Fails the run if an index is out of range."""
     along, batch = gather_axes((None,) * params.rank, (None,) * indices.rank, axis, batch_dims)
     front = t.assume_same(params.shape[:batch], indices.shape[:batch])
@@ -34,26 +36,26 @@ def gather(t: Trace, params: Tensor, indices: Tensor, axis: int = 0, batch_dims:
 
 @lowering("GatherV2", static=[2])
 def gather_along(
-    t: Trace, params: Tensor, indices: Tensor, axis: Array, *, batch_dims: int
-) -> Tensor:
+    t: Tracer, params: IrTensor, indices: IrTensor, axis: Array, *, batch_dims: int
+) -> IrTensor:
     return gather(t, params, indices, axis.item(), batch_dims)
 
 
 @lowering("Gather")
-def gather_rows(t: Trace, params: Tensor, indices: Tensor) -> Tensor:
+def gather_rows(t: Tracer, params: IrTensor, indices: IrTensor) -> IrTensor:
     return gather(t, params, indices)
 
 
 @lowering("_Gather", static=[2])
 def gather_in_place(
-    t: Trace, cell: Cell, indices: Tensor, axis: Array, *, batch_dims: int
-) -> Tensor:
+    t: Tracer, cell: Cell, indices: IrTensor, axis: Array, *, batch_dims: int
+) -> IrTensor:
     cell.is_gathered = True
     return gather(t, t.read(cell), indices, axis.item(), batch_dims)
 
 
 @lowering("GatherNd", accepts=lambda node: not node.attrs["bad_indices_policy"])
-def gather_nd(t: Trace, params: Tensor, indices: Tensor) -> Tensor:
+def gather_nd(t: Tracer, params: IrTensor, indices: IrTensor) -> IrTensor:
     (depth,) = t.fixed(indices.shape[-1:], "the length of an index")
     addressed, row = params.shape[:depth], params.shape[depth:]
     rows = t.reshape(params, (product(addressed), *row))
@@ -61,7 +63,7 @@ def gather_nd(t: Trace, params: Tensor, indices: Tensor) -> Tensor:
 
 
 @lowering("Where")
-def where(t: Trace, condition: Tensor) -> Tensor:
+def where(t: Tracer, condition: IrTensor) -> IrTensor:
     positions = compact(t, t.cast(condition, bool))
     if not condition.rank:
         return t.full((*positions.shape, 0), 0, np.int64)

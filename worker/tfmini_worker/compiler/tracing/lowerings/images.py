@@ -7,25 +7,25 @@ from collections.abc import Sequence
 from tfmini_core.graph.ir import Node
 from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Sizes,
     maximum,
 )
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 
-def channels_last(t: Trace, x: Tensor, node: Node) -> Tensor:
+def channels_last(t: Tracer, x: IrTensor, node: Node) -> IrTensor:
     return t.transpose(x, windows.to_channels_last(range(x.rank), node.attrs))
 
 
-def as_formatted(t: Trace, x: Tensor, node: Node) -> Tensor:
+def as_formatted(t: Tracer, x: IrTensor, node: Node) -> IrTensor:
     return t.transpose(x, windows.from_channels_last(range(x.rank), node.attrs))
 
 
-def sliding(t: Trace, shape: Sizes, taps: Sequence[int], node: Node) -> tuple[p.Window, p.Window]:
+def sliding(t: Tracer, shape: Sizes, taps: Sequence[int], node: Node) -> tuple[p.Window, p.Window]:
     """The windows along the rows and the columns of channels-last images of `shape`."""
     strides, dilations = (windows.spatial(node.attrs, name) for name in ("strides", "dilations"))
     found = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Sizes,
@@ -14,16 +14,16 @@ from tfmini_worker.compiler.ir.sizes import (
     product,
 )
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
-def require_indices(t: Trace, indices: Tensor, limit: Size) -> None:
+def require_indices(t: Tracer, indices: IrTensor, limit: Size) -> None:
     """Fails the run unless every index is in `[0, limit)`."""
     t.require(_is_index, indices, t.from_size(limit))
 
 
-def require_sorted(t: Trace, ids: Tensor, is_strict: bool = False) -> None:
+def require_sorted(t: Tracer, ids: IrTensor, is_strict: bool = False) -> None:
     earlier, later = t.index(ids, slice(-1)), t.index(ids, slice(1, None))
     t.require(lambda e, a, b: a < b if is_strict else a <= b, earlier, later)
 
@@ -33,11 +33,11 @@ def _is_index(e: Emitter, index: Lanes, limit: Lanes) -> Lanes:
     return (wide >= 0) & (wide < limit)
 
 
-def flatten(t: Trace, x: Tensor) -> Tensor:
+def flatten(t: Tracer, x: IrTensor) -> IrTensor:
     return t.reshape(x, (x.size,))
 
 
-def flat_positions(t: Trace, coordinates: Tensor, shape: Sizes) -> Tensor:
+def flat_positions(t: Tracer, coordinates: IrTensor, shape: Sizes) -> IrTensor:
     """The row-major position in `shape` of each vector along the last axis, which is checked."""
     if not shape:
         raise Unsupported("the indices have no coordinates")
@@ -56,7 +56,7 @@ def _position(e: Emitter, *inputs: Lanes) -> Lanes:
     return position
 
 
-def unravel(t: Trace, positions: Tensor, shape: Sizes) -> Tensor:
+def unravel(t: Tracer, positions: IrTensor, shape: Sizes) -> IrTensor:
     """The coordinates of a vector of positions inside `shape`, a row for each."""
     columns = []
     for size in reversed(shape[1:]):
@@ -66,19 +66,19 @@ def unravel(t: Trace, positions: Tensor, shape: Sizes) -> Tensor:
     return t.stack([positions, *columns[::-1]], 1)
 
 
-def compact(t: Trace, mask: Tensor) -> Tensor:
+def compact(t: Tracer, mask: IrTensor) -> IrTensor:
     """The row-major positions where `mask` holds."""
 
-    def make() -> Tensor:
+    def make() -> IrTensor:
         count = t.symbol()
-        positions = Tensor(np.dtype(np.int64), (count.size,))
+        positions = IrTensor(np.dtype(np.int64), (count.size,))
         t.add(p.Compact(), [flatten(t, mask)], [positions], [count])
         return positions
 
-    return t.shared(("compact", mask), make)
+    return t.memoized(("compact", mask), make)
 
 
-def length_for(t: Trace, indices: Tensor) -> Size:
+def length_for(t: Tracer, indices: IrTensor) -> Size:
     """One more than the greatest of a vector of indices, or 0."""
     if indices.known is not None:
         return int(indices.known.max(initial=-1)) + 1

@@ -1,4 +1,4 @@
-"""Lowers a loop to one `While`, whatever its number of rounds and the shapes that it carries."""
+"""Lowers a loop to one `While`, whatever its number of iterations and the shapes that it carries."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tfmini_core.graph.ir import Graph, Node, Ref, topological
 from tfmini_core.schema import Effect
-from tfmini_worker.compiler.ir.program import Tensor, While
+from tfmini_worker.compiler.ir.program import IrTensor, While
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Symbol,
@@ -15,11 +15,11 @@ from tfmini_worker.compiler.ir.sizes import (
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.variables import find_variable
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.compiler.tracing.walk import inline
 
 # A loop that has one of these computes with its variables, rather than watching them.
-_LAYERS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "_Gather", "GatherV2"}
+_MODEL_OPS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "_Gather", "GatherV2"}
 
 _MAY_WAIT = (
     "its end depends on a variable that it does not change, so it may be waiting for another step "
@@ -39,7 +39,7 @@ def _is_self_contained(loop: Node) -> bool:
         deciding += _sources(body, [body.results[i] for i in new if i < len(body.results)])
     inner = [each for node in deciding for graph in node.bodies.values() for each in graph.walk()]
     watched = {node.name for node in deciding + inner if node.op == "VariableV2"} - _written(loop)
-    return not watched or any(node.op in _LAYERS for node in deciding + inner)
+    return not watched or any(node.op in _MODEL_OPS for node in deciding + inner)
 
 
 def _sources(graph: Graph, results: Sequence[Ref]) -> list[Node]:
@@ -60,36 +60,36 @@ def _written(loop: Node) -> set[str]:
     }
 
 
-@lowering("_While", accepts=_is_self_contained, any_types=True, refusal=_MAY_WAIT)
+@lowering("_While", accepts=_is_self_contained, any_types=True, break_reason=_MAY_WAIT)
 def loop(
-    t: Trace, initial: list[Any], captured: list[Any], *, cond: Graph, body: Graph, node: Node
-) -> list[Tensor]:
-    if not all(isinstance(x, Tensor) for x in initial):
+    t: Tracer, initial: list[Any], captured: list[Any], *, cond: Graph, body: Graph, node: Node
+) -> list[IrTensor]:
+    if not all(isinstance(x, IrTensor) for x in initial):
         raise Unsupported("it carries something other than a tensor of numbers")
     _read_in_advance(t, node)
     pattern: _Pattern = [[None] * x.rank for x in initial]
-    while True:  # until the shapes that a round takes allow for those that it gives
+    while True:  # until the shapes that an iteration takes allow for those that it gives
         parameters, symbols = _generalized(t, initial, pattern)
-        with t.block(parameters, symbols) as rounds:
-            rounds.results = tuple(inline(t, body, parameters + captured))
-        if (wider := _widened(pattern, parameters, rounds.results)) == pattern:
+        with t.block(parameters, symbols) as body_block:
+            body_block.results = tuple(inline(t, body, parameters + captured))
+        if (wider := _widened(pattern, parameters, body_block.results)) == pattern:
             break
         pattern = wider
-    with t.block(parameters, symbols) as test:
-        test.results = tuple(inline(t, cond, parameters + captured))
-    if test.results[0].shape:
+    with t.block(parameters, symbols) as cond_block:
+        cond_block.results = tuple(inline(t, cond, parameters + captured))
+    if cond_block.results[0].shape:
         raise Unsupported("the predicate is not a scalar")
     outputs, found = _generalized(t, initial, pattern)
-    t.add(While(test, rounds, tuple(symbols)), initial, outputs, found)
+    t.add(While(cond_block, body_block, tuple(symbols)), initial, outputs, found)
     return outputs
 
 
-def _read_in_advance(t: Trace, loop: Node) -> None:
+def _read_in_advance(t: Tracer, loop: Node) -> None:
     """So that the target can prepare a weight once, and nothing has to keep it for a gradient."""
     nodes = [node for graph in loop.bodies.values() for node in graph.walk()]
     try:
         cells = {n.name: find_variable(t, node=n) for n in nodes if n.op == "VariableV2"}
-    except InvalidInputs as error:  # which matters only if a round comes to it
+    except InvalidInputs as error:  # which matters only if an iteration comes to it
         raise Unsupported(error) from error
     changed = {cells[name] for name in _written(loop) if name in cells}
     for cell in cells.values():
@@ -100,11 +100,11 @@ def _read_in_advance(t: Trace, loop: Node) -> None:
 
 
 def _generalized(
-    t: Trace, variables: Sequence[Tensor], pattern: _Pattern
-) -> tuple[list[Tensor], list[Symbol]]:
+    t: Tracer, variables: Sequence[IrTensor], pattern: _Pattern
+) -> tuple[list[IrTensor], list[Symbol]]:
     symbols = {number: t.symbol() for row in pattern for number in row if number is not None}
     tensors = [
-        Tensor(
+        IrTensor(
             x.dtype, tuple(size if n is None else symbols[n].size for size, n in zip(x.shape, row))
         )
         for x, row in zip(variables, pattern)
@@ -112,8 +112,8 @@ def _generalized(
     return tensors, list(symbols.values())
 
 
-def _widened(pattern: _Pattern, before: Sequence[Tensor], after: Sequence[Tensor]) -> _Pattern:
-    """Sizes share a symbol for as long as they start equal and a round leaves them so."""
+def _widened(pattern: _Pattern, before: Sequence[IrTensor], after: Sequence[IrTensor]) -> _Pattern:
+    """Sizes share a symbol for as long as they start equal and an iteration leaves them so."""
     if [(x.dtype, x.rank) for x in before] != [(x.dtype, x.rank) for x in after]:
         raise Unsupported("a round changes the rank of a tensor that it carries")
     numbers: dict[tuple[Size, Size], int] = {}

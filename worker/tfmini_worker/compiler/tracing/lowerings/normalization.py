@@ -6,30 +6,30 @@ import functools
 import operator
 
 from tfmini_core.graph.ir import Node
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import Size, maximum, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings import reductions
 from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channels_last
 from tfmini_worker.compiler.tracing.lowerings.slicing import padded
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
-_MOST_NEIGHBOURS = 16  # on each side; they are added in one expression
+_MAX_NEIGHBOURS = 16  # on each side; they are added in one expression
 
 
 @lowering("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def batch_norm(
-    t: Trace,
-    images: Tensor,
-    scale: Tensor,
-    offset: Tensor,
-    mean: Tensor,
-    variance: Tensor,
+    t: Tracer,
+    images: IrTensor,
+    scale: IrTensor,
+    offset: IrTensor,
+    mean: IrTensor,
+    variance: IrTensor,
     *,
     node: Node,
-) -> list[Tensor]:
+) -> list[IrTensor]:
     x, count = _images(t, images, scale, node)
     offset, estimates = t.conform(offset, x.shape[-1:]), [mean, variance]
     if not node.attrs["is_training"] or node.attrs["exponential_avg_factor"] != 1:
@@ -55,8 +55,13 @@ def batch_norm(
 
 @lowering("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 def batch_norm_gradient(
-    t: Trace, gradient: Tensor, images: Tensor, scale: Tensor, *reserves: Tensor, node: Node
-) -> list[Tensor]:
+    t: Tracer,
+    gradient: IrTensor,
+    images: IrTensor,
+    scale: IrTensor,
+    *reserves: IrTensor,
+    node: Node,
+) -> list[IrTensor]:
     (x, count), (mean, variance) = _images(t, images, scale, node), reserves[:2]
     g, pixels = t.conform(channels_last(t, gradient, node), x.shape), range(x.rank - 1)
     t.assume_same(scale.shape, mean.shape, variance.shape)
@@ -74,7 +79,7 @@ def batch_norm_gradient(
     return [as_formatted(t, to_x, node), to_scale, to_offset, unused, unused]
 
 
-def _images(t: Trace, images: Tensor, scale: Tensor, node: Node) -> tuple[Tensor, Size]:
+def _images(t: Tracer, images: IrTensor, scale: IrTensor, node: Node) -> tuple[IrTensor, Size]:
     """With their channels last, and how many pixels they have."""
     x = channels_last(t, images, node)
     if x.size == 0:
@@ -106,14 +111,14 @@ def _through_statistics(
 
 
 @lowering("LRN")
-def local_response(t: Trace, x: Tensor, *, beta: float, node: Node) -> Tensor:
+def local_response(t: Tracer, x: IrTensor, *, beta: float, node: Node) -> IrTensor:
     return t.map(_damped, x, _norm(t, x, node), beta=beta)
 
 
 @lowering("LRNGrad")
 def local_response_gradient(
-    t: Trace, g: Tensor, x: Tensor, y: Tensor, *, alpha: float, beta: float, node: Node
-) -> Tensor:
+    t: Tracer, g: IrTensor, x: IrTensor, y: IrTensor, *, alpha: float, beta: float, node: Node
+) -> IrTensor:
     g, x, y = t.alike(g, x, y)
     norm = _norm(t, x, node)
     through_norm = _neighbour_sums(t, t.map(lambda e, g, y, norm: g * y / norm, g, y, norm), node)
@@ -124,17 +129,17 @@ def local_response_gradient(
     return t.map(lambda e, direct, x, sums: direct - x * sums, direct, indirect, through_norm)
 
 
-def _norm(t: Trace, x: Tensor, node: Node) -> Tensor:
+def _norm(t: Tracer, x: IrTensor, node: Node) -> IrTensor:
     sums = _neighbour_sums(t, t.map(reductions.square, x), node)
     settings = (t.constant(node.attrs[name], x.dtype) for name in ("bias", "alpha"))
     return t.map(lambda e, sums, bias, alpha: bias + alpha * sums, sums, *settings)
 
 
-def _neighbour_sums(t: Trace, x: Tensor, node: Node) -> Tensor:
+def _neighbour_sums(t: Tracer, x: IrTensor, node: Node) -> IrTensor:
     channels, radius = x.shape[-1], node.attrs["depth_radius"]
     if isinstance(channels, int):
         radius = min(radius, max(channels - 1, 0))
-    if radius > _MOST_NEIGHBOURS:
+    if radius > _MAX_NEIGHBOURS:
         raise Unsupported("the radius is too large")
     wide = padded(t, x, [*[(0, 0)] * (x.rank - 1), (radius, radius)])
     shifted = [t.part(wide, -1, start, channels) for start in range(2 * radius + 1)]

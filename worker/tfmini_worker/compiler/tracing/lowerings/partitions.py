@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import (
@@ -17,28 +17,30 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import (
 )
 from tfmini_worker.compiler.tracing.lowerings.segments import as_rows, reduce_segments
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
-_MOST_PARTS = 64  # each takes a pass over the owners
+_MAX_PARTS = 64  # each takes a pass over the owners
 
 
 @lowering("DynamicPartition")
-def partition(t: Trace, data: Tensor, owners: Tensor, *, num_partitions: int) -> list[Tensor]:
-    if num_partitions > _MOST_PARTS:
-        raise Unsupported(f"it has more than {_MOST_PARTS} parts")
+def partition(
+    t: Tracer, data: IrTensor, owners: IrTensor, *, num_partitions: int
+) -> list[IrTensor]:
+    if num_partitions > _MAX_PARTS:
+        raise Unsupported(f"it has more than {_MAX_PARTS} parts")
 
-    def deal() -> list[Tensor]:
+    def deal() -> list[IrTensor]:
         require_indices(t, owners, num_partitions)
         numbers = (t.constant(number, owners.dtype) for number in range(num_partitions))
         return [compact(t, t.map(lambda e, x, y: x.eq(y), owners, each)) for each in numbers]
 
     # Parts by the same owners share their symbols, so that no guard is needed to use them together.
     rows = as_rows(t, data, owners)
-    return [gather(t, rows, part) for part in t.shared(("dealt", owners, num_partitions), deal)]
+    return [gather(t, rows, part) for part in t.memoized(("dealt", owners, num_partitions), deal)]
 
 
 @lowering("DynamicStitch", "ParallelDynamicStitch")
-def stitch(t: Trace, indices: list[Tensor], data: list[Tensor]) -> Tensor:
+def stitch(t: Tracer, indices: list[IrTensor], data: list[IrTensor]) -> IrTensor:
     places = t.concatenate([flatten(t, each) for each in indices], 0)
     rows = t.concatenate([as_rows(t, x, each) for x, each in zip(data, indices)], 0)
     if (known := places.known) is not None and {*known.tolist()} == {

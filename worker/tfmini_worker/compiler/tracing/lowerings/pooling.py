@@ -7,26 +7,28 @@ import math
 from tfmini_core.graph.ir import Node
 from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Sizes,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channels_last, sliding
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
-from tfmini_worker.numerics.summation import LONGEST_RUN
+from tfmini_worker.compiler.tracing.trace import Tracer
+from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
 
 @lowering("MaxPool", "AvgPool", accepts=on_floats)
-def pool(t: Trace, images: Tensor, *, node: Node) -> Tensor:
+def pool(t: Tracer, images: IrTensor, *, node: Node) -> IrTensor:
     x = channels_last(t, images, node)
     primitive, pooled = _pool(t, "output", x.shape, node)
     return as_formatted(t, t.apply(primitive, [x], x.dtype, pooled), node)
 
 
 @lowering("MaxPoolGrad", accepts=on_floats)
-def max_pool_gradient(t: Trace, images: Tensor, output: Tensor, g: Tensor, *, node: Node) -> Tensor:
+def max_pool_gradient(
+    t: Tracer, images: IrTensor, output: IrTensor, g: IrTensor, *, node: Node
+) -> IrTensor:
     x = channels_last(t, images, node)
     primitive, pooled = _pool(t, "input gradient", x.shape, node)
     t.assume_same(output.shape, g.shape)
@@ -35,18 +37,18 @@ def max_pool_gradient(t: Trace, images: Tensor, output: Tensor, g: Tensor, *, no
 
 
 @lowering("AvgPoolGrad")
-def average_pool_gradient(t: Trace, sizes: Tensor, g: Tensor, *, node: Node) -> Tensor:
+def average_pool_gradient(t: Tracer, sizes: IrTensor, g: IrTensor, *, node: Node) -> IrTensor:
     shape = windows.to_channels_last(t.dimensions(sizes), node.attrs)
     primitive, pooled = _pool(t, "input gradient", shape, node)
     inputs = [t.conform(channels_last(t, g, node), pooled)]
     return as_formatted(t, t.apply(primitive, inputs, g.dtype, shape), node)
 
 
-def _pool(t: Trace, part: p.Part, images: Sizes, node: Node) -> tuple[p.Pool, Sizes]:
+def _pool(t: Tracer, part: p.Part, images: Sizes, node: Node) -> tuple[p.Pool, Sizes]:
     """Also gives the shape of the pooled images."""
     taps, is_average = windows.spatial(node.attrs, "ksize"), node.op in ("AvgPool", "AvgPoolGrad")
     inside = [min(n, size) if isinstance(size, int) else n for n, size in zip(taps, images[1:])]
-    if is_average and math.prod(inside) > LONGEST_RUN:
+    if is_average and math.prod(inside) > MAX_BLOCK_TERMS:
         raise Unsupported("the window has too many terms to add one by one")
     (channels,) = t.fixed(images[-1:], "the number of channels")
     if not channels:

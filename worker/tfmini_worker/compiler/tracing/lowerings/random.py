@@ -10,27 +10,27 @@ from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Stream, Tensor
+from tfmini_worker.compiler.ir.program import IrTensor, RandomStream
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     product,
 )
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics import philox
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 from tfmini_worker.numerics.sampling import SMALLEST_UNIFORM
 
 
 @lowering("RandomUniform")
-def uniform(t: Trace, shape: Tensor, *, dtype: DType, node: Node) -> Tensor:
+def uniform(t: Tracer, shape: IrTensor, *, dtype: DType, node: Node) -> IrTensor:
     sizes = t.dimensions(shape)
     return t.reshape(_unit_floats(t, node, product(sizes), product(sizes), dtype), sizes)
 
 
 @lowering("RandomUniformInt")
-def integers(t: Trace, shape: Tensor, low: Tensor, high: Tensor, *, node: Node) -> Tensor:
+def integers(t: Tracer, shape: IrTensor, low: IrTensor, high: IrTensor, *, node: Node) -> IrTensor:
     sizes = t.dimensions(shape)
     words = _words(t, node, product(sizes), product(sizes), low.dtype.itemsize)
     draws = t.map(_joined, *words) if len(words) == 2 else words[0]
@@ -48,7 +48,7 @@ def _between(e: Emitter, word: Lanes, low: Lanes, high: Lanes) -> Lanes:
 
 
 @lowering("RandomStandardNormal")
-def normal(t: Trace, shape: Tensor, *, dtype: DType, node: Node) -> Tensor:
+def normal(t: Tracer, shape: IrTensor, *, dtype: DType, node: Node) -> IrTensor:
     """By Box and Muller's method, which makes two of each pair of uniform draws."""
     sizes = t.dimensions(shape)
     count = product(sizes)
@@ -76,8 +76,8 @@ def _projected(e: Emitter, radius: Lanes, angle: Lanes, *, name: str) -> Lanes:
 
 @lowering("Multinomial", accepts=on_floats)
 def multinomial(
-    t: Trace, logits: Tensor, samples: Tensor, *, output_dtype: DType, node: Node
-) -> Tensor:
+    t: Tracer, logits: IrTensor, samples: IrTensor, *, output_dtype: DType, node: Node
+) -> IrTensor:
     (rows, classes), (count,) = logits.shape, t.dimensions(samples)
     t.assume_at_least(classes, 1)
     finite = t.map(_finite_or_lowest, t.cast(logits, np.float64))
@@ -99,16 +99,16 @@ def _weight(e: Emitter, logit: Lanes, peak: Lanes) -> Lanes:
     return e.select(logit > -math.inf, e.call("exp", logit - peak), 0)
 
 
-def _words(t: Trace, node: Node, reserved: Size, count: Size, bytes_each: int) -> list[Tensor]:
+def _words(t: Tracer, node: Node, reserved: Size, count: Size, bytes_each: int) -> list[IrTensor]:
     """Each word of `count` draws. The stream moves on as it does for `reserved` outputs."""
     counter, width = philox.counter_of(node, t.env), bytes_each // 4
-    stream = t.streams.setdefault(counter, Stream(counter))
+    stream = t.streams.setdefault(counter, RandomStream(counter))
     primitive = p.RandomWords(stream, reserved * philox.BLOCKS_PER_OUTPUT)
     words = t.reshape(t.apply(primitive, [], np.uint32, (count * width,)), (count, width))
     return [t.along(words, 1, index) for index in range(width)]
 
 
-def _unit_floats(t: Trace, node: Node, reserved: Size, count: Size, dtype: DType) -> Tensor:
+def _unit_floats(t: Tracer, node: Node, reserved: Size, count: Size, dtype: DType) -> IrTensor:
     words = _words(t, node, reserved, count, max(dtype.size, 4))
     return t.map(_unit_float64, *words) if words[1:] else t.map(_unit_float, *words, dtype=dtype)
 

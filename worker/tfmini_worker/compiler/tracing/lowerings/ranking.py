@@ -11,7 +11,7 @@ from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import NumpyType
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     product,
@@ -20,39 +20,41 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 
 @lowering("TopKV2")
-def top_k(t: Trace, x: Tensor, k: Tensor, *, index_type: DType) -> list[Tensor]:
+def top_k(t: Tracer, x: IrTensor, k: IrTensor, *, index_type: DType) -> list[IrTensor]:
     return _greatest(t, x, t.dimensions(k)[0], index_type.numpy)
 
 
-def ascending(t: Trace, ids: Tensor) -> tuple[Tensor, Tensor]:
+def ascending(t: Tracer, ids: IrTensor) -> tuple[IrTensor, IrTensor]:
     """A stable sort of a vector of integers, and where each came from."""
     flipped, order = _greatest(t, t.map(lambda e, x: ~x, ids), ids.size, np.dtype(np.int64))
     return t.map(lambda e, x: ~x, flipped), order
 
 
-def _greatest(t: Trace, x: Tensor, count: Size, index_type: NumpyType) -> list[Tensor]:
+def _greatest(t: Tracer, x: IrTensor, count: Size, index_type: NumpyType) -> list[IrTensor]:
     *batch, size = x.shape
     t.assume_at_least(size, count)
     t.assume_at_least((1 << 31) - 1, size)
-    outputs = [Tensor(dtype, (product(batch), count)) for dtype in (x.dtype, index_type)]
+    outputs = [IrTensor(dtype, (product(batch), count)) for dtype in (x.dtype, index_type)]
     t.add(p.TopK(), [t.reshape(x, (product(batch), size))], outputs)
     return [t.reshape(each, (*batch, count)) for each in outputs]
 
 
 @lowering("LowerBound", "UpperBound", accepts=lambda node: node.attrs["T"].is_integer)
-def search_sorted(t: Trace, table: Tensor, x: Tensor, *, out_type: DType, node: Node) -> Tensor:
+def search_sorted(
+    t: Tracer, table: IrTensor, x: IrTensor, *, out_type: DType, node: Node
+) -> IrTensor:
     x = t.conform(x, (table.shape[0], x.shape[1]))
     found = t.apply(p.SearchSorted(is_right=node.op == "UpperBound"), [table, x], np.int64, x.shape)
     return t.cast(found, out_type.numpy)
 
 
 @lowering("InTopKV2")
-def in_top_k(t: Trace, predictions: Tensor, targets: Tensor, k: Tensor) -> Tensor:
+def in_top_k(t: Tracer, predictions: IrTensor, targets: IrTensor, k: IrTensor) -> IrTensor:
     rows, classes = predictions.shape
     if classes == 0:
         raise Unsupported("there are no classes")

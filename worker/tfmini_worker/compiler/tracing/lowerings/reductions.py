@@ -11,7 +11,7 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.graph.ir import Node
 from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     is_nonnegative,
     maximum,
@@ -19,9 +19,9 @@ from tfmini_worker.compiler.ir.sizes import (
 )
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
-from tfmini_worker.numerics.summation import RUN
+from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 _COMBINERS: dict[str, p.Combiner] = {
     "Sum": "sum",
@@ -38,24 +38,24 @@ _COMBINERS: dict[str, p.Combiner] = {
 
 
 def reduce(
-    t: Trace,
-    x: Tensor,
+    t: Tracer,
+    x: IrTensor,
     axes: Collection[int],
     combiner: p.Combiner = "sum",
     keep_dims: bool = False,
-) -> Tensor:
+) -> IrTensor:
     """Reduces `x` along `axes`, which count from the front."""
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     shape = [size for axis, size in enumerate(kept) if axis not in axes]
     count, dtype = product(x.shape[axis] for axis in axes), x.dtype
-    if combiner == "product" and dtype == np.float32 and not is_nonnegative(RUN - count):
+    if combiner == "product" and dtype == np.float32 and not is_nonnegative(BLOCK_TERMS - count):
         x = t.cast(x, np.float64)  # each multiplication's error counts in full, in any order
     if count != 1:
         x = t.apply(p.Reduce(combiner, tuple(sorted(axes))), [x], x.dtype, shape)
     return t.reshape(t.cast(x, dtype), kept if keep_dims else shape)
 
 
-def mean(t: Trace, x: Tensor, axes: Collection[int], keep_dims: bool = False) -> Tensor:
+def mean(t: Tracer, x: IrTensor, axes: Collection[int], keep_dims: bool = False) -> IrTensor:
     """The mean of floats."""
     count = t.from_size(product(x.shape[axis] for axis in axes), x.dtype)
     return t.map(lambda e, x, count: x / count, reduce(t, x, axes, "sum", keep_dims), count)
@@ -65,26 +65,26 @@ def square(e: Emitter, x: Lanes) -> Lanes:
     return x * x
 
 
-def _axes(indices: Array, x: Tensor) -> tuple[int, ...]:
+def _axes(indices: Array, x: IrTensor) -> tuple[int, ...]:
     axes = reduced_axes(indices.flat, x.rank)
     if len(axes) != indices.size:
         raise Unsupported("an axis is named twice")
     return axes
 
 
-def _one_axis(axis: Array, x: Tensor) -> int:
+def _one_axis(axis: Array, x: IrTensor) -> int:
     if axis.ndim:
         raise Unsupported("the axis is not a scalar")
     return shapes.normalize_axis(axis.item(), x.rank)
 
 
 @lowering("Sum", "Prod", "Max", "Min", "All", "Any", static=[1])
-def reduction(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool, node: Node) -> Tensor:
+def reduction(t: Tracer, x: IrTensor, indices: Array, *, keep_dims: bool, node: Node) -> IrTensor:
     return reduce(t, x, _axes(indices, x), _COMBINERS[node.op], keep_dims)
 
 
 @lowering("Mean", static=[1])
-def mean_of(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool) -> Tensor:
+def mean_of(t: Tracer, x: IrTensor, indices: Array, *, keep_dims: bool) -> IrTensor:
     axes = _axes(indices, x)
     if x.dtype.kind == "f":
         return mean(t, x, axes, keep_dims)
@@ -95,24 +95,26 @@ def mean_of(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool) -> Tensor:
 
 
 @lowering("EuclideanNorm", static=[1], accepts=on_floats)
-def euclidean_norm(t: Trace, x: Tensor, indices: Array, *, keep_dims: bool) -> Tensor:
+def euclidean_norm(t: Tracer, x: IrTensor, indices: Array, *, keep_dims: bool) -> IrTensor:
     squares = reduce(t, t.map(square, x), _axes(indices, x), "sum", keep_dims)
     return t.map(lambda e, squares: e.call("sqrt", squares), squares)
 
 
 @lowering("L2Loss")
-def l2_loss(t: Trace, x: Tensor) -> Tensor:
+def l2_loss(t: Tracer, x: IrTensor) -> IrTensor:
     return t.map(lambda e, squares: squares / 2, reduce(t, t.map(square, x), range(x.rank)))
 
 
 @lowering("BiasAddGrad")
-def bias_add_gradient(t: Trace, gradient: Tensor, *, data_format: str) -> Tensor:
+def bias_add_gradient(t: Tracer, gradient: IrTensor, *, data_format: str) -> IrTensor:
     channel = 1 if data_format == "NCHW" else gradient.rank - 1
     return reduce(t, gradient, [axis for axis in range(gradient.rank) if axis != channel])
 
 
 @lowering("ArgMax", "ArgMin", static=[1])
-def position(t: Trace, x: Tensor, dimension: Array, *, output_type: DType, node: Node) -> Tensor:
+def position(
+    t: Tracer, x: IrTensor, dimension: Array, *, output_type: DType, node: Node
+) -> IrTensor:
     axis = _one_axis(dimension, x)
     t.assume_at_least(x.shape[axis], 1)
     t.assume_at_least((1 << 31) - 1, x.shape[axis])
@@ -121,6 +123,8 @@ def position(t: Trace, x: Tensor, dimension: Array, *, output_type: DType, node:
 
 
 @lowering("Cumsum", "Cumprod", static=[1])
-def scan(t: Trace, x: Tensor, axis: Array, *, exclusive: bool, reverse: bool, node: Node) -> Tensor:
+def scan(
+    t: Tracer, x: IrTensor, axis: Array, *, exclusive: bool, reverse: bool, node: Node
+) -> IrTensor:
     primitive = p.Scan(_COMBINERS[node.op], _one_axis(axis, x), exclusive, reverse)
     return t.apply(primitive, [x], x.dtype, x.shape)

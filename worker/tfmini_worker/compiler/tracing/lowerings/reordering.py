@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     maximum,
@@ -14,11 +14,11 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import require_indices
 from tfmini_worker.compiler.tracing.lowerings.slicing import margins, padded
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 
 @lowering("Roll", static=[2])
-def roll(t: Trace, x: Tensor, shifts: Tensor, axes: Array) -> Tensor:
+def roll(t: Tracer, x: IrTensor, shifts: IrTensor, axes: Array) -> IrTensor:
     for shift, axis in zip(t.sizes(shifts), axes.ravel().tolist(), strict=True):
         size = x.shape[axis]
         cut = -shift % maximum(size, 1)
@@ -27,7 +27,7 @@ def roll(t: Trace, x: Tensor, shifts: Tensor, axes: Array) -> Tensor:
 
 
 @lowering("MirrorPad")
-def mirror_pad(t: Trace, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+def mirror_pad(t: Tracer, x: IrTensor, paddings: IrTensor, *, mode: str) -> IrTensor:
     skipped = int(mode == "REFLECT")  # whose mirror does not repeat the edge
     for axis, (before, after) in enumerate(margins(t, paddings)):
         if (before, after) != (0, 0):
@@ -38,7 +38,7 @@ def mirror_pad(t: Trace, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
 
 
 @lowering("MirrorPadGrad")
-def mirror_pad_gradient(t: Trace, g: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+def mirror_pad_gradient(t: Tracer, g: IrTensor, paddings: IrTensor, *, mode: str) -> IrTensor:
     """Each margin is folded back onto the elements that it mirrors."""
     skipped = int(mode == "REFLECT")
     for axis, (before, after) in enumerate(margins(t, paddings)):
@@ -59,8 +59,8 @@ def mirror_pad_gradient(t: Trace, g: Tensor, paddings: Tensor, *, mode: str) -> 
 
 @lowering("ReverseSequence")
 def reverse_sequence(
-    t: Trace, x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int
-) -> Tensor:
+    t: Tracer, x: IrTensor, lengths: IrTensor, *, seq_dim: int, batch_dim: int
+) -> IrTensor:
     batch, seq = range(x.rank)[batch_dim], range(x.rank)[seq_dim]
     require_indices(t, lengths, x.shape[seq] + 1)
     sources = t.map(
@@ -74,7 +74,7 @@ def reverse_sequence(
 
 
 @lowering("SpaceToDepth", accepts=lambda node: node.attrs["data_format"] == "NHWC")
-def space_to_depth(t: Trace, x: Tensor, *, block_size: int) -> Tensor:
+def space_to_depth(t: Tracer, x: IrTensor, *, block_size: int) -> IrTensor:
     batch, height, width, depth = x.shape
     rows, columns = _divided(t, height, block_size), _divided(t, width, block_size)
     blocks = t.reshape(x, (batch, rows, block_size, columns, block_size, depth))
@@ -83,14 +83,14 @@ def space_to_depth(t: Trace, x: Tensor, *, block_size: int) -> Tensor:
 
 
 @lowering("DepthToSpace", accepts=lambda node: node.attrs["data_format"] == "NHWC")
-def depth_to_space(t: Trace, x: Tensor, *, block_size: int) -> Tensor:
+def depth_to_space(t: Tracer, x: IrTensor, *, block_size: int) -> IrTensor:
     batch, rows, columns, depth = *x.shape[:3], _divided(t, x.shape[3], block_size**2)
     blocks = t.reshape(x, (batch, rows, columns, block_size, block_size, depth))
     shape = (batch, rows * block_size, columns * block_size, depth)
     return t.reshape(t.transpose(blocks, [0, 1, 3, 2, 4, 5]), shape)
 
 
-def _divided(t: Trace, size: Size, divisor: int) -> Size:
+def _divided(t: Tracer, size: Size, divisor: int) -> Size:
     t.assume_equal(size % divisor, 0)
     return size // divisor
 
@@ -102,7 +102,7 @@ def _offsets_first(count: int, rank: int) -> list[int]:
 
 
 @lowering("SpaceToBatchND", static=[1])
-def space_to_batch(t: Trace, x: Tensor, block_shape: Array, paddings: Tensor) -> Tensor:
+def space_to_batch(t: Tracer, x: IrTensor, block_shape: Array, paddings: IrTensor) -> IrTensor:
     blocks, rest = block_shape.tolist(), x.shape[len(block_shape) + 1 :]
     x = padded(t, x, [(0, 0), *margins(t, paddings), *[(0, 0)] * len(rest)])
     space = [_divided(t, size, side) for size, side in zip(x.shape[1:], blocks)]
@@ -112,7 +112,7 @@ def space_to_batch(t: Trace, x: Tensor, block_shape: Array, paddings: Tensor) ->
 
 
 @lowering("BatchToSpaceND", static=[1])
-def batch_to_space(t: Trace, x: Tensor, block_shape: Array, crops: Tensor) -> Tensor:
+def batch_to_space(t: Tracer, x: IrTensor, block_shape: Array, crops: IrTensor) -> IrTensor:
     blocks = block_shape.tolist()
     batch = _divided(t, x.shape[0], math.prod(blocks))
     split = t.reshape(x, (*blocks, batch, *x.shape[1:]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     is_nonnegative,
@@ -17,7 +17,7 @@ from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.lowerings.segments import weighted_sums
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 from tfmini_worker.numerics.resizing import GRADIENTS, METHODS, taps
 
@@ -27,7 +27,7 @@ def _is_single_precision(node: Node) -> bool:
 
 
 @lowering(*METHODS, *GRADIENTS, accepts=_is_single_precision)
-def resize(t: Trace, x: Tensor, target: Tensor, *, node: Node) -> Tensor:
+def resize(t: Tracer, x: IrTensor, target: IrTensor, *, node: Node) -> IrTensor:
     """`target` is the new size, or for some gradients the images that were resized."""
     if target.rank > 1:
         t.assume_same(target.shape[::3], x.shape[::3])
@@ -47,7 +47,7 @@ def resize(t: Trace, x: Tensor, target: Tensor, *, node: Node) -> Tensor:
     return x
 
 
-def _taps(t: Trace, old: Size, new: Size, node: Node) -> list[Tensor]:
+def _taps(t: Tracer, old: Size, new: Size, node: Node) -> list[IrTensor]:
     """Three vectors: each tap's old pixel, its weight, and its new pixel."""
     if isinstance(old, int) and isinstance(new, int):
         places, weights = (t.constant(each.T) for each in taps(old, new, node))
@@ -59,7 +59,7 @@ def _taps(t: Trace, old: Size, new: Size, node: Node) -> list[Tensor]:
     return [flatten(t, each) for each in (places, weights, pixels)]
 
 
-def _computed_taps(t: Trace, old: Size, new: Size, node: Node) -> tuple[Tensor, Tensor]:
+def _computed_taps(t: Tracer, old: Size, new: Size, node: Node) -> tuple[IrTensor, IrTensor]:
     """Rounded at each step as the NumPy kernel's are."""
     corners = minimum(new - 1, 1) if node.attrs["align_corners"] else 0
     half = 0.5 if node.attrs["half_pixel_centers"] else 0.0

@@ -5,12 +5,12 @@ from __future__ import annotations
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import Size, Sizes, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flat_positions
 from tfmini_worker.compiler.tracing.lowerings.segments import EXTREMES, reduce_segments
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 
 def _is_plain(node: Node) -> bool:
@@ -20,34 +20,36 @@ def _is_plain(node: Node) -> bool:
 
 
 @lowering("ScatterNd", accepts=_is_plain)
-def scatter_nd(t: Trace, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+def scatter_nd(t: Tracer, indices: IrTensor, updates: IrTensor, shape: IrTensor) -> IrTensor:
     sizes = t.dimensions(shape)
     return t.reshape(reduce_segments(t, "sum", *_addressed(t, sizes, indices, updates)), sizes)
 
 
 @lowering("TensorScatterAdd", "TensorScatterSub", accepts=_is_plain)
-def scatter_sums(t: Trace, x: Tensor, indices: Tensor, updates: Tensor, *, node: Node) -> Tensor:
+def scatter_sums(
+    t: Tracer, x: IrTensor, indices: IrTensor, updates: IrTensor, *, node: Node
+) -> IrTensor:
     sums = t.reshape(reduce_segments(t, "sum", *_addressed(t, x.shape, indices, updates)), x.shape)
     return t.map(lambda e, x, y: x + y if node.op.endswith("Add") else x - y, x, sums)
 
 
 @lowering("TensorScatterMin", "TensorScatterMax", accepts=_is_plain)
 def scatter_extremes(
-    t: Trace, x: Tensor, indices: Tensor, updates: Tensor, *, node: Node
-) -> Tensor:
+    t: Tracer, x: IrTensor, indices: IrTensor, updates: IrTensor, *, node: Node
+) -> IrTensor:
     combiner: p.Combiner = "min" if node.op.endswith("Min") else "max"
     extremes = reduce_segments(t, combiner, *_addressed(t, x.shape, indices, updates))
     return t.map(EXTREMES[combiner], x, t.reshape(extremes, x.shape))
 
 
 @lowering("TensorScatterUpdate", accepts=_is_plain)
-def scatter_update(t: Trace, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def scatter_update(t: Tracer, x: IrTensor, indices: IrTensor, updates: IrTensor) -> IrTensor:
     updates, positions, length = _addressed(t, x.shape, indices, updates)
     old = t.reshape(x, (length, *updates.shape[positions.rank :]))
     return t.reshape(overwritten(t, old, positions, updates), x.shape)
 
 
-def overwritten(t: Trace, old: Tensor, positions: Tensor, rows: Tensor) -> Tensor:
+def overwritten(t: Tracer, old: IrTensor, positions: IrTensor, rows: IrTensor) -> IrTensor:
     """`old`, with the rows at `positions` replaced. The last of several for one position wins."""
     new, is_given = (
         reduce_segments(t, "last", x, positions, old.shape[0])
@@ -58,8 +60,8 @@ def overwritten(t: Trace, old: Tensor, positions: Tensor, rows: Tensor) -> Tenso
 
 
 def _addressed(
-    t: Trace, shape: Sizes, indices: Tensor, updates: Tensor
-) -> tuple[Tensor, Tensor, Size]:
+    t: Tracer, shape: Sizes, indices: IrTensor, updates: IrTensor
+) -> tuple[IrTensor, IrTensor, Size]:
     """The updates, the row that each goes to, and the number of rows."""
     if indices.rank == 1:
         indices = t.index(indices, slice(None), None)

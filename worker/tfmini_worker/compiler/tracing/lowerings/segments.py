@@ -9,8 +9,8 @@ import numpy as np
 from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.formulas import Function
-from tfmini_worker.compiler.ir.program import Instruction, Tensor
+from tfmini_worker.compiler.ir.formulas import ScalarFunction
+from tfmini_worker.compiler.ir.program import Instruction, IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     is_nonnegative,
@@ -19,17 +19,17 @@ from tfmini_worker.compiler.ir.sizes import (
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace, unreshaped
-from tfmini_worker.numerics.summation import RUN
+from tfmini_worker.compiler.tracing.trace import Tracer, unreshaped
+from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 COMBINERS: dict[str, p.Combiner] = {"Sum": "sum", "Prod": "product", "Min": "min", "Max": "max"}
-EXTREMES: dict[str, Function] = {
+EXTREMES: dict[str, ScalarFunction] = {
     "min": lambda e, old, x: e.select((x < old) | x.ne(x), x, old),
     "max": lambda e, old, x: e.select((x > old) | x.ne(x), x, old),
 }
 
 
-def are_distinct(indices: Tensor) -> bool:
+def are_distinct(indices: IrTensor) -> bool:
     """Whether `indices` are known to hold no number twice."""
     source = unreshaped(indices)
     made = source.producer
@@ -38,25 +38,27 @@ def are_distinct(indices: Tensor) -> bool:
 
 
 @lowering("Unique", accepts=lambda node: bool(node.attrs["T"].is_integer))
-def unique(t: Trace, x: Tensor, *, out_idx: DType) -> list[Tensor]:
+def unique(t: Tracer, x: IrTensor, *, out_idx: DType) -> list[IrTensor]:
     if isinstance(x.size, int) and x.size >= 1 << 29:
         raise Unsupported("there are too many ids")
     t.assume_at_least((1 << 29) - 1, x.size)
     count = t.symbol()
-    outputs = [Tensor(x.dtype, (count.size,)), Tensor(out_idx.numpy, x.shape)]
+    outputs = [IrTensor(x.dtype, (count.size,)), IrTensor(out_idx.numpy, x.shape)]
     t.add(p.Unique(), [x], outputs, [count])
     return outputs
 
 
 @lowering("UniqueWithCounts", accepts=lambda node: bool(node.attrs["T"].is_integer))
-def unique_with_counts(t: Trace, x: Tensor, *, out_idx: DType) -> list[Tensor]:
+def unique_with_counts(t: Tracer, x: IrTensor, *, out_idx: DType) -> list[IrTensor]:
     values, places = unique(t, x, out_idx=out_idx)
     ones = t.full(x.shape, 1, places.dtype)
     return [values, places, reduce_segments(t, "sum", ones, places, values.size)]
 
 
 @lowering(*(f"UnsortedSegment{name}" for name in COMBINERS), keeps_halves=True)
-def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node: Node) -> Tensor:
+def unsorted_segment(
+    t: Tracer, data: IrTensor, ids: IrTensor, count: IrTensor, *, node: Node
+) -> IrTensor:
     combiner = COMBINERS[node.op.removeprefix("UnsortedSegment")]
     result = reduce_segments(t, combiner, data, ids, *t.dimensions(count))
     if combiner not in ("min", "max") or data.dtype.kind != "f":
@@ -67,7 +69,7 @@ def unsorted_segment(t: Trace, data: Tensor, ids: Tensor, count: Tensor, *, node
 
 
 @lowering("Bincount")
-def bincount(t: Trace, values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+def bincount(t: Tracer, values: IrTensor, size: IrTensor, weights: IrTensor) -> IrTensor:
     (length,) = t.dimensions(size)
     t.require(lambda e, value: value >= 0, values)
     ids = t.map(lambda e, value, size: e.select(value < size, value, -1), values, size)
@@ -77,17 +79,21 @@ def bincount(t: Trace, values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
     return reduce_segments(t, "sum", t.conform(weights, ids.shape), ids, length)
 
 
-def as_rows(t: Trace, data: Tensor, ids: Tensor) -> Tensor:
+def as_rows(t: Tracer, data: IrTensor, ids: IrTensor) -> IrTensor:
     """`data`, whose shape must start with that of `ids`, with a row for each id."""
     t.assume_same(data.shape[: ids.rank], ids.shape)
     return t.reshape(data, (ids.size, *data.shape[ids.rank :]))
 
 
 def reduce_segments(
-    t: Trace, combiner: p.Combiner | Literal["last"], data: Tensor, ids: Tensor, length: Size
-) -> Tensor:
+    t: Tracer, combiner: p.Combiner | Literal["last"], data: IrTensor, ids: IrTensor, length: Size
+) -> IrTensor:
     """`length` rows, each the reduction of those with its id. Negative ids drop out."""
-    if combiner == "product" and data.dtype == np.float32 and not is_nonnegative(RUN - ids.size):
+    if (
+        combiner == "product"
+        and data.dtype == np.float32
+        and not is_nonnegative(BLOCK_TERMS - ids.size)
+    ):
         wide = reduce_segments(t, combiner, t.cast(data, np.float64), ids, length)
         return t.cast(wide, data.dtype)
     row = as_rows(t, data, ids).shape[1:]
@@ -103,13 +109,13 @@ def reduce_segments(
     return t.reshape(t.apply(primitive, inputs, data.dtype, (1, length, width)), (length, *row))
 
 
-def _maker(t: Trace, x: Tensor) -> Instruction | None:
+def _maker(t: Tracer, x: IrTensor) -> Instruction | None:
     """The instruction that gave `x` its elements, if it runs exactly when the next one does."""
     source = unreshaped(x)
-    return source.producer if t.home(source) == t.here else None
+    return source.producer if t.scope_of(source) == t.here else None
 
 
-def _unscaled(t: Trace, data: Tensor, width: Size) -> tuple[Tensor, list[Tensor]]:
+def _unscaled(t: Tracer, data: IrTensor, width: Size) -> tuple[IrTensor, list[IrTensor]]:
     """Of `rows * weights[:, None]`, the rows and the weights. Of other data, that and none."""
     made = _maker(t, data)
     if made and isinstance(made.primitive, p.Map) and made.primitive.op == "Mul":
@@ -134,7 +140,7 @@ def _is_gather(made: Instruction | None, width: Size) -> TypeGuard[Instruction]:
     return batch == outer == 1 and own_width == width != 0
 
 
-def _looked_up(t: Trace, rows: Tensor, width: Size) -> list[Tensor]:
+def _looked_up(t: Tracer, rows: IrTensor, width: Size) -> list[IrTensor]:
     """The table and the indices that `rows` were gathered with, so that they need not be stored."""
     if not _is_gather(made := _maker(t, rows), width):
         return []
@@ -144,8 +150,8 @@ def _looked_up(t: Trace, rows: Tensor, width: Size) -> list[Tensor]:
 
 
 def weighted_sums(
-    t: Trace, data: Tensor, sources: Tensor, weights: Tensor, targets: Tensor, length: Size
-) -> Tensor:
+    t: Tracer, data: IrTensor, sources: IrTensor, weights: IrTensor, targets: IrTensor, length: Size
+) -> IrTensor:
     """In `[outer, rows, width]`, each weight carries its source row to its target row."""
     targets, sources, weights = t.alike(targets, sources, weights)
     shape = (data.shape[0], length, data.shape[2])

@@ -11,7 +11,7 @@ from tfmini_core import shapes
 from tfmini_core.dtypes import Array, DType
 from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_shaping import range_length, reshaped
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
     Sizes,
@@ -20,37 +20,37 @@ from tfmini_worker.compiler.ir.sizes import (
 )
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.compiler.tracing.walk import evaluate
 
 
 @lowering("Shape")
-def shape(t: Trace, x: Tensor, *, out_type: DType) -> Tensor:
+def shape(t: Tracer, x: IrTensor, *, out_type: DType) -> IrTensor:
     return t.from_sizes(x.shape, out_type.numpy)
 
 
 @lowering("ShapeN")
-def shape_n(t: Trace, tensors: list[Tensor], *, out_type: DType) -> list[Tensor]:
+def shape_n(t: Tracer, tensors: list[IrTensor], *, out_type: DType) -> list[IrTensor]:
     return [shape(t, x, out_type=out_type) for x in tensors]
 
 
 @lowering("Size")
-def size(t: Trace, x: Tensor, *, out_type: DType) -> Tensor:
+def size(t: Tracer, x: IrTensor, *, out_type: DType) -> IrTensor:
     return t.from_size(x.size, out_type.numpy)
 
 
 @lowering("Rank")
-def rank(t: Trace, x: Tensor) -> Tensor:
+def rank(t: Tracer, x: IrTensor) -> IrTensor:
     return t.constant(x.rank, np.int32)
 
 
 @lowering("BroadcastArgs")
-def broadcast_args(t: Trace, a: Tensor, b: Tensor) -> Tensor:
+def broadcast_args(t: Tracer, a: IrTensor, b: IrTensor) -> IrTensor:
     return t.from_sizes(t.common_shape(t.dimensions(a), t.dimensions(b)), a.dtype)
 
 
 @lowering("BroadcastGradientArgs")
-def broadcast_gradient_args(t: Trace, a: Tensor, b: Tensor, *, node: Node) -> list[Tensor]:
+def broadcast_gradient_args(t: Tracer, a: IrTensor, b: IrTensor, *, node: Node) -> list[IrTensor]:
     """Where a symbol is 1 the kernel would list its axis too, along which a sum changes nothing."""
     given = t.dimensions(a), t.dimensions(b)
     both = [t.aligned_shape(each, t.common_shape(*given)) for each in given]
@@ -58,7 +58,7 @@ def broadcast_gradient_args(t: Trace, a: Tensor, b: Tensor, *, node: Node) -> li
 
 
 @lowering("ConcatOffset", static=[0])
-def concat_offset(t: Trace, dimension: Array, parts: list[Tensor]) -> list[Tensor]:
+def concat_offset(t: Tracer, dimension: Array, parts: list[IrTensor]) -> list[IrTensor]:
     sizes = [t.sizes(part) for part in parts]
     axis = shapes.normalize_axis(dimension.item(), len(sizes[0]))
     rest = t.assume_same(*(each[:axis] + each[axis + 1 :] for each in sizes))
@@ -70,16 +70,16 @@ def concat_offset(t: Trace, dimension: Array, parts: list[Tensor]) -> list[Tenso
 
 @lowering("InvertPermutation", static=[0])
 @lowering("ListDiff", static=[0, 1], accepts=lambda node: node.attrs["T"].is_integer)
-def of_axes(t: Trace, *inputs: Array, node: Node) -> list[Tensor]:
+def of_axes(t: Tracer, *inputs: Array, node: Node) -> list[IrTensor]:
     """Gradients use these on lists of axes, which are known."""
     return evaluate(t, node, inputs)
 
 
 @lowering("Range")
-def range_(t: Trace, start: Tensor, limit: Tensor, delta: Tensor, *, node: Node) -> Tensor:
+def range_(t: Tracer, start: IrTensor, limit: IrTensor, delta: IrTensor, *, node: Node) -> IrTensor:
     length: Size
     if start.dtype.kind == "i":
-        step = int(t.need(delta))
+        step = int(t.static_value(delta))
         distance = (t.size(limit) - t.size(start)) * (1 if step > 0 else -1)
         t.assume_at_least(abs(step), 1)
         t.assume_at_least(distance)
@@ -87,12 +87,12 @@ def range_(t: Trace, start: Tensor, limit: Tensor, delta: Tensor, *, node: Node)
         if (t.size(start), step) == (0, 1):
             return t.iota(length, start.dtype)
     else:
-        length = range_length(*(t.need(x)[()] for x in (start, limit, delta)))
+        length = range_length(*(t.static_value(x)[()] for x in (start, limit, delta)))
     steps = t.cast(t.iota(length), start.dtype)
     return t.map(lambda e, start, step, delta: start + step * delta, start, steps, delta)
 
 
-def completed(t: Trace, shape: Sizes, wanted: Sizes) -> Sizes:
+def completed(t: Tracer, shape: Sizes, wanted: Sizes) -> Sizes:
     """`wanted`, with its -1 worked out so that it has as many elements as `shape`."""
     if (old := constants(shape)) is not None and (new := constants(wanted)) is not None:
         return tuple(size or 0 for size in reshaped(old, new))
@@ -109,17 +109,17 @@ def completed(t: Trace, shape: Sizes, wanted: Sizes) -> Sizes:
 
 
 @lowering("Reshape")
-def reshape(t: Trace, x: Tensor, shape: Tensor) -> Tensor:
+def reshape(t: Tracer, x: IrTensor, shape: IrTensor) -> IrTensor:
     return t.reshape(x, completed(t, x.shape, t.sizes(shape)))
 
 
 @lowering("ExpandDims", static=[1])
-def expand_dims(t: Trace, x: Tensor, axis: Array) -> Tensor:
+def expand_dims(t: Tracer, x: IrTensor, axis: Array) -> IrTensor:
     return t.index(x, *[slice(None)] * shapes.normalize_axis(axis.item(), x.rank + 1), None)
 
 
 @lowering("Squeeze")
-def squeeze(t: Trace, x: Tensor, *, squeeze_dims: Sequence[int]) -> Tensor:
+def squeeze(t: Tracer, x: IrTensor, *, squeeze_dims: Sequence[int]) -> IrTensor:
     dropped = {range(x.rank)[axis] for axis in squeeze_dims}
     for axis, size in enumerate(x.shape):
         if axis in dropped or (size == 1 and not squeeze_dims):
@@ -131,17 +131,17 @@ def squeeze(t: Trace, x: Tensor, *, squeeze_dims: Sequence[int]) -> Tensor:
 
 
 @lowering("Transpose", static=[1])
-def transpose(t: Trace, x: Tensor, perm: Array) -> Tensor:
+def transpose(t: Tracer, x: IrTensor, perm: Array) -> IrTensor:
     return t.transpose(x, [axis % x.rank for axis in perm.tolist()])
 
 
 @lowering("BroadcastTo")
-def broadcast_to(t: Trace, x: Tensor, shape: Tensor) -> Tensor:
+def broadcast_to(t: Tracer, x: IrTensor, shape: IrTensor) -> IrTensor:
     return t.broadcast(x, t.dimensions(shape))
 
 
 @lowering("Tile")
-def tile(t: Trace, x: Tensor, multiples: Tensor) -> Tensor:
+def tile(t: Tracer, x: IrTensor, multiples: IrTensor) -> IrTensor:
     pairs = list(zip(t.dimensions(multiples), x.shape, strict=True))
     spread = t.reshape(x, [n for size in x.shape for n in (1, size)])
     copies = t.broadcast(spread, [n for pair in pairs for n in pair])
@@ -149,25 +149,25 @@ def tile(t: Trace, x: Tensor, multiples: Tensor) -> Tensor:
 
 
 @lowering("ReverseV2", static=[1])
-def reverse(t: Trace, x: Tensor, axes: Array) -> Tensor:
+def reverse(t: Tracer, x: IrTensor, axes: Array) -> IrTensor:
     chosen = {range(x.rank)[axis] for axis in axes.flat}
     return t.index(x, *(slice(None, None, -1 if axis in chosen else 1) for axis in range(x.rank)))
 
 
 @lowering("Fill")
-def fill(t: Trace, shape: Tensor, value: Tensor) -> Tensor:
+def fill(t: Tracer, shape: IrTensor, value: IrTensor) -> IrTensor:
     return t.broadcast(value, t.dimensions(shape))
 
 
 @lowering("ZerosLike", "OnesLike")
-def filled_like(t: Trace, x: Tensor, *, node: Node) -> Tensor:
+def filled_like(t: Tracer, x: IrTensor, *, node: Node) -> IrTensor:
     return t.full(x.shape, node.op == "OnesLike", x.dtype)
 
 
 @lowering("OneHot")
 def one_hot(
-    t: Trace, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int
-) -> Tensor:
+    t: Tracer, indices: IrTensor, depth: IrTensor, on: IrTensor, off: IrTensor, *, axis: int
+) -> IrTensor:
     axis = indices.rank if axis == -1 else axis
     classes = t.iota(t.dimensions(depth)[0], np.int64 if indices.dtype == np.int64 else np.int32)
     return t.map(

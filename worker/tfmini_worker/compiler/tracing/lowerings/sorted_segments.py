@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     Size,
 )
@@ -19,42 +19,54 @@ from tfmini_worker.compiler.tracing.lowerings.indexing import (
 )
 from tfmini_worker.compiler.tracing.lowerings.ranking import ascending
 from tfmini_worker.compiler.tracing.lowerings.segments import COMBINERS, reduce_segments, unique
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
 
 
 @lowering("SegmentSum", "SegmentProd")
-def segment(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+def segment(t: Tracer, data: IrTensor, ids: IrTensor, *, node: Node) -> IrTensor:
     combiner = COMBINERS[node.op.removeprefix("Segment")]
     return reduce_segments(t, combiner, data, ids, _length(t, ids))
 
 
 @lowering("SegmentMin", "SegmentMax")
-def segment_extreme(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+def segment_extreme(t: Tracer, data: IrTensor, ids: IrTensor, *, node: Node) -> IrTensor:
     """An empty segment gives 0."""
     extremes = segment(t, data, ids, node=node)
     return t.map(lambda e, x, n: e.select(n > 0, x, 0), extremes, _counts(t, extremes, ids))
 
 
 @lowering("SegmentMean", accepts=on_floats)
-def segment_mean(t: Trace, data: Tensor, ids: Tensor, *, node: Node) -> Tensor:
+def segment_mean(t: Tracer, data: IrTensor, ids: IrTensor, *, node: Node) -> IrTensor:
     return _scaled(t, reduce_segments(t, "sum", data, ids, _length(t, ids)), ids, node)
 
 
 @lowering(*_SPARSE, *(f"{name}WithNumSegments" for name in _SPARSE), accepts=on_floats)
 def sparse_segment(
-    t: Trace, data: Tensor, indices: Tensor, ids: Tensor, count: Tensor | None = None, *, node: Node
-) -> Tensor:
+    t: Tracer,
+    data: IrTensor,
+    indices: IrTensor,
+    ids: IrTensor,
+    count: IrTensor | None = None,
+    *,
+    node: Node,
+) -> IrTensor:
     rows = gather(t, data, t.conform(indices, ids.shape))
     return _scaled(t, reduce_segments(t, "sum", rows, ids, _length(t, ids, count)), ids, node)
 
 
 @lowering(*(f"{name}Grad" for name in _SPARSE), accepts=on_floats)
 def sparse_segment_gradient(
-    t: Trace, gradient: Tensor, indices: Tensor, ids: Tensor, data_rows: Tensor, *, node: Node
-) -> Tensor:
+    t: Tracer,
+    gradient: IrTensor,
+    indices: IrTensor,
+    ids: IrTensor,
+    data_rows: IrTensor,
+    *,
+    node: Node,
+) -> IrTensor:
     t.require(lambda e, index: index >= 0, indices)
     rows = gather(t, _scaled(t, gradient, ids, node), t.conform(ids, indices.shape))
     return reduce_segments(t, "sum", rows, indices, *t.dimensions(data_rows))
@@ -62,8 +74,14 @@ def sparse_segment_gradient(
 
 @lowering(*(f"{name}GradV2" for name in _SPARSE), accepts=on_floats)
 def sparse_segment_row_gradients(
-    t: Trace, gradient: Tensor, indices: Tensor, ids: Tensor, data_rows: Tensor, *, node: Node
-) -> list[Tensor]:
+    t: Tracer,
+    gradient: IrTensor,
+    indices: IrTensor,
+    ids: IrTensor,
+    data_rows: IrTensor,
+    *,
+    node: Node,
+) -> list[IrTensor]:
     """Only those of the rows that were used, and their numbers in order."""
     require_indices(t, indices, *t.dimensions(data_rows))
     distinct, places = unique(t, indices, out_idx=dtypes.int32)
@@ -72,20 +90,20 @@ def sparse_segment_row_gradients(
     return [gather(t, reduce_segments(t, "sum", rows, places, distinct.size), order), used]
 
 
-def _length(t: Trace, ids: Tensor, count: Tensor | None = None) -> Size:
+def _length(t: Tracer, ids: IrTensor, count: IrTensor | None = None) -> Size:
     """The number of segments, after a check of their ids."""
     t.require(lambda e, id: id >= 0, ids)
     require_sorted(t, ids)
     return length_for(t, ids) if count is None else t.dimensions(count)[0]
 
 
-def _counts(t: Trace, segments: Tensor, ids: Tensor) -> Tensor:
+def _counts(t: Tracer, segments: IrTensor, ids: IrTensor) -> IrTensor:
     """Of each segment's rows, in a shape that broadcasts to the segments'."""
     counts = reduce_segments(t, "sum", t.full(ids.shape, 1, np.int64), ids, segments.shape[0])
     return t.reshape(counts, counts.shape + (1,) * (segments.rank - 1))
 
 
-def _scaled(t: Trace, segments: Tensor, ids: Tensor, node: Node) -> Tensor:
+def _scaled(t: Tracer, segments: IrTensor, ids: IrTensor, node: Node) -> IrTensor:
     """Each segment's row, divided as the op's name says."""
     if "Sum" in node.op:
         return segments

@@ -9,7 +9,7 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Tensor
+from tfmini_worker.compiler.ir.program import IrTensor
 from tfmini_worker.compiler.ir.sizes import Sizes, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
@@ -25,7 +25,7 @@ from tfmini_worker.compiler.tracing.lowerings.scattering import overwritten
 from tfmini_worker.compiler.tracing.lowerings.segments import reduce_segments, weighted_sums
 from tfmini_worker.compiler.tracing.lowerings.shaping import completed
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
 _WITH_DENSE = {
     "SparseDenseCwiseAdd": operator.add,
@@ -34,12 +34,12 @@ _WITH_DENSE = {
 }
 
 
-def _positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes) -> Tensor:
+def _positions(t: Tracer, indices: IrTensor, values: IrTensor, shape: Sizes) -> IrTensor:
     """Of the entries, which are checked."""
     return flat_positions(t, t.conform(indices, (*values.shape, len(shape))), shape)
 
 
-def _collapsed_positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes) -> Tensor:
+def _collapsed_positions(t: Tracer, indices: IrTensor, values: IrTensor, shape: Sizes) -> IrTensor:
     """In a shape whose axes of size 1 stand for all the places along them."""
     is_kept = t.constant([size != 1 for size in shape], np.int64)
     cells = t.map(lambda e, index, is_kept: index * is_kept, indices, is_kept)
@@ -48,15 +48,15 @@ def _collapsed_positions(t: Trace, indices: Tensor, values: Tensor, shape: Sizes
 
 @lowering("SparseTensorDenseMatMul", accepts=on_floats)
 def sparse_matmul(
-    t: Trace,
-    indices: Tensor,
-    values: Tensor,
-    shape: Tensor,
-    b: Tensor,
+    t: Tracer,
+    indices: IrTensor,
+    values: IrTensor,
+    shape: IrTensor,
+    b: IrTensor,
     *,
     adjoint_a: bool,
     adjoint_b: bool,
-) -> Tensor:
+) -> IrTensor:
     sizes, order = t.dimensions(shape), slice(None, None, -1 if adjoint_a else 1)
     _positions(t, indices, values, sizes)
     (height, inner), (rows, columns) = sizes[order], [t.along(indices, 1, i) for i in (0, 1)][order]
@@ -67,8 +67,14 @@ def sparse_matmul(
 
 @lowering("SparseToDense")
 def to_dense(
-    t: Trace, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor, *, node: Node
-) -> Tensor:
+    t: Tracer,
+    indices: IrTensor,
+    shape: IrTensor,
+    values: IrTensor,
+    default: IrTensor,
+    *,
+    node: Node,
+) -> IrTensor:
     sizes = t.dimensions(shape)
     indices = indices if indices.rank == 2 else t.reshape(indices, (indices.size, 1))
     values = values if values.rank else t.broadcast(values, indices.shape[:1])
@@ -80,7 +86,9 @@ def to_dense(
 
 
 @lowering("SparseTensorDenseAdd")
-def dense_add(t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tensor) -> Tensor:
+def dense_add(
+    t: Tracer, indices: IrTensor, values: IrTensor, shape: IrTensor, b: IrTensor
+) -> IrTensor:
     t.assume_same(t.dimensions(shape), b.shape)
     sums = reduce_segments(t, "sum", values, _positions(t, indices, values, b.shape), b.size)
     return t.map(lambda e, x, y: x + y, b, t.reshape(sums, b.shape))
@@ -88,8 +96,8 @@ def dense_add(t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tenso
 
 @lowering(*_WITH_DENSE, accepts=on_floats)
 def with_dense(
-    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, b: Tensor, *, node: Node
-) -> Tensor:
+    t: Tracer, indices: IrTensor, values: IrTensor, shape: IrTensor, b: IrTensor, *, node: Node
+) -> IrTensor:
     sizes, combine = t.dimensions(shape), _WITH_DENSE[node.op]
     _positions(t, indices, values, sizes)
     b = t.align(b, sizes)
@@ -100,8 +108,8 @@ def with_dense(
 
 @lowering("SparseReduceSum", static=[3])
 def reduce_sum(
-    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, axes: Array, *, keep_dims: bool
-) -> Tensor:
+    t: Tracer, indices: IrTensor, values: IrTensor, shape: IrTensor, axes: Array, *, keep_dims: bool
+) -> IrTensor:
     sizes = t.dimensions(shape)
     _positions(t, indices, values, sizes)
     reduced = {range(len(sizes))[axis] for axis in axes.flat}
@@ -112,7 +120,9 @@ def reduce_sum(
 
 
 @lowering("SparseReshape")
-def sparse_reshape(t: Trace, indices: Tensor, shape: Tensor, wanted: Tensor) -> list[Tensor]:
+def sparse_reshape(
+    t: Tracer, indices: IrTensor, shape: IrTensor, wanted: IrTensor
+) -> list[IrTensor]:
     old = t.dimensions(shape)
     new = completed(t, old, t.sizes(wanted))
     if not new:
@@ -123,8 +133,8 @@ def sparse_reshape(t: Trace, indices: Tensor, shape: Tensor, wanted: Tensor) -> 
 
 @lowering("SparseFillEmptyRows")
 def fill_empty_rows(
-    t: Trace, indices: Tensor, values: Tensor, shape: Tensor, default: Tensor
-) -> list[Tensor]:
+    t: Tracer, indices: IrTensor, values: IrTensor, shape: IrTensor, default: IrTensor
+) -> list[IrTensor]:
     height, *others = sizes = t.dimensions(shape)
     _positions(t, indices, values, sizes)
     indices = t.conform(indices, (*values.shape, len(sizes)))
@@ -133,7 +143,7 @@ def fill_empty_rows(
     is_empty = t.map(lambda e, count: count.eq(0), counts)
     empty_rows = compact(t, is_empty)
 
-    def places_of(own_rows: Tensor, ranks: Tensor, other_counts: Tensor) -> Tensor:
+    def places_of(own_rows: IrTensor, ranks: IrTensor, other_counts: IrTensor) -> IrTensor:
         """Each entry moves down by as many of the other kind as lie in the rows above it."""
         above = t.apply(p.Scan("sum", 0, True, False), [other_counts], np.int64, (height,))
         return t.map(lambda e, x, y: x + y, ranks, gather(t, above, own_rows))
@@ -147,7 +157,7 @@ def fill_empty_rows(
     return [*filled, is_empty, kept]
 
 
-def _ranks(t: Trace, ids: Tensor) -> Tensor:
+def _ranks(t: Tracer, ids: IrTensor) -> IrTensor:
     """Where a stable sort puts each id. They are nearly always in order, and then none is made."""
     in_order = t.map(lambda e, a, b: a <= b, t.index(ids, slice(-1)), t.index(ids, slice(1, None)))
     is_sorted, places = reduce(t, in_order, [0], "all"), t.iota(ids.size)
@@ -157,7 +167,7 @@ def _ranks(t: Trace, ids: Tensor) -> Tensor:
 
 
 @lowering("SparseFillEmptyRowsGrad", accepts=on_floats)
-def fill_empty_rows_gradient(t: Trace, places: Tensor, g: Tensor) -> list[Tensor]:
+def fill_empty_rows_gradient(t: Tracer, places: IrTensor, g: IrTensor) -> list[IrTensor]:
     is_kept = reduce_segments(t, "last", t.full(places.shape, True, bool), places, g.size)
     of_fillers = t.map(lambda e, is_kept, g: e.select(is_kept, 0, g), is_kept, g)
     return [gather(t, g, places), reduce(t, of_fillers, [0])]

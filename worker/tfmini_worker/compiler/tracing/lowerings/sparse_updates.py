@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.formulas import Function, record
-from tfmini_worker.compiler.ir.program import Cell, Tensor
+from tfmini_worker.compiler.ir.formulas import ScalarFunction, record
+from tfmini_worker.compiler.ir.program import Cell, IrTensor
 from tfmini_worker.compiler.ir.sizes import (
     is_nonnegative,
 )
@@ -26,9 +26,9 @@ from tfmini_worker.compiler.tracing.lowerings.segments import (
     reduce_segments,
     unique,
 )
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 
-_COMBINERS: dict[str, Function] = {
+_COMBINERS: dict[str, ScalarFunction] = {
     "Update": lambda e, old, x: x,
     "Add": lambda e, old, x: old + x,
     "Sub": lambda e, old, x: old - x,
@@ -38,16 +38,16 @@ _COMBINERS: dict[str, Function] = {
     "Max": EXTREMES["max"],
 }
 # Merging nearly doubles the cost. So many float32 updates of one row lose up to about 5e-5.
-_MOST_UNMERGED = 4096
+_MAX_UNMERGED = 4096
 _MERGERS: dict[str, p.Combiner] = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
 
 
 def update_rows(
-    t: Trace,
-    function: Function,
+    t: Tracer,
+    function: ScalarFunction,
     cells: Sequence[Cell],
-    indices: Tensor,
-    *inputs: Tensor,
+    indices: IrTensor,
+    *inputs: IrTensor,
     depth: int = 1,
 ) -> None:
     """Checks a vector of indices, and then for each in order replaces that row of every cell.
@@ -72,24 +72,26 @@ def _is_supported(node: Node) -> bool:
 
 
 @lowering(*(f"Scatter{name}" for name in _COMBINERS), accepts=_is_supported)
-def scatter(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
+def scatter(t: Tracer, cell: Cell, indices: IrTensor, updates: IrTensor, *, node: Node) -> None:
     _combine(t, node.op.removeprefix("Scatter"), cell, indices, updates, 1)
 
 
 @lowering(*(f"ScatterNd{name}" for name in _COMBINERS if name not in ("Mul", "Div")))
-def scatter_nd(t: Trace, cell: Cell, indices: Tensor, updates: Tensor, *, node: Node) -> None:
+def scatter_nd(t: Tracer, cell: Cell, indices: IrTensor, updates: IrTensor, *, node: Node) -> None:
     (depth,) = t.fixed(indices.shape[-1:], "the length of an index")
     positions = flat_positions(t, indices, cell.shape[:depth])
     _combine(t, node.op.removeprefix("ScatterNd"), cell, positions, updates, depth)
 
 
-def _combine(t: Trace, how: str, cell: Cell, indices: Tensor, updates: Tensor, depth: int) -> None:
+def _combine(
+    t: Tracer, how: str, cell: Cell, indices: IrTensor, updates: IrTensor, depth: int
+) -> None:
     """Many updates of one row would lose digits in turn, so they are first made into one."""
     updates, indices = (
         as_rows(t, updates, indices) if updates.rank else updates,
         flatten(t, indices),
     )
-    is_safe = is_nonnegative(_MOST_UNMERGED - indices.size) or are_distinct(indices)
+    is_safe = is_nonnegative(_MAX_UNMERGED - indices.size) or are_distinct(indices)
     if not is_safe and how in _MERGERS and cell.dtype.kind == "f":
         shape = (indices.size, *cell.shape[depth:])
         updates = t.conform(updates, shape) if updates.rank else t.broadcast(updates, shape)

@@ -12,7 +12,7 @@ from tfmini_worker.compiler.ir.program import Cell
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.sparse_updates import update_rows
 from tfmini_worker.compiler.tracing.scopes import Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.array_lanes import ARRAYS
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 from tfmini_worker.numerics.update_rules import RULES, SWITCHES, State, adam_rate, penalty_checks
@@ -21,7 +21,7 @@ _OP_TYPES = [kind + name for name in RULES for kind in ("Apply", "SparseApply")]
 
 
 @lowering(*(op for op in _OP_TYPES if op in all_schemas()))
-def apply_update(t: Trace, *inputs: Any, node: Node) -> None:
+def apply_update(t: Tracer, *inputs: Any, node: Node) -> None:
     cells = [each for each in inputs if isinstance(each, Cell)]
     if len(set(cells)) < len(cells):
         raise Unsupported("one variable is given as several slots")
@@ -36,7 +36,7 @@ def apply_update(t: Trace, *inputs: Any, node: Node) -> None:
         del named["lr_power"]
     if "beta1_power" in named:  # Adam's rate is the same for every variable
         powers = [named.pop(name) for name in ("lr", "beta1_power", "beta2_power")]
-        named["rate"] = t.shared(("rate", *powers), lambda: t.map(adam_rate, *powers))
+        named["rate"] = t.memoized(("rate", *powers), lambda: t.map(adam_rate, *powers))
     indices, rule = named.pop("indices", None), RULES[node.op.partition("Apply")[2]]
 
     def by_name(e: Emitter, *values: Lanes) -> State:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from tfmini_core.errors import OpError
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.formulas import Function, record
-from tfmini_worker.compiler.ir.program import Cell, Tensor
+from tfmini_worker.compiler.ir.formulas import ScalarFunction, record
+from tfmini_worker.compiler.ir.program import Cell, IrTensor
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
-from tfmini_worker.compiler.tracing.trace import Trace
+from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.registry import bind_kernel
 
-_ASSIGNMENTS: dict[str, Function] = {
+_ASSIGNMENTS: dict[str, ScalarFunction] = {
     "Assign": lambda e, old, new: new,
     "AssignAdd": lambda e, old, change: old + change,
     "AssignSub": lambda e, old, change: old - change,
@@ -20,7 +20,7 @@ _ASSIGNMENTS: dict[str, Function] = {
 
 
 @lowering("VariableV2")
-def find_variable(t: Trace, *, node: Node) -> Cell:
+def find_variable(t: Tracer, *, node: Node) -> Cell:
     try:
         variable = bind_kernel(node, t.env)[0]()
     except OpError as error:
@@ -33,12 +33,12 @@ def find_variable(t: Trace, *, node: Node) -> Cell:
 
 
 @lowering("_Read")
-def read(t: Trace, cell: Cell) -> Tensor:
+def read(t: Tracer, cell: Cell) -> IrTensor:
     return t.read(cell)
 
 
 @lowering(*_ASSIGNMENTS)
-def assign(t: Trace, cell: Cell, value: Tensor, *, node: Node) -> None:
+def assign(t: Tracer, cell: Cell, value: IrTensor, *, node: Node) -> None:
     if not node.attrs.get("validate_shape", True) and value.shape != cell.shape:
         raise Unsupported("it may change the shape of the variable")
     formula = record(_ASSIGNMENTS[node.op], (cell.dtype, value.dtype))

@@ -12,8 +12,8 @@ from jax import lax
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Instruction
 from tfmini_worker.compiler.ir.sizes import Size, Sizes, constants
-from tfmini_worker.compiler.xla.extents import bound_axes
-from tfmini_worker.compiler.xla.lanes import evaluate
+from tfmini_worker.compiler.xla.formula_code import evaluate
+from tfmini_worker.compiler.xla.padded_sizes import bound_axes
 from tfmini_worker.compiler.xla.translation import Translation, Value, along, fitted, rule, take
 
 _GREATEST_SYMBOL = 1 << 31  # so that arithmetic on sizes cannot overflow
@@ -40,7 +40,7 @@ def guard(t: Translation, primitive: p.Guard, each: Instruction) -> None:
 @rule(p.Map)
 def map_(t: Translation, primitive: p.Map, each: Instruction, *inputs: Value) -> Value:
     (result,), holds = evaluate(primitive.formula, inputs)
-    shape = t.extents.shape(each.outputs[0])
+    shape = t.padded.shape(each.outputs[0])
     if each.can_fail and holds is not True:
         t.require(jnp.broadcast_to(holds, shape), each.outputs[0].shape)
     return jnp.broadcast_to(result, shape)
@@ -48,12 +48,12 @@ def map_(t: Translation, primitive: p.Map, each: Instruction, *inputs: Value) ->
 
 @rule(p.Iota)
 def iota(t: Translation, primitive: p.Iota, each: Instruction) -> Value:
-    return lax.iota(each.outputs[0].dtype, *t.extents.shape(each.outputs[0]))
+    return lax.iota(each.outputs[0].dtype, *t.padded.shape(each.outputs[0]))
 
 
 @rule(p.Broadcast)
 def broadcast(t: Translation, primitive: p.Broadcast, each: Instruction, x: Value) -> Value:
-    return jnp.broadcast_to(x, t.extents.shape(each.outputs[0]))
+    return jnp.broadcast_to(x, t.padded.shape(each.outputs[0]))
 
 
 @rule(p.Transpose)
@@ -67,19 +67,19 @@ def reshape(t: Translation, primitive: p.Reshape, each: Instruction, x: Value) -
     old, new = ([n for n in y.shape if n != 1] for y in (*each.inputs, *each.outputs))
     outer = inner = 1
     while old and new and old[0] == new[0]:
-        outer *= t.extents.of(new.pop(0))
+        outer *= t.padded.of(new.pop(0))
         del old[0]
     while old and new and old[-1] == new[-1]:
-        inner *= t.extents.of(new.pop())
+        inner *= t.padded.of(new.pop())
         del old[-1]
     if not x.size:
         return t.zeros(each.outputs[0])
     width = math.gcd(_last_constants(old), _last_constants(new))
     rows = x.reshape(outer, -1, width * inner)
-    count = math.prod(map(t.extents.of, new)) // width
+    count = math.prod(map(t.padded.of, new)) // width
     if constants(old[1:] + new[1:]) is None:
         rows = take(rows, _places(t, old, _positions(t, new, count, width)) // width, 1)
-    return fitted(rows, (outer, count, width * inner)).reshape(t.extents.shape(each.outputs[0]))
+    return fitted(rows, (outer, count, width * inner)).reshape(t.padded.shape(each.outputs[0]))
 
 
 def _last_constants(shape: Sequence[Size]) -> int:
@@ -90,13 +90,13 @@ def _last_constants(shape: Sequence[Size]) -> int:
 
 def _positions(t: Translation, shape: Sequence[Size], count: int, width: int) -> Value:
     """The row-major position in a tensor of every `width`-th element of its array."""
-    extents = [t.extents.of(size) for size in shape]
-    return _renumbered(jnp.arange(count) * width, extents, [t.size(size) for size in shape])
+    padded = [t.padded.of(size) for size in shape]
+    return _renumbered(jnp.arange(count) * width, padded, [t.size(size) for size in shape])
 
 
 def _places(t: Translation, shape: Sequence[Size], positions: Value) -> Value:
     sizes = [t.size(size) for size in shape]
-    return _renumbered(positions, sizes, [t.extents.of(size) for size in shape])
+    return _renumbered(positions, sizes, [t.padded.of(size) for size in shape])
 
 
 def _renumbered(numbers: Value, old: Sequence[Value], new: Sequence[Value]) -> Value:
@@ -113,7 +113,7 @@ def _renumbered(numbers: Value, old: Sequence[Value], new: Sequence[Value]) -> V
 def slice_(t: Translation, primitive: p.Slice, each: Instruction, x: Value) -> Value:
     ranges = zip(primitive.starts, primitive.steps, each.outputs[0].shape)
     for axis, (start, step, size) in enumerate(ranges):
-        count, first, length = t.extents.of(size), t.size(start), x.shape[axis]
+        count, first, length = t.padded.of(size), t.size(start), x.shape[axis]
         if (
             isinstance(first, int)
             and 0 <= first < length
@@ -131,7 +131,7 @@ def slice_(t: Translation, primitive: p.Slice, each: Instruction, x: Value) -> V
 
 @rule(p.Pad)
 def pad(t: Translation, primitive: p.Pad, each: Instruction, x: Value, fill: Value) -> Value:
-    shape = t.extents.shape(each.outputs[0])
+    shape = t.padded.shape(each.outputs[0])
     x = t.masked(x, each.inputs[0], fill)
     return placed(t, x, fill, primitive.starts, primitive.steps, shape)
 

@@ -47,7 +47,7 @@ def segment_reduce(
         terms = take(terms, sources)
     if primitive.has_weights:
         terms *= vectors[1][:, None, None]
-    outer, length, width = t.extents.shape(result)
+    outer, length, width = t.padded.shape(result)
     rows = jnp.full((length, outer, width), monoid.start(result.dtype))
     if len(ids):
         ids, totals, is_last = combine_equal(monoid, ids, terms)

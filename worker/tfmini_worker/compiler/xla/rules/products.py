@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from tfmini_worker.compiler.ir import primitives as p
-from tfmini_worker.compiler.ir.program import Instruction, Tensor
+from tfmini_worker.compiler.ir.program import Instruction, IrTensor
 from tfmini_worker.compiler.xla.rules.elements import placed
 from tfmini_worker.compiler.xla.translation import Translation, Value, along, rule, take
 
@@ -54,7 +54,7 @@ def convolution(
             rhs_dilation=[window.dilation for window in windows],
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
             feature_group_count=groups,
-        )[:, : t.extents.of(windows[0].outputs), : t.extents.of(windows[1].outputs)]
+        )[:, : t.padded.of(windows[0].outputs), : t.padded.of(windows[1].outputs)]
 
     def compute() -> Value:
         if primitive.part == "output":
@@ -83,7 +83,7 @@ def pool(t: Translation, primitive: p.Pool, each: Instruction, x: Value, *rest: 
     return _transposed(t, lambda x: _slid(t, x, windows, 0, lax.add), each.outputs[0], x / counts)
 
 
-def _transposed(t: Translation, linear: Callable[[Value], Value], of: Tensor, g: Value) -> Value:
+def _transposed(t: Translation, linear: Callable[[Value], Value], of: IrTensor, g: Value) -> Value:
     return jax.vjp(linear, t.zeros(of))[1](g)[0]
 
 
@@ -96,13 +96,13 @@ def _framed(
 ) -> tuple[Value, list[tuple[int, int]]]:
     """The images, shifted by any padding that is not a constant, and the edges left to add."""
     starts = [0 if isinstance(window.padding, int) else window.padding for window in windows]
-    reaches = [(t.extents.of(each.outputs) - 1) * each.stride + _span(each) for each in windows]
+    reaches = [(t.padded.of(each.outputs) - 1) * each.stride + _span(each) for each in windows]
     if starts != [0, 0]:
         shape = (len(images), *reaches, images.shape[3])
         images = placed(t, images, fill, (0, *starts, 0), (1,) * 4, shape)
     befores = [window.padding if isinstance(window.padding, int) else 0 for window in windows]
-    rooms = zip(befores, reaches, images.shape[1:])
-    return images, [(before, max(reach - before - size, 0)) for before, reach, size in rooms]
+    axes = zip(befores, reaches, images.shape[1:])
+    return images, [(before, max(reach - before - size, 0)) for before, reach, size in axes]
 
 
 def _slid(
@@ -112,12 +112,12 @@ def _slid(
     taps, strides = zip(*((window.taps, window.stride) for window in windows))
     layout = (1, *taps, 1), (1, *strides, 1), ((0, 0), *edges, (0, 0))
     slid = lax.reduce_window(images, np.array(start, images.dtype), combine, *layout)
-    return slid[:, : t.extents.of(windows[0].outputs), : t.extents.of(windows[1].outputs)]
+    return slid[:, : t.padded.of(windows[0].outputs), : t.padded.of(windows[1].outputs)]
 
 
 def _taps(t: Translation, window: p.Window) -> tuple[Value, Value]:
     """The input that each tap of each output reads, and whether there is one."""
-    firsts = jnp.arange(t.extents.of(window.outputs)) * window.stride - t.size(window.padding)
+    firsts = jnp.arange(t.padded.of(window.outputs)) * window.stride - t.size(window.padding)
     inputs = (firsts[:, None] + jnp.arange(window.taps)).astype(np.int32)
     return inputs, (inputs >= 0) & (inputs < t.size(window.inputs))
 
@@ -145,5 +145,5 @@ def _covering(t: Translation, window: p.Window, length: int) -> Sequence[Value]:
     """Vectors that name, among them, every window that covers each input."""
     reach = jnp.arange(length) + t.size(window.padding) - window.taps
     first = jnp.maximum(reach // window.stride + 1, 0)
-    count = min(-(-window.taps // window.stride), t.extents.of(window.outputs))
+    count = min(-(-window.taps // window.stride), t.padded.of(window.outputs))
     return [first + offset for offset in range(count)]

@@ -105,7 +105,7 @@ def top_k(t: Translation, primitive: p.TopK, each: Instruction, x: Value) -> lis
     """XLA would order the two zeros, and NaNs by their signs. Of equals it takes the first."""
     keys = jnp.where(x == 0, 0, jnp.where(x == x, x, np.nan)) if x.dtype.kind == "f" else x
     keys = t.masked(keys, each.inputs[0], MONOIDS["max"].start(x.dtype), [1])
-    shape = t.extents.shape(each.outputs[0])
+    shape = t.padded.shape(each.outputs[0])
     _, places = lax.top_k(keys, min(shape[1], x.shape[1]))
     results = jnp.take_along_axis(x, places, 1, mode="clip"), places.astype(each.outputs[1].dtype)
     return [fitted(result, shape) for result in results]

@@ -11,7 +11,7 @@ from jax import lax
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import Formula
 from tfmini_worker.compiler.ir.program import Instruction
-from tfmini_worker.compiler.xla.lanes import evaluate
+from tfmini_worker.compiler.xla.formula_code import evaluate
 from tfmini_worker.compiler.xla.rules.indices import combine_equal, run_starts
 from tfmini_worker.compiler.xla.rules.reductions import MONOIDS, Monoid
 from tfmini_worker.compiler.xla.translation import Translation, Value, put, rule, take
@@ -20,13 +20,13 @@ from tfmini_worker.numerics import philox
 
 @rule(p.Read)
 def read(t: Translation, primitive: p.Read, each: Instruction) -> Value:
-    t.catch_up([primitive.cell])
+    t.flush_deferred([primitive.cell])
     return t.state[primitive.cell]
 
 
 @rule(p.Update)
 def update(t: Translation, primitive: p.Update, each: Instruction, *inputs: Value) -> None:
-    t.catch_up(primitive.cells)
+    t.flush_deferred(primitive.cells)
     t.changed.update(primitive.cells)
     olds = [t.state[cell] for cell in primitive.cells]
     news, _ = evaluate(primitive.formula, [*olds, *inputs])
@@ -67,7 +67,7 @@ def _updated(
         terms = jnp.broadcast_to(inputs[0], (len(indices), primitive.width))
         indices, totals, is_last = combine_equal(monoid, indices, terms)
         return once(tables, indices, [totals], is_last)
-    # Each row's first update is made in the first round, its second in the next, and so on.
+    # Each row's first update is made in the first iteration, its second in the next, and so on.
     order = jnp.argsort(indices, stable=True)
     indices, inputs = indices[order], [take(x, order) if x.ndim else x for x in inputs]
     turns = jnp.where(indices >= 0, jnp.arange(len(indices)) - run_starts(indices), -1)
@@ -89,7 +89,7 @@ def _merger(formula: Formula) -> Monoid | None:
 
 @rule(p.RandomWords)
 def random_words(t: Translation, primitive: p.RandomWords, each: Instruction) -> Value:
-    (count,) = t.extents.shape(each.outputs[0])
+    (count,) = t.padded.shape(each.outputs[0])
     key, high, low = t.state[primitive.stream]
     later = low + jnp.asarray(t.size(primitive.blocks)).astype(np.uint64)
     t.state[primitive.stream] = key, high, t.if_live(later, low)

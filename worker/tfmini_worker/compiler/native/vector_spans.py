@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
-from tfmini_worker.compiler.native.builder import Builder, Variable
+from tfmini_worker.compiler.native.builder import Builder, LocalVariable
 from tfmini_worker.compiler.native.values import Int, Value, greatest
 
-Step: TypeAlias = Callable[[Value, Value], Value]  # (total, x) to the new total
+Combine: TypeAlias = Callable[[Value, Value], Value]  # (total, x) to the new total
 
-TOTALS = 4  # independent ones, which hide the latency of a step
+ACCUMULATORS = 4  # independent ones, which hide the latency of a step
 
 
-class Run:
+class VectorSpan:
     """`size` elements: `whole` of them in full vectors, and the `rest` in one last vector.
 
     There is always a last vector, be it full or empty, so no branch has to ask for one.
@@ -33,19 +33,19 @@ class Run:
         """`last`, with `filler` in the lanes past the end."""
         return self._f.select(self._f.first_lanes(self.rest, self.lanes), last, filler)
 
-    def fold(self, step: Step, neutral: float, first: Value) -> Value:
+    def fold(self, step: Combine, neutral: float, first: Value) -> Value:
         """Folds the run that starts at `first`, in any order, into one scalar."""
-        f, lanes, block = self._f, self.lanes, TOTALS * self.lanes
+        f, lanes, block = self._f, self.lanes, ACCUMULATORS * self.lanes
         total = f.variable(self.padded(self.last(first), neutral))
 
-        def take(into: Variable, start: Int) -> None:
+        def take(into: LocalVariable, start: Int) -> None:
             into.set(step(into.get(), f.load(first + start, lanes)))
 
         unrolled: Int = 0
         if not is_at_most(self.size, 2 * block):
             unrolled = self.whole // block * block
             with f.when(unrolled > 0):
-                others = [f.variable(f.const(total.type, neutral)) for _ in range(TOTALS - 1)]
+                others = [f.variable(f.const(total.type, neutral)) for _ in range(ACCUMULATORS - 1)]
                 with f.loop(0, unrolled, block) as start:
                     for index, each in enumerate([total, *others]):
                         take(each, start + index * lanes)
@@ -55,7 +55,7 @@ class Run:
         return fold_lanes(f, step, total.get())
 
 
-def fold_lanes(f: Builder, step: Step, vector: Value) -> Value:
+def fold_lanes(f: Builder, step: Combine, vector: Value) -> Value:
     """Folds halves until one lane is left. The number of lanes must be a power of two."""
     while half := vector.type.lanes // 2:
         vector = step(f.shuffle(vector, range(half)), f.shuffle(vector, range(half, 2 * half)))

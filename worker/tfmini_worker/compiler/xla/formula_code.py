@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfmini_worker.compiler.ir.formulas import Formula, Operation
+from tfmini_worker.compiler.ir.formulas import Formula, ScalarOp
 from tfmini_worker.compiler.xla.translation import Value
 
 # `jax.numpy` has the others under their names in C.
@@ -51,7 +51,7 @@ def evaluate(formula: Formula, inputs: Sequence[Value]) -> tuple[list[Value], Va
     return [values[i] for i in formula.results], functools.reduce(operator.and_, required, True)
 
 
-def _operate(each: Operation, operands: list[Value]) -> Value:
+def _operate(each: ScalarOp, operands: list[Value]) -> Value:
     match each.name, operands:
         case "literal", []:
             number = each.number if each.dtype.kind == "f" else np.uint64(each.number % (1 << 64))

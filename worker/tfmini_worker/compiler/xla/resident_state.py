@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini_worker.compiler.xla.function import Interface
 from tfmini_worker.gpu.buffers import DeviceBuffer
-from tfmini_worker.gpu.memory import Memory, OutOfMemory
+from tfmini_worker.gpu.memory import GpuMemory, OutOfMemory
 from tfmini_worker.state.variable import Variable
 
 _array_of, _shape_of = map(operator.attrgetter, ("array", "shape"))
@@ -20,8 +20,8 @@ class Stale(Exception):
     """A variable no longer has the shape that the code assumes."""
 
 
-class Held:
-    def __init__(self, interface: Interface, memory: Memory, fraction: float) -> None:
+class ResidentState:
+    def __init__(self, interface: Interface, memory: GpuMemory, fraction: float) -> None:
         self.memory, self.fraction = memory, fraction
         self.written = [cell.variable for cell in interface.written]
         self.read = [cell.variable for cell in interface.read]
@@ -34,8 +34,8 @@ class Held:
         # Where the last run left the streams, as a list and on the GPU. Most runs start there.
         self.reached: tuple[list[list[int]], Any] = [], None
 
-    def run(self) -> Run:
-        return Run(self)
+    def run(self) -> StateLease:
+        return StateLease(self)
 
     def constants(self) -> list[DeviceBuffer]:
         for index in range(len(self._constants), len(self._values)):
@@ -58,11 +58,11 @@ class Held:
         return buffer
 
 
-class Run:
+class StateLease:
     """One that writes keeps the locks. Any other borrows the buffers, so it need not take turns."""
 
-    def __init__(self, held: Held) -> None:
-        self._held = held
+    def __init__(self, state: ResidentState) -> None:
+        self._state = state
         self._locks: list[Any] = []
         self._leased = self._reached = np.empty((0, 3), np.uint64)
         self._read: list[DeviceBuffer] = []
@@ -70,7 +70,7 @@ class Run:
         self.arrays: list[Any] = []  # of the variables and the constants
         self.streams: list[Any] = []  # one array of them all, if there are any
 
-    def __enter__(self) -> Run:
+    def __enter__(self) -> StateLease:
         try:
             self._open()
         except BaseException:
@@ -79,40 +79,40 @@ class Run:
         return self
 
     def _open(self) -> None:
-        held = self._held
-        for lock in held.locks:
+        state = self._state
+        for lock in state.locks:
             lock.acquire()
             self._locks.append(lock)
-        if list(map(_shape_of, held.variables)) != held.shapes:
+        if list(map(_shape_of, state.variables)) != state.shapes:
             raise Stale
-        self.written = [held.buffer_of(variable, True) for variable in held.written]
-        self._read = [held.buffer_of(variable, False) for variable in held.read]
-        self.arrays = list(map(_array_of, (*self.written, *self._read, *held.constants())))
+        self.written = [state.buffer_of(variable, True) for variable in state.written]
+        self._read = [state.buffer_of(variable, False) for variable in state.read]
+        self.arrays = list(map(_array_of, (*self.written, *self._read, *state.constants())))
         if not self.written:
             for buffer in self._read:
                 buffer.borrowers.add(self)
             self._unlock()
-        if held.counters:
-            self._leased = self._reached = np.array([each.lease() for each in held.counters])
-            positions, on_device = held.reached
+        if state.counters:
+            self._leased = self._reached = np.array([each.lease() for each in state.counters])
+            positions, on_device = state.reached
             self.streams = [on_device if positions == self._leased.tolist() else self._leased]
 
     def advance(self, on_device: Any, lows: Sequence[int]) -> None:
         """Moves the streams on, once the run has passed."""
         self._reached = self._leased.copy()
         self._reached[:, 2] = np.array(lows, np.int64).view(np.uint64)
-        self._held.reached = self._reached.tolist(), on_device
+        self._state.reached = self._reached.tolist(), on_device
 
     def drop_destroyed(self) -> None:
         """After XLA has failed in mid-run, as it does if the card does."""
-        for variable, buffer in zip(self._held.written, self.written):
+        for variable, buffer in zip(self._state.written, self.written):
             try:
                 buffer.array.block_until_ready()
             except RuntimeError:
                 variable.close()
 
     def __exit__(self, *error: object) -> None:
-        for counter, leased, reached in zip(self._held.counters, self._leased, self._reached):
+        for counter, leased, reached in zip(self._state.counters, self._leased, self._reached):
             counter.end_lease(leased, reached)
         if not self.written:
             for buffer in self._read:

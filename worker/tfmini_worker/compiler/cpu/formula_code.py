@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfmini_worker.compiler.ir.formulas import ARITHMETIC, COMPARISONS, Formula, Operation
+from tfmini_worker.compiler.ir.formulas import ARITHMETIC, COMPARISONS, Formula, ScalarOp
 from tfmini_worker.compiler.native import driver, vector_math
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.types import I32, I64, U32, U64, Type
@@ -36,7 +36,7 @@ def cycles(formula: Formula) -> int:
     return sum(1 if each.name in _SIMPLE else _FUNCTION_CYCLES for each in costly)
 
 
-def _compute(f: Builder, operation: Operation, operands: list[Value], lanes: int) -> Value:
+def _compute(f: Builder, operation: ScalarOp, operands: list[Value], lanes: int) -> Value:
     match operation.name, operands:
         case "literal", []:
             return f.const(Type.of(operation.dtype).vector(lanes), operation.number)

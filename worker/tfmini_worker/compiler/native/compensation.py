@@ -10,12 +10,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tfmini_worker.compiler.native.builder import Builder, Variable, Workspace
+from tfmini_worker.compiler.native.builder import Builder, LocalVariable, Workspace
 from tfmini_worker.compiler.native.reduce import lanes_for
-from tfmini_worker.compiler.native.runs import is_at_most
 from tfmini_worker.compiler.native.types import I64
 from tfmini_worker.compiler.native.values import Int, Value, choose, least
-from tfmini_worker.numerics.summation import RUN
+from tfmini_worker.compiler.native.vector_spans import is_at_most
+from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 
 def _carried(f: Builder, carry: Value, total: Value) -> tuple[Value, Value]:
@@ -26,10 +26,10 @@ def _carried(f: Builder, carry: Value, total: Value) -> tuple[Value, Value]:
 
 @contextmanager
 def summing_loop(
-    f: Builder, totals: Sequence[Variable], start: Int, stop: Int, step: int = 1
+    f: Builder, totals: Sequence[LocalVariable], start: Int, stop: Int, step: int = 1
 ) -> Iterator[Value]:
     """`f.loop`, for a block that adds one term to each of the floats `totals`."""
-    run = RUN * step
+    run = BLOCK_TERMS * step
     if not totals or is_at_most(stop, run):
         with f.loop(start, stop, step) as index:
             yield index
@@ -58,10 +58,10 @@ def carrying(
 
     Gives a function to call with each row that was added to. A row with few terms costs a count.
     """
-    if is_at_most(terms, RUN):
+    if is_at_most(terms, BLOCK_TERMS):
         yield lambda row: None
         return
-    element, is_long = table.type.element, terms > RUN
+    element, is_long = table.type.element, terms > BLOCK_TERMS
     tracked = choose(is_long, rows, 0)
     counts, carries = workspace(I64, tracked), workspace(element, tracked * width)
     lanes = lanes_for(f, element, width)
@@ -75,15 +75,15 @@ def carrying(
         with f.when(is_long):
             count = f.load(counts + row) + 1
             f.store(count, counts + row)
-            with f.when((count % RUN).eq(0)):
+            with f.when((count % BLOCK_TERMS).eq(0)):
                 for at, used, total, stored in vectors(row):
                     # Nothing is stored before the first run.
-                    moved, left = _carried(f, f.select(count > RUN, stored, 0), total)
+                    moved, left = _carried(f, f.select(count > BLOCK_TERMS, stored, 0), total)
                     f.store(moved, carries + at, used)
                     f.store(left, table + at, used)
 
     f.clear(counts, tracked)
     yield note_term
-    with f.loop(0, tracked) as row, f.when(f.load(counts + row) >= RUN):
+    with f.loop(0, tracked) as row, f.when(f.load(counts + row) >= BLOCK_TERMS):
         for at, used, total, carry in vectors(row):
             f.store(total + carry, table + at, used)

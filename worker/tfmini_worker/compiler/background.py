@@ -25,17 +25,17 @@ Job: TypeAlias = Callable[[], None]
 _log = logging.getLogger("tfmini")
 
 
-class Attempts:
+class BackgroundCompiler:
     """The compilations of one graph or loop. They take turns, and end with the first fault."""
 
     def __init__(self, env: Environment, is_awaited: bool) -> None:
-        self._insists = env.jit is True
-        self._is_awaited = is_awaited or self._insists
+        self._is_strict = env.jit is True
+        self._is_awaited = is_awaited or self._is_strict
         self._lock = threading.Lock()
         self._latest: Future[None] | None = None
         self._has_failed = False
 
-    def consider(self, decide: Callable[[], Job | None], step: Step) -> None:
+    def maybe_compile(self, decide: Callable[[], Job | None], step: Step) -> None:
         """Runs the job that `decide` gives, if any, and waits for it.
 
         No two decisions or jobs overlap. Other steps carry on, unless it `is_awaited`.
@@ -45,25 +45,25 @@ class Attempts:
             with self._lock:
                 running = self._latest
                 if running is None or running.done():
-                    if (job := self._guarded(decide)) is None:
+                    if (job := self._catching_faults(decide)) is None:
                         return
                     if not _may_execute_memory():
                         self._has_failed = True
                         _log_denial()
                         return
-                    running = self._latest = threads.submit(self._guarded, job)
+                    running = self._latest = threads.submit(self._catching_faults, job)
                     is_ours = True
                 elif not self._is_awaited:
                     return
             step.cancellation.wait(running, "the compiler")
 
-    def obstacle(self) -> str:
+    def why_unavailable(self) -> str:
         """Why there can be no attempt now, if there cannot."""
         if self._has_failed:
             return reasons.FAULT if _may_execute_memory() else reasons.NO_EXECUTABLE_MEMORY
         return "" if self._latest is None or self._latest.done() else reasons.COMPILING
 
-    def _guarded(self, attempt: Callable[[], T]) -> T | None:
+    def _catching_faults(self, attempt: Callable[[], T]) -> T | None:
         """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""
         try:
             return attempt()
@@ -71,7 +71,7 @@ class Attempts:
             self._has_failed = True
             return None
         except Exception:
-            if self._insists:
+            if self._is_strict:
                 raise
             self._has_failed = True
             _log.warning("tfmini could not compile a graph, which runs in NumPy", exc_info=True)

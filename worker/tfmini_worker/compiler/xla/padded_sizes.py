@@ -15,22 +15,24 @@ from typing import NamedTuple, TypeAlias
 
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.bounds import Range, upper_bound
-from tfmini_worker.compiler.ir.program import Block, Instruction, Program, Tensor, TensorList, While
+from tfmini_worker.compiler.ir.program import Block, Instruction, IrList, IrTensor, Program, While
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, symbols_of
 
 _FIRST_GUESS = 16
-_LARGEST_LEAP = 256  # up to which room grows fourfold, as a compilation costs more than the waste
+_FAST_GROWTH_LIMIT = (
+    256  # up to which room grows fourfold, as a compilation costs more than the waste
+)
 
 
 class ListAxis(NamedTuple):
     """Of the array that holds a list. Axis 0 counts its places."""
 
-    list: TensorList
+    list: IrList
     axis: int
 
 
 Unknown: TypeAlias = Symbol | ListAxis
-Room: TypeAlias = Mapping[Unknown, int]
+Capacities: TypeAlias = Mapping[Unknown, int]
 
 
 def bucket(size: int) -> int:
@@ -38,30 +40,30 @@ def bucket(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
 
 
-def grown(room: int, needed: int) -> int:
-    return bucket(max(needed, min(4 * room, _LARGEST_LEAP)))
+def grown(capacity: int, needed: int) -> int:
+    return bucket(max(needed, min(4 * capacity, _FAST_GROWTH_LIMIT)))
 
 
 @dataclass
-class _Uses:
+class _ListUses:
     """What the instructions so far have put in a list."""
 
     length: int = 0
     grows_in: Block | None = None
     shapes: list[Sequence[Size | None]] = field(default_factory=list)
-    extents: list[tuple[int, ...]] = field(default_factory=list)
+    padded: list[tuple[int, ...]] = field(default_factory=list)
 
 
-class Extents:
-    def __init__(self, program: Program, room: Room) -> None:
-        """`room` has what is known to be needed. The rest is guessed."""
+class PaddedSizes:
+    def __init__(self, program: Program, capacity: Capacities) -> None:
+        """`capacity` has what is known to be needed. The rest is guessed."""
         self.assumed: dict[Unknown, int] = {}
-        self._room = room
+        self._capacity = capacity
         self._bounds: dict[Symbol, int] = {}  # those that need no check
         self._known: dict[Size, int] = {}
-        self._lists: defaultdict[TensorList, _Uses] = defaultdict(_Uses)
-        self._steady = symbols_of(size for x in program.main.parameters for size in x.shape)
-        for symbol in self._steady:
+        self._lists: defaultdict[IrList, _ListUses] = defaultdict(_ListUses)
+        self._of_inputs = symbols_of(size for x in program.main.parameters for size in x.shape)
+        for symbol in self._of_inputs:
             self._assume(symbol, 1)
         self._visit(program.main)
 
@@ -75,31 +77,31 @@ class Extents:
             self._known[size] = max(int(upper_bound(size, self._range)), 1)
         return self._known[size]
 
-    def shape(self, x: Tensor) -> tuple[int, ...]:
+    def shape(self, x: IrTensor) -> tuple[int, ...]:
         return tuple(map(self.of, x.shape))
 
-    def places(self, held: TensorList) -> int:
-        uses = self._lists[held]
-        # A loop that fills a stack mostly has a round for each place of some TensorArray.
+    def places(self, lst: IrList) -> int:
+        uses = self._lists[lst]
+        # A loop that fills a stack mostly has an iteration for each place of some TensorArray.
         others = (each.length for each in self._lists.values() if uses.grows_in)
         guess = max(uses.length, max(others, default=0), _FIRST_GUESS if uses.grows_in else 1)
-        return self._assume(ListAxis(held, 0), guess)
+        return self._assume(ListAxis(lst, 0), guess)
 
-    def element(self, held: TensorList) -> tuple[int, ...]:
-        return tuple(map(max, zip((1,) * (held.rank or 0), *self._lists[held].extents)))
+    def element(self, lst: IrList) -> tuple[int, ...]:
+        return tuple(map(max, zip((1,) * (lst.rank or 0), *self._lists[lst].padded)))
 
-    def common_sizes(self, held: TensorList) -> list[Size | None]:
+    def common_sizes(self, lst: IrList) -> list[Size | None]:
         """For each axis, the size that every tensor in the list has there, if there is one."""
-        columns = [set(each) for each in zip(*self._lists[held].shapes)]
+        columns = [set(each) for each in zip(*self._lists[lst].shapes)]
         sizes = [column.pop() if len(column) == 1 else None for column in columns]
-        steady = [n if n is None or symbols_of([n]) <= self._steady else None for n in sizes]
-        return steady or [None] * (held.rank or 0)
+        steady = [n if n is None or symbols_of([n]) <= self._of_inputs else None for n in sizes]
+        return steady or [None] * (lst.rank or 0)
 
-    def fellows(self, unknown: Unknown) -> list[Unknown]:
+    def growing_with(self, unknown: Unknown) -> list[Unknown]:
         """It, and the others that will outgrow their room with it: the lists of the same loop."""
         home = self._lists[unknown.list].grows_in if isinstance(unknown, ListAxis) else None
-        lists = (held for held, uses in self._lists.items() if home and uses.grows_in is home)
-        return [unknown, *(ListAxis(held, 0) for held in lists)]
+        lists = (lst for lst, uses in self._lists.items() if home and uses.grows_in is home)
+        return [unknown, *(ListAxis(lst, 0) for lst in lists)]
 
     def _range(self, symbol: Symbol) -> Range:
         if symbol in self._bounds:
@@ -108,7 +110,7 @@ class Extents:
         return -most if symbol.is_signed else 0, most
 
     def _assume(self, unknown: Unknown, guess: int) -> int:
-        return self.assumed.setdefault(unknown, self._room.get(unknown, guess))
+        return self.assumed.setdefault(unknown, self._capacity.get(unknown, guess))
 
     def _visit(self, block: Block) -> None:
         for each in block.instructions:
@@ -141,8 +143,8 @@ class Extents:
         self._visit(loop.body)
 
     def _visit_list(self, each: Instruction, primitive: p.ListPrimitive, block: Block) -> None:
-        held, uses = primitive.list, self._lists[primitive.list]
-        rank = held.rank or 0
+        lst, uses = primitive.list, self._lists[primitive.list]
+        rank = lst.rank or 0
         match primitive:
             case p.ListResize(_, length):
                 uses.length = max(uses.length, self.of(length))
@@ -151,19 +153,19 @@ class Extents:
                 if isinstance(primitive, p.ListPush) or primitive.grows:
                     uses.grows_in = block
                 uses.shapes.append(x.shape[x.rank - rank :])
-                uses.extents.append(self.shape(x)[x.rank - rank :])
+                uses.padded.append(self.shape(x)[x.rank - rank :])
             case p.ListLoad() | p.ListStore():  # Python wants every tensor's shape
                 uses.shapes.append([None] * rank)
-                axes = (ListAxis(held, axis + 1) for axis in range(rank))
-                uses.extents.append(tuple(self._room.get(axis, 1) for axis in axes))
+                axes = (ListAxis(lst, axis + 1) for axis in range(rank))
+                uses.padded.append(tuple(self._capacity.get(axis, 1) for axis in axes))
             case _ if each.binds:
-                x, guesses = each.outputs[0], list(self.element(held))
+                x, guesses = each.outputs[0], list(self.element(lst))
                 if isinstance(primitive, p.ListConcatenate):
-                    guesses[0] *= self.places(held)
+                    guesses[0] *= self.places(lst)
                 for symbol, axis in bound_axes(each.binds, x).items():
                     self._assume(symbol, guesses[axis - x.rank])
 
 
-def bound_axes(symbols: Sequence[Symbol], x: Tensor) -> dict[Symbol, int]:
+def bound_axes(symbols: Sequence[Symbol], x: IrTensor) -> dict[Symbol, int]:
     """Those of the symbols that are sizes of `x`, each with its first axis there."""
     return {each: x.shape.index(each.size) for each in symbols if each.size in x.shape}

@@ -17,9 +17,9 @@ from tfmini_core.schema import Effect
 from tfmini_core.services import watching
 from tfmini_core.system import limits
 from tfmini_core.system.cancellation import Cancellation
-from tfmini_worker.executor.in_order import InOrderRun, Turn, plan_turns
-from tfmini_worker.executor.recorded import RecordedRun
-from tfmini_worker.executor.run import Run
+from tfmini_worker.executor.execution import Execution
+from tfmini_worker.executor.in_order import InOrderExecution, ScheduledUnit, plan_schedule
+from tfmini_worker.executor.recorded import RecordedExecution
 from tfmini_worker.executor.units import KernelUnit, RecvUnit, RegionUnit, SendUnit, StackUnit, Unit
 from tfmini_worker.executor.watched import WatchedUnit
 from tfmini_worker.gpu.buffers import to_host
@@ -31,13 +31,13 @@ _work_of = operator.attrgetter("work")
 _SPECIAL_UNITS = {"_Region": RegionUnit, "StackPushV2": StackUnit, "StackPopV2": StackUnit}
 
 
-class Program:
+class Executor:
     """Holds no state of a step, so any number may run it at once. All of its nodes are run."""
 
     def __init__(self, graph: Graph, env: Environment) -> None:
         self.graph = graph
         self.env = env
-        self.most_bytes = limits.STEP_BYTES.value
+        self.max_bytes = limits.STEP_BYTES.value
         self._slots: dict[Ref, int] = {}
         self.values: list[Any] = []  # what each slot starts with
         for node in graph:
@@ -46,10 +46,10 @@ class Program:
         self.args = [(self._slots[Ref(n.name)], int(n.attrs["index"])) for n in graph.args]
         self.results = [self._slots[ref] for ref in graph.results]
         self.units = self._make_units()
-        self.missing = [0] * len(self.units)  # each unit's in-degree
+        self.in_degrees = [0] * len(self.units)  # each unit's in-degree
         self.readers: list[int] = []  # how many each slot has
         self._wire()
-        self.roots = [index for index, count in enumerate(self.missing) if not count]
+        self.roots = [index for index, count in enumerate(self.in_degrees) if not count]
         self._loops = [node.name for node in graph if node.op == "_While"]
         self._may_keep_values = any(map(_may_keep_values, graph))
 
@@ -57,22 +57,22 @@ class Program:
         """The results, which may be DEAD, or views of the arguments, constants or variables."""
         with np.errstate(all="ignore"):
             if step.recorder is not None:
-                return RecordedRun(self, args, step, step.recorder).finish()
-            return (InOrderRun if step.iteration else Run)(self, args, step).finish()
+                return RecordedExecution(self, args, step, step.recorder).finish()
+            return (InOrderExecution if step.iteration else Execution)(self, args, step).finish()
 
-    def lent(self, results: Sequence[Any], args: Sequence[Any]) -> list[Any]:
+    def borrowed_as_views(self, results: Sequence[Any], args: Sequence[Any]) -> list[Any]:
         """The results, with a view in place of each that is not the run's own to give away."""
         others = {*map(id, results if self._may_keep_values else (*args, *self.values))}
         return [as_view(x) if id(x) in others else x for x in results]
 
     def work(self, step: Step) -> float:
-        """About how many microseconds the latest run took, by its shapes and its loops' rounds."""
+        """About how many microseconds the latest run took, by its shapes and its loops' iterations."""
         in_loops = sum(step.state.pop(name, 0) for name in self._loops)
         return float(sum(map(_work_of, self.units)) + in_loops)
 
     @cached_property
-    def turns(self) -> list[Turn]:
-        return plan_turns(self)
+    def schedule(self) -> list[ScheduledUnit]:
+        return plan_schedule(self)
 
     def _new_slot(self) -> int:
         self.values.append(None)
@@ -99,14 +99,14 @@ class Program:
 
     def _wire(self) -> None:
         owners = {node.name: index for index, unit in enumerate(self.units) for node in unit.nodes}
-        mortal: set[str] = set()
+        may_be_dead: set[str] = set()
         for node in self.graph:
             if (
                 node.op in MAY_GIVE_DEAD
                 or node.attrs.get("_mortal")
-                or not mortal.isdisjoint(node.predecessors)
+                or not may_be_dead.isdisjoint(node.predecessors)
             ):
-                mortal.add(node.name)
+                may_be_dead.add(node.name)
         for index, unit in enumerate(self.units):
             for node in unit.nodes:
                 unit.inputs += [self._slots[ref] for ref in node.inputs]
@@ -116,13 +116,15 @@ class Program:
             }
             for other in before:
                 self.units[other].successors.append(index)
-            self.missing[index] = len(before)
+            self.in_degrees[index] = len(before)
         for unit in self.units:
-            if not unit.takes_dead and unit.node.name in mortal:
+            if not unit.takes_dead and unit.node.name in may_be_dead:
                 node = unit.node
-                unit.guards = [self._slots[ref] for ref in node.inputs if ref.node in mortal]
-                unit.guards += [
-                    self._fate(name, owners) for name in node.controls if name in mortal
+                unit.dead_if = [self._slots[ref] for ref in node.inputs if ref.node in may_be_dead]
+                unit.dead_if += [
+                    self._dead_flag_of(name, owners)
+                    for name in node.controls
+                    if name in may_be_dead
                 ]
         self.readers = [0] * len(self.values)
         for unit in self.units:
@@ -131,16 +133,16 @@ class Program:
         for slot in self.results:
             self.readers[slot] += 1
 
-    def _fate(self, name: str, owners: dict[str, int]) -> int:
+    def _dead_flag_of(self, name: str, owners: dict[str, int]) -> int:
         """The slot that holds DEAD if the node was."""
         if name not in owners:  # an argument
             return self._slots[Ref(name)]
         unit = self.units[owners[name]]
         if isinstance(unit, RecvUnit) or unit.node.op == "Merge":
             return self._slots[Ref(name)]
-        if unit.done < 0:
-            unit.done = self._new_slot()
-        return unit.done
+        if unit.dead_flag < 0:
+            unit.dead_flag = self._new_slot()
+        return unit.dead_flag
 
 
 def _may_keep_values(node: Node) -> bool:

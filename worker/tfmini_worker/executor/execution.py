@@ -1,4 +1,4 @@
-"""One run of a Program.
+"""One run of a Executor.
 
 The calling thread does all the bookkeeping, so none of it needs a lock. It runs cheap units
 itself, and lends a heavy one to another thread when there is other work to get on with. Those, and
@@ -24,78 +24,82 @@ from tfmini_worker.executor.units import Unit
 from tfmini_worker.state.environment import DEAD, Step
 
 if TYPE_CHECKING:
-    from tfmini_worker.executor.program import Program
+    from tfmini_worker.executor.executor import Executor
 
 
-class Run:
-    _made = 0  # bytes: no less than the step holds of what its units said that they make
+class Execution:
+    _held_bytes = 0  # bytes: no less than the step holds of what its units said that they make
 
-    def __init__(self, program: Program, args: Sequence[Any], step: Step) -> None:
-        self._program = program
+    def __init__(self, executor: Executor, args: Sequence[Any], step: Step) -> None:
+        self._executor = executor
         self._step = step
-        self._values = program.values.copy()
-        self._readers = program.readers.copy()
-        self._missing = program.missing.copy()
-        self._ready = program.roots.copy()  # a heap, so units run in the master's order
-        self._away: _Away | None = None
-        for slot, index in program.args:
+        self._values = executor.values.copy()
+        self._readers = executor.readers.copy()
+        self._in_degrees = executor.in_degrees.copy()
+        self._ready = executor.roots.copy()  # a heap, so units run in the master's order
+        self._in_flight: _InFlight | None = None
+        for slot, index in executor.args:
             self._values[slot] = args[index]
 
     def finish(self) -> list[Any]:
         try:
             self._begin()
-            while self._away is not None and self._away.pending:
+            while self._in_flight is not None and self._in_flight.pending:
                 self._step.cancellation.check()
-                self._collect(self._away.next_done(block=True))
+                self._collect(self._in_flight.next_done(block=True))
                 self._run_ready()
-            return [self._values[slot] for slot in self._program.results]
+            return [self._values[slot] for slot in self._executor.results]
         finally:
             self._values.clear()  # a traceback must not keep a variable's buffer lent out
-            if self._away is not None:
-                self._away.close()
+            if self._in_flight is not None:
+                self._in_flight.close()
 
     def _begin(self) -> None:
         self._run_ready()
 
     def _run_ready(self) -> None:
-        units, values, ready, step = self._program.units, self._values, self._ready, self._step
+        units, values, ready, step = self._executor.units, self._values, self._ready, self._step
         while ready:
             if step.cancellation.error is not None:
                 step.cancellation.check()
             unit = units[heapq.heappop(ready)]
-            if unit.guards and any(values[slot] is DEAD for slot in unit.guards):
-                if unit.done >= 0:
-                    values[unit.done] = DEAD
+            if unit.dead_if and any(values[slot] is DEAD for slot in unit.dead_if):
+                if unit.dead_flag >= 0:
+                    values[unit.dead_flag] = DEAD
                 self._complete(unit, (DEAD,) * len(unit.outputs))
                 continue
             try:
                 self._start(unit, [values[slot] for slot in unit.inputs])
             except Exception as error:
-                raise self._blame(unit, error) from error.__cause__
-            while self._away is not None and (done := self._away.next_done(block=False)):
+                raise self._located_error(unit, error) from error.__cause__
+            while self._in_flight is not None and (done := self._in_flight.next_done(block=False)):
                 self._collect(done)
 
     def _start(self, unit: Unit, args: list[Any]) -> None:
         unit.prepare(args)
-        if unit.makes:
-            self._reserve(unit.makes)
+        if unit.output_bytes:
+            self._reserve(unit.output_bytes)
         if unit.waits:
-            self._absent().wait_for(unit, unit.run(args, self._step))
+            self._ensure_in_flight().wait_for(unit, unit.run(args, self._step))
         elif unit.own_thread or (unit.heavy and self._ready and self._has_spare_thread()):
-            self._absent().lend(unit, args)
+            self._ensure_in_flight().offload(unit, args)
         else:
             self._complete(unit, unit.unpack(unit.run(args, self._step)))
 
     def _reserve(self, size: int) -> None:
         """Looks at what has been freed only when the limit comes into question."""
-        self._made += size
-        if self._made > self._program.most_bytes:
-            running = 0 if self._away is None else sum(unit.makes for unit in self._away.pending)
-            self._made = held_bytes(self._values, self._program.values) + running + size
-            limits.STEP_BYTES.check(self._made, "the step would hold")
+        self._held_bytes += size
+        if self._held_bytes > self._executor.max_bytes:
+            running = (
+                0
+                if self._in_flight is None
+                else sum(unit.output_bytes for unit in self._in_flight.pending)
+            )
+            self._held_bytes = held_bytes(self._values, self._executor.values) + running + size
+            limits.STEP_BYTES.check(self._held_bytes, "the step would hold")
 
     def _complete(self, unit: Unit, outputs: Sequence[Any]) -> None:
-        values, readers, missing = self._values, self._readers, self._missing
+        values, readers, in_degrees = self._values, self._readers, self._in_degrees
         for slot in unit.inputs:
             readers[slot] -= 1
             if not readers[slot] and values[slot] is not DEAD:  # which a control edge may ask about
@@ -104,8 +108,8 @@ class Run:
             if readers[slot] or value is DEAD:
                 values[slot] = value
         for successor in unit.successors:
-            missing[successor] -= 1
-            if not missing[successor]:
+            in_degrees[successor] -= 1
+            if not in_degrees[successor]:
                 heapq.heappush(self._ready, successor)
 
     def _collect(self, done: tuple[Unit, Future[Any]] | None) -> None:
@@ -114,9 +118,9 @@ class Run:
             try:
                 self._complete(unit, unit.unpack(future.result()))
             except Exception as error:
-                raise self._blame(unit, error) from error.__cause__
+                raise self._located_error(unit, error) from error.__cause__
 
-    def _blame(self, unit: Unit, error: Exception) -> Exception:
+    def _located_error(self, unit: Unit, error: Exception) -> Exception:
         """Once the step is cancelled, its cause matters and not how a unit came to notice."""
         self._step.cancellation.check()
         if isinstance(error, AttributeError) and self._is_a_handle_of(unit, error.obj):
@@ -132,23 +136,25 @@ class Run:
         return is_input and value is not None and not isinstance(value, np.ndarray)
 
     def _has_spare_thread(self) -> bool:
-        lent = 0 if self._away is None else self._away.lent
-        return lent + 1 < (self._program.env.options.inter_op_threads or threads.default_count())
+        offloaded = 0 if self._in_flight is None else self._in_flight.offloaded
+        return offloaded + 1 < (
+            self._executor.env.options.inter_op_threads or threads.default_count()
+        )
 
-    def _absent(self) -> _Away:
-        if self._away is None:
-            self._away = _Away(self._step)
-        return self._away
+    def _ensure_in_flight(self) -> _InFlight:
+        if self._in_flight is None:
+            self._in_flight = _InFlight(self._step)
+        return self._in_flight
 
 
-class _Away:
+class _InFlight:
     """The units that have started and are not on this thread."""
 
     def __init__(self, step: Step) -> None:
         self.pending: dict[Unit, Future[Any]] = {}
-        self.lent = 0
+        self.offloaded = 0
         self._step = step
-        self._lent_step: Step | None = None
+        self._offloaded_step: Step | None = None
         self._scope = ExitStack()
         self._done: queue.SimpleQueue[Unit | None] = queue.SimpleQueue()
         self._listening = step.cancellation.listen(self._wake)
@@ -161,12 +167,12 @@ class _Away:
         done = self._done
         future.add_done_callback(lambda _: done.put(unit))
 
-    def lend(self, unit: Unit, args: list[Any]) -> None:
-        if self._lent_step is None:  # with a flag of its own, so that `close` can stop a loop
+    def offload(self, unit: Unit, args: list[Any]) -> None:
+        if self._offloaded_step is None:  # with a flag of its own, so that `close` can stop a loop
             flag = self._scope.enter_context(self._step.cancellation.child())
-            self._lent_step = replace(self._step, cancellation=flag)
-        self.lent += 1
-        self.wait_for(unit, threads.submit(_run_elsewhere, unit, args, self._lent_step))
+            self._offloaded_step = replace(self._step, cancellation=flag)
+        self.offloaded += 1
+        self.wait_for(unit, threads.submit(_run_offloaded, unit, args, self._offloaded_step))
 
     def next_done(self, block: bool) -> tuple[Unit, Future[Any]] | None:
         """None if nothing is done yet or, when blocking, if the step has been cancelled."""
@@ -175,7 +181,7 @@ class _Away:
         unit = self._wait() if self._done.empty() else self._done.get()
         if unit is None:
             return None
-        self.lent -= not unit.waits
+        self.offloaded -= not unit.waits
         return unit, self.pending.pop(unit)
 
     def _wait(self) -> Unit | None:
@@ -197,8 +203,8 @@ class _Away:
     def close(self) -> None:
         """Nothing of a step goes on after it has ended."""
         self._step.cancellation.forget(self._listening)
-        if self._lent_step is not None and self.pending:
-            self._lent_step.cancellation.cancel(CancelledError.of("the step has ended"))
+        if self._offloaded_step is not None and self.pending:
+            self._offloaded_step.cancellation.cancel(CancelledError.of("the step has ended"))
         running = [
             future
             for unit, future in self.pending.items()
@@ -209,7 +215,7 @@ class _Away:
         self._scope.close()
 
 
-def _run_elsewhere(unit: Unit, args: list[Any], step: Step) -> Any:
+def _run_offloaded(unit: Unit, args: list[Any], step: Step) -> Any:
     try:
         with np.errstate(all="ignore"):
             return unit.run(args, step)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.sized import either_way, run_sized
-from tfmini_worker.compiler.native.selection import emit_compact, emit_unique
+from tfmini_worker.compiler.native.compaction import emit_compact, emit_unique
 
 
 @either_way

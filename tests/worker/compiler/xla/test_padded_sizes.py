@@ -10,7 +10,7 @@ from tests.support.programs import check_program
 from tests.support.runtime import ran_on_gpu, traced
 from tests.support.symbolic import Symbols
 from tfmini_worker.compiler import policy
-from tfmini_worker.compiler.xla import functions
+from tfmini_worker.compiler.xla import function_cache
 
 
 def test_batches_of_any_size_share_a_few_compilations():
@@ -60,7 +60,7 @@ def test_an_embedding_trains_on_one_compilation_however_many_ids_repeat(optimize
     assert len(compare_on_gpu(build, *([ints(n, 12)] for n in (20, 1, 4, 20)))) == 1
 
 
-def test_a_size_that_outgrows_its_room_runs_again_and_updates_once():
+def test_a_size_that_outgrows_its_capacity_runs_again_and_updates_once():
     def build(x):
         numbers = tf.range(tf.cast(tf.reduce_sum(x), tf.int32))
         return numbers, tf.Variable(0).assign_add(tf.reduce_sum(numbers)), tf.random_uniform([2])
@@ -69,8 +69,8 @@ def test_a_size_that_outgrows_its_room_runs_again_and_updates_once():
 
 
 def test_compilations_end_and_the_profile_says_what_was_done(monkeypatch):
-    monkeypatch.setattr(functions, "MOST_FUNCTIONS", 2)
-    monkeypatch.setattr(policy, "MOST_COMPILATIONS", 2)
+    monkeypatch.setattr(function_cache, "MAX_FUNCTIONS", 2)
+    monkeypatch.setattr(policy, "MAX_COMPILATIONS", 2)
     x = tf.placeholder(tf.float32, [None])
     total = tf.Variable(0.0).assign_add(tf.reduce_sum(x, name="sum"))
     with gpu_session() as session, compilations() as made:
