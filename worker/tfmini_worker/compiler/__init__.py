@@ -1,4 +1,4 @@
 """Turns a hot graph into native code. `docs/compiler.md` walks through the stages.
 
-Until something is hot, only `variants` and what it imports are loaded, which is not LLVM.
+Until a graph is hot, only `variants` and its imports are loaded, so a short job never loads LLVM.
 """

@@ -1,7 +1,7 @@
-"""Compiles on another thread, so that a step's wait for it is like any other.
+"""Compiles on another thread, so that a step can be cancelled while it waits for the compiler.
 
 The work goes on if the step is cancelled. Otherwise a timeout shorter than the compilation would
-fail each step that set it off anew.
+fail every step, as each would start the compilation again.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _log = logging.getLogger("tfmini")
 
 
 class BackgroundCompiler:
-    """The compilations of one graph or loop. They take turns, and end with the first fault."""
+    """Runs the compilations of one graph or loop, one at a time, until one raises."""
 
     def __init__(self, env: Environment, is_awaited: bool) -> None:
         self._is_strict = env.jit is True
@@ -36,9 +36,10 @@ class BackgroundCompiler:
         self._has_failed = False
 
     def maybe_compile(self, decide: Callable[[], Job | None], step: Step) -> None:
-        """Runs the job that `decide` gives, if any, and waits for it.
+        """Runs the job that `decide` returns, if any, and waits for it.
 
-        No two decisions or jobs overlap. Other steps carry on, unless it `is_awaited`.
+        No two decisions or jobs overlap. A step that finds another's job running goes on without
+        the code, unless `is_awaited` was set.
         """
         is_ours = False
         while not (is_ours or self._has_failed):
@@ -58,13 +59,13 @@ class BackgroundCompiler:
             step.cancellation.wait(running, "the compiler")
 
     def why_unavailable(self) -> str:
-        """Why there can be no attempt now, if there cannot."""
+        """Why no compilation can start now, or "" if one can."""
         if self._has_failed:
             return reasons.FAULT if _may_execute_memory() else reasons.NO_EXECUTABLE_MEMORY
         return "" if self._latest is None or self._latest.done() else reasons.COMPILING
 
     def _catching_faults(self, attempt: Callable[[], T]) -> T | None:
-        """A fault in the compiler costs speed, and not the step, unless TFMINI_JIT=1 insists."""
+        """Logs a compiler bug and lets NumPy run the step, or under TFMINI_JIT=1 raises it."""
         try:
             return attempt()
         except SystemExit:  # the linker's answer once the process has begun to exit
@@ -79,7 +80,7 @@ class BackgroundCompiler:
 
 
 def _may_execute_memory() -> bool:
-    """LLVM aborts if it is refused. A process can give up this right at any time."""
+    """Asked before each compilation, as a process can lose this right, and LLVM then aborts."""
     with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
         address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
         size, protection = ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC

@@ -1,7 +1,7 @@
 """Says what a worker would compile of a graph once it is hot, and runs nothing.
 
-It cuts the graph as `tiering` does. A piece is traced only if its arguments are known as well as a
-real run would know them. Any other is judged by its ops, types and attributes.
+It splits the graph at its breaks as `tiering` does. A region is traced only if its arguments are
+known as well as a real run would know them. Any other is judged by its ops, types and attributes.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Forecast:
         known_shapes: Mapping[Ref, Shape],
         known_values: Mapping[Ref, Array],
     ) -> None:
-        """`env` must be for this alone, as its variables get shapes and no values."""
+        """`env` must be a scratch environment, as its variables get shapes and no values."""
         self.regions: list[tuple[Graph, bool]] = []  # each with whether it was traced
         self._reasons: dict[str, str] = {}
         self._env, self._shapes, self._values = env, known_shapes, known_values
@@ -57,9 +57,9 @@ class Forecast:
             try:
                 outcome = trace_graph(graph, self._env, InputSignature.of(args))
                 breaks, is_traced = outcome if isinstance(outcome, GraphBreaks) else None, True
-            except InvalidInputs:  # which is for the step to say
+            except InvalidInputs:  # running the step will report these
                 pass
-            except Exception:  # which a worker would survive too
+            except Exception:  # a worker would fall back to NumPy too
                 self._leave(graph, reasons.FAULT)
                 return
         if breaks is None:

@@ -26,7 +26,7 @@ from tfmini_worker.state.environment import Environment
 
 
 class GraphBreaks(dict[str, str]):
-    """The graph must be cut into regions. These nodes stay outside them, each for its reason."""
+    """The nodes at which a graph must be split into regions, each with its reason."""
 
 
 class Traced(NamedTuple):
@@ -36,12 +36,9 @@ class Traced(NamedTuple):
 
 
 def compile_graph(
-    graph: Graph,
-    env: Environment,
-    signature: InputSignature,
-    finish: Finish | None,
+    graph: Graph, env: Environment, signature: InputSignature, finish: Finish | None
 ) -> Variant | GraphBreaks | None:
-    """None means that NumPy's kernels will raise an error, first set a variable, or need less."""
+    """None means that NumPy should run it: to raise an error, set a variable, or save memory."""
     title = graph.name or "a graph"
     try:
         traced = trace_graph(graph, env, signature)
@@ -92,7 +89,7 @@ def trace_graph(graph: Graph, env: Environment, signature: InputSignature) -> Tr
     if (found := find_breaks(graph)) is not None:
         return GraphBreaks(found)
     specialized: set[int] = set()
-    while True:  # until the trace has the value of every argument that it can use
+    while True:  # retrace until no further argument's value is asked for
         t = Tracer(env, gpu_of(graph))
         boundary = Boundary(t, signature, specialized)
         walk = GraphWalk(t, graph, boundary.values)

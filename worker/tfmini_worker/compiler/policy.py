@@ -1,8 +1,8 @@
 """Decides when to compile, and for which arguments: pure functions of counts, so that runs repeat.
 
-Costs are estimates, in microseconds of one core. Code is bought once the runs in NumPy have cost a
-small part of its price, as a step that has been repeated a few times is seldom near its last. It is
-for exact shapes if those have held, and else for all that were seen.
+Costs are estimates, in microseconds of one core. A graph is compiled once its runs in NumPy have
+cost a small share of what compiling will, as a step that has been repeated a few times is seldom
+near its last. The code is for exact shapes if those have not changed, and else for dynamic shapes.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ from tfmini_worker.compiler.boundary.signatures import InputSignature
 MAX_COMPILATIONS = 8
 
 _COST_SHARE = 1 / 16
-_MIN_WORK = 50_000  # nobody waits for this much, so it is not worth loading LLVM
-_MIN_RUNS = 3  # which show what changes, unless one alone has cost the whole price
+_MIN_WORK = 50_000  # less work than this is not worth loading LLVM for
+_MIN_RUNS = 3  # to see which sizes change, unless one run costs as much as compiling
 _STEADY_RUNS = 8
 _READ_ONLY_OPS = {"_Arg", "Const", "VariableV2", "_Read", "Identity", "NoOp"}
 
 
 def compile_cost(graph: Graph) -> float:
-    """Of a process's first compilation, for exact shapes. Symbolic ones cost about twice that."""
+    """For a process's first compilation, with exact shapes. Dynamic ones cost about double."""
     nodes = list(graph.walk())
     windows = sum("strides" in node.schema.attrs for node in nodes)
     # Large graphs repeat themselves, and equal kernels are compiled once.
@@ -31,10 +31,10 @@ def compile_cost(graph: Graph) -> float:
 
 @dataclass(frozen=True)
 class History:
-    """Of the runs that no code served. The counts start again at each compilation."""
+    """The runs that NumPy has served. The counts start again at each compilation."""
 
-    seen: InputSignature | None = None  # allows for all of them
-    latest: InputSignature | None = None  # allows for those since the shapes last changed
+    seen: InputSignature | None = None  # matches all of them
+    latest: InputSignature | None = None  # matches those since the shapes last changed
     streak: int = 0  # how many those are
     runs: int = 0
     work: float = 0
@@ -52,7 +52,7 @@ class History:
 
 
 def should_compile(history: History, cost: float) -> bool:
-    """Each compilation makes the next wait longer, and after a few there is none."""
+    """Each compilation makes the next wait longer, up to `MAX_COMPILATIONS`."""
     if history.compilations >= MAX_COMPILATIONS:
         return False
     share = max(_COST_SHARE * cost, _MIN_WORK) if history.runs >= _MIN_RUNS else cost
@@ -60,14 +60,14 @@ def should_compile(history: History, cost: float) -> bool:
 
 
 def is_worth_a_gpu(graph: Graph) -> bool:
-    """Code for a GPU is always due, but for a step that only looks at variables."""
+    """A graph on a GPU is compiled at once, unless it only fetches variables."""
     return any(node.op not in _READ_ONLY_OPS for node in graph)
 
 
 def signature_for(history: History, has_failed: bool) -> InputSignature:
-    """For a history that ends with the run at hand.
+    """The signature to compile for, given a history that ends with the current run.
 
-    `has_failed` says that there is code for such arguments, but that they broke one of its guards.
+    `has_failed` says that there is code for such arguments, but that they failed one of its guards.
     """
     assert history.seen and history.latest
     is_steady = history.streak >= min(history.runs, _STEADY_RUNS) and not history.compilations

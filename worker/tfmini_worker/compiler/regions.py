@@ -1,8 +1,9 @@
-"""Cuts a graph into the largest regions that may be compiled, each of which becomes one node.
+"""Splits a graph at its breaks into the largest compilable regions, each of which becomes a node.
 
-Every node gets a level, which rises along each edge that leaves a region, so the regions of one
-level cannot form a cycle. A region starts only when all its inputs are there, so two nodes share
-one only if the master put them in the same wave.
+A graph break is a node that the compiler must leave to NumPy. Every node gets a level, which rises
+along each edge that leaves a region, so the regions cannot form a cycle. A region starts only when
+all its inputs are there, so two nodes share one only if they wait for the same messages, which the
+master marks by giving them the same `_wave`.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ class Cut(NamedTuple):
 
 
 def find_breaks(graph: Graph) -> dict[str, str] | None:
-    """None if the graph can be one region. Otherwise any nodes with no lowering, and why."""
+    """None if the graph can be one region. Otherwise the nodes with no lowering, and why."""
     unlowered = _unlowered(graph)
     waves = {node.attrs.get("_wave", 0) for node in graph if node.inputs}
     is_small = len(graph.nodes) <= MAX_NODES * 3  # constants do not count against the limit
@@ -89,7 +90,7 @@ def _unlowered(graph: Graph) -> dict[str, str]:
 
 
 def _excluded(graph: Graph, breaks: Mapping[str, str]) -> dict[str, str]:
-    """The refused nodes and those that must go with them, each with its reason."""
+    """The breaks, and the nodes that must stay outside regions with them, each with its reason."""
     breaks = {**_of_shared_lists(graph), **breaks}
     found = {name: why for name, why in breaks.items() if graph.nodes[name].op != "_Arg"}
     # Only arrays cross a region's edge. Outside one, a read lends the buffer and copies nothing.
@@ -138,7 +139,7 @@ def _earliest_regions(graph: Graph, excluded: dict[str, str]) -> dict[str, _Regi
 def _sink_to_readers(
     graph: Graph, keys: dict[str, _RegionKey], excluded: dict[str, str]
 ) -> dict[str, _RegionKey]:
-    """Moves each node down into the first region that needs it, which joins up the fragments."""
+    """Moves each node into the first region that reads it, which merges small regions."""
     successors: defaultdict[str, list[str]] = defaultdict(list)
     sizes = Counter(keys.values())
     for node in reversed(list(graph)):
@@ -166,8 +167,8 @@ def _sink_to_readers(
 class _Outliner:
     """Moves each region's nodes into a graph of their own.
 
-    A control edge says whether its source was dead, so where it may be, one that crosses a region's
-    edge travels as a token: a constant that depends on the source.
+    A control edge from a dead node makes its target dead. So a control edge that crosses a region's
+    border, from a node that may be dead, travels as a token: a constant that depends on that node.
     """
 
     def __init__(self, graph: Graph, regions: list[list[Node]]) -> None:

@@ -31,10 +31,10 @@ class Variants:
         on_graph_break: Callable[[Mapping[str, str]], None],
         cost_factor: float = 1,
     ) -> None:
-        """`finish` sees all results but fresh arrays. Without it, the results stay in the step.
+        """`finish` is applied to results that may alias other arrays, and is None for a region.
 
-        If the graph cannot be compiled whole, `on_graph_break` is told of the nodes in the way, with
-        their reasons, and no more is compiled here.
+        If the graph cannot be compiled whole, `on_graph_break` is given the breaks with their
+        reasons, and no more is compiled here.
         """
         self._graph, self._env, self._finish, self._on_graph_break = (
             graph,
@@ -48,10 +48,9 @@ class Variants:
         self._history = policy.History()
         self._variants: list[Variant] = []
         self._has_stopped = env.jit is False
-        self._made = 0  # variants, with those that have gone stale
-        self.should_compile = (
-            self._compiles_eagerly()
-        )  # the next run that no variant serves compiles one
+        self._made = 0  # variants compiled so far, including those that have gone stale
+        # If set, the next run that no variant serves compiles one.
+        self.should_compile = self._compiles_eagerly()
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any] | None:
         """The results, or None if NumPy must compute them."""
@@ -100,7 +99,7 @@ class Variants:
         return bool(self._env.jit) or (has_budget and not self._only_reads())
 
     def _only_reads(self) -> bool:
-        """A region's results may be wanted on a GPU, but a whole step's go to the host."""
+        """Whether a whole step only fetches variables. A region's results may feed a GPU."""
         return self._finish is not None and not policy.is_worth_a_gpu(self._graph)
 
     def _find(self, args: Sequence[Any], types: ConcreteTypes) -> tuple[Variant | None, list[int]]:
@@ -112,7 +111,7 @@ class Variants:
     def _call(
         self, variant: Variant, args: Sequence[Any], sizes: list[int], step: Step
     ) -> list[Any] | None:
-        # Code that keeps failing only adds to the time that NumPy takes, so it is seldom tried.
+        # Code that keeps failing only adds to NumPy's time, so it is retried only now and then.
         failures = variant.failures
         is_tried = (
             failures < _RETRY_INTERVAL or not failures % _RETRY_INTERVAL or self._env.jit
@@ -140,7 +139,7 @@ class Variants:
         if isinstance(outcome, GraphBreaks):
             self._on_graph_break(outcome)
             self._has_stopped, self.should_compile = True, False
-        elif outcome is not None:  # narrow code is faster, so it is asked first
+        elif outcome is not None:  # code with fewer symbols is faster, so it is tried first
             everything = [outcome, *self._variants]
             self._variants = sorted(everything, key=lambda each: len(each.signature.symbols))
             self._made += 1

@@ -1,9 +1,9 @@
 """What each kind of dataset does to its elements.
 
 A stream is a generator. An error in making one element is yielded and not raised, so that the
-stream lives on and the next step gets the element after it, as in TensorFlow. A step that is
-cancelled is given its own cause in the same way, but that *interruption* stands for no element: the
-next step gets the one that was being made.
+stream lives on and the next step gets the element after it, as in TensorFlow. A cancelled step's
+error is yielded too, but this *interruption* consumes no element: the next step gets the one that
+was being made.
 """
 
 from __future__ import annotations
@@ -25,10 +25,10 @@ from tfmini_worker.state.queues import Queue
 
 @dataclass
 class IteratorContext:
-    """Whoever is asking a stream for an element just now."""
+    """What a stream needs from its iterator: above all, the step that now wants an element."""
 
     step: Step
-    # Each function's program and state. They last until the iterator is initialized again.
+    # Each dataset function's executor, with its state. They last until the iterator is initialized.
     executors: dict[object, Executor] = field(default_factory=dict)
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Runs a graph by in-degree, on the NumPy kernels."""
+"""Runs a graph on the NumPy kernels, each node once its inputs are ready."""
 
 from tfmini_worker.executor.executor import Executor, evaluate, owned, refuse_dead
 

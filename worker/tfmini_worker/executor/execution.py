@@ -1,8 +1,8 @@
-"""One run of a Executor.
+"""One run of an Executor.
 
-The calling thread does all the bookkeeping, so none of it needs a lock. It runs cheap units
-itself, and lends a heavy one to another thread when there is other work to get on with. Those, and
-units that wait, report back through one queue.
+The calling thread does all the bookkeeping, so none of it needs a lock. It runs cheap units itself,
+and offloads a heavy one to another thread when there is other work to get on with. Those, and units
+that wait, report back through one queue.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Execution:
-    _held_bytes = 0  # bytes: no less than the step holds of what its units said that they make
+    _held_bytes = 0  # an upper bound, made exact only when it passes the step's limit
 
     def __init__(self, executor: Executor, args: Sequence[Any], step: Step) -> None:
         self._executor = executor
@@ -87,7 +87,7 @@ class Execution:
             self._complete(unit, unit.unpack(unit.run(args, self._step)))
 
     def _reserve(self, size: int) -> None:
-        """Looks at what has been freed only when the limit comes into question."""
+        """Checks the step's memory limit. Freed values are counted only when it seems exceeded."""
         self._held_bytes += size
         if self._held_bytes > self._executor.max_bytes:
             running = (
@@ -102,7 +102,8 @@ class Execution:
         values, readers, in_degrees = self._values, self._readers, self._in_degrees
         for slot in unit.inputs:
             readers[slot] -= 1
-            if not readers[slot] and values[slot] is not DEAD:  # which a control edge may ask about
+            # A DEAD value stays in its slot, since a control edge may still test it.
+            if not readers[slot] and values[slot] is not DEAD:
                 values[slot] = None
         for slot, value in zip(unit.outputs, outputs, strict=True):
             if readers[slot] or value is DEAD:
@@ -121,7 +122,7 @@ class Execution:
                 raise self._located_error(unit, error) from error.__cause__
 
     def _located_error(self, unit: Unit, error: Exception) -> Exception:
-        """Once the step is cancelled, its cause matters and not how a unit came to notice."""
+        """Names the node in an error. A cancelled step raises the cancellation's cause instead."""
         self._step.cancellation.check()
         if isinstance(error, AttributeError) and self._is_a_handle_of(unit, error.obj):
             error = ValueError(
@@ -201,7 +202,7 @@ class _InFlight:
         return f"{unit.awaited()}: {hint}" if hint else unit.awaited()
 
     def close(self) -> None:
-        """Nothing of a step goes on after it has ended."""
+        """Cancels or waits for every unit in flight, so that none outlives its step."""
         self._step.cancellation.forget(self._listening)
         if self._offloaded_step is not None and self.pending:
             self._offloaded_step.cancellation.cancel(CancelledError.of("the step has ended"))
@@ -220,4 +221,6 @@ def _run_offloaded(unit: Unit, args: list[Any], step: Step) -> Any:
         with np.errstate(all="ignore"):
             return unit.run(args, step)
     finally:
-        args.clear()  # before the step learns of it, or a write would find its variable lent out
+        # Dropped before the future completes, or the next write would have to copy a variable that
+        # these still borrow.
+        args.clear()

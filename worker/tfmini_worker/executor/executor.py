@@ -32,7 +32,7 @@ _SPECIAL_UNITS = {"_Region": RegionUnit, "StackPushV2": StackUnit, "StackPopV2":
 
 
 class Executor:
-    """Holds no state of a step, so any number may run it at once. All of its nodes are run."""
+    """Runs all nodes of a graph. It holds no state of a step, so any number may use it at once."""
 
     def __init__(self, graph: Graph, env: Environment) -> None:
         self.graph = graph
@@ -46,8 +46,8 @@ class Executor:
         self.args = [(self._slots[Ref(n.name)], int(n.attrs["index"])) for n in graph.args]
         self.results = [self._slots[ref] for ref in graph.results]
         self.units = self._make_units()
-        self.in_degrees = [0] * len(self.units)  # each unit's in-degree
-        self.readers: list[int] = []  # how many each slot has
+        self.in_degrees = [0] * len(self.units)
+        self.readers: list[int] = []  # for each slot, how many units and results read it
         self._wire()
         self.roots = [index for index, count in enumerate(self.in_degrees) if not count]
         self._loops = [node.name for node in graph if node.op == "_While"]
@@ -61,12 +61,12 @@ class Executor:
             return (InOrderExecution if step.iteration else Execution)(self, args, step).finish()
 
     def borrowed_as_views(self, results: Sequence[Any], args: Sequence[Any]) -> list[Any]:
-        """The results, with a view in place of each that is not the run's own to give away."""
+        """Marks each result that the run does not own as a view, which `owned` then copies."""
         others = {*map(id, results if self._may_keep_values else (*args, *self.values))}
         return [as_view(x) if id(x) in others else x for x in results]
 
     def work(self, step: Step) -> float:
-        """About how many microseconds the latest run took, by its shapes and its loops' iterations."""
+        """About how many microseconds the latest run took, by its shapes and iteration counts."""
         in_loops = sum(step.state.pop(name, 0) for name in self._loops)
         return float(sum(map(_work_of, self.units)) + in_loops)
 
@@ -134,7 +134,7 @@ class Executor:
             self.readers[slot] += 1
 
     def _dead_flag_of(self, name: str, owners: dict[str, int]) -> int:
-        """The slot that holds DEAD if the node was."""
+        """The slot that holds DEAD if this node was in a branch that was not taken."""
         if name not in owners:  # an argument
             return self._slots[Ref(name)]
         unit = self.units[owners[name]]

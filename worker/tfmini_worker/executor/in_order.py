@@ -1,7 +1,8 @@
-"""A Execution for one iteration of a loop, where counting inputs would cost more than the units do.
+"""Runs one iteration of a loop in a fixed order, as counting inputs costs more than small units.
 
-As long as each unit runs on the calling thread, every iteration runs them in the same order. So that
-order is worked out once. An iteration follows it up to the first unit that needs more than a call.
+As long as each unit runs on the calling thread, every iteration runs them in the same order, so
+that order is worked out once. An iteration follows it up to the first unit that is heavy or may
+wait, and counts inputs as usual from there.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def plan_schedule(executor: Executor) -> list[ScheduledUnit]:
 def _schedule_units(
     executor: Executor, ready: list[int], in_degrees: list[int], readers: list[int]
 ) -> Iterator[ScheduledUnit]:
-    """Does a Execution's bookkeeping on these lists, for one unit at a time."""
+    """Does an Execution's bookkeeping on these lists, one unit at a time."""
     while ready:
         unit = executor.units[heapq.heappop(ready)]
         for slot in unit.inputs:
@@ -55,7 +56,7 @@ class InOrderExecution(Execution):
             self._run_ready()
 
     def _run_cheap_units(self) -> int:
-        """Gives the number of turns that have been taken."""
+        """Follows the schedule as far as it can, and returns how many units it has run."""
         values, step = self._values, self._step
         for number, (unit, freed) in enumerate(self._executor.schedule):
             if step.cancellation.error is not None:

@@ -52,7 +52,7 @@ class RecordedExecution(Execution):
                 recorder.note(node, *times, [value], message=f"{key}/{index}")
         elif unit.node.op == "_While":
             recorder.leave_loop(start, end)
-        elif unit.node.op != "_Region":  # whose nodes speak for it
+        elif unit.node.op != "_Region":  # a region records its own nodes
             allocated = 0 if unit.node.op == "_Read" else _new_bytes(outputs, inputs)
             recorder.note(unit.node, start, end, outputs, allocated)
 

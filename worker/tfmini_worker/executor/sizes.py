@@ -20,7 +20,7 @@ _VIEWS |= {"ExpandDims", "Squeeze", "Transpose", "Slice", "StridedSlice", "Split
 
 
 def checked_bytes(node: Node, inferred: Shape | list[Shape]) -> int:
-    """The size of those new outputs whose shapes are known, or 0 if that is negligible."""
+    """Checks new outputs of known shape against the limit, and returns their size if large."""
     if node.op in _VIEWS or node.schema.effect in (Effect.HANDLE, Effect.WRITES):
         return 0
     dtypes, total = node.dtypes, 0

@@ -29,9 +29,9 @@ class Unit:
     """Reads slots and fills slots. The Program that owns it sets the wiring."""
 
     waits = False  # `run` returns a Future
-    heavy = False  # worth a thread of its own, as far as `prepare` last saw
-    output_bytes = 0  # bytes of new outputs, likewise; 0 if they are few or cannot be foreseen
-    work = PER_NODE  # microseconds that it takes, likewise
+    heavy = False  # worth a thread of its own, for the shapes that `prepare` last saw
+    output_bytes = 0  # for those shapes; 0 if the outputs are small or of unknown size
+    work = PER_NODE  # estimated microseconds, for those shapes
     own_thread = False  # may block while it runs
     takes_dead = False  # runs even when an input is dead
 
@@ -40,8 +40,8 @@ class Unit:
         self.node = nodes[0]
         self.inputs: list[int] = []
         self.outputs: list[int] = []
-        self.dead_if: list[int] = []  # slots that make this unit dead if they are
-        self.dead_flag = -1  # the slot that marks this unit as dead, if another asks
+        self.dead_if: list[int] = []  # the unit is dead if any of these slots holds DEAD
+        self.dead_flag = -1  # the slot set to DEAD when this unit is, if a control edge needs it
         self.successors: list[int] = []
 
     def prepare(self, args: list[Any]) -> None:
@@ -175,7 +175,7 @@ class _MessageUnit(Unit):
         )
 
     def _local_future(self, step: Step) -> Future[list[Any]]:
-        """For a message inside one task. Its first end makes this, and the second drops it."""
+        """The future of a message within one task. The first end to arrive creates it."""
         key, ours = (_MessageUnit, self._key(step)), Promise[list[Any]]()
         found: Future[list[Any]] = step.state.setdefault(key, ours)
         return found if found is ours else step.state.pop(key)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class DeviceBuffer:
-    """Code that updates a variable is given `array` to destroy, unless it is lent."""
+    """An array on a GPU. An update donates `array` to XLA, unless it has `borrowers`."""
 
     def __init__(self, array: Any, memory: GpuMemory) -> None:
         self.array, self.memory = array, memory

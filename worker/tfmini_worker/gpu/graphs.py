@@ -7,7 +7,7 @@ from tfmini_core.graph.ir import Graph
 
 
 def gpu_of(graph: Graph) -> str:
-    """The name of the first that any of its nodes is on, or else nothing."""
+    """The name of the first GPU that any node is placed on, or ""."""
     return next((node.device for node in graph if is_gpu(node.device)), "")
 
 

@@ -20,7 +20,7 @@ _MIN_PROBED = 16 << 20  # the allocator has that much to spare
 
 
 class OutOfMemory(Exception):
-    """Its text has the sizes."""
+    """A run or a copy does not fit. The message says what is needed and what is in use."""
 
     variable = ""  # the one that was being moved, if any
 
@@ -38,7 +38,10 @@ class GpuMemory:
             )
 
     def probe(self, more: int) -> None:
-        """Other processes may hold what we count as free. What the allocator once got, it keeps."""
+        """Tries an allocation, as other processes may hold memory.
+
+        JAX then keeps it in its pool.
+        """
         if more >= _MIN_PROBED:
             self._allocated(lambda: jnp.empty(more, np.uint8, device=self.device), more)
 

@@ -83,10 +83,10 @@ class Counter:
         return stream
 
     def lease(self) -> Array:
-        """For compiled code, which learns only as it runs how many blocks it needs.
+        """Reserves blocks for compiled code, which learns only as it runs how many it needs.
 
-        That gets the key and both halves of the block number, and so 2**64 blocks. Until the lease
-        ends, other steps draw from far away.
+        The code gets the key and both halves of the block number, and may use 2**64 blocks. Until
+        the lease ends, other steps draw from a distant part of the stream.
         """
         with self._lock:
             stream = self._next
@@ -101,7 +101,7 @@ class Counter:
 
 
 def _beyond(stream: Stream) -> Stream:
-    """Far from the streams of other nodes too, whose high halves are their seeds."""
+    """A position 2**104 blocks on, which is far from the streams of nearby seeds too."""
     return Stream(stream.key, (stream.high + (1 << 40)) & _LOW_64, stream.low)
 
 

@@ -1,8 +1,8 @@
-"""Sums whose error does not grow with the number of terms.
+"""Blocked summation, whose error does not grow with the number of terms.
 
 Each addition rounds to the precision of the total so far, so a float32 total of ones stops at
 2**24. NumPy avoids that only along an axis that is contiguous in memory. Here no total takes more
-than a short run of terms: a longer sum is a sum of such totals, or is kept in a wider type.
+than one block of terms: a longer sum is a sum of such totals, or is kept in a wider type.
 """
 
 from __future__ import annotations
@@ -15,13 +15,9 @@ import numpy as np
 
 from tfmini_core.dtypes import Array
 
-BLOCK_TERMS = (
-    256  # so many terms, added one by one, lose at most about 4e-6 of their total in float32
-)
-DOUBLE_BLOCK_TERMS = 1 << 13  # and so many about 2e-13 in float64
-MAX_BLOCK_TERMS = (
-    1024  # the most that any compiled kernel adds one by one; they lose up to about 1e-5
-)
+BLOCK_TERMS = 256  # added one by one, these lose at most about 4e-6 of a float32 total
+DOUBLE_BLOCK_TERMS = 1 << 13  # and these about 2e-13 of a float64 total
+MAX_BLOCK_TERMS = 1024  # the most that a compiled kernel adds one by one, losing about 1e-5
 _FOLD, _WIDE_ROW = 64, 512
 _FEW_ELEMENTS = 1 << 12  # widening these takes less time than another call to NumPy
 
@@ -77,7 +73,7 @@ class RunningSum:
     def __init__(self, first: Array) -> None:
         self.shape = first.shape
         self._latest, self._terms = first.astype(accumulator(first.dtype), "C"), 1
-        self._earlier: RunningSum | None = None  # of the totals of full runs
+        self._earlier: RunningSum | None = None  # sums the totals of the full blocks
 
     def add(self, term: Array) -> None:
         if self._terms == BLOCK_TERMS:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tfmini_core.graph.ir import Node
 
-# Those that hold for a whole graph, for now or for good.
+# Reasons that apply to a whole graph.
 COLD = "it has not yet run enough to pay for compiling; run more steps, or set TFMINI_JIT=1"
 NEW_SHAPES = (
     "the code compiled so far is for other shapes or values; run more steps, and code that allows "
@@ -49,7 +49,7 @@ TOO_MANY_SIZES = (
 )
 ONLY_READS = "the step only looks at variables, which are copied to the host; no fix is needed"
 
-# Those of a node that could be compiled, but for its neighbours.
+# Reasons for a node that has a lowering, but is kept out of a region by its neighbours.
 READ_FOR_NUMPY = (
     "it reads a variable for a node that is not compiled, and copies nothing; see that node"
 )

@@ -26,15 +26,15 @@ MAX_SPANS = 50_000  # after which the rest of a loop's iterations are kept only 
 
 
 class KernelCost(NamedTuple):
-    """Whom to charge for one compiled kernel."""
+    """The source nodes to which one compiled kernel's time and memory are charged."""
 
     nodes: tuple[str, ...]
-    has_anchor: bool  # the first node drives the loop, and the others ride along in registers
+    has_anchor: bool  # the first node is the heavy one, and the others are its epilogue
     allocated: int
 
 
 class _Call(NamedTuple):
-    """Of compiled code. Its kernels are laid end to end, each with its time over all iterations."""
+    """One call of compiled code. Its kernels' times, summed over iterations, lie end to end."""
 
     nodes: Sequence[str]
     kernels: Sequence[KernelCost]
@@ -42,7 +42,7 @@ class _Call(NamedTuple):
 
 
 class Recorder:
-    """Its times are by the monotonic clock."""
+    """Collects one traced step's spans, timed by the monotonic clock."""
 
     def __init__(self) -> None:
         self._spans: list[Span] = []
@@ -68,7 +68,7 @@ class Recorder:
     ) -> None:
         reason = self._reasons.get(node.name, "")
         if not self._reserve_spans(1, end):
-            unpaired = message and node.name  # a total is no one message
+            unpaired = message and node.name  # a total covers many messages, so has no key
             self._totals[Span(node.name, 0, 0, message=unpaired, reason=reason)] += end - start
             return
         outputs = tuple(
@@ -104,15 +104,15 @@ class Recorder:
         self._reasons.update(by_node)
 
     def note_failure(self, nodes: Sequence[str], suspects: Sequence[str] = ()) -> None:
-        """The code for `nodes` gave up, in a kernel of the `suspects`. The first word stands."""
+        """The code for `nodes` failed in a kernel of the `suspects`. An earlier note is kept."""
         self._failures = dict.fromkeys(nodes, suspects) | self._failures
 
     def note_remark(self, nodes: Iterable[str], remark: str) -> None:
-        """How these nodes ran on their GPU, or why they did not. The first word stands."""
+        """How these nodes ran on their GPU, or why they did not. An earlier remark is kept."""
         self._remarks = dict.fromkeys(nodes, remark) | self._remarks
 
     def note_interpreted(self, loop: Node) -> None:
-        """Gives a loop an instant of its own, to carry its reason. Its time is in its nodes."""
+        """Adds an empty span to carry a loop's reason. Its time is charged to its nodes."""
         now = time.monotonic_ns()
         self.note(loop, now, now, ())
 
@@ -120,7 +120,7 @@ class Recorder:
         self._open_loops.append(None)
 
     def leave_loop(self, start: int, end: int) -> None:
-        """Lays the totals end to end, over the time of the iterations that were too many to keep."""
+        """Spreads the totals over the time of the iterations that were too many to record."""
         self._open_loops.pop()
         if self._open_loops:
             return
@@ -152,7 +152,7 @@ class Recorder:
 
         @functools.cache
         def explained(name: str, noted: str) -> str:
-            """What will last is said before what will pass, such as that a step is cold."""
+            """Prefers a lasting reason to a passing one, such as that the step is still cold."""
             if name in self._remarks:
                 noted = self._remarks[name]
             elif noted == reasons.SWITCHED_OFF:
@@ -185,7 +185,7 @@ class Recorder:
 def _shares(
     region: int, nodes: Sequence[str], kernels: Sequence[KernelCost], edges: Sequence[int]
 ) -> Iterator[Span]:
-    """Splits each kernel's time evenly among its nodes, unless one of them leads it."""
+    """Splits each kernel's time evenly among its nodes, or gives all of it to its anchor."""
     working = {name for kernel in kernels for name in kernel.nodes}
     # The others were worked out while compiling, or are only views.
     yield from (Span(n, edges[0], edges[0], region=region) for n in nodes if n not in working)

@@ -45,7 +45,10 @@ class Variable:
         return (self._on_host or self._download()).array
 
     def writable(self) -> Array:
-        """Likewise, but shared with no reader, to change."""
+        """Like `peek`, for changing in place.
+
+        If a reader borrows the buffer, it is copied first.
+        """
         buffer = self._on_host or self._download()
         if buffer.is_lent:
             self._move_to(buffer.array)
@@ -66,7 +69,7 @@ class Variable:
             self.shape = value.shape
 
     def move_to_device(self, buffer: DeviceBuffer) -> None:
-        """While holding the lock. The buffer has the current value."""
+        """Makes `buffer` the only copy of the value. The lock must be held."""
         self._on_host, self.on_device = None, buffer
 
     def expect(self, dtype: DType) -> None:

@@ -1,7 +1,7 @@
 """The interpreted loop: the reference, and what runs a loop that calls Python or spans tasks.
 
-A long loop need not wait for its step to turn hot. Once its iterations have paid for it, the loop alone
-is compiled, and the code takes over in the middle.
+A long loop need not wait for its step to turn hot. Once its iterations have cost enough, the loop
+alone is compiled, and the code takes over in the middle: this is on-stack replacement.
 """
 
 from __future__ import annotations
@@ -28,13 +28,15 @@ class InterpretedLoop:
         self._may_compile = env.jit is not False
 
     def run(self, variables: list[Any], captured: list[Any], step: Step) -> list[Any]:
-        # Code takes a copy of the lists, which an inner loop's would make in every outer iteration.
+        # Compiled code copies its lists in and out. An inner loop would do that in every outer
+        # iteration, so one that has lists is left to be compiled with its outer loop.
         may_compile = self._may_compile and not (self._has_lists and step.iteration)
         work = noted = 0.0
         for number in itertools.count():
             step.cancellation.check()
             args, iteration = variables + captured, step.in_iteration(number)
-            if may_compile and number & (number - 1) == 0:  # ever more seldom, as lists grow
+            # Only at powers of two, since describing the lists takes longer as they grow.
+            if may_compile and number & (number - 1) == 0:
                 with handles.described(args) as given:
                     results = self._variants.run(given, step)
                 if results is not None:
@@ -65,7 +67,7 @@ def _as_graph(loop: Node) -> Graph:
 
 
 def _without_unused_args(graph: Graph) -> tuple[list[int], Graph]:
-    """Also says which are left. A predicate reads few, and each would be looked at every iteration."""
+    """Drops a predicate's unused arguments, and also returns the indices of those kept."""
     kept = graph.used_args
     renumbered = [node.with_attrs(index=index) for index, node in enumerate(kept)]
     rest = [node for node in graph if node.op != "_Arg"]

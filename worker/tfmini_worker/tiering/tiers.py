@@ -1,7 +1,7 @@
 """Runs a graph on the NumPy kernels while it is cold, and as native code once it is hot.
 
-A graph that cannot be compiled whole is cut into regions, each with a runner of its own. One on a
-GPU is compiled at once, and a run that its code cannot serve is the CPU's, with tiers of its own.
+A graph with breaks is split into regions, each with a runner of its own. A graph on a GPU is
+compiled at once, and a run that its code cannot serve falls back to a runner for the CPU.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from tfmini_worker.state.environment import Environment, Step
 
 Runner: TypeAlias = Callable[[Sequence[Any], Step], list[Any]]
 
-# A loop's body alone is the last thing to compile: the loop, or the step around it, may yet be.
+# A loop's body waits longer, since the whole loop or step may be compiled first.
 _BODY_COST_FACTOR = 4
-# The graph that a region was cut from has paid for it, so it waits only to see its shapes.
+# A region comes from a graph that is already hot, so it waits only to see its shapes.
 _REGION_COST_FACTOR = 0.01
 
 
@@ -54,7 +54,7 @@ class TieredRunner:
     ) -> None:
         self._graph, self._env, self._finish, self._depth = graph, env, finish, depth
         self._variants = Variants(graph, env, finish, self._cut, cost_factor)
-        # What runs without a variant. A part that the executor refuses is refused at once.
+        # The NumPy tier. A whole part's is built now, so that an invalid graph fails at once.
         self._executor = None if depth else Executor(graph, env)
         self._reasons: Mapping[str, str] | None = None  # for the nodes that a cut left to NumPy
         self._takes_lists = env.jit is not False and handles.takes_lists(graph)

@@ -24,7 +24,7 @@ from tfmini_worker.state.environment import DEAD, Step
 
 
 class CompiledCode(Protocol):
-    """What a target makes of a program. It gives None, having changed nothing, if it cannot run."""
+    """A back end's executable. A call that cannot finish changes nothing and returns None."""
 
     is_stale: bool  # a variable no longer has the shape that it assumes
 
@@ -39,10 +39,13 @@ class Opaque:
 
 
 class Boundary:
-    """The inputs are the arguments that are numbers, and then a vector of the symbols' values."""
+    """Maps a graph's arguments and results to a program's inputs and outputs.
+
+    The inputs are the numeric arguments, and then one vector with the values of the symbols.
+    """
 
     def __init__(self, t: Tracer, signature: InputSignature, specialized: Collection[int]) -> None:
-        """The arguments in `specialized` are made of their elements in the signature."""
+        """The arguments in `specialized` are traced as the values that the signature has."""
         lists = [i for i, (_, kind) in enumerate(signature.kinds) if isinstance(kind, ListKind)]
         self._t, self.signature = t, signature.specialized_on([*specialized, *lists])
         self._types = {dtype.numpy for dtype in t.types}
@@ -86,7 +89,7 @@ class Boundary:
         return tuple(x if isinstance(x, int) else self._sizes[x] for x in pattern)
 
     def add_result(self, edge: Edge) -> bool:
-        """Returns False for what cannot leave the program."""
+        """Returns False for a value that cannot leave compiled code."""
         getter = self._without_code(edge.value)
         self._is_plain &= getter is None and not edge.when
         if getter is None and not isinstance(edge.value, IrTensor):
@@ -95,6 +98,7 @@ class Boundary:
         return True
 
     def _without_code(self, value: Any) -> Getter | None:
+        """A getter for a result that needs no output, such as a constant or an argument."""
         if isinstance(value, Opaque):
             return lambda args, outputs: as_view(args[value.position])
         if isinstance(value, TracedArray | TracedStack):
@@ -146,13 +150,7 @@ class Boundary:
         positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
         getters = None if self._is_plain and not self._exports else self._getters
         return Variant(
-            self.signature,
-            Matcher(self.signature),
-            code,
-            positions,
-            getters,
-            self._exports,
-            finish,
+            self.signature, Matcher(self.signature), code, positions, getters, self._exports, finish
         )
 
 
@@ -165,9 +163,9 @@ class Variant:
     code: CompiledCode
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
     getters: list[Getter] | None  # None if the results are just its outputs
-    exports: list[Export]  # the handles that they give come after the outputs, as one list
+    exports: list[Export]  # their handles follow the outputs, as one list
     finish: Callable[[list[Any]], list[Any]] | None
-    failures: int = 0  # the runs in a row that it has left to NumPy
+    failures: int = 0  # consecutive runs that fell back to NumPy
 
     @property
     def is_stale(self) -> bool:

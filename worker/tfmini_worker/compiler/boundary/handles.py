@@ -17,7 +17,7 @@ from tfmini_core.graph.ir import Graph, Node
 from tfmini_core.shapes import Shape
 from tfmini_worker.state.tensor_arrays import Stack, TensorArray
 
-MAX_SPECIALIZED = 8  # elements of an argument that code may be specialised on
+MAX_SPECIALIZED = 8  # the largest argument, in elements, whose value is compiled in
 SHARED_LIST = "_is_shared_list"  # marks an argument of a loop's body that stays with NumPy
 
 
@@ -26,7 +26,9 @@ class ListValue(NamedTuple):
 
     length: int
     tensors: dict[int, Array]
-    shapes: dict[int, tuple[int, ...]]  # of every place that was ever filled
+    shapes: dict[
+        int, tuple[int, ...]
+    ]  # of every index that was ever written, even if cleared since
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,20 @@ class ListKind:
     """What code for a list is specialised on, as it is on an array's type."""
 
     dtype: DType
-    agreed: tuple[bool, ...] | None  # whether its tensors agree on each size, if a rank is known
+    agreed: tuple[bool, ...] | None  # per axis, whether all tensors agree; None if rank unknown
     max_length: int | None = None  # set for a stack
     grows: bool = False
     clears: bool = False
     is_uniform: bool = False
-    declared: Shape = None  # as far as that goes, if it does not give all of the shape
-    is_declared: bool = False  # all of it is
-    first_use: int = 0  # the first argument that is this list
-    primal: tuple[int, str] | None = None  # the argument that it holds gradients of, and their key
+    declared: Shape = None  # the declared element shape, if it is only partly known
+    is_declared: bool = False  # the element shape is fully declared
+    first_use: int = 0  # the position of the first argument that is this same list
+    primal: tuple[int, str] | None = None  # for gradients: their array's position, and their key
 
 
 @dataclass(eq=False)
 class ListArgument:
-    """A handle, with what a signature asks of an argument.
+    """Gives a list the `dtype` and `shape` by which a signature describes any argument.
 
     Its shape is its length, and then the sizes that its tensors agree on.
     """
@@ -55,11 +57,11 @@ class ListArgument:
     handle: TensorArray | Stack
     dtype: ListKind
     shape: tuple[int, ...]
-    elements: tuple[int, ...] | None = None  # of a stack on which every iteration pushed one shape
+    elements: tuple[int, ...] | None = None  # set if a stack holds copies of one shape vector
 
 
 def as_body(graph: Graph) -> Graph:
-    """The graph, for a loop to run iteration by iteration. Its lists are too dear to copy in each."""
+    """Marks a loop body's lists to stay with NumPy, as each iteration would have to copy them."""
     marked = {SHARED_LIST: True}
     return graph.with_nodes(n.with_attrs(**marked) if _is_handle(n) else n for n in graph)
 
@@ -74,13 +76,17 @@ def _is_handle(node: Node) -> bool:
 
 @contextmanager
 def described(args: Sequence[Any]) -> Iterator[list[Any]]:
-    """The arguments with their lists described, and after them any related lists, all locked."""
+    """Locks the lists among the arguments, and wraps each in a ListArgument.
+
+    A TensorArray's gradient arrays, or the array that it holds gradients of, are appended as
+    further arguments, since the code may reach them through it.
+    """
     arrays = [each for each in args if isinstance(each, TensorArray)]
     with ExitStack() as held:
         for lock in sorted({array.lock for array in arrays}, key=id):
             held.enter_context(lock)
         given = list(args)
-        for each in given:  # which grows
+        for each in given:  # the loop also visits what it appends
             if isinstance(each, TensorArray):
                 related = [*([each.primal] if each.primal else []), *each.gradients.values()]
                 given += [array for array in related if not any(array is x for x in given)]

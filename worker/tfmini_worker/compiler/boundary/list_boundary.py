@@ -32,7 +32,7 @@ class Export(NamedTuple):
 
 
 def write_back(exports: Sequence[Export], args: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
-    """The handles, brought up to date. One that a branch did not make is dead."""
+    """Fills the handles from a run's outputs. One from a branch that was not taken is DEAD."""
     made: list[Any] = []
     for position, create, gradient_of, read in exports:
         value: Any = DEAD if read is None else read(args, outputs)
@@ -83,7 +83,7 @@ class ListBoundary:
         return traced
 
     def link_gradients(self) -> None:
-        """Once all arguments are there."""
+        """Ties each array of gradients to its own array. Call it after the last `argument`."""
         for position, kind in self._kinds.items():
             if kind.primal is not None:
                 primal, gradient = self._given[kind.primal[0]], self._given[position]
@@ -91,13 +91,13 @@ class ListBoundary:
                 primal.adopt(kind.primal[1], gradient)
 
     def number(self, traced: TracedList) -> int | None:
-        """Its place among the exports, if it can be one. Gradients leave with their array."""
+        """Exports a list with its gradients, and returns its index, or None if it cannot leave."""
         family = [traced]
         while isinstance(family[0], TracedArray) and family[0].primal is not None:
             family = [family[0].primal]
         if family[0].create is None and family[0] not in self._given.values():
             return None
-        for each in family:  # which grows
+        for each in family:  # the loop also visits what it appends
             family += each.gradients.values() if isinstance(each, TracedArray) else ()
         self._exported.update(dict.fromkeys(family))
         return list(self._exported).index(traced)

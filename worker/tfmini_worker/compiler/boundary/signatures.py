@@ -2,7 +2,8 @@
 
 A size that has had one value in all runs is a constant. Sizes that have changed are symbols, and
 those that have always been equal share one. The elements of a small integer or bool argument are
-followed in the same way, for code that takes one as a shape, an axis or a predicate.
+tracked in the same way, so that code which uses one as a shape, an axis or a predicate can be
+specialized on its value.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def concrete_types(args: Sequence[Any]) -> ConcreteTypes:
 
 
 def kinds_of(types: ConcreteTypes) -> list[tuple[int, Hashable]]:
-    """What no variant can leave open: each argument's rank and type."""
+    """Each argument's rank and type, on which every variant is specialized."""
     return [(len(shape), dtype) for shape, dtype in types]
 
 
@@ -47,7 +48,7 @@ def kinds_of(types: ConcreteTypes) -> list[tuple[int, Hashable]]:
 class InputSignature:
     kinds: list[tuple[int, Hashable]]
     shapes: tuple[SizePattern, ...]
-    values: tuple[SizePattern | None, ...]  # None where they are not followed
+    values: tuple[SizePattern | None, ...]  # None where the code does not depend on them
 
     @staticmethod
     def of(args: Sequence[Any]) -> InputSignature:
@@ -57,7 +58,7 @@ class InputSignature:
         )
 
     def joined(self, other: InputSignature) -> InputSignature:
-        """The narrowest that allows for both, if they are of the same kinds, and else the other."""
+        """The narrowest signature that matches both, or `other` if ranks or types differ."""
         if self == other or self.kinds != other.kinds:
             return other
         symbols: dict[tuple[int | Symbol, int | Symbol], Symbol] = {}
@@ -78,7 +79,7 @@ class InputSignature:
         return InputSignature(self.kinds, shapes, values)
 
     def specialized_on(self, positions: Collection[int]) -> InputSignature:
-        """This, but for the values of all other arguments."""
+        """This signature, keeping the values of only the arguments at `positions`."""
         values = tuple(x if index in positions else None for index, x in enumerate(self.values))
         return InputSignature(self.kinds, self.shapes, values)
 
@@ -96,7 +97,7 @@ class InputSignature:
 
 
 class Matcher:
-    """Tells quickly whether a signature allows for some arguments."""
+    """Tells quickly whether a signature matches some arguments."""
 
     def __init__(self, signature: InputSignature) -> None:
         self._kinds, entries = signature.kinds, signature.entries
@@ -106,7 +107,7 @@ class Matcher:
         pool = [*signature.symbols, *self._constants]
         self._sources = [pool.index(x) for x in entries]
         is_exact = not (self._firsts or self._specialized)
-        # The one layout that it allows, if that says all.
+        # With no symbols and no values to check, one comparison with this decides a match.
         self.types = tuple(zip(signature.shapes, (x for _, x in self._kinds))) if is_exact else None
 
     def bind(self, args: Sequence[Any], types: ConcreteTypes) -> list[int] | None:

@@ -33,7 +33,7 @@ def _padded_bytes(buffer: CpuBuffer) -> int:
 
 
 class _FreeList:
-    """Best fit, with neighbouring holes joined."""
+    """A best-fit allocator of offsets, which coalesces adjacent free ranges."""
 
     def __init__(self) -> None:
         self.end = 0

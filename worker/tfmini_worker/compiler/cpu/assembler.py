@@ -59,7 +59,8 @@ class _Assembler:
     ) -> None:
         self._table, self._array_count = EntryTable(list(arrays), symbols), len(arrays)
         self._max_bytes = limits.TENSOR_BYTES.value
-        # Stands for the address of the planned buffers, which follow a frame of unknown length.
+        # A placeholder for the planned buffers' base address. They follow the frame, whose length
+        # is known only in `finish`.
         self._planned = self._table.new_registers(1)
         self._launches: dict[int, Launch] = {}
         self._loop_starts: dict[int, int] = {}
@@ -103,7 +104,7 @@ class _Assembler:
         return buffer.space is Space.SCRATCH and is_small and buffer not in self._retained
 
     def _is_counted(self, buffer: CpuBuffer) -> bool:
-        """Whether it is, or refers to, a block of the heap."""
+        """Whether the buffer is, or refers to, a reference-counted block of the heap."""
         return buffer.space in (Space.SCRATCH, Space.REFERENCE) and not self._is_planned(buffer)
 
     def _planned_uses(self, launches: Sequence[Launch | LoopLaunch]) -> Iterator[list[CpuBuffer]]:
@@ -155,7 +156,7 @@ class _Assembler:
             dying[deaths[buffer]].append(buffer)
         live = outer | births.keys()
         for when, run in itertools.groupby(range(len(launches)), lambda i: launches[i].when):
-            later: list[CpuBuffer] = []  # what may exist though these statements are skipped
+            later: list[CpuBuffer] = []  # buffers to release even if these statements are skipped
             with self._table.only(when):
                 for index in run:
                     self._launch(launches[index], born[index], dying[index], live)
@@ -228,7 +229,7 @@ class _Assembler:
 
 
 def _may_overwrite(launch: Launch, old: CpuBuffer, new: CpuBuffer) -> bool:
-    """Whether the kernel reads each element of one just where and when it writes the other's."""
+    """Whether `new` can reuse `old`'s memory: each element is read just as it is replaced."""
     group = launch.group
     accesses = group.reads.get(old, {None}) | group.writes.get(new, {None})
     is_alike = old.dtype.itemsize == new.dtype.itemsize and old.size == new.size == group.size

@@ -30,14 +30,14 @@ from tfmini_worker.compiler.native import commands
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.target import Target
 
-# A variable that changes before a check is copied before each run, so that the run can be undone.
-# That pays for small ones, and for those that a loop rewrites whole in every iteration anyway.
+# A variable that is written before a check is copied before each run, so that a failed run can be
+# rolled back. That is cheap if it is small, or if a loop rewrites all of it in every iteration.
 _MAX_SAVED_BYTES = 64 << 10
 _MAX_SAVED_FOR_LOOPS = 16 << 20
 
 
 class CheckAfterWrite(Exception):
-    """These nodes could fail after a variable has changed that is too large to put back."""
+    """These nodes could fail after a write to a variable that is too large to roll back."""
 
     def __init__(self, nodes: list[str]) -> None:
         self.nodes = nodes
@@ -45,13 +45,13 @@ class CheckAfterWrite(Exception):
 
 @dataclass
 class CpuModule:
-    """Python passes the inputs, the outputs, the variables and the streams, in that order."""
+    """Generated code. Its arrays are the inputs, outputs, variables and streams, in that order."""
 
     target: Target
     assembly: Assembly
     kernels: list[Kernel]  # for each entry
     outputs: list[View]
-    reported: dict[int, NumpyType]  # outputs that only say where a result is, and its shape
+    reported: dict[int, NumpyType]  # outputs of dynamic shape, which hold an address and a shape
     loaded: dict[int, IrList]  # the inputs that are lists
     stored: dict[int, IrList]  # and the outputs
     cells: list[Cell]
@@ -107,7 +107,7 @@ def generate(program: Program, target: Target) -> CpuModule:
 
 
 def _output(s: Selection, x: View) -> View:
-    """An array that Python can allocate before the run."""
+    """Makes `x` an output. Python allocates those, so one of dynamic shape is only described."""
     if constants(x.shape) is None:
         record = s.empty((1 + x.rank,), np.int64, Space.OUTPUT)
         s.call(commands.report, Allocator.HEAP, Out(record), Retained(x), *map(Dynamic, x.shape))

@@ -1,4 +1,4 @@
-"""Turns a recipe into a kernel: a vector loop over its maps, or its call with them as epilogue."""
+"""Turns a KernelSpec into code: a vector loop over its maps, or a call with them as epilogue."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from tfmini_worker.compiler.native.values import Int, Value, ceil_div
 
 _BLOCK = 1024  # positions in the smallest piece of a long row that a thread takes
 _LONG_ROW = 8 * _BLOCK
-_MAX_VECTOR_CYCLES = 80  # so that even a costly loop is shared only from some hundred vectors
+_MAX_VECTOR_CYCLES = 80  # caps the estimate, so that only long loops run in parallel
 
 
 @functools.lru_cache(maxsize=1024)
@@ -104,7 +104,7 @@ class _Body:
         if self.status is not None:
             f.store(driver.DONE, self.status)
         self._index_maps = [x.index_map for x in spec.program if isinstance(x, Load | Store)]
-        # What is the same everywhere is loaded once, which LLVM cannot prove to be right.
+        # Loop-invariant loads are hoisted here, as LLVM cannot prove that no store aliases them.
         self._scalars = {
             x.index_map: f.load(operands[x.index_map.pointer.number])
             for x in spec.program
@@ -130,7 +130,7 @@ class _Body:
         self.emit(self.row_starts(at.row), at.column, results.type.lanes, at.count, results)
 
     def prefetch(self, row: Int, column: Int) -> None:
-        """Of the arrays that are read whole; a broadcast one stays in the cache anyway."""
+        """Prefetches the full-size inputs. A broadcast one stays in the cache anyway."""
         for each in self._spec.program:
             if isinstance(each, Load) and each.index_map.is_whole:
                 self._f.prefetch(self._row_start(each.index_map, row) + column)

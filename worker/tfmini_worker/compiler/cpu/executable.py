@@ -1,4 +1,7 @@
-"""A compiled program, and the Python around its one native call, which a small step mostly is."""
+"""A compiled program, and the Python around its one native call.
+
+That Python is most of a small step's time, so the common path avoids work and function calls.
+"""
 
 from __future__ import annotations
 
@@ -45,11 +48,7 @@ class CpuExecutable:
     """
 
     def __init__(
-        self,
-        module: CpuModule,
-        env: Environment,
-        nodes: Sequence[str],
-        recycles: bool,
+        self, module: CpuModule, env: Environment, nodes: Sequence[str], recycles: bool
     ) -> None:
         """With `recycles`, the results stay inside the step, so their memory may be used again."""
         assembly = module.assembly
@@ -106,7 +105,7 @@ class CpuExecutable:
                 values = list(map(operator.call, variables.openers))
             except OpError:  # a variable has been cleared
                 values = []
-            except MemoryError:  # the reference may need less, and otherwise names the node
+            except MemoryError:  # NumPy may need less, and otherwise its error names the node
                 return None
             if list(map(_shape_of, values)) != variables.shapes:
                 self.is_stale = True
@@ -204,7 +203,7 @@ class CpuExecutable:
         return True
 
     def _check_undoable(self, is_alone: bool, entry: int) -> None:
-        if entry > self._commit:  # every check comes before that, so it was memory that ran out
+        if entry > self._commit:  # all checks precede the commit, so memory must have run out
             raise ResourceExhaustedError.of(
                 "the step ran out of memory after it had changed a variable",
                 f"use a smaller batch, or raise {limits.STEP_BYTES.setting}",
@@ -237,7 +236,7 @@ class CpuExecutable:
 
 
 def _copy(dtype: NumpyType, kept: dict[int, Array], address: int, shape: tuple[int, ...]) -> Array:
-    """The array at an address that the program has left, unless Python has that one already."""
+    """Copies a result out of the arena, unless it is one of the input arrays in `kept`."""
     if address in kept and (kept[address].shape, kept[address].dtype) == (shape, dtype):
         return kept[address]
     result = np.empty(shape, dtype)
@@ -258,12 +257,12 @@ def _costs(launches: Iterable[Launch]) -> Iterator[KernelCost]:
 
 @contextlib.contextmanager
 def loading_runtime(target: Target) -> Iterator[None]:
-    """Loads what all programs share on another core, while Python is busy with the first one."""
+    """Loads the thread pool and the driver on another core, while Python generates kernels."""
     loaded = threads.submit(lambda: (pool.parallel_for(), _load_driver(target)))
     try:
         yield
     finally:
-        loaded.exception()  # a program that needs what has failed meets the error itself
+        loaded.exception()  # only waits: a program that needs them raises the error itself
 
 
 @functools.cache

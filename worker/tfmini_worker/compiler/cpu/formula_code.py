@@ -18,7 +18,7 @@ _FUNCTION_CYCLES = 15
 def evaluate(
     f: Builder, formula: Formula, inputs: Sequence[Value], count: Int, status: Value | None = None
 ) -> list[Value]:
-    """Only the first `count` lanes are real. A failed `require` is recorded at `status`."""
+    """Only the first `count` lanes hold data. A failed `require` is recorded at `status`."""
     values, lanes = list(inputs), inputs[0].type.lanes
     for each in formula.operations:
         operands = [values[index] for index in each.operands]

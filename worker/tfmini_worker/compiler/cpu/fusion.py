@@ -1,9 +1,9 @@
-"""Gathers statements into groups, each of which becomes one loop and one kernel.
+"""Fuses statements into groups, each of which becomes one loop and one kernel.
 
 Maps of one size share a loop if whatever passes between them stays at the same flat position. A
-group may begin with a CallStmt that has an epilogue, which then drives its loop. Statements only ever move
-up to their last dependency or down to their first dependent, so the order stays valid and the work
-linear.
+group may begin with a CallStmt that takes an epilogue, and the maps then become that epilogue. A
+statement only moves up to its last dependency or down to its first dependent, so the order stays
+valid and the pass takes linear time.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from tfmini_worker.compiler.cpu.views import Access, CpuBuffer, Space
 from tfmini_worker.compiler.ir.sizes import Size, by_divisibility, exact_quotient
 
 _MAX_STMTS = 64  # LLVM's time grows faster than a loop's length
-_MAX_STREAMS = 20  # of memory in one loop: the prefetcher and the registers follow no more
+_MAX_STREAMS = 20  # arrays read by one loop; more would overrun the prefetcher and registers
 
 
 class FusionGroup:
@@ -31,7 +31,8 @@ class FusionGroup:
         # How each buffer is touched; None stands for anywhere.
         self.reads: defaultdict[CpuBuffer, set[Access | None]] = defaultdict(set)
         self.writes: defaultdict[CpuBuffer, set[Access | None]] = defaultdict(set)
-        # The flat strides at which some view stops being regular. Each divides the next.
+        # The flat positions at which some view's stride changes, such as a broadcast row's length.
+        # One loop nest can serve all views only if each of these divides the next.
         self.cuts: set[Size] = set()
         if isinstance(stmt, MapStmt):
             self._note_map(stmt)
@@ -87,6 +88,7 @@ class FusionGroup:
         return not (self._disturbs(later) or later._disturbs(self))
 
     def _disturbs(self, other: FusionGroup) -> bool:
+        """Whether this group writes a buffer that `other` touches at different positions."""
         for buffer, written in self.writes.items():
             seen = other.reads.get(buffer, set())
             if not buffer.in_parts:
@@ -121,6 +123,7 @@ def fuse(stmts: Sequence[Stmt]) -> list[FusionGroup]:
 
 
 def _pull_up(stmts: Sequence[Stmt]) -> tuple[list[FusionGroup], list[set[int]]]:
+    """Fuses each statement into its last dependency, and returns each group's dependents too."""
     groups: list[FusionGroup] = []
     dependents: list[set[int]] = []
     writers: defaultdict[CpuBuffer, set[int]] = defaultdict(set)

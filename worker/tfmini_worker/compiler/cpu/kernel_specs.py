@@ -83,7 +83,7 @@ class KernelSpec:
     has_epilogue: bool = False
     program: tuple[Load | Literal | CallResult | Apply | Store, ...] = ()
     rows: Extent = 1
-    columns: Extent = 1  # over so many positions, every view advances by one stride
+    columns: Extent = 1  # within a row of this length, every view has a constant stride
     can_fail: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Memory that runs hand on to each other, since fresh pages cost more than filling them does."""
+"""Memory that is reused between runs, since page faults cost more than filling the pages does."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.native import driver
 
 _MIN_RECYCLED_BYTES = 256 << 10  # malloc keeps smaller blocks by itself
-_MIN_HUGE_BYTES = 4 << 20  # from which huge pages pay, as NumPy has it
+_MIN_HUGE_BYTES = 4 << 20  # the threshold that NumPy uses for huge pages
 
 
 def new_arena(size: int) -> Array:
@@ -46,7 +46,7 @@ class Arenas(list[Array]):
 
 
 class Recycler:
-    """Gives the arrays for one output: the last one again, once it is no longer lent."""
+    """Allocates one output's arrays, and reuses the last one once nothing refers to it."""
 
     def __init__(self, shape: tuple[int, ...], dtype: NumpyType) -> None:
         self._shape, self._dtype = shape, dtype

@@ -1,4 +1,4 @@
-"""Puts a program's statements in their final order, and decides which variables must be copied."""
+"""Puts the statements in their final order, and decides which variables must be copied."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def written_before_checks(stmts: Sequence[Stmt]) -> list[CpuBuffer]:
 def without_snapshots(
     stmts: Sequence[Stmt], snapshots: Sequence[Stmt], leaves_references: bool
 ) -> list[Stmt]:
-    """Reads variables in place, wherever that gives the same values as a copy would.
+    """Drops each snapshot, the copy that reads a variable, if reading in place gives the same.
 
     With `leaves_references`, some results are read through references after the last statement.
     """
@@ -92,12 +92,14 @@ class _Uses:
         self._last_read: dict[CpuBuffer, float] = {}
         self._writes: defaultdict[CpuBuffer, list[int]] = defaultdict(list)
         self._retained: set[CpuBuffer] = set()
-        self._last_reference = math.inf if leaves_references else -1.0  # or list, that is used
+        # The position of the last use of any reference or list, which may still point at a copy.
+        self._last_reference = math.inf if leaves_references else -1.0
         for index, stmt in enumerate(self._stmts):
             self._note(index, stmt)
         loops = [stmt for stmt in self._stmts if isinstance(stmt, LoopStmt)]
         if any(loop.has_effect for loop in loops):
-            # Such a program lets other statements at its variables between the iterations of any loop.
+            # A program whose loop writes variables releases their locks between the iterations of
+            # any loop, so other steps may write them there.
             for buffer, positions in self._writes.items():
                 if buffer.space is Space.VARIABLE:
                     positions += [self._positions[loop] for loop in loops]
@@ -106,9 +108,8 @@ class _Uses:
     def _note(self, index: int, stmt: Stmt) -> None:
         end: float = index
         reads, writes = stmt.reads, stmt.writes
-        if isinstance(
-            stmt, LoopStmt
-        ):  # what it reads from outside, it needs until after its last statement
+        # What a loop reads from outside stays live until after its last statement.
+        if isinstance(stmt, LoopStmt):
             end = index + sum(1 for _ in flattened([stmt])) - 0.5
             reads, writes = [x for x in reads if x.buffer.depth <= stmt.predicate.depth], []
         for x in reads:

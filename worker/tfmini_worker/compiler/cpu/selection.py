@@ -1,4 +1,4 @@
-"""Turns each instruction into views and statements, by the rule for its primitive in `rules/`."""
+"""Instruction selection: turns each instruction into views and statements, by its rule."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Selection(Writer):
         self.lists: dict[IrList, View] = {}
         self.cells: dict[Cell, View] = {}
         self.streams: dict[RandomStream, View] = {}
-        self.snapshots: list[Stmt] = []  # each copies a variable, unless the schedule finds no need
+        self.snapshots: list[Stmt] = []  # the copies of variables, which scheduling may drop
         self.factors: set[View] = set()  # the right-hand matrices of the products so far
         self.packed_bytes = 0
 
@@ -86,9 +86,9 @@ class Selection(Writer):
         return tuple((self.predicates[predicate], holds) for predicate, holds in condition)
 
     def translate(self, block: Block, conditions: Iterable[Condition] = ()) -> None:
-        """Writes the block's statements, and sets the registers for the predicates in `conditions` too.
+        """Emits the block, and sets the registers for the predicates in `conditions` too.
 
-        A guard goes as early as it can, so that it parts no statements that could be fused.
+        Guards are hoisted as far as possible, since no fusion can cross one.
         """
         rules, instructions = all_rules(), block.instructions
         tested = [

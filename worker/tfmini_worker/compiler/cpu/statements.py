@@ -1,4 +1,4 @@
-"""The three kinds of statement that primitives become. Statements are ordered by their buffers and fences."""
+"""The three kinds of statement that primitives become. Buffers and fences order them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Stmt:
     reads: list[View]
     writes: list[View]
     can_fail: bool
-    # No later statement may move above it, as it sets or checks a size or a predicate that they rely on.
+    # It sets or checks a size or a predicate, so no later statement may move above it.
     is_fence: bool
 
     @property
@@ -79,7 +79,7 @@ def flattened(stmts: Sequence[Stmt]) -> Iterator[Stmt]:
 
 
 class Out(NamedTuple):
-    """A dense view that it writes. It may first read what earlier statements left there.
+    """A dense view that the call writes. It may first read what earlier statements left there.
 
     With `columns`, `emit` also gets the keyword `epilogue`, which may be None. If it is not, the
     pointer is null: results must go only through the epilogue, in rows of that length.
@@ -91,14 +91,14 @@ class Out(NamedTuple):
 
 @dataclass(frozen=True)
 class Retained:
-    """A dense view that it keeps a reference to. It gets the address and the block, as integers."""
+    """A dense view that the call keeps a reference to, passed as its address and heap block."""
 
     view: View
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A buffer whose reference it sets or takes. It gets a pointer to the two registers."""
+    """A buffer whose reference the call sets or takes, passed as a pointer to its registers."""
 
     buffer: CpuBuffer
 

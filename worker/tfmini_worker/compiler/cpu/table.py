@@ -53,7 +53,7 @@ class EntryTable:
         return self.register_count - count
 
     def register(self, buffer: CpuBuffer) -> int:
-        """The first of the buffer's own, or of those that hold its reference."""
+        """The buffer's first register. One that is not in the frame has two, for its reference."""
         if buffer not in self._registers:
             count = buffer.size if buffer.space is Space.FRAME else 2
             assert isinstance(count, int)
@@ -77,7 +77,7 @@ class EntryTable:
 
     @contextmanager
     def within(self, *marks: object) -> Iterator[None]:
-        """A size that is computed inside is used again only where these marks are open."""
+        """Opens loops or conditions. A size computed inside is reused only while they are open."""
         before, self._around = self._around, self._around.union(marks)
         yield
         self._around = before

@@ -31,9 +31,10 @@ class Variables:
             np.copyto(arrays[index], copy)
 
     def let_others_in(self, arrays: list[Array]) -> bool:
-        """Releases the locks for a moment, and renews `arrays`. Says if another step wrote any."""
+        """Releases the locks briefly and refreshes `arrays`. True if another step wrote any."""
         variables = [self._cells[index].variable for index in self._written]
-        lent = [variable.read() for variable in variables]  # so that a writer moves it, and shows
+        # While a value is borrowed a writer must copy the variable, which reveals the write.
+        lent = [variable.read() for variable in variables]
         for lock in self.locks:
             lock.release()
         try:

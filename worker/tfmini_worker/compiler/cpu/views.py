@@ -26,7 +26,7 @@ class Space(enum.Enum):
     VARIABLE = enum.auto()
     OUTPUT = enum.auto()
     FRAME = enum.auto()  # the driver's registers: a size, a predicate or a list
-    REFERENCE = enum.auto()  # that of another buffer, which a statement chooses while the code runs
+    REFERENCE = enum.auto()  # another buffer's memory, chosen at run time
 
 
 @dataclass(eq=False, slots=True)
@@ -35,7 +35,7 @@ class CpuBuffer:
     size: Size  # in elements
     space: Space = Space.SCRATCH
     value: Array | None = None  # of a constant, flat
-    in_parts: bool = False  # its writers each fill another part, so their order is free
+    in_parts: bool = False  # its writers fill disjoint parts, so they may run in any order
     depth: int = 0  # of the loops around the statements that fill it
     list_rank: int | None = None  # set if it is a list
 

@@ -1,4 +1,4 @@
-"""What the rule for a primitive writes with: buffers, and statements in an order that would be right."""
+"""What a primitive's rule emits with: new buffers, and statements in program order."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Writer:
         space: Space = Space.SCRATCH,
         in_parts: bool = False,
     ) -> View:
-        """A dense view for statements to fill. With `in_parts`, no two may write the same element."""
+        """A new dense view. With `in_parts`, no two statements may write the same element."""
         depth = len(self.levels) - 1
         return whole(
             CpuBuffer(np.dtype(dtype), product(shape), space, None, in_parts, depth), shape
@@ -65,7 +65,7 @@ class Writer:
         return self.empty((count,), np.int64, Space.FRAME)
 
     def constant(self, value: Array) -> View:
-        """What it repeats is stored once."""
+        """A view of a constant, whose broadcast axes are stored only once."""
         once = value[tuple(slice(None if stride else 1) for stride in value.strides)]
         flat = np.ascontiguousarray(once).reshape(-1)
         buffer = CpuBuffer(value.dtype, flat.size, Space.CONSTANT, flat)
@@ -86,7 +86,7 @@ class Writer:
         return result
 
     def memoized(self, key: Hashable, make: Callable[[], View]) -> View:
-        """What `make` gave for this key before, if that is sure to have run."""
+        """Reuses what `make` returned for this key, if that code is sure to have run."""
         for level in self.levels:
             when, view = level.memo.get(key, ((), None))
             if view is not None and set(when) <= set(level.when):
@@ -105,7 +105,7 @@ class Writer:
 
     @contextmanager
     def outside_loops(self, depth: int) -> Iterator[None]:
-        """Statements go just before the open loop at that depth."""
+        """Hoists what is emitted inside to just before the open loop at that depth."""
         inner, self.levels = self.levels, self.levels[: depth + 1]
         yield
         self.levels = inner

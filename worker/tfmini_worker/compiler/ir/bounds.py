@@ -1,4 +1,4 @@
-"""How great a size can be, given the range of each of its symbols."""
+"""Interval analysis: an upper bound on a size, given the range of each of its symbols."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _MAX_CASES = 4  # of `PositivePart` factors that are tried both ways
 
 
 def upper_bound(size: Size, ranges: Ranges, cases: int = _MAX_CASES) -> float:
-    """Trying a maximum both ways shows that `min(s, 10)` is at most 10, whatever `s` may be."""
+    """Splits `max(x, 0)` into its two cases, which shows that `min(s, 10)` is at most 10."""
     if isinstance(size, int):
         return size
     plain = _range_of(size, ranges)[1]
@@ -23,7 +23,8 @@ def upper_bound(size: Size, ranges: Ranges, cases: int = _MAX_CASES) -> float:
     if choice is None or not cases:
         return plain
     outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
-    # The size is one of its two outcomes and, if the maximum is taken away, no more than either.
+    # The size equals one of the two cases. If the maximum is only subtracted, the size is also at
+    # most the smaller case.
     is_taken = all(each == (choice,) and count < 0 for each, count in size.terms if choice in each)
     bounds = (upper_bound(outcome, ranges, cases - 1) for outcome in outcomes)
     return min(plain, min(bounds) if is_taken else max(bounds))

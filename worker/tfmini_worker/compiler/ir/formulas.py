@@ -122,7 +122,7 @@ class _Scalar:
 
 
 class _Recorder:
-    """An Emitter whose instructions only write themselves down."""
+    """An Emitter that records its operations instead of computing them."""
 
     def __init__(self, input_count: int) -> None:
         self._input_count = input_count

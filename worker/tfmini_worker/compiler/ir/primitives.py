@@ -1,7 +1,7 @@
-"""The primitives. Shapes stand on an instruction's tensors, and `verify.py` has their rules.
+"""The primitives. Shapes belong to an instruction's tensors, and `verify.py` has their rules.
 
-Apart from the indices that they check, primitives trust their operands: a size that has to equal or
-exceed another does so in its form, or after a `Guard`.
+Primitives check indices, but trust sizes: where one size has to equal or exceed another, either
+that can be proved symbolically or a `Guard` comes first.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Map(Primitive):
     """The formula at each position. An input may lack leading axes, or have the constant size 1."""
 
     formula: Formula
-    op: str = ""  # the elementwise op that it is, for passes that know some
+    op: str = ""  # the source op's type, for folding and pattern matching
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Convolution(Primitive):
-    """Of images `[batch, rows, columns, in]`, a filter and the result, one from the other two."""
+    """Computes `part` from the other two of images, filter and output. Images are NHWC."""
 
     part: Part
     windows: tuple[Window, Window]
@@ -162,7 +162,7 @@ class Convolution(Primitive):
 
 @dataclass(frozen=True)
 class Pool(Primitive):
-    """An input gradient takes the result's gradient, after the images if it is of a maximum."""
+    """The input gradient takes the output's gradient, preceded for max pooling by the images."""
 
     part: Part
     windows: tuple[Window, Window]
@@ -258,14 +258,14 @@ class UpdateRows(Primitive):
 
 @dataclass(frozen=True)
 class ListPrimitive(Primitive):
-    """Each that names a place fails if the list has no such place."""
+    """An operation on a list. One that takes an index fails if that is out of range."""
 
     list: IrList
 
 
 @dataclass(frozen=True)
 class NewList(ListPrimitive):
-    """It starts with no places."""
+    """Creates an empty list."""
 
 
 @dataclass(frozen=True)
@@ -275,7 +275,7 @@ class ListLoad(ListPrimitive):
 
 @dataclass(frozen=True)
 class ListStore(ListPrimitive):
-    """Gives up the list, as a result of the program, which is such a scalar."""
+    """Hands the list to Python, as a result of the program: a scalar of the type `object`."""
 
 
 @dataclass(frozen=True)
@@ -290,34 +290,34 @@ class ListLength(ListPrimitive):
 
 @dataclass(frozen=True)
 class ListHas(ListPrimitive):
-    """Whether the place that the input names was ever filled."""
+    """Whether the list was ever written at the input index."""
 
     can_fail = True
 
 
 @dataclass(frozen=True)
 class ListGet(ListPrimitive):
-    """Binds those sizes of the tensor that are new symbols. Fails if any other is wrong."""
+    """Reads one tensor. Binds its sizes that are new symbols, and fails if any other differs."""
 
-    clears: bool  # so that the place can be neither read nor filled again
+    clears: bool  # the index can then be neither read nor written again
     can_fail = True
 
 
 @dataclass(frozen=True)
 class ListSet(ListPrimitive):
-    """Puts the second input in the place that the first names, or its rows in several places."""
+    """Writes the second input at the index in the first, or its rows at a vector of indices."""
 
     grows: bool
-    replaces: bool  # otherwise a place that was ever filled is a failure
+    replaces: bool  # otherwise a second write at one index fails
     can_fail = True
 
 
 @dataclass(frozen=True)
 class ListGather(ListPrimitive):
-    """`ListGet` at several places, as the rows of one tensor."""
+    """`ListGet` at several indices, stacked as the rows of one tensor."""
 
     clears: bool
-    has_zeros: bool  # for a place that was never filled
+    has_zeros: bool  # an index that was never written reads as zeros
     can_fail = True
 
 
@@ -334,11 +334,11 @@ class ListConcatenate(ListPrimitive):
 
 @dataclass(frozen=True)
 class ListPush(ListPrimitive):
-    """Adds a place at the end."""
+    """Appends a tensor."""
 
 
 @dataclass(frozen=True)
 class ListPop(ListPrimitive):
-    """`ListGet` at the last place, which it removes."""
+    """`ListGet` of the last tensor, which it removes."""
 
     can_fail = True

@@ -1,7 +1,8 @@
-"""A program is a block of instructions, each of which applies a primitive. Tensors are set once.
+"""A program is a block of instructions in SSA form, each of which applies a primitive.
 
-A branch is not a block. An instruction has a condition instead, and its outputs exist only where
-that holds: TensorFlow's graphs leave a branch and come back to it, as every gradient of one does.
+Branches are predicated, not nested: an instruction has a condition, and its outputs exist only
+where that holds. Blocks would not do, because TensorFlow's graphs leave a branch and come back to
+it, as the gradient of every branch does.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from tfmini_worker.numerics.philox import Counter
     from tfmini_worker.state.variable import Variable
 
-# Scalar predicates, each with the value that it must have. One may exist only if the earlier hold.
+# Scalar predicates, each with the value that it must have. They are tested in order, since a later
+# one may be defined only where the earlier ones hold.
 Condition: TypeAlias = "tuple[tuple[IrTensor, bool], ...]"
 
 
@@ -43,12 +45,14 @@ class IrTensor:
 
 @dataclass(eq=False)
 class Cell:
-    """A variable. Instructions use it in the order that they stand in, as they do all state."""
+    """A variable, as the IR sees it. Like all state, it is read and written in program order."""
 
     variable: Variable
     dtype: NumpyType
     shape: tuple[int, ...]
-    is_gathered: bool = False  # a table, which is too large to copy while rows are looked up
+    is_gathered: bool = (
+        False  # an embedding table: locked for a look-up, so that no writer copies it
+    )
 
 
 @dataclass(eq=False)
@@ -60,16 +64,16 @@ class RandomStream:
 
 @dataclass(eq=False)
 class IrList:
-    """Numbered places for tensors of one type and rank: a TensorArray, or a stack."""
+    """A list of tensors of one type and rank: a TensorArray, or a stack."""
 
     dtype: NumpyType
     rank: int | None = None  # None while no instruction puts anything in it
     is_uniform: bool = False  # a tensor that differs in shape from the one before is a failure
-    max_length: int = -1  # places that pushes may give it; negative for no limit
+    max_length: int = -1  # pushing beyond this fails; negative for no limit
 
 
 class Primitive:
-    """What an instruction does. Its fields are all that it depends on, but for its operands."""
+    """What an instruction does. Its result depends only on its fields and its operands."""
 
     can_fail: ClassVar[bool] = False  # then the program ends, and the NumPy kernels run the step
     has_effect: ClassVar[bool] = False  # on state that outlasts the program
@@ -80,7 +84,7 @@ class Instruction:
     primitive: Primitive
     inputs: tuple[IrTensor, ...]
     outputs: tuple[IrTensor, ...]
-    binds: tuple[Symbol, ...]  # the sizes that it finds
+    binds: tuple[Symbol, ...]  # the symbols that it defines
     node: str  # the source node that it is charged to
     when: Condition
     can_fail: bool
@@ -105,8 +109,8 @@ class Block:
 class While(Primitive):
     """Runs `body` while `cond` holds. They share their parameters, which start as the inputs.
 
-    A size that changes from round to iteration is one of `symbols` there, and one that the instruction
-    binds in its outputs.
+    A size that changes between iterations is one of `symbols` inside the loop, and after the loop a
+    symbol that the instruction binds.
     """
 
     cond: Block

@@ -1,4 +1,4 @@
-"""Drops the instructions, and the variables of loops, on which nothing depends."""
+"""Dead code elimination, by mark and sweep. It removes unused loop variables too."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def _is_needed(instruction: Instruction, needed: set[object]) -> bool:
 
 
 def _mark_loop(instruction: Instruction, loop: While, needed: set[object]) -> None:
-    """A loop always runs, as it may never end."""
+    """A loop is never removed, since it might not terminate."""
     needed.update([instruction, *loop.cond.results, *dict(instruction.when)])
     changing = {*loop.symbols, *instruction.binds}
     count = 0

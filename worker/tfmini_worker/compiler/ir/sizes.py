@@ -27,7 +27,7 @@ class Symbol:
     """An integer that one instruction binds."""
 
     number: int
-    is_signed: bool = False  # a dimension or a count is not
+    is_signed: bool = False  # dimensions and counts are unsigned
 
     def __str__(self) -> str:
         return f"s{self.number}"
@@ -181,7 +181,8 @@ def is_nonnegative(size: Size, cases: int = _MAX_CASES) -> bool:
     if choice is None or not cases:
         return False
     outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
-    # It is one of its two outcomes, and no less than either.
+    # The size equals one of the two cases, so proving both is enough. If the maximum is only added,
+    # the size is also at least the larger case, so proving either is enough.
     is_added = all(each == (choice,) and count > 0 for each, count in size.terms if choice in each)
     return (any if is_added else all)(is_nonnegative(outcome, cases - 1) for outcome in outcomes)
 
@@ -216,7 +217,7 @@ def _terms(size: Size) -> tuple[tuple[Monomial, int], ...]:
 
 
 def _order(monomial: Monomial) -> tuple[int, list[str]]:
-    """Graded, and then by name. Multiplication keeps this order, as long division requires."""
+    """Graded lexicographic order, which polynomial long division requires."""
     return -len(monomial), list(map(str, monomial))
 
 
@@ -247,7 +248,8 @@ def _floor_divide(dividend: Size, divisor: Size) -> Size:
     if (exact := exact_quotient(dividend, divisor)) is not None:
         return exact
     whole: Size = 0
-    if isinstance(divisor, int):  # whole multiples move outside, which leaves one form for all
+    # For a canonical form, whole multiples move outside: (2s + 5) // 2 becomes s + 2.
+    if isinstance(divisor, int):
         whole = _collected((monomial, count // divisor) for monomial, count in _terms(dividend))
         dividend -= whole * divisor
         if isinstance(dividend, int):

@@ -97,7 +97,7 @@ def move(f: Builder, reference: Value, source: Value) -> None:
 def report(
     f: Builder, heap: Heap, record: Value, address: Value, block: Value, *shape: Value
 ) -> None:
-    """Keeps a result for Python, and writes down where it is and its shape."""
+    """Keeps a result of dynamic shape alive, and records its address and shape for Python."""
     heap.retain(block)
     for index, word in enumerate((address, *shape)):
         f.store(word, record + index)

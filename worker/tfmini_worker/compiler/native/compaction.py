@@ -1,4 +1,4 @@
-"""Selections whose length depends on the data: the distinct ids, and where a mask is true."""
+"""Stream compaction: the distinct ids of a vector, and the positions where a mask is true."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def emit_unique(
         id = f.load(ids + position)
         slot = f.variable(f.cast(id, U64) * _GOLDEN_RATIO >> 64 - bits)
         with f.forever() as leave:
-            # No branch asks whether the id is new, as that is what a processor cannot guess.
+            # The id is stored even if it is not new, since a branch on that could not be predicted.
             f.store(id, values + found.get())
             entry = f.cast(f.load(table + slot.get()), I64)
             place = f.select(entry.eq(0), found.get(), entry - 1)

@@ -1,7 +1,7 @@
-"""Keeps totals accurate while any number of terms are added to them.
+"""Compensated summation, which keeps totals accurate for any number of terms.
 
-After each run of terms, a total is carried to a second one, and leaves behind only what rounding
-took from it there. Most totals never get so far.
+After each block of terms, a total is added to a second one, its carry, and keeps only the rounding
+error of that addition. Most sums have a single block, and never pay for this.
 """
 
 from __future__ import annotations
@@ -54,9 +54,10 @@ def summing_loop(
 def carrying(
     f: Builder, table: Value, rows: Int, width: Int, terms: Int, workspace: Workspace
 ) -> Iterator[Callable[[Value], None]]:
-    """For a block that adds `terms` rows into the floats of a table `[rows, width]`.
+    """Wraps code that adds `terms` rows into the floats of a table `[rows, width]`.
 
-    Gives a function to call with each row that was added to. A row with few terms costs a count.
+    Yields a function to call with each row that was added to. A row with few terms costs only the
+    upkeep of a counter.
     """
     if is_at_most(terms, BLOCK_TERMS):
         yield lambda row: None

@@ -52,7 +52,6 @@ def emit_conv(
     workspace: Workspace,
     epilogue: Epilogue | None = None,
 ) -> None:
-    """Emits the convolution."""
     product = MatMul(spec.element, spec.pixels, spec.out_channels, spec.depth)
     output = KernelOutput(result, spec.out_channels, epilogue)
     if spec.is_pointwise:

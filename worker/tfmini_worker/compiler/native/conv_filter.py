@@ -25,14 +25,7 @@ from tfmini_worker.compiler.native.splitting import (
 )
 from tfmini_worker.compiler.native.target import Target
 from tfmini_worker.compiler.native.types import F64
-from tfmini_worker.compiler.native.values import (
-    Condition,
-    Int,
-    Value,
-    ceil_div,
-    greatest,
-    least,
-)
+from tfmini_worker.compiler.native.values import Condition, Int, Value, ceil_div, greatest, least
 from tfmini_worker.compiler.native.window import WindowAxis
 from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
@@ -75,7 +68,7 @@ def _emit_mirrored(
     output: KernelOutput,
     workspace: Workspace,
 ) -> None:
-    """Images and gradient play alike parts, so the one with many channels can fill the vectors."""
+    """Swaps the roles of images and gradient, so that the one with more channels fills vectors."""
     inputs, outputs = spec.in_channels, spec.out_channels
     axes = (spec.rows.mirrored(), spec.columns.mirrored())
     mirrored = Conv(spec.element, spec.batch, *axes, outputs, inputs)

@@ -1,4 +1,4 @@
-"""Decisions that are taken while the code is built if they can be, and by the code if not."""
+"""Conditions and loops that are folded while code is built, or emitted if they cannot be."""
 
 from __future__ import annotations
 

@@ -1,10 +1,10 @@
-"""The memory that a running program allocates: blocks that count their references.
+"""The memory that a running program allocates: reference-counted blocks.
 
-Free blocks are kept in lists by size, two for each doubling, and join their free neighbours. The
+Free blocks are kept in lists by size, two for each doubling, and coalesce with free neighbours. The
 heap lives in the frame and lasts for one run, so a run that fails has nothing to clean up. When it
-is full, the kernel returns NEEDS_MEMORY, and is run again once Python has donated more.
+is full, the kernel returns NEEDS_MEMORY, and is run again once Python has extended the heap.
 
-A block is known by the address of its header, which is the line before its data. 0 is no block.
+A block is known by the address of its header, the cache line before its data. 0 is no block.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from tfmini_worker.compiler.native.types import BOOL, I64, Type
 from tfmini_worker.compiler.native.values import Int, Value
 
 LINE = 64
-OVERHEAD = 5 * LINE  # at most, of a donation that is to hold one block
+OVERHEAD = 5 * LINE  # the most that an extension needs beyond the data of one block
 
 WANTED, _TEMPORARIES, _FILLED_BINS, _BINS = range(driver.HEAP, driver.HEAP + 4)
 _BIN_COUNT = driver.HEAP_REGISTERS - 3
@@ -59,7 +59,7 @@ class Heap:
         self._f.call(_kernel(_extend, self._f.target), self._frame, start, size)
 
     def is_reusable(self, block: Value, size: Int) -> Value:
-        """Whether a block, which must be one, has one reference, and just the room for this."""
+        """Whether a block, which is not 0, has one reference and is a close fit for `size`."""
         f, header = self._f, _header(self._f, block)
         spare = f.load(header + _BYTES) - LINE - size
         return f.load(header + _REFERENCES).eq(1) & (spare >= 0) & (spare < OVERHEAD)
@@ -150,7 +150,7 @@ def _release_temporaries(f: Builder, frame: Value) -> None:
 
 
 def _extend(f: Builder, frame: Value, start: Value, size: Value) -> None:
-    """The last line stands for a block in use, so that nothing joins what lies beyond."""
+    """The last line is a sentinel that looks allocated, so that coalescing stops there."""
     usable = (size & -LINE) - LINE
     with f.when(usable >= 2 * LINE):
         f.store(0, _header(f, start) + _BYTES_BEFORE)

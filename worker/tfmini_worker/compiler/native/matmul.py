@@ -1,11 +1,11 @@
 """Matrix products of any size, layout and batch.
 
-Most are computed in blocks, and thin ones as dot products or as a sum of rows of B.
-A long k is cut into slices, whose products are added at the end. The sizes alone decide how a sum
-is split, so the result does not depend on the number of threads.
+Most are computed in blocks, and thin ones as dot products or as a sum of rows of B. A long k is cut
+into slices, whose products are added at the end. The sizes alone decide how a sum is split, so the
+result does not depend on the number of threads.
 
 A product with constant sizes has a kernel to itself. The others share a few general ones, which
-call back for the epilogue: their plans are much code, and constants would save little time.
+call back for the epilogue, since planning at run time takes a lot of code.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ from tfmini_worker.compiler.native.values import (
 
 __all__ = ["MatMul", "emit_matmul", "emit_pack_b", "gains_from_packed_b", "packed_b_size"]
 
-_USUAL_ROWS = 32  # what a run-time m is taken for
+_USUAL_ROWS = 32  # the guess for an m that is known only at run time
 _FINISHED_AT_ONCE = 1024  # results, which stay in the first cache from their sum to their epilogue
 
 
@@ -117,7 +117,7 @@ def _call_general_product(
     workspace: Workspace,
     b_is_packed: bool,
 ) -> None:
-    """Most products need no memory, so the first call offers none. It learns how much if any."""
+    """Most products need no workspace, so it is first called with none, and asks if it does."""
     operands = (_generalized(f, spec), a, b, result.as_callbacks(f), b_is_packed)
     size = f.scratch(I64, 1)
     f.store(0, size)

@@ -25,7 +25,7 @@ from tfmini_worker.compiler.native.values import (
 )
 from tfmini_worker.numerics.summation import MAX_BLOCK_TERMS
 
-_FEW = 4  # a side this short cannot pay for turning the other operand over
+_FEW = 4  # with so few rows, transposing the other operand costs more than it saves
 _SUMS = 8  # at once, which hides the latency of adding
 _TASK_TERMS = 16 * 1024  # of the operand with many rows
 

@@ -32,7 +32,7 @@ _WIDTH_BYTES = 8192  # of one row of a block; the tallest tile's rows must fit a
 _STREAMED_WIDTH_BYTES = 2048  # so that what one pass prefetches stays in the first cache
 _SMALL_B_BYTES = 16 * 1024  # stays in the first cache however it is laid out
 _THINNEST_SLICE, _THINNEST_STREAMED_SLICE = 256, 96
-_ROWS_THAT_REPAY_PACKING = 96  # better than fetching what another core has packed
+_ROWS_THAT_REPAY_PACKING = 96  # from here, a task packing its own B beats sharing one copy
 _MAX_RUN_TIME_ROWS = 8  # of a tile: each height costs code, and each row an address register
 
 

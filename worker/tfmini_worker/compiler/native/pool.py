@@ -191,7 +191,8 @@ def _wait_until(
                     f.external("sched_yield", I32)
             with f.when(waited > _SPIN_NS):
                 f.external("pthread_mutex_lock", I32, mutex)
-                # Announced before the last look, so the waker sees it or we see the waker's news.
+                # Registering before the last check means that the waker sees a sleeper, or the
+                # check sees its change. So no wake-up is lost.
                 f.atomic("add", sleepers, 1)
                 with f.forever() as awake:
                     awake.when(ready())

@@ -93,7 +93,7 @@ def _write_row(f: Builder, k: Value, order: Value, x: Value, values: Value, plac
 
 @functools.cache
 def _inserter(target: Target, element: Type, place: Type) -> Kernel:
-    """Soon few vectors hold a key that is less than the last one kept, and the others fly past."""
+    """Top k by insertion. Whole vectors are skipped unless a key beats the k-th best so far."""
     f = Builder(_parameters(element, place), target=target)
     rows, size, k, x, values, places = f.arguments
     key_type, lanes = _key_type(element), lanes_for(f, element, size)

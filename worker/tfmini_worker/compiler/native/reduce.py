@@ -36,7 +36,7 @@ Kind: TypeAlias = Literal["sum", "product", "max", "min", "all", "any"]
 
 # A longer axis is cut into slices, which threads can share and which lose fewer digits.
 _MAX_DOWN, _MAX_ALONG = 256, 8192
-_MAX_SLICINGS = 3  # they leave one slice's worth of an axis of 2**32
+_MAX_SLICINGS = 3  # enough to shorten an axis of 2**32 to a single slice
 _TASK_ELEMENTS = 4096  # short rows are taken together, up to about so many elements
 
 

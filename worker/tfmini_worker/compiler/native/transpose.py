@@ -1,4 +1,4 @@
-"""Permutes the axes of an array, in blocks that are turned over in registers."""
+"""Permutes the axes of an array, in blocks that are transposed in registers."""
 
 from __future__ import annotations
 

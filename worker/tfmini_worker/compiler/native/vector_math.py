@@ -56,7 +56,7 @@ def _by_lanes(f: Builder, name: str, *operands: Value) -> Value:
 
 
 def _unless(f: Builder, is_odd: Value, usual: Value, name: str, *operands: Value) -> Value:
-    """`usual`, but C's answer in the lanes where that may be wrong."""
+    """`usual`, except in the lanes marked `is_odd`, which call C's function `name`."""
     result = f.variable(usual)
     with f.when(f.any_lane(is_odd)):
         result.set(f.select(is_odd, _by_lanes(f, name, *operands), usual))

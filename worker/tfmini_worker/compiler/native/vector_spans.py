@@ -1,4 +1,4 @@
-"""Walks neighbouring elements a vector at a time, and folds them into one number."""
+"""Walks contiguous elements a vector at a time, and reduces them to one number."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from tfmini_worker.compiler.native.values import Int, Value, greatest
 
 Combine: TypeAlias = Callable[[Value, Value], Value]  # (total, x) to the new total
 
-ACCUMULATORS = 4  # independent ones, which hide the latency of a step
+ACCUMULATORS = 4  # independent totals, which hide the latency of each addition
 
 
 class VectorSpan:
     """`size` elements: `whole` of them in full vectors, and the `rest` in one last vector.
 
-    There is always a last vector, be it full or empty, so no branch has to ask for one.
+    There is always a last vector, even if it is full or empty, so the code needs no branch for it.
     """
 
     def __init__(self, f: Builder, size: Int, lanes: int) -> None:

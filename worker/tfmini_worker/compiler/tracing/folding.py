@@ -1,6 +1,6 @@
-"""Works out small tensors while compiling: constants, and vectors of sizes such as shapes.
+"""Constant folding of small tensors, also of those that hold symbolic sizes, such as shapes.
 
-The elements of the second kind are sizes, in an array of objects.
+Symbolic sizes are folded in NumPy arrays of objects.
 """
 
 from __future__ import annotations

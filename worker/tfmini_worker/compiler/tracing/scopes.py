@@ -75,19 +75,19 @@ class ScopeStack:
         return block is scope.block and all(each in when for each in scope.when)
 
     def is_invariant(self, value: IrTensor | Size, depth: int) -> bool:
-        """Whether it exists here, and changes in no loop that is deeper than `depth`."""
+        """Whether the value is defined here, and changes in no loop that is deeper than `depth`."""
         parts = [value] if isinstance(value, IrTensor) else symbols_of([value])
         return all(self.is_open(x) and x.depth <= depth for x in map(self.scope_of, parts))
 
     def memoized(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gave for this key before, if that still exists here."""
+        """Reuses what `make` returned for this key, if that is still in scope."""
         if key not in self._memo or not self.is_open(self._memo[key][0]):
             self._memo[key] = self.here, make()
         value: T = self._memo[key][1]
         return value
 
     def forget(self, key: Hashable) -> Scope | None:
-        """Gives the scope in which the key's value was made, if it still exists here."""
+        """Drops a memoized value. Returns the scope that it was made in, if that is still open."""
         scope, _ = self._memo.pop(key, (None, None))
         return scope if scope and self.is_open(scope) else None
 
@@ -120,7 +120,7 @@ class ScopeStack:
             self._guard(size - least, ">=")
 
     def assume_equal(self, a: Size, b: Size) -> Size:
-        """Gives the one that more kernels can work with: a constant, or else the older."""
+        """Guards `a == b`, and returns the simpler: a constant, or else the older symbols."""
         if a == b:
             return a
         a, b = sorted((a, b), key=_age)

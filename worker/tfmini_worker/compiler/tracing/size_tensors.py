@@ -24,11 +24,9 @@ class SizeTensors(ScopeStack):
     def __init__(self) -> None:
         super().__init__()
         self.elements: dict[IrTensor, Array] = {}  # of the tensors that are known to hold sizes
-        # Arguments whose values the signature could give, each with whether they never changed.
+        # The arguments whose values the signature has, each with whether it has never changed.
         self.specializable: dict[IrTensor, bool] = {}
-        self.to_specialize: set[IrTensor] = (
-            set()
-        )  # those that would help, if the graph were traced again
+        self.to_specialize: set[IrTensor] = set()  # those to specialize on in the next trace
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> IrTensor:
         array = np.asarray(value, dtype)
@@ -142,7 +140,7 @@ class SizeTensors(ScopeStack):
         return x.known
 
     def request_value(self, x: IrTensor) -> None:
-        """Wants the arguments that would make `x` a constant, if they have never changed."""
+        """Asks for a retrace on the values of the unchanging arguments that determine `x`."""
         sources, pending, seen = set(), [x], {x}
         while pending:
             each = pending.pop()

@@ -1,6 +1,6 @@
-"""What a lowering writes with: NumPy's way with arrays, for tensors whose sizes may be symbols.
+"""What a lowering emits with: NumPy-like operations on tensors whose sizes may be symbols.
 
-Each method guards what its primitive takes on trust.
+Primitives trust their operands' sizes, so each method adds the guards that its primitive needs.
 """
 
 from __future__ import annotations
@@ -93,14 +93,14 @@ class Tracer(SizeTensors):
     # Shapes.
 
     def common_shape(self, *shapes: Sizes) -> Sizes:
-        """What they broadcast to. A size that can exceed 1 is taken not to be repeated."""
+        """The broadcast shape. A symbol that can exceed 1 is guarded to match, not to broadcast."""
         rank = max(map(len, shapes))
         columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes))
         sizes = ([n for n in each if not any(_repeats(n, m) for m in each)] for each in columns)
         return tuple(functools.reduce(self.assume_equal, column) for column in sizes)
 
     def conform(self, x: IrTensor, shape: Sequence[Size]) -> IrTensor:
-        """`x`, which must have this shape, with its sizes written that way."""
+        """Guards that `x` has this shape, and returns it with its sizes in that symbolic form."""
         self.assume_same(x.shape, shape)
         return self._reshaped(x, tuple(shape))
 
@@ -249,7 +249,7 @@ def unreshaped(x: IrTensor) -> IrTensor:
 
 
 def _repeats(own: Size, size: Size) -> bool:
-    """Whether an axis is broadcast to that size. That of `x[:1]` is then taken to be 1."""
+    """Whether an axis of size `own` broadcasts to `size`. That of `x[:1]` is assumed to be 1."""
     if own == size or size == 1:
         return False
     return own == 1 or (_is_zero_or_one(own) and not _is_zero_or_one(size))

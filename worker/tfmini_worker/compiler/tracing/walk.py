@@ -1,7 +1,7 @@
 """Walks a graph: folds what is known, and lowers the rest.
 
-A node that cannot be lowered does not end the walk. All such nodes are collected, so that the graph
-is cut around them once.
+A node that cannot be lowered is a graph break, and does not end the walk. All the breaks are
+collected, so that the graph is split around them once.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Edge(NamedTuple):
     """What flows out of a node: a IrTensor, a Cell, or whatever else its lowering made."""
 
     value: Any
-    when: Condition = ()  # it is dead at other times
+    when: Condition = ()  # the value is dead unless this holds
 
 
 _DEAD = Edge(DEAD)
@@ -59,7 +59,7 @@ class GraphWalk:
         self._predicates: dict[IrTensor, int] = {}  # each after those that it depends on
 
     def run(self) -> list[Edge]:
-        """The graph's results, unless a node is refused."""
+        """The graph's results, or nothing if there is a graph break."""
         for node in self._graph:
             if node.op == "_Arg":
                 value = self._args[node.attrs["index"]]
@@ -101,12 +101,12 @@ class GraphWalk:
                 self._stand_in_for(node, known, when or ())
 
     def _stand_in_for(self, node: Node, shapes: Sequence[Sizes], when: Condition) -> None:
-        """Lets the walk go on past a refused node, to find the others behind it."""
+        """Makes up outputs for a graph break, so that the walk can find the breaks behind it."""
         pairs = zip(node.dtypes, shapes)
         self._record(node, [Edge(IrTensor(each.numpy, s), when) for each, s in pairs], when)
 
     def _condition(self, node: Node, edges: Sequence[Edge]) -> Condition | None:
-        """Under which it runs, or None if it never does."""
+        """The condition under which the node runs, or None if it never does."""
         if node.op == "ControlTrigger":
             return ()
         parts = [None if value is DEAD else when for value, when in edges]
@@ -161,7 +161,7 @@ class GraphWalk:
 
 
 def _differing_outcome(a: Condition, b: Condition) -> tuple[IrTensor, bool] | None:
-    """The one outcome in `a` whose opposite makes it `b`."""
+    """The one predicate in which `a` and `b` differ, with its value in `a`, if there is one."""
     only = set(a) - set(b)
     is_fork = len(only) == 1 and set(b) - set(a) == {(x, not holds) for x, holds in only}
     return only.pop() if is_fork else None

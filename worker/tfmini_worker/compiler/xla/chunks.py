@@ -1,7 +1,7 @@
-"""The host's side of a running loop: it sets the length of each chunk of iterations, or ends the loop.
+"""Lets the host cancel a loop on a GPU, which asks after each chunk of iterations how to go on.
 
-Lengths follow the clock, but results cannot depend on them. A loop that is over within one chunk
-never calls the host.
+A chunk's length follows the clock, but results cannot depend on it. A loop that ends within its
+first chunk never calls the host.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class Chunks:
             del self._runs[run]
 
     def poll(self, run: Value, loop: int, left: Value) -> Value:
-        """In traced code. It takes `left` only so that it cannot be moved out of its loop."""
+        """Emits the call to the host. `left` is passed only so that XLA cannot hoist the call."""
         length = jax.ShapeDtypeStruct((), np.int32)
         return io_callback(lambda run, left: self._next_chunk(int(run), loop), length, run, left)
 

@@ -1,4 +1,4 @@
-"""What a program's nodes are to blame for. XLA fuses them, and says nothing of any one."""
+"""Estimates each node's share of time and memory, since XLA reports nothing for fused nodes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Block, Instruction, IrTensor
 from tfmini_worker.compiler.xla.padded_sizes import PaddedSizes
 
-_PRODUCTS_PER_ELEMENT = 64  # that a GPU makes in the time that it takes to move one
+_PRODUCTS_PER_ELEMENT = 64  # multiplications that take a GPU as long as moving one element
 
 
 def estimated_work(main: Block, padded: PaddedSizes) -> Counter[str]:

@@ -37,7 +37,7 @@ _MAX_CAPACITY = 1 << 31
 
 
 class XlaExecutable:
-    """As the CPU's: it gives None, having changed no variable, if the CPU must run instead."""
+    """Like a CpuExecutable, it returns None and changes no variable if it cannot finish."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class XlaExecutable:
     def __call__(self, inputs: Sequence[Any], step: Step) -> list[Any] | None:
         function = None
         try:
-            while True:  # until the code has room enough
+            while True:  # until no padded size is too small
                 function = self._functions.find(self._sizes_of(inputs), step)
                 if (results := self._attempt(function, inputs, step)) is not None:
                     break
@@ -105,7 +105,7 @@ class XlaExecutable:
     def _attempt(
         self, function: XlaFunction, inputs: Sequence[Any], step: Step
     ) -> list[Any] | None:
-        """None if it has asked for more room."""
+        """Returns None if a capacity was too small, and has been raised for another try."""
         interface, memory, start = self._interface, self._memory, time.monotonic_ns()
         given = [self._input(function, *pair) for pair in zip(interface.parameters, inputs)]
         with self._state.run() as run:
@@ -149,7 +149,7 @@ class XlaExecutable:
         ).array
 
     def _collected(self, outputs: list[Any]) -> tuple[list[Any], list[int]]:
-        """Waits for the results and the report. All that goes to the host sets out at once."""
+        """Waits for the results and the report. The copies to the host all start at once."""
         results = outputs[: len(self._stays)]
         report = outputs[len(results) :][-1:]
         for x in (*itertools.compress(results, map(operator.not_, self._stays)), *report):
@@ -216,7 +216,7 @@ class XlaExecutable:
 
 
 def _may_stay(x: IrTensor) -> bool:
-    """The host decides branches and shapes by small integers, and cuts padding off."""
+    """Whether a result can stay on the GPU. The host needs small integers, and cuts padding."""
     shape = constants(x.shape)
     is_small = shape is not None and np.prod(shape) <= handles.MAX_SPECIALIZED
     return shape is not None and not (is_small and x.dtype.kind in "ibO")
@@ -225,10 +225,10 @@ def _may_stay(x: IrTensor) -> bool:
 def _call(
     function: XlaFunction, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
 ) -> list[Any]:
-    """The outputs after the variables'.
+    """Calls XLA, rebinds the written variables, and returns the remaining outputs.
 
-    Ctrl-C must not come between the call, which destroys their arrays, and their getting the new
-    ones. It comes only between two bytecodes, and these iterators run none.
+    The call destroys the variables' old arrays, so Ctrl-C must not come before they have the new
+    ones. Python handles signals only between bytecodes, and this chain of iterators runs none.
     """
     made: Iterator[Any] = itertools.chain.from_iterable(
         itertools.starmap(function.call, [arguments])
@@ -241,7 +241,7 @@ def _call(
 def _call_on_thread(
     function: XlaFunction, arguments: list[Any], written: Sequence[DeviceBuffer], step: Step
 ) -> list[Any]:
-    """`_call` on another thread, for one that runs Python: the first, and any with a loop."""
+    """`_call` away from Ctrl-C, for a call that runs Python: the first, and any with a loop."""
 
     def finished(chunks: list[Any]) -> list[Any]:
         outputs = _call(function, arguments + chunks, written, step)

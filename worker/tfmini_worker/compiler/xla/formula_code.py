@@ -60,7 +60,7 @@ def _operate(each: ScalarOp, operands: list[Value]) -> Value:
         case "cast" | "require", [x]:
             return x.astype(each.dtype)
         case "/", [x, y]:
-            # XLA would multiply by the inverse of a divisor that is constant or repeated, and then
-            # `floor(x / y)` would be wrong. It does not see that this one is.
+            # XLA would multiply by the inverse of a constant or broadcast divisor, and then
+            # `floor(x / y)` could be wrong. The select hides the divisor from that rewrite.
             return x / jnp.where(x == x, y, x)
     return (_OPERATIONS.get(each.name) or getattr(jnp, each.name))(*operands)

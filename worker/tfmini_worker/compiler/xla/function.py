@@ -1,4 +1,4 @@
-"""A program as one function for XLA, at one choice of extents."""
+"""A program as one function for XLA, at one choice of padded sizes."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from tfmini_worker.compiler.xla.translation import STATUS, Check, Translation, V
 _MAX_INLINED_BYTES = 16 << 10  # XLA is slow to compile a larger constant
 _OPTIONS = {
     "xla_gpu_exclude_nondeterministic_ops": True,
-    "xla_allow_excess_precision": False,  # or a cast to float16 and back would iteration nothing
+    "xla_allow_excess_precision": False,  # or a cast to float16 and back would not round
 }
 
 
 class Interface:
-    """What a program's function takes and gives, whatever the extents.
+    """The calling convention of a program's functions, whatever their padded sizes.
 
-    It takes the variables that it writes, those that it only reads, the large constants, the
-    inputs, and then the streams and the chunks, if there are any. It gives the written variables,
-    the results, and then the streams and a report, which says if it failed and what sizes it found.
+    The arguments are the written variables, the read-only ones, the large constants, the inputs,
+    and then any streams and chunk lengths. The outputs are the written variables, the results, and
+    then the streams and a report, which has the results' true sizes and says if a check failed.
     """
 
     def __init__(self, program: Program) -> None:
@@ -87,7 +87,7 @@ class XlaFunction:
             - sizes.alias_size_in_bytes
             + sum(math.prod(x.shape) * x.dtype.itemsize for x in inputs)
         )
-        self.probed_at_bytes = -1  # the most memory that was in use when it was seen to fit
+        self.probed_at_bytes = -1  # the most memory in use at which it was seen to fit
 
     def _arguments(self) -> Iterator[Any]:
         interface = self._interface

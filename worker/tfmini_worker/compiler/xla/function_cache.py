@@ -1,4 +1,4 @@
-"""A program's functions: one for each choice of extents that runs have needed, up to a limit."""
+"""A program's functions: one for each choice of padded sizes that runs need, up to a limit."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class FunctionCache:
     def __init__(self, make: Callable[[Capacities], XlaFunction], is_strict: bool) -> None:
         self._make, self._is_strict = make, is_strict
         self._lock = threading.Lock()
-        self._learnt: dict[Unknown, int] = {}  # the room that runs have turned out to need
+        self._learnt: dict[Unknown, int] = {}  # the capacities that runs have turned out to need
         self._made: dict[tuple[int, ...], Future[XlaFunction | None]] = {}  # by the inputs' buckets
         self._count = 0
 
@@ -64,7 +64,7 @@ class FunctionCache:
         try:
             return self._make(capacity)
         except Exception as error:
-            if is_exhaustion(error):  # XLA tries kernels out, and there may be more next time
+            if is_exhaustion(error):  # autotuning ran out of memory, so try again later
                 with self._lock:
                     self._made.pop(key, None)
                     self._count -= 1

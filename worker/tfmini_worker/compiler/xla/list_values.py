@@ -1,4 +1,4 @@
-"""A list of tensors as XLA holds it: one array with a row for every place."""
+"""A list of tensors as XLA holds it: one array, with a row for every index up to its capacity."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ EMPTY, FULL, CLEARED = map(np.int8, range(3))
 
 
 class PaddedList(NamedTuple):
-    """XLA drops the parts that nothing reads, as it does the states of a stack."""
+    """XLA drops any field that nothing reads, such as the `states` of a stack."""
 
     length: Value
     states: Value

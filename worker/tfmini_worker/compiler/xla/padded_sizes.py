@@ -1,8 +1,8 @@
-"""Gives every size a constant extent, as XLA compiles only for those.
+"""Gives every symbolic size a constant padded size, as XLA compiles only for static shapes.
 
-A tensor is stored at the start of an array of its extents, and the rest of that array may hold
-anything. Most extents follow from others. Where none does, as for the length of a stack, some room
-is assumed and the running code checks it: a run that needs more fails, and says how much.
+A tensor is stored at the start of an array of its padded shape, and the rest of that array may hold
+anything. Most padded sizes follow from others. Where none does, as for the length of a stack, a
+capacity is guessed and the running code checks it: a run that needs more fails, and says how much.
 """
 
 from __future__ import annotations
@@ -19,13 +19,12 @@ from tfmini_worker.compiler.ir.program import Block, Instruction, IrList, IrTens
 from tfmini_worker.compiler.ir.sizes import Size, Symbol, symbols_of
 
 _FIRST_GUESS = 16
-_FAST_GROWTH_LIMIT = (
-    256  # up to which room grows fourfold, as a compilation costs more than the waste
-)
+# Up to this size a capacity grows fourfold, as another compilation costs more than the padding.
+_FAST_GROWTH_LIMIT = 256
 
 
 class ListAxis(NamedTuple):
-    """Of the array that holds a list. Axis 0 counts its places."""
+    """An axis of the array that holds a list. Axis 0 is the list's index."""
 
     list: IrList
     axis: int
@@ -36,7 +35,7 @@ Capacities: TypeAlias = Mapping[Unknown, int]
 
 
 def bucket(size: int) -> int:
-    """The least power of two that holds it."""
+    """The least power of two that is at least `size`."""
     return 1 << max(size - 1, 0).bit_length()
 
 
@@ -56,7 +55,7 @@ class _ListUses:
 
 class PaddedSizes:
     def __init__(self, program: Program, capacity: Capacities) -> None:
-        """`capacity` has what is known to be needed. The rest is guessed."""
+        """`capacity` has what earlier runs are known to need. The rest is guessed."""
         self.assumed: dict[Unknown, int] = {}
         self._capacity = capacity
         self._bounds: dict[Symbol, int] = {}  # those that need no check
@@ -82,7 +81,7 @@ class PaddedSizes:
 
     def places(self, lst: IrList) -> int:
         uses = self._lists[lst]
-        # A loop that fills a stack mostly has an iteration for each place of some TensorArray.
+        # A loop that fills a stack usually has one iteration for each index of some TensorArray.
         others = (each.length for each in self._lists.values() if uses.grows_in)
         guess = max(uses.length, max(others, default=0), _FIRST_GUESS if uses.grows_in else 1)
         return self._assume(ListAxis(lst, 0), guess)
@@ -98,7 +97,7 @@ class PaddedSizes:
         return steady or [None] * (lst.rank or 0)
 
     def growing_with(self, unknown: Unknown) -> list[Unknown]:
-        """It, and the others that will outgrow their room with it: the lists of the same loop."""
+        """`unknown`, and the lists that the same loop fills, which overflow when it does."""
         home = self._lists[unknown.list].grows_in if isinstance(unknown, ListAxis) else None
         lists = (lst for lst, uses in self._lists.items() if home and uses.grows_in is home)
         return [unknown, *(ListAxis(lst, 0) for lst in lists)]

@@ -1,4 +1,4 @@
-"""The state that a run holds: its variables, locked or borrowed, and its random streams."""
+"""What a program keeps on its GPU between runs: variables, large constants and random streams."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class ResidentState:
         return list(self._constants.values())
 
     def buffer_of(self, variable: Variable, is_written: bool) -> DeviceBuffer:
-        """While holding its lock. The first use moves a variable to the GPU."""
+        """The variable's lock must be held. Its first use moves it to the GPU."""
         buffer = variable.on_device
         if buffer is None or buffer.memory is not self.memory or (is_written and buffer.borrowers):
             try:
@@ -59,7 +59,7 @@ class ResidentState:
 
 
 class StateLease:
-    """One that writes keeps the locks. Any other borrows the buffers, so it need not take turns."""
+    """One run's hold on the state. A writer keeps the locks; a reader only borrows the buffers."""
 
     def __init__(self, state: ResidentState) -> None:
         self._state = state
@@ -104,7 +104,7 @@ class StateLease:
         self._state.reached = self._reached.tolist(), on_device
 
     def drop_destroyed(self) -> None:
-        """After XLA has failed in mid-run, as it does if the card does."""
+        """Uninitializes the variables whose arrays XLA consumed before it failed in mid-run."""
         for variable, buffer in zip(self._state.written, self.written):
             try:
                 buffer.array.block_until_ready()

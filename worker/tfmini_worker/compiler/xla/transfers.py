@@ -1,4 +1,4 @@
-"""Brings a program's inputs to the extents of its code, and its results back from them."""
+"""Pads a program's inputs to the sizes of its code, and cuts the padding off its results."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def blank(padded: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def pad(x: Any, padded: tuple[int, ...]) -> Array:
-    """On the host, where that takes no compilation for each shape."""
+    """Pads on the host, since doing it on the GPU would compile a kernel for each shape."""
     result = blank(padded, x.dtype)
     result[_corner(x.shape)] = to_host([x])[0]
     return result

@@ -1,8 +1,8 @@
-"""Runs a program's instructions on JAX's tracers, which is how XLA is told of them.
+"""Runs a program's instructions on JAX's tracers, which builds the computation for XLA.
 
 Both sides of a branch are computed, since a GPU would have to stop to choose one. An instruction's
-condition only masks its checks and its effects. For the same reason a check that fails stops
-nothing but loops: it sets the status, by which the variables get their old values back at the end.
+condition only masks its checks and its effects. For the same reason a failed check stops nothing
+but loops: it sets the status, and at the end that selects the variables' old values.
 """
 
 from __future__ import annotations
@@ -27,7 +27,9 @@ Value: TypeAlias = Any  # a tracer, an array of NumPy's, or a Python number for 
 Rule: TypeAlias = Callable[..., Value | Sequence[Value] | None]
 R = TypeVar("R", bound=Rule)
 
-STATUS = "status"  # 0, or the number of the first check that failed and, above that, what it needed
+# The status is 0 until a check fails. Then its low `CHECK_BITS` bits hold the check's number, and
+# the higher ones the capacity that was needed.
+STATUS = "status"
 CHECK_BITS = 24
 
 _RULES: dict[type[Primitive], Rule] = {}
@@ -51,7 +53,7 @@ def all_rules() -> Mapping[type[Primitive], Rule]:
 
 class Check(NamedTuple):
     node: str
-    unknown: Unknown | None  # what it is the room of, if it is not the user's fault
+    unknown: Unknown | None  # set for a check of a capacity, and None for one of the user's data
 
 
 class Translation:
@@ -65,7 +67,7 @@ class Translation:
         self.checks: list[Check] = []
         self.live: Value = True  # whether the condition of the instruction at hand holds
         self.depth = 0  # of loops
-        self.changed: set[Cell] = set()  # before all the checks were made
+        self.changed: set[Cell] = set()  # written early, so a failed check must restore them
         self._deferred: list[tuple[Sequence[Cell], Callable[[Value], None]]] = []
         self._node = ""
 

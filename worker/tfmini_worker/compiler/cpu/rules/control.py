@@ -43,7 +43,10 @@ def choose(s: Selection, primitive: p.Choose, each: Instruction, _: View, *choic
 
 @rule(While)
 def loop(s: Selection, primitive: While, each: Instruction, *initial: View) -> list[View]:
-    """The outputs hold the variables between iterations. An iteration takes them, to free each early."""
+    """Between iterations the outputs hold the loop variables.
+
+    Each iteration moves the references out of them, so that a value is freed at its last use.
+    """
     cond, body, node = primitive.cond, primitive.body, each.node
     outputs = [s.output(x, Space.REFERENCE) for x in each.outputs]
     _assign(s, outputs, initial, each.binds)

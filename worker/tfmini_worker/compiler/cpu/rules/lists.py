@@ -1,4 +1,4 @@
-"""Lists of tensors. Sizes go to their kernels at run time, so that one for each rank will do."""
+"""Lists of tensors. Sizes are passed at run time, so that one kernel serves each rank."""
 
 from __future__ import annotations
 

@@ -59,7 +59,10 @@ def _is_transposed(x: View) -> bool:
 
 
 def _packed(s: Selection, b: View, is_transposed: bool, rows: Size) -> View | None:
-    """A packed copy of `b`, in a loop or from its second use on. One use packs best as it goes."""
+    """A packed copy of `b`, in a loop or from its second use on, or else None.
+
+    A matrix that is used once is better packed block by block, inside the product.
+    """
     element, fixed = Type.of(b.dtype), constants((*b.shape, *b.strides, b.offset, b.buffer.size))
     if fixed is None:
         return None
@@ -87,7 +90,7 @@ def _packed(s: Selection, b: View, is_transposed: bool, rows: Size) -> View | No
 def _sum_of_products(
     s: Selection, spec: tuple[Any, ...], operands: Sequence[View], shape: Sizes
 ) -> View:
-    """As few long products as memory allows. A size that is not known is taken to be a batch's."""
+    """As few long products as memory allows. A symbolic size is guessed to be 128."""
     sizes = ([n if isinstance(n, int) else 128 for n in x.shape] for x in operands[:2])
     term_bytes = sum(rows * columns for rows, columns in sizes) * operands[0].dtype.itemsize
     count, sums = 2 * max(_MAX_JOINED_BYTES // term_bytes, 1), None

@@ -1,4 +1,4 @@
-"""The primitives that work along axes. Their kernels see three: outer, the one, and inner."""
+"""Primitives that work along an axis. Their kernels see the shape `[outer, axis, inner]`."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""How each op is written as statements. Every module here is imported for the lowerings it registers."""
+"""How each op is written as primitives. Every module here is imported for its lowerings."""

@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 from tfmini_core.ops.einsum import axis_labels, labels_of, parse_equation
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.products import dot
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce

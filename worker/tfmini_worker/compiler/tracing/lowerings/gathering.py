@@ -8,9 +8,7 @@ from tfmini_core.dtypes import Array
 from tfmini_core.ops.array_gathering import gather_axes
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import Cell, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import compact, flat_positions, unravel
 from tfmini_worker.compiler.tracing.trace import Tracer

@@ -8,11 +8,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-    maximum,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, maximum
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
 

@@ -7,12 +7,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-    maximum,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, maximum, product
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.numerics.lanes import Emitter, Lanes

@@ -11,11 +11,7 @@ import numpy as np
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrList, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-    Symbol,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, Symbol
 from tfmini_worker.compiler.tracing.lowering import native_types
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
@@ -41,7 +37,7 @@ class Contents:
         self.lst.rank = len(shape)
 
     def is_invariant(self, t: Tracer, value: IrTensor | Size) -> bool:
-        """Whether it is the same wherever the list is used."""
+        """Whether the value is the same wherever the list is used, in any iteration."""
         return t.is_invariant(value, t.scope_of(self.lst).depth)
 
     def known_shape(self, t: Tracer) -> list[Size | None]:

@@ -8,17 +8,15 @@ from typing import Any, TypeAlias
 from tfmini_core.graph.ir import Graph, Node, Ref, topological
 from tfmini_core.schema import Effect
 from tfmini_worker.compiler.ir.program import IrTensor, While
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Symbol,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Symbol
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.variables import find_variable
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs, Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
 from tfmini_worker.compiler.tracing.walk import inline
 
-# A loop that has one of these computes with its variables, rather than watching them.
+# A loop whose end depends on one of these ops is running a model, such as a decoder, and is not
+# polling its variables.
 _MODEL_OPS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "_Gather", "GatherV2"}
 
 _MAY_WAIT = (
@@ -85,7 +83,10 @@ def loop(
 
 
 def _read_in_advance(t: Tracer, loop: Node) -> None:
-    """So that the target can prepare a weight once, and nothing has to keep it for a gradient."""
+    """Hoists the reads of variables that the loop does not change.
+
+    A back end can then pack a weight once, and the gradient need not keep a copy per iteration.
+    """
     nodes = [node for graph in loop.bodies.values() for node in graph.walk()]
     try:
         cells = {n.name: find_variable(t, node=n) for n in nodes if n.op == "VariableV2"}
@@ -113,7 +114,7 @@ def _generalized(
 
 
 def _widened(pattern: _Pattern, before: Sequence[IrTensor], after: Sequence[IrTensor]) -> _Pattern:
-    """Sizes share a symbol for as long as they start equal and an iteration leaves them so."""
+    """Gives a symbol to each size that changes. Sizes that start and stay equal share one."""
     if [(x.dtype, x.rank) for x in before] != [(x.dtype, x.rank) for x in after]:
         raise Unsupported("a round changes the rank of a tensor that it carries")
     numbers: dict[tuple[Size, Size], int] = {}

@@ -8,9 +8,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_core.ops import windows
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Sizes,
-)
+from tfmini_worker.compiler.ir.sizes import Sizes
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channels_last, sliding
 from tfmini_worker.compiler.tracing.scopes import Unsupported

@@ -7,10 +7,7 @@ from contextlib import contextmanager
 
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.trace import Tracer
 
@@ -61,7 +58,7 @@ def batch_matmul(t: Tracer, x: IrTensor, y: IrTensor, *, adj_x: bool, adj_y: boo
 
 
 def _factors(t: Tracer, x: IrTensor) -> tuple[IrTensor, ...]:
-    """Of a product of two matrices that was made in this block, or else nothing."""
+    """The operands of `x` if it is a plain matrix product made in this block, or else nothing."""
     made = x.producer
     is_plain = made and isinstance(made.primitive, p.Dot) and x.rank == len(made.inputs) == 2
     return made.inputs if made and is_plain and t.scope_of(x).depth == t.here.depth else ()
@@ -101,8 +98,8 @@ def join_products(t: Tracer, terms: Sequence[IrTensor]) -> list[IrTensor]:
 def columns_of(t: Tracer, x: IrTensor, start: Size, count: Size) -> IrTensor:
     """Some columns of a matrix.
 
-    The gradient of `concat([input, state]) @ w` is cut up so. Where each part is a product of its
-    own, one that nothing needs is never computed.
+    The gradient of `concat([input, state]) @ w` is a product that is split by columns. Computing
+    each part as a product of its own lets pruning drop a part that nothing needs.
     """
     factors = _factors(t, x)
     if not factors or (stored := _untransposed(factors[1])) is None:

@@ -11,10 +11,7 @@ from tfmini_core.dtypes import DType
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor, RandomStream
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce
 from tfmini_worker.compiler.tracing.trace import Tracer
@@ -43,7 +40,8 @@ def _joined(e: Emitter, low: Lanes, high: Lanes) -> Lanes:
 
 
 def _between(e: Emitter, word: Lanes, low: Lanes, high: Lanes) -> Lanes:
-    span = e.select(low < high, e.cast(high - low, e.dtype(word)), 1)  # its check may come later
+    # The range check may be scheduled after this, so avoid a division by 0.
+    span = e.select(low < high, e.cast(high - low, e.dtype(word)), 1)
     return e.cast(word % span, e.dtype(low)) + low
 
 
@@ -100,7 +98,7 @@ def _weight(e: Emitter, logit: Lanes, peak: Lanes) -> Lanes:
 
 
 def _words(t: Tracer, node: Node, reserved: Size, count: Size, bytes_each: int) -> list[IrTensor]:
-    """Each word of `count` draws. The stream moves on as it does for `reserved` outputs."""
+    """A vector for each word of `count` draws. The stream advances as for `reserved` outputs."""
     counter, width = philox.counter_of(node, t.env), bytes_each // 4
     stream = t.streams.setdefault(counter, RandomStream(counter))
     primitive = p.RandomWords(stream, reserved * philox.BLOCKS_PER_OUTPUT)

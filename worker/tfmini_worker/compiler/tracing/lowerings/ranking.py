@@ -12,10 +12,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import NumpyType
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.reductions import reduce

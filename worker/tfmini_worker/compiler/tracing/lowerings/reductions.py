@@ -12,11 +12,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_core.ops.reductions import reduced_axes
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    is_nonnegative,
-    maximum,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import is_nonnegative, maximum, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer

@@ -6,10 +6,7 @@ import math
 
 from tfmini_core.dtypes import Array
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    maximum,
-)
+from tfmini_worker.compiler.ir.sizes import Size, maximum
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import require_indices

@@ -7,12 +7,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    is_nonnegative,
-    minimum,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, is_nonnegative, minimum, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.lowerings.segments import weighted_sums

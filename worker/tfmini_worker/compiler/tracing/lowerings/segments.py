@@ -11,11 +11,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import ScalarFunction
 from tfmini_worker.compiler.ir.program import Instruction, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    is_nonnegative,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, is_nonnegative, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import flatten
 from tfmini_worker.compiler.tracing.scopes import Unsupported
@@ -116,7 +112,7 @@ def _maker(t: Tracer, x: IrTensor) -> Instruction | None:
 
 
 def _unscaled(t: Tracer, data: IrTensor, width: Size) -> tuple[IrTensor, list[IrTensor]]:
-    """Of `rows * weights[:, None]`, the rows and the weights. Of other data, that and none."""
+    """Splits gathered `rows * weights[:, None]` into its factors. Other data has no weights."""
     made = _maker(t, data)
     if made and isinstance(made.primitive, p.Map) and made.primitive.op == "Mul":
         shape = made.outputs[0].shape

@@ -12,12 +12,7 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_shaping import range_length, reshaped
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-    constants,
-    product,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, constants, product
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
@@ -51,7 +46,7 @@ def broadcast_args(t: Tracer, a: IrTensor, b: IrTensor) -> IrTensor:
 
 @lowering("BroadcastGradientArgs")
 def broadcast_gradient_args(t: Tracer, a: IrTensor, b: IrTensor, *, node: Node) -> list[IrTensor]:
-    """Where a symbol is 1 the kernel would list its axis too, along which a sum changes nothing."""
+    """Symbols count as not 1. Where one is 1, summing along its axis would change nothing."""
     given = t.dimensions(a), t.dimensions(b)
     both = [t.aligned_shape(each, t.common_shape(*given)) for each in given]
     return evaluate(t, node, [np.array([1 if n == 1 else 2 for n in x], a.dtype) for x in both])

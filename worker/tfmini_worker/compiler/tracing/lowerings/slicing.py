@@ -11,11 +11,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_core.ops.array_slicing import strided_key
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-    Sizes,
-    total,
-)
+from tfmini_worker.compiler.ir.sizes import Size, Sizes, total
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.products import columns_of
 from tfmini_worker.compiler.tracing.scopes import InvalidInputs

@@ -7,9 +7,7 @@ import numpy as np
 from tfmini_core import dtypes
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir.program import IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-)
+from tfmini_worker.compiler.ir.sizes import Size
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.lowerings.gathering import gather
 from tfmini_worker.compiler.tracing.lowerings.indexing import (

@@ -10,9 +10,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.formulas import ScalarFunction, record
 from tfmini_worker.compiler.ir.program import Cell, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    is_nonnegative,
-)
+from tfmini_worker.compiler.ir.sizes import is_nonnegative
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.indexing import (
     flat_positions,
@@ -37,7 +35,8 @@ _COMBINERS: dict[str, ScalarFunction] = {
     "Min": EXTREMES["min"],
     "Max": EXTREMES["max"],
 }
-# Merging nearly doubles the cost. So many float32 updates of one row lose up to about 5e-5.
+# Merging the updates of each row first nearly doubles the cost. Without it, this many float32
+# updates of one row lose up to about 5e-5.
 _MAX_UNMERGED = 4096
 _MERGERS: dict[str, p.Combiner] = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
 
@@ -86,7 +85,7 @@ def scatter_nd(t: Tracer, cell: Cell, indices: IrTensor, updates: IrTensor, *, n
 def _combine(
     t: Tracer, how: str, cell: Cell, indices: IrTensor, updates: IrTensor, depth: int
 ) -> None:
-    """Many updates of one row would lose digits in turn, so they are first made into one."""
+    """Many updates of one row would lose precision one by one, so they are merged first."""
     updates, indices = (
         as_rows(t, updates, indices) if updates.rank else updates,
         flatten(t, indices),

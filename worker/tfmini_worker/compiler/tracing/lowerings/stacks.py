@@ -14,9 +14,7 @@ from tfmini_core.dtypes import Array, DType
 from tfmini_core.graph.ir import Node
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrList, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-)
+from tfmini_worker.compiler.ir.sizes import Size
 from tfmini_worker.compiler.tracing.lowering import lowering, native_types
 from tfmini_worker.compiler.tracing.lowerings.lists import Contents
 from tfmini_worker.compiler.tracing.lowerings.tensor_arrays import TracedArray
@@ -28,9 +26,9 @@ from tfmini_worker.state.tensor_arrays import Stack
 @dataclass(eq=False)
 class TracedStack:
     contents: Contents
-    pushed: list[Any] = field(default_factory=list)  # by each instruction; None for unknown tensors
+    pushed: list[Any] = field(default_factory=list)  # one for each push; None for an unknown tensor
     is_popped: bool = False
-    create: Callable[[], Stack] | None = None  # makes NumPy's like it, if it must outlast us
+    create: Callable[[], Stack] | None = None  # makes the real Stack, if it leaves the program
 
 
 def _traced(handle: Any) -> TracedStack:
@@ -54,7 +52,7 @@ def create(t: Tracer, max_size: Array, *, elem_type: DType) -> TracedStack:
 
 @lowering("StackPushV2", any_types=True)
 def push(t: Tracer, handle: Any, value: Any) -> Any:
-    """Of an inner loop's TensorArray the gradient reads nothing, so its length will do."""
+    """Of an inner loop's TensorArray only the length is pushed, as the gradient reads no more."""
     stack = _traced(handle)
     if stack.is_popped or not isinstance(value, IrTensor | TracedArray):
         raise Unsupported("it is not used as the stack of a gradient is")
@@ -82,7 +80,7 @@ def pop(t: Tracer, handle: Any, *, elem_type: DType) -> Any:
 
 
 def _invariant(t: Tracer, stack: TracedStack) -> IrTensor | None:
-    """What every iteration pushed, if that is known. Above all, shapes need not pass through memory."""
+    """The value that every iteration pushed, if known. This keeps shapes off the stack."""
     if None in stack.pushed:
         return None
     first: IrTensor = stack.pushed[0]
@@ -99,7 +97,7 @@ def _invariant(t: Tracer, stack: TracedStack) -> IrTensor | None:
 
 
 def _stand_in(t: Tracer, array: TracedArray, length: Size) -> TracedArray:
-    """Like `array` in all but its contents, which any read fails to find."""
+    """An empty array with the type and shape of `array`. Reading from it fails."""
     contents = Contents.create(t, IrList(array.contents.lst.dtype))
     if array.contents.shape is not None:
         contents.note(array.contents.shape, contents.lst.dtype)

@@ -15,9 +15,7 @@ from tfmini_core.graph.ir import Node
 from tfmini_core.shapes import ShapeAttr
 from tfmini_worker.compiler.ir import primitives as p
 from tfmini_worker.compiler.ir.program import IrList, IrTensor
-from tfmini_worker.compiler.ir.sizes import (
-    Size,
-)
+from tfmini_worker.compiler.ir.sizes import Size
 from tfmini_worker.compiler.tracing.lowering import lowering
 from tfmini_worker.compiler.tracing.lowerings.lists import Contents, holds_numbers, with_symbols
 from tfmini_worker.compiler.tracing.lowerings.segments import are_distinct
@@ -37,7 +35,7 @@ class TracedArray:
     primal: TracedArray | None = None  # set in an array of gradients, where writes add up
     is_written: bool = False
     gradients: dict[str, TracedArray] = field(default_factory=dict)
-    create: Callable[[], TensorArray] | None = None  # makes NumPy's like it, if it must outlast us
+    create: Callable[[], TensorArray] | None = None  # makes the real one, if it leaves the program
 
     def adopt(self, source: str, gradient: TracedArray) -> None:
         self.gradients[source], gradient.primal, gradient.length = gradient, self, self.length
@@ -54,9 +52,7 @@ class TracedArray:
             return self.length
         symbol = t.symbol()
         t.add(
-            p.ToSize(),
-            [t.apply(p.ListLength(self.contents.lst), [], np.int64, ())],
-            binds=[symbol],
+            p.ToSize(), [t.apply(p.ListLength(self.contents.lst), [], np.int64, ())], binds=[symbol]
         )
         return symbol.size
 

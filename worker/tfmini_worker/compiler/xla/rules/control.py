@@ -1,4 +1,4 @@
-"""Loops. One runs a chunk of iterations, and then asks the host whether it may go on, and how far."""
+"""Loops. Each runs a chunk of iterations, and then asks the host how long the next may be."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ def transpose(t: Translation, primitive: p.Transpose, each: Instruction, x: Valu
 
 @rule(p.Reshape)
 def reshape(t: Translation, primitive: p.Reshape, each: Instruction, x: Value) -> Value:
-    """Axes that both shapes start or end with keep their padding. Rows between them may move."""
+    """Leading and trailing axes that both shapes share keep their padding. The rest is moved."""
     old, new = ([n for n in y.shape if n != 1] for y in (*each.inputs, *each.outputs))
     outer = inner = 1
     while old and new and old[0] == new[0]:
@@ -158,7 +158,7 @@ def placed(
 def concatenate(
     t: Translation, primitive: p.Concatenate, each: Instruction, *parts: Value
 ) -> Value:
-    """Once a part has had padding, each later one moves up to where that starts."""
+    """Joins the padded parts, and then copies each later one back over the padding before it."""
     axis, joined = primitive.axis, lax.concatenate(parts, primitive.axis)
     start: Size = 0
     for part, tensor in zip(parts, each.inputs):

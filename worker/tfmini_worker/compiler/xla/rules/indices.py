@@ -1,6 +1,7 @@
 """The primitives that take indices, or find them.
 
-None scatters twice to one place, as a GPU would do that in another order in each run. They sort.
+A GPU applies colliding scatters in a different order in each run. So these sort by index, and never
+scatter twice to one position.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ Windows = tuple[p.Window, p.Window]
 
 
 def _only_if_live(t: Translation, each: Instruction, compute: Callable[[], Value]) -> Value:
-    """These alone cost enough to be worth a real branch."""
+    """Unlike other primitives, products cost enough to be worth skipping with a real branch."""
     return (
         compute() if t.live is True else lax.cond(t.live, compute, lambda: t.zeros(*each.outputs))
     )
@@ -123,7 +123,7 @@ def _taps(t: Translation, window: p.Window) -> tuple[Value, Value]:
 
 
 def _to_maxima(t: Translation, windows: Windows, images: Value, g: Value) -> Value:
-    """Each pixel asks the few windows around it if it won. XLA's own gradient does not repeat."""
+    """Max pooling's gradient, gathered by each pixel, as XLA's own is not deterministic."""
     (rows, has_row), (columns, has_column) = (_taps(t, window) for window in windows)
     patches = take(take(images, columns, 2), rows, 1)  # [batch, row, tap, column, tap, channel]
     is_inside = has_row[:, :, None, None, None] & has_column[:, :, None]

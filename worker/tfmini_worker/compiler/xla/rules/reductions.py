@@ -1,4 +1,4 @@
-"""The primitives that work along axes, whose padding they first fill with what changes nothing."""
+"""Primitives that work along axes. Each first fills the padding with its identity element."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ def _updated(
         terms = jnp.broadcast_to(inputs[0], (len(indices), primitive.width))
         indices, totals, is_last = combine_equal(monoid, indices, terms)
         return once(tables, indices, [totals], is_last)
-    # Each row's first update is made in the first iteration, its second in the next, and so on.
+    # Each row's first update is made in the first pass, its second in the next, and so on.
     order = jnp.argsort(indices, stable=True)
     indices, inputs = indices[order], [take(x, order) if x.ndim else x for x in inputs]
     turns = jnp.where(indices >= 0, jnp.arange(len(indices)) - run_starts(indices), -1)
@@ -78,7 +78,7 @@ def _updated(
 
 
 def _merger(formula: Formula) -> Monoid | None:
-    """What makes one update of a row's many, if the formula is that simple."""
+    """The operation that merges a row's many updates into one, if the formula is that simple."""
     if len(formula.inputs) != 2:
         return None
     steps = [(each.name, each.operands) for each in formula.operations]
