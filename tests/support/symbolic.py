@@ -50,8 +50,8 @@ class Symbols(enum.Enum):
 def poisoned_padding(least=8):
     """Pads a GPU's inputs with what would show in a result, and so far that few sizes recompile."""
 
-    def poison(padded_sizes, dtype):
-        return np.full(padded_sizes, np.nan if dtype.kind == "f" else 101).astype(dtype)
+    def poison(shape, dtype):
+        return np.full(shape, np.nan if dtype.kind == "f" else 101).astype(dtype)
 
     with (
         mock.patch.object(transfers, "blank", poison),

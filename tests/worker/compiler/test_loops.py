@@ -112,7 +112,7 @@ def test_a_growing_tensor_has_a_gradient():
     grow = lambda i, y: (i + 1, tf.concat([y, tf.tanh(y[-1:] * x[:1])], 0))  # noqa: E731
     shapes = [tf.TensorShape([]), tf.TensorShape([None, 2])]
     _, y = tf.while_loop(lambda i, _: i < count, grow, [0, x], shapes)
-    feeds = [{x: rand(n, 2), count: rounds} for n, rounds in zip(LENGTHS, (3, 4, 0, 1, 9, 70))]
+    feeds = [{x: rand(n, 2), count: trips} for n, trips in zip(LENGTHS, (3, 4, 0, 1, 9, 70))]
     compare_runs([y, tf.gradients(y * y, x)], feeds)
 
 
@@ -223,12 +223,12 @@ def of_changing_shape():
 
 
 def after_updates():
-    rounds, noise = tf.Variable(0.0), tf.Variable(0.0)
+    trips, noise = tf.Variable(0.0), tf.Variable(0.0)
 
     def element(i, _):
         value = tf.gather(tf.range(20.0), i)
         with tf.control_dependencies([value]):
-            return rounds.assign_add(1.0) + noise.assign_add(tf.random_uniform([], seed=1))
+            return trips.assign_add(1.0) + noise.assign_add(tf.random_uniform([], seed=1))
 
     return filling(element, 40)
 
@@ -256,11 +256,11 @@ def test_an_error_and_the_variables_after_it_are_the_references(build):
 
 
 def test_a_timeout_ends_an_endless_loop_and_keeps_its_iterations():
-    rounds = tf.Variable(0, dtype=tf.int64)
-    endless = tf.while_loop(lambda n: n >= 0, lambda n: rounds.assign_add(1) + n * 0, [np.int64(0)])
+    trips = tf.Variable(0, dtype=tf.int64)
+    endless = tf.while_loop(lambda n: n >= 0, lambda n: trips.assign_add(1) + n * 0, [np.int64(0)])
     with open_session(jit=True) as session:
-        session.run(rounds.initializer)
-        while session.run(rounds) < 100_000:  # more than NumPy would run; the first wait is LLVM's
+        session.run(trips.initializer)
+        while session.run(trips) < 100_000:  # more than NumPy would run; the first wait is LLVM's
             with pytest.raises(tf.errors.DeadlineExceededError):
                 session.run(endless, options=tf.RunOptions(timeout_in_ms=200))
 

@@ -100,7 +100,7 @@ def test_the_kernels_of_a_native_loop_add_up_to_its_time():
     assert all(span.region for span in timed)
     assert all(a.end <= b.start for a, b in itertools.pairwise(timed))
     assert max(timed, key=lambda span: span.duration).name.startswith("rnn/while/")
-    # One round alone, in place of all 200, would be a sliver of this.
+    # One iteration alone, in place of all 200, would be a sliver of this.
     assert sum(span.duration for span in timed) > (timed[-1].end - start.start) / 4
 
 

@@ -186,7 +186,7 @@ class _Outliner:
             sources = (*(ref.node for ref in node.inputs), *node.controls)
             if (
                 node.op in MAY_GIVE_DEAD
-                or node.attrs.get("_mortal")
+                or node.attrs.get("_may_be_dead")
                 or not self._may_be_dead.isdisjoint(sources)
             ):
                 self._may_be_dead.add(node.name)
@@ -240,10 +240,10 @@ class _Outliner:
         imports: dict[Ref, Node] = {}
         waits: list[str] = []
 
-        def imported(outer: Ref, dtype: DType, is_mortal: bool) -> str:
+        def imported(outer: Ref, dtype: DType, may_be_dead: bool) -> str:
             if outer not in imports:
                 entry = argument(f"{region}/in{len(imports)}", len(imports), dtype)
-                imports[outer] = entry.with_attrs(_mortal=is_mortal)
+                imports[outer] = entry.with_attrs(_may_be_dead=may_be_dead)
                 inner[imports[outer].name] = imports[outer]
             return imports[outer].name
 

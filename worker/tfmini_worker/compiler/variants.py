@@ -36,12 +36,8 @@ class Variants:
         If the graph cannot be compiled whole, `on_graph_break` is given the breaks with their
         reasons, and no more is compiled here.
         """
-        self._graph, self._env, self._finish, self._on_graph_break = (
-            graph,
-            env,
-            finish,
-            on_graph_break,
-        )
+        self._graph, self._env, self._finish = graph, env, finish
+        self._on_graph_break = on_graph_break
         self.is_for_gpu = env.jit is not False and bool(gpu_of(graph))
         self._compiler = BackgroundCompiler(env, is_awaited=self.is_for_gpu)
         self._cost, self._cost_factor = policy.compile_cost(graph), cost_factor
@@ -71,12 +67,9 @@ class Variants:
     def note_run(self, args: Sequence[Any], work: float) -> None:
         """Counts a run that NumPy has finished. Threads that race here lose only a count."""
         if not self._has_stopped:
-            self._history = self._history.with_run(
-                InputSignature.of(args), work / self._cost_factor
-            )
-            self.should_compile = bool(self._env.jit) or policy.should_compile(
-                self._history, self._cost
-            )
+            history = self._history.with_run(InputSignature.of(args), work / self._cost_factor)
+            self._history = history
+            self.should_compile = bool(self._env.jit) or policy.should_compile(history, self._cost)
 
     def why_not_compiled(self, args: Sequence[Any]) -> str:
         """Why `run` has just given None."""

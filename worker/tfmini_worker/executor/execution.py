@@ -90,11 +90,8 @@ class Execution:
         """Checks the step's memory limit. Freed values are counted only when it seems exceeded."""
         self._held_bytes += size
         if self._held_bytes > self._executor.max_bytes:
-            running = (
-                0
-                if self._in_flight is None
-                else sum(unit.output_bytes for unit in self._in_flight.pending)
-            )
+            pending = {} if self._in_flight is None else self._in_flight.pending
+            running = sum(unit.output_bytes for unit in pending)
             self._held_bytes = held_bytes(self._values, self._executor.values) + running + size
             limits.STEP_BYTES.check(self._held_bytes, "the step would hold")
 
@@ -138,9 +135,8 @@ class Execution:
 
     def _has_spare_thread(self) -> bool:
         offloaded = 0 if self._in_flight is None else self._in_flight.offloaded
-        return offloaded + 1 < (
-            self._executor.env.options.inter_op_threads or threads.default_count()
-        )
+        limit = self._executor.env.options.inter_op_threads or threads.default_count()
+        return offloaded + 1 < limit
 
     def _ensure_in_flight(self) -> _InFlight:
         if self._in_flight is None:

@@ -103,7 +103,7 @@ class Executor:
         for node in self.graph:
             if (
                 node.op in MAY_GIVE_DEAD
-                or node.attrs.get("_mortal")
+                or node.attrs.get("_may_be_dead")
                 or not may_be_dead.isdisjoint(node.predecessors)
             ):
                 may_be_dead.add(node.name)

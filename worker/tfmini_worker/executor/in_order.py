@@ -41,9 +41,8 @@ def _schedule_units(
             in_degrees[successor] -= 1
             if not in_degrees[successor]:
                 heapq.heappush(ready, successor)
-        yield ScheduledUnit(
-            unit, [slot for slot in (*unit.inputs, *unit.outputs) if not readers[slot]]
-        )
+        freed = [slot for slot in (*unit.inputs, *unit.outputs) if not readers[slot]]
+        yield ScheduledUnit(unit, freed)
 
 
 class InOrderExecution(Execution):

@@ -1,4 +1,4 @@
-"""A Execution that tells the step's Recorder about each unit. An untraced step never gets here."""
+"""An Execution that tells the step's Recorder about each unit. Only traced steps use it."""
 
 from __future__ import annotations
 

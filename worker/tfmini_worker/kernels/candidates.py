@@ -113,13 +113,13 @@ def _counts(attrs: Mapping[str, Any]) -> list[float]:
 def _alias_table(weights: Array) -> tuple[Array, Array]:
     shares = (weights * len(weights) / weights.sum()).tolist()
     alias = list(range(len(shares)))
-    poor = [index for index, share in enumerate(shares) if share < 1]
-    rich = [index for index, share in enumerate(shares) if share >= 1]
-    while poor and rich:
-        taker, giver = poor.pop(), rich.pop()
+    small = [index for index, share in enumerate(shares) if share < 1]
+    large = [index for index, share in enumerate(shares) if share >= 1]
+    while small and large:
+        taker, giver = small.pop(), large.pop()
         alias[taker] = giver
         shares[giver] = shares[giver] + shares[taker] - 1
-        (poor if shares[giver] < 1 else rich).append(giver)
+        (small if shares[giver] < 1 else large).append(giver)
     return np.array(shares, np.float32), np.array(alias, np.int64)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tfmini_core.dtypes import Array
 from tfmini_worker.numerics.summation import BLOCK_TERMS, DOUBLE_BLOCK_TERMS, accumulator
 
-Updates: TypeAlias = Callable[[slice], Array]  # makes some of them
+Updates: TypeAlias = Callable[[slice], Array]  # computes the updates in a slice
 
 # `ufunc.at` is fast only on flat arrays, so a row becomes one index for each of its elements.
 # Taking a few rows at a time keeps those indices in the cache.
@@ -34,7 +34,7 @@ def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array |
         touched, rows = np.unique(rows, return_inverse=True)
     wide = target[touched].astype(accumulator(target.dtype, math.inf))
     if wide.dtype == target.dtype and combine in (np.add, np.subtract):
-        _in_runs(combine, wide, rows, updates)
+        _in_blocks(combine, wide, rows, updates)
     else:
         _in_order(combine, wide, rows, updates, range(len(rows)))
     target[touched] = wide
@@ -44,26 +44,25 @@ def _would_lose_digits(target: Array, rows: Array) -> bool:
     """Whether some row may get more updates than its type can take one by one."""
     if target.dtype.kind not in "fc":
         return False
-    run = {2: 1, 4: BLOCK_TERMS, 8: DOUBLE_BLOCK_TERMS}[target.real.itemsize]
-    if len(rows) <= run:
+    block = {2: 1, 4: BLOCK_TERMS, 8: DOUBLE_BLOCK_TERMS}[target.real.itemsize]
+    if len(rows) <= block:
         return False
-    if len(rows) > min(run * len(target), target.size):  # certain, or counting would cost more
+    if len(rows) > min(block * len(target), target.size):  # sure, or too costly to count
         return True
     buckets = rows if len(target) <= len(rows) else rows % len(rows)
-    return bool(np.bincount(buckets).max() > run)
+    return bool(np.bincount(buckets).max() > block)
 
 
-def _in_runs(combine: np.ufunc, target: Array, rows: Array, updates: Updates) -> None:
-    """Where there is no wider type, the busiest rows start again from zero after each run."""
+def _in_blocks(combine: np.ufunc, target: Array, rows: Array, updates: Updates) -> None:
+    """Where there is no wider type, the busiest rows start again from zero after each block."""
     is_small = target.size <= DOUBLE_BLOCK_TERMS
     busy = slice(None) if is_small else np.flatnonzero(np.bincount(rows) > DOUBLE_BLOCK_TERMS)
     earlier = np.zeros_like(target[busy])
     for start in range(0, len(rows), DOUBLE_BLOCK_TERMS):
         earlier += target[busy]
         target[busy] = 0
-        _in_order(
-            combine, target, rows, updates, range(len(rows))[start : start + DOUBLE_BLOCK_TERMS]
-        )
+        block = range(len(rows))[start : start + DOUBLE_BLOCK_TERMS]
+        _in_order(combine, target, rows, updates, block)
     target[busy] += earlier
 
 

@@ -1,4 +1,4 @@
-"""Kernels of the dataset ops. Each checks its arguments and gives a recipe for a stream."""
+"""Kernels of the dataset ops. Each checks its arguments and returns a stream factory."""
 
 import functools
 import itertools
@@ -31,7 +31,7 @@ def _positive(value: Array, name: str) -> int:
 
 
 def _kept(values: list[Any]) -> list[Any]:
-    """A dataset outlives its step, and a feed is only borrowed for that."""
+    """Copies what may change, since a dataset outlives the step for which a feed is lent."""
     return [v.copy() if _may_change(v) else v for v in values]
 
 

@@ -1,4 +1,4 @@
-"""The random ops: each finds its stream, checks its arguments, and calls a sampling recipe."""
+"""The random ops: each finds its stream, checks its arguments, and calls a sampler."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from tfmini_worker.numerics.philox import BLOCKS_PER_OUTPUT, Stream, counter_of
 from tfmini_worker.registry import kernel
 from tfmini_worker.state.environment import Environment
 
-Recipe: TypeAlias = Callable[[Stream, int, np.dtype[Any]], Array]
+Sampler: TypeAlias = Callable[[Stream, int, np.dtype[Any]], Array]
 
 _PHILOX, _AUTOMATIC = 1, 3  # values of the `alg` input
 
@@ -40,9 +40,9 @@ def _keyed(key: Array, counter: Array, alg: Array) -> Stream:
     return Stream(key.item(), int(counter[1]), int(counter[0]))
 
 
-def _floats(stateful_op: str, stateless_op: str, recipe: Recipe) -> None:
+def _floats(stateful_op: str, stateless_op: str, sampler: Sampler) -> None:
     def draw(stream: Stream, shape: Array, dtype: DType) -> Array:
-        return recipe(stream, math.prod(_sizes(shape)), dtype.numpy).reshape(_sizes(shape))
+        return sampler(stream, math.prod(_sizes(shape)), dtype.numpy).reshape(_sizes(shape))
 
     @kernel(stateful_op)
     def stateful(shape: Array, *, dtype: DType, node: Node, env: Environment) -> Array:
@@ -129,7 +129,7 @@ def seeded_multinomial(
 
 
 def _per_parameter(
-    recipe: Callable[[Stream, Array], Array],
+    sampler: Callable[[Stream, Array], Array],
     shape: Array,
     parameters: Array,
     node: Node,
@@ -138,7 +138,7 @@ def _per_parameter(
     """All the draws for one parameter are neighbours in the stream, though not in the result."""
     count = math.prod(_sizes(shape))
     stream = _reserve(node, env, count * parameters.size)
-    draws = recipe(stream, parameters.astype(np.float64).repeat(count))
+    draws = sampler(stream, parameters.astype(np.float64).repeat(count))
     return draws.reshape(parameters.size, count).T.reshape((*_sizes(shape), *parameters.shape))
 
 

@@ -59,7 +59,7 @@ def histogram(tag: Array, values: Array) -> Array:
         raise ValueError(f"{kind} for: {name}")
     limits = _bucket_limits()
     counts = np.bincount(np.searchsorted(limits[:-1], flat, "right"), minlength=len(limits))
-    # A run of empty buckets is told by its last one alone.
+    # A run of empty buckets is stored as its last one alone.
     kept = (counts > 0) | np.append(counts[1:] > 0, True)
     message = HistogramProto(
         min=flat.min(initial=limits[-1]),

@@ -38,7 +38,7 @@ class Table:
             raise ValueError(f"the keys have shape {keys.shape}, but the values {values.shape}")
         items: dict[Any, Any] = {}
         for key, value in zip(keys.ravel().tolist(), values.ravel().tolist()):
-            if items.setdefault(key, value) not in (value,):  # `in`, so that a NaN is itself
+            if items.setdefault(key, value) not in (value,):  # `in`, so that a NaN matches
                 raise FailedPreconditionError.of(
                     f"the table '{self.name}' is given both {items[key]!r} and {value!r} "
                     f"for the key {key!r}"

@@ -29,9 +29,9 @@ class TensorList:
 
     element_shape: Shape
     chunks: tuple[tuple[Any, ...], ...] = ()
-    most: int = -1  # items that may be pushed; negative for any number
+    max_length: int = -1  # items that may be pushed; negative for any number
 
-    # Not `len` and `[]`, since a missing attribute is what shows a handle of the wrong kind.
+    # Not `len` and `[]`: the executor detects a handle of the wrong kind by its AttributeError.
     @property
     def size(self) -> int:
         return _CHUNK * (len(self.chunks) - 1) + len(self.chunks[-1]) if self.chunks else 0
@@ -99,7 +99,7 @@ def _as_shape(sizes: Array) -> Shape:
 
 @kernel("EmptyTensorList")
 def empty(element_shape: Array, max_num_elements: Array) -> TensorList:
-    return TensorList(_as_shape(element_shape), most=max_num_elements.item())
+    return TensorList(_as_shape(element_shape), max_length=max_num_elements.item())
 
 
 @kernel("TensorListReserve")
@@ -132,8 +132,8 @@ def shape_of_items(items: TensorList, *, shape_type: DType) -> Array:
 
 @kernel("TensorListPushBack")
 def push(items: TensorList, item: Any) -> TensorList:
-    if 0 <= items.most <= items.size:
-        raise ValueError(f"the list is full: its max_num_elements is {items.most}")
+    if 0 <= items.max_length <= items.size:
+        raise ValueError(f"the list is full: its max_num_elements is {items.max_length}")
     return items.spliced(items.size, item)
 
 

@@ -1,4 +1,4 @@
-"""How Philox's words become samples. Each recipe reads the words in TensorFlow's order."""
+"""How Philox's words become samples. Each sampler reads the words in TensorFlow's order."""
 
 import math
 from collections.abc import Callable

@@ -79,11 +79,9 @@ class TieredRunner:
         results = executor.run(args, step)
         self.work = executor.work(step)
         self._variants.note_run(given, self.work)
-        return (
-            results
-            if self._finish is None
-            else self._finish(executor.borrowed_as_views(results, args))
-        )
+        if self._finish is None:
+            return results
+        return self._finish(executor.borrowed_as_views(results, args))
 
     @cached_property
     def _on_cpu(self) -> TieredRunner:

@@ -21,13 +21,13 @@ def test_a_recurrence_trains_on_any_batch():
 
 
 def test_a_sampler_grows_its_cache_past_the_capacity_that_was_guessed():
-    def build(rounds):
+    def build(trips):
         def body(tokens):
             logits = tf.cast(tf.one_hot(tf.reduce_sum(tokens, 1) % 5, 5), tf.float32)
             return tf.concat([tokens, tf.multinomial(logits, 1, output_dtype=tf.int32)], 1)
 
         start, shape = tf.zeros([2, 1], tf.int32), tf.TensorShape([2, None])
-        return tf.while_loop(lambda x: tf.shape(x)[1] < rounds, body, [start], [shape])
+        return tf.while_loop(lambda x: tf.shape(x)[1] < trips, body, [start], [shape])
 
     compare_on_gpu(build, *([np.int32(n)] for n in (5, 40, 9)))
 
@@ -37,11 +37,11 @@ def test_nested_loops_have_gradients():
         y = tf.map_fn(lambda row: tf.scan(lambda a, b: tf.tanh(a * b + 1), row), x)
         return y, tf.gradients(y, x)
 
-    assert len(compare_on_gpu(build, [rand(5, 6)])) == 2  # the inner stacks outgrow their room
+    assert len(compare_on_gpu(build, [rand(5, 6)])) == 2  # the inner stacks outgrow their capacity
 
 
 def test_a_loop_updates_variables_in_a_branch():
-    def build(rounds):
+    def build(trips):
         table, count = tf.Variable(tf.zeros([4, 2])), tf.Variable(0)
 
         def body(i):
@@ -51,7 +51,7 @@ def test_a_loop_updates_variables_in_a_branch():
             ):
                 return i + 1
 
-        return tf.while_loop(lambda i: i < rounds, body, [0], parallel_iterations=1)
+        return tf.while_loop(lambda i: i < trips, body, [0], parallel_iterations=1)
 
     compare_on_gpu(build, *([np.int32(n)] for n in (0, 7, 300)))
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from tfmini_worker.compiler.boundary import list_boundary
+from tfmini_worker.compiler.boundary import Finish, list_boundary
 from tfmini_worker.compiler.boundary.handles import ListKind
 from tfmini_worker.compiler.boundary.list_boundary import Export, Getter, ListBoundary
 from tfmini_worker.compiler.boundary.signatures import InputSignature, Matcher, SizePattern
@@ -144,9 +144,7 @@ class Boundary:
         main.results = tuple(value for value, _ in self._outputs)
         return Program(main, tuple(when for _, when in self._outputs))
 
-    def variant(
-        self, code: CompiledCode, finish: Callable[[list[Any]], list[Any]] | None
-    ) -> Variant:
+    def variant(self, code: CompiledCode, finish: Finish | None) -> Variant:
         positions = None if len(self.inputs) == len(self.values) else [*self.inputs.values()]
         getters = None if self._is_plain and not self._exports else self._getters
         return Variant(
@@ -164,7 +162,7 @@ class Variant:
     positions: list[int] | None  # of the arguments that it takes, unless that is all of them
     getters: list[Getter] | None  # None if the results are just its outputs
     exports: list[Export]  # their handles follow the outputs, as one list
-    finish: Callable[[list[Any]], list[Any]] | None
+    finish: Finish | None
     failures: int = 0  # consecutive runs that fell back to NumPy
 
     @property

@@ -26,9 +26,7 @@ class ListValue(NamedTuple):
 
     length: int
     tensors: dict[int, Array]
-    shapes: dict[
-        int, tuple[int, ...]
-    ]  # of every index that was ever written, even if cleared since
+    shapes: dict[int, tuple[int, ...]]  # of every index ever written, even if since cleared
 
 
 @dataclass(frozen=True)
@@ -110,9 +108,8 @@ def _described(handle: Any, places: dict[int, int]) -> ListArgument | None:
     kind = ListKind(handle.dtype, agreed if found else None, first_use=places[id(handle)])
     if isinstance(handle, Stack):
         elements = _common_elements(handle.values) if agreed == (True,) else None
-        return ListArgument(
-            handle, replace(kind, max_length=handle.max_size), (0, *shape), elements
-        )
+        kind = replace(kind, max_length=handle.max_size)
+        return ListArgument(handle, kind, (0, *shape), elements)
     is_declared, primal = shapes.is_known(handle.element_shape), handle.primal
     sources = [key for key, each in primal.gradients.items() if each is handle] if primal else []
     kind = replace(

@@ -60,12 +60,8 @@ class ListBoundary:
         t, (length, *sizes) = self._t, shape
         if kind.first_use in self._given:
             return self._given[kind.first_use]
-        lst = IrList(
-            kind.dtype.numpy,
-            None,
-            kind.is_uniform,
-            -1 if kind.max_length is None else kind.max_length,
-        )
+        max_length = -1 if kind.max_length is None else kind.max_length
+        lst = IrList(kind.dtype.numpy, None, kind.is_uniform, max_length)
         contents = Contents.create(t, lst)
         t.add(p.ListLoad(lst), [given])
         if kind.agreed is not None:

@@ -21,9 +21,7 @@ from tfmini_worker.compiler.ir.sizes import Symbol
 from tfmini_worker.gpu.buffers import DeviceBuffer
 from tfmini_worker.state.environment import DEAD
 
-ConcreteTypes: TypeAlias = tuple[
-    tuple[tuple[int, ...], Hashable], ...
-]  # each argument's shape and type
+ConcreteTypes: TypeAlias = tuple[tuple[tuple[int, ...], Hashable], ...]  # shape and dtype pairs
 SizePattern: TypeAlias = tuple[int | Symbol, ...]
 
 _SHAPED = np.ndarray, DeviceBuffer, ListArgument

@@ -131,9 +131,7 @@ def _lists_at_the_edge(main: Block) -> tuple[dict[int, IrList], dict[int, IrList
 
 
 def _check_undoable(stmts: list[Stmt], saved: list[CpuBuffer]) -> None:
-    in_loops = [
-        inner for stmt in stmts if isinstance(stmt, LoopStmt) for inner in flattened([stmt])
-    ]
+    in_loops = flattened([stmt for stmt in stmts if isinstance(stmt, LoopStmt)])
     writes = [
         (x.buffer, stmt) for stmt in in_loops if not isinstance(stmt, LoopStmt) for x in stmt.writes
     ]

@@ -180,9 +180,8 @@ class _SpecBuilder:
         # Stores come last, so a value that is replaced in place has been loaded by then.
         for key, x in written.items():
             if x.buffer in self.kept:
-                self.program.append(
-                    Store(self.values[key], self._index_map(x, key[1].runs, columns))
-                )
+                index_map = self._index_map(x, key[1].runs, columns)
+                self.program.append(Store(self.values[key], index_map))
         return self._extent(group.size // columns), self._extent(columns)
 
     def _argument(self, call: CallStmt, given: Hashable) -> Hashable:
@@ -191,9 +190,8 @@ class _SpecBuilder:
             if self.group.maps and given == ViewRef(Use.POINTER, True, 0):
                 return self._operand(0, Type.of(x.dtype).pointer)
             types = {Use.POINTER: Type.of(x.dtype).pointer, Use.REFERENCE: I64.pointer}
-            return self._operand(
-                BufferAddress(given.use, x.buffer, x.offset), types.get(given.use, I64)
-            )
+            address = BufferAddress(given.use, x.buffer, x.offset)
+            return self._operand(address, types.get(given.use, I64))
         if isinstance(given, Dynamic):
             return self._operand(given.size, I64)
         if isinstance(given, tuple):
@@ -220,9 +218,8 @@ class _SpecBuilder:
                 wraps = self._extent(count) if index < len(outer) else None
                 terms.append((self._extent(rows_below), wraps, self._extent(stride)))
             rows_below *= count
-        pointer = self._operand(
-            BufferAddress(Use.POINTER, x.buffer, x.offset), Type.of(x.dtype).pointer
-        )
+        address = BufferAddress(Use.POINTER, x.buffer, x.offset)
+        pointer = self._operand(address, Type.of(x.dtype).pointer)
         return IndexMap(pointer, self._extent(inner), tuple(terms), inner == 1 and not outer)
 
     def _define(self, x: View) -> tuple[CpuBuffer, Access]:

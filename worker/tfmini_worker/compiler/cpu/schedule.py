@@ -59,11 +59,8 @@ def without_snapshots(
 
     With `leaves_references`, some results are read through references after the last statement.
     """
-    uses, storage, dropped = (
-        _Uses(stmts, leaves_references),
-        dict[CpuBuffer, CpuBuffer](),
-        set[Stmt](),
-    )
+    uses = _Uses(stmts, leaves_references)
+    storage, dropped = dict[CpuBuffer, CpuBuffer](), set[Stmt]()
     for stmt in snapshots:
         variable, copy = stmt.reads[0].buffer, stmt.writes[0].buffer
         if copy.space is Space.SCRATCH and not uses.is_overwritten(variable, copy, stmt):

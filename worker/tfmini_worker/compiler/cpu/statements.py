@@ -11,9 +11,7 @@ from tfmini_worker.compiler.cpu.views import CpuBuffer, Space, View
 from tfmini_worker.compiler.ir.formulas import Formula
 from tfmini_worker.compiler.ir.sizes import Size
 
-When: TypeAlias = tuple[
-    tuple[CpuBuffer, bool], ...
-]  # registers, each with the truth that it must have
+When: TypeAlias = tuple[tuple[CpuBuffer, bool], ...]  # registers, each with its required value
 
 
 @dataclass(eq=False, slots=True)

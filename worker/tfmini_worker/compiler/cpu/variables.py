@@ -19,9 +19,9 @@ class Variables:
         cells = self._cells = module.cells
         self.are_written_in_loop = module.has_writing_loop  # which releases the locks now and then
         locked = [cell for cell in cells if module.written or cell.is_gathered]
-        steady = set() if module.has_writing_loop else set(locked)
+        held = set() if module.has_writing_loop else set(locked)
         self.locks = [each.lock for each in sorted((cell.variable for cell in locked), key=id)]
-        self.openers = [_opener(cell, cell in module.written, cell in steady) for cell in cells]
+        self.openers = [_opener(cell, cell in module.written, cell in held) for cell in cells]
         self.shapes = [cell.shape for cell in cells]
         self.saved = [index for index, cell in enumerate(cells) if cell in module.saved]
         self._written = [index for index, cell in enumerate(cells) if cell in module.written]

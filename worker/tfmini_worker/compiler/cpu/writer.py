@@ -57,9 +57,8 @@ class Writer:
     ) -> View:
         """A new dense view. With `in_parts`, no two statements may write the same element."""
         depth = len(self.levels) - 1
-        return whole(
-            CpuBuffer(np.dtype(dtype), product(shape), space, None, in_parts, depth), shape
-        )
+        buffer = CpuBuffer(np.dtype(dtype), product(shape), space, None, in_parts, depth)
+        return whole(buffer, shape)
 
     def registers(self, count: int = 1) -> View:
         return self.empty((count,), np.int64, Space.FRAME)

@@ -50,9 +50,7 @@ class Cell:
     variable: Variable
     dtype: NumpyType
     shape: tuple[int, ...]
-    is_gathered: bool = (
-        False  # an embedding table: locked for a look-up, so that no writer copies it
-    )
+    is_gathered: bool = False  # a table: look-ups lock it, so that no writer has to copy it
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ def emit_unique(
 ) -> Value:
     """Writes the distinct integers in the order they first come, and each id's place among them.
 
-    Returns how many there are. `values` has room for `size`, which is below 2**29.
+    Returns how many there are. `values` can hold `size`, which is below 2**29.
     """
     # An open hash table, at most half full, of one more than each id's place in `values`.
     bits = _bit_length(f, 2 * size + 1)
@@ -45,7 +45,7 @@ def _bit_length(f: Builder, number: Int) -> Int:
 def emit_compact(f: Builder, size: Int, mask: Value, positions: Value) -> Value:
     """Writes the positions of the elements that are not zero, and returns how many there are.
 
-    `positions` has room for `size`, and may hold anything after those.
+    `positions` can hold `size`, and may hold anything after those.
     """
     found = f.variable(0)
     with f.loop(0, size) as position:

@@ -90,7 +90,7 @@ def _run_entries(f: Builder, table: Value, frame: Value, times: Value) -> None:
     following, deadline, latest = f.variable(f.load(frame + ENTRY)), f.variable(0), f.variable(0)
     is_timed, count = f.cast(times, I64).ne(0), f.load(table + _ENTRIES)
     with f.when(is_timed):
-        latest.set(_now(f))
+        latest.set(monotonic_ns(f))
     with f.forever() as leave:
         index = following.get()
         leave.when(index >= count)
@@ -99,7 +99,7 @@ def _run_entries(f: Builder, table: Value, frame: Value, times: Value) -> None:
         arguments = ", ".join(map(f.typed, (f.threads, frame, operands)))
         status = f.emit(I32, f"call i32 {f.ref(kernel)}({arguments})")
         with f.when(is_timed):
-            now = _now(f)
+            now = monotonic_ns(f)
             f.store(f.load(times + index) + now - latest.get(), times + index)
             latest.set(now)
         following.set(f.select(status >= JUMP, f.cast(status - JUMP, I64), index + 1))
@@ -107,14 +107,14 @@ def _run_entries(f: Builder, table: Value, frame: Value, times: Value) -> None:
             f.store(index, frame + ENTRY)
             f.ret(status)
         with f.when(following.get() <= index):
-            now = _now(f)
+            now = monotonic_ns(f)
             deadline.set(f.select(deadline.get().eq(0), now + _TIME_SLICE_NS, deadline.get()))
             with f.when(now > deadline.get()):
                 f.store(following.get(), frame + ENTRY)
                 f.ret(PAUSED)
 
 
-def _now(f: Builder) -> Value:
+def monotonic_ns(f: Builder) -> Value:
     now = f.scratch(I64, 2)
     f.external("clock_gettime", I32, f.const(I32, time.CLOCK_MONOTONIC), now)
     return f.load(now) * 1_000_000_000 + f.load(now + 1)

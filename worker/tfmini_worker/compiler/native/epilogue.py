@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tfmini_worker.compiler.native.builder import Builder
+from tfmini_worker.compiler.native.target import LINE_BYTES
 from tfmini_worker.compiler.native.values import Int, Value
-
-_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class KernelOutput:
         """Announces that a tile will be written soon."""
         if isinstance(self.epilogue, Prefetching):
             with f.loop(0, rows) as i:
-                for skip in range(0, width, _LINE_BYTES // self.pointer.type.element.size):
+                for skip in range(0, width, LINE_BYTES // self.pointer.type.element.size):
                     self.epilogue.prefetch(row + i, column + skip)
 
     def write_row(

@@ -9,12 +9,11 @@ from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.reduce import combine, identity, lanes_for
 from tfmini_worker.compiler.native.splitting import should_parallelize
-from tfmini_worker.compiler.native.target import Target
+from tfmini_worker.compiler.native.target import LINE_BYTES, Target
 from tfmini_worker.compiler.native.types import BOOL, I32, I64, U64, Type
 from tfmini_worker.compiler.native.values import Int, Value, ceil_div, least
 from tfmini_worker.compiler.native.vector_spans import VectorSpan, is_at_most
 
-_LINE_BYTES = 64
 _MAX_LINES = 4  # of a long row; the hardware fetches the rest
 _ROWS_AHEAD = 16  # about as many misses as a core can have in flight
 _CACHED_BYTES = 256 * 1024
@@ -65,7 +64,7 @@ def prefetch_rows(
 ) -> None:
     """Asks for the row that an index after `position` names, in each table `[rows, width]`."""
     element = tables[0].type.element
-    size, line = rows * width * element.size, _LINE_BYTES // element.size
+    size, line = rows * width * element.size, LINE_BYTES // element.size
     if is_at_most(size, _CACHED_BYTES):
         return
     with f.when(size > _CACHED_BYTES):

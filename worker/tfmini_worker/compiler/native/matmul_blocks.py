@@ -132,9 +132,7 @@ def _general(f: Builder, tile: Tile) -> Tile:
         tile,
         a_row_stride=as_dynamic(f, tile.a_row_stride),
         c_row_stride=as_dynamic(f, tile.c_row_stride),
-        steps=tuple(
-            (as_dynamic(f, a_step), as_dynamic(f, b_step)) for a_step, b_step in tile.steps
-        ),
+        steps=tuple((as_dynamic(f, a), as_dynamic(f, b)) for a, b in tile.steps),
     )
 
 

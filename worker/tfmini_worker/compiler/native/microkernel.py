@@ -87,9 +87,7 @@ def emit_tile(
 ) -> None:
     """Computes a tile, and adds it to `c` if `accumulate` is not 0. Each loop has a count."""
     a, b, c = (f.cast(pointer, tile.element.pointer) for pointer in (a, b, c))
-    _tile(
-        f, tile, a, b, c, as_dynamic(f, accumulate), tuple(as_dynamic(f, each) for each in counts)
-    )
+    _tile(f, tile, a, b, c, as_dynamic(f, accumulate), tuple(as_dynamic(f, n) for n in counts))
 
 
 @outlined

@@ -12,11 +12,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-import time
 from collections.abc import Callable
 
 from tfmini_worker.compiler.native.builder import Builder
 from tfmini_worker.compiler.native.bundles import bundle_of
+from tfmini_worker.compiler.native.driver import monotonic_ns
 from tfmini_worker.compiler.native.emitter import Kernel
 from tfmini_worker.compiler.native.float_mode import flushing_denormals
 from tfmini_worker.compiler.native.linker import Library, NativeFunction
@@ -180,12 +180,12 @@ def _wait_until(
     """Spins briefly, and then sleeps until `_wake`."""
     mutex = _state(f) + _MUTEX
     with f.when(~ready()):
-        start = _nanoseconds(f)
+        start = monotonic_ns(f)
         with f.forever() as done:
             with f.loop(0, 32):
                 done.when(ready())
                 _pause(f)
-            waited = _nanoseconds(f) - start
+            waited = monotonic_ns(f) - start
             if yields:
                 with f.when(waited > _YIELD_AFTER_NS):
                     f.external("sched_yield", I32)
@@ -208,12 +208,6 @@ def _wake(f: Builder, sleepers: Value, signal: Value) -> None:
         f.external("pthread_mutex_lock", I32, mutex)
         f.external("pthread_mutex_unlock", I32, mutex)
         f.external("pthread_cond_broadcast", I32, signal)
-
-
-def _nanoseconds(f: Builder) -> Value:
-    clock = f.scratch(I64, 2)
-    f.external("clock_gettime", I32, f.const(I32, time.CLOCK_MONOTONIC), clock)
-    return f.load(clock) * 1_000_000_000 + f.load(clock + 1)
 
 
 def _pause(f: Builder) -> None:

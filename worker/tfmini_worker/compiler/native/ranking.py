@@ -197,7 +197,7 @@ def _keep_candidates(f: Builder, own: _Entries, size: Value, k: Value, buckets: 
 
 
 def _radix_sort(f: Builder, own: _Entries, capacity: Value, length: Value, buckets: Value) -> Value:
-    """Sorts `own` by way of the list `capacity` entries after it, and returns the places in order."""
+    """Returns the places in sorted order. The scratch list is `capacity` entries after `own`."""
     bits, current = _digit_bits(f, length), f.variable(0)
     with f.loop(0, own.keys.type.element.bits, bits) as shift:
         digit = _Digit(shift, bits)

@@ -66,11 +66,8 @@ def _transpose_block(
     # The result's rows would evict each other half written, so each is written in one go.
     is_staged = equal(result_stride * element.size % _CONFLICTING_BYTES, 0)
     staged = result if is_staged is False else f.scratch(element, _BLOCK * _BLOCK)
-    destination, stride = (
-        choose(is_staged, staged, result),
-        choose(is_staged, _BLOCK, result_stride),
-    )
-    transpose_matrix(f, source, source_stride, destination, stride, rows, columns)
+    target, stride = choose(is_staged, staged, result), choose(is_staged, _BLOCK, result_stride)
+    transpose_matrix(f, source, source_stride, target, stride, rows, columns)
     for _ in provided(f, is_staged):
         with f.loop(0, columns) as column:
             f.copy(result + column * result_stride, staged + column * _BLOCK, rows)
@@ -97,9 +94,8 @@ def transpose_matrix(
             target = result + (column * result_stride + row)
             if isinstance(width, int):
                 corners = [start + column for start in starts]
-                for index, vector in enumerate(
-                    _transpose_vectors(f, corners, width, group, lanes)[:width]
-                ):
+                vectors = _load_columns(f, corners, width, group, lanes)
+                for index, vector in enumerate(vectors[:width]):
                     f.store(vector, target + index * result_stride, height)
             else:
                 with f.loop(0, width) as j, f.loop(0, height) as i:
@@ -107,7 +103,7 @@ def transpose_matrix(
                     f.store(number, target + (j * result_stride + i))
 
 
-def _transpose_vectors(
+def _load_columns(
     f: Builder, rows: Sequence[Value], columns: int, group: int, lanes: int
 ) -> list[Value]:
     """The columns of a block of at most `lanes` rows and `group` columns, a vector each."""

@@ -1,7 +1,7 @@
 """The table of lowerings, and how one is written.
 
-A lowering looks like a kernel. It takes the Trace, and then one argument for each input of its
-schema: a Tensor, a list of them, a Cell for a `ref` input, or an array for a `static` one. Its
+A lowering looks like a kernel. It takes the Tracer, and then one argument for each input of its
+schema: an IrTensor, a list of them, a Cell for a `ref` input, or an array for a `static` one. Its
 keyword-only parameters name what else it wants: any attribute, or `node`. The op's shape rule has
 passed, but saw no symbolic size: what it asks of those, the lowering must assume with a guard.
 
@@ -55,7 +55,7 @@ def lowering(
     accepts: what can be decided from the attributes alone.
     any_types: it may have inputs or outputs that are not numbers, such as handles.
     keeps_halves: it takes float16 as it is. Any other pure op is given float32 in its place.
-    refusal: what to tell the user of a node that it does not accept, unless its types say enough.
+    break_reason: what to tell the user of a node that it does not accept, if its types do not.
     """
 
     def register(function: L) -> L:

@@ -29,7 +29,7 @@ from tfmini_worker.state.environment import DEAD
 
 
 class Edge(NamedTuple):
-    """What flows out of a node: a IrTensor, a Cell, or whatever else its lowering made."""
+    """What flows out of a node: an IrTensor, a Cell, or whatever else its lowering made."""
 
     value: Any
     when: Condition = ()  # the value is dead unless this holds

@@ -41,8 +41,8 @@ class Chunks:
 
     def poll(self, run: Value, loop: int, left: Value) -> Value:
         """Emits the call to the host. `left` is passed only so that XLA cannot hoist the call."""
-        length = jax.ShapeDtypeStruct((), np.int32)
-        return io_callback(lambda run, left: self._next_chunk(int(run), loop), length, run, left)
+        result = jax.ShapeDtypeStruct((), np.int32)
+        return io_callback(lambda run, left: self._next_chunk(int(run), loop), result, run, left)
 
     def _next_chunk(self, run: int, loop: int) -> np.int32:
         cancellation, calls = self._runs[run]

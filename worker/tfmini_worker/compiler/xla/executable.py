@@ -178,9 +178,8 @@ class XlaExecutable:
         needed, number = divmod(status, 1 << CHECK_BITS)
         node, unknown = function.checks[number - 1]
         if unknown is None or needed > _MAX_CAPACITY:
-            raise CpuFallback(
-                reasons.failed_check([self._nodes[node]] if node in self._nodes else [])
-            )
+            suspects = [self._nodes[node]] if node in self._nodes else []
+            raise CpuFallback(reasons.failed_check(suspects))
         self._functions.grow(function, unknown, needed)
 
     def _record(self, function: XlaFunction, start: int, recorder: Recorder) -> None:

@@ -91,9 +91,7 @@ class XlaFunction:
 
     def _arguments(self) -> Iterator[Any]:
         interface = self._interface
-        yield from (
-            self._array(cell.shape, cell.dtype) for cell in (*interface.written, *interface.read)
-        )
+        yield from (self._array(x.shape, x.dtype) for x in (*interface.written, *interface.read))
         yield from map(self._argument, (*interface.constants, *interface.parameters))
         if interface.streams:
             yield self._array((len(interface.streams), 3), np.uint64)

@@ -93,8 +93,8 @@ class PaddedSizes:
         """For each axis, the size that every tensor in the list has there, if there is one."""
         columns = [set(each) for each in zip(*self._lists[lst].shapes)]
         sizes = [column.pop() if len(column) == 1 else None for column in columns]
-        steady = [n if n is None or symbols_of([n]) <= self._of_inputs else None for n in sizes]
-        return steady or [None] * (lst.rank or 0)
+        fixed = [n if n is None or symbols_of([n]) <= self._of_inputs else None for n in sizes]
+        return fixed or [None] * (lst.rank or 0)
 
     def growing_with(self, unknown: Unknown) -> list[Unknown]:
         """`unknown`, and the lists that the same loop fills, which overflow when it does."""

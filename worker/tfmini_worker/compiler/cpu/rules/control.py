@@ -60,7 +60,7 @@ def loop(s: Selection, primitive: While, each: Instruction, *initial: View) -> l
         s.translate(cond)
         s.node = node
         s.call(commands.load_register, Out(predicate), s.view(cond.results[0]))
-    with s.nested() as body_stmts:
+    with s.nested() as rest:
         for x, view in zip(body.parameters, outputs):
             s.views[x] = s.output(x, Space.REFERENCE)
             s.call(commands.move, Reference(s.views[x].buffer), Reference(view.buffer))
@@ -68,9 +68,7 @@ def loop(s: Selection, primitive: While, each: Instruction, *initial: View) -> l
         s.node = node
         _assign(s, outputs, list(map(s.view, body.results)), each.binds)
     level = s.levels[-1]
-    stmt = LoopStmt(
-        node, level.when, [], [], False, bool(each.binds), head, predicate.buffer, body_stmts
-    )
+    stmt = LoopStmt(node, level.when, [], [], False, bool(each.binds), head, predicate.buffer, rest)
     stmt.summarize()
     level.stmts.append(stmt)
     return outputs

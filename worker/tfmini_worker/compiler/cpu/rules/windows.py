@@ -77,9 +77,5 @@ def _emit(
     epilogue: Epilogue | None,
 ) -> None:
     (batch, *channels), element = sizes, operands[0].type.element
-    emit(
-        f,
-        spec(element, batch, *(WindowAxis(*axis) for axis in axes), *channels),
-        *operands,
-        epilogue,
-    )
+    windows = spec(element, batch, *(WindowAxis(*axis) for axis in axes), *channels)
+    emit(f, windows, *operands, epilogue)

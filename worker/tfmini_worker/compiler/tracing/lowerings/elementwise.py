@@ -92,8 +92,5 @@ def add_n(t: Tracer, inputs: list[IrTensor]) -> IrTensor:
     """In pairs, so that each term can be added by the loop that makes it."""
     terms = join_products(t, t.alike(*inputs))
     if len(terms) > BLOCK_TERMS:  # then a sum of sums, which loses fewer digits
-        terms = [
-            add_n(t, terms[start : start + BLOCK_TERMS])
-            for start in range(0, len(terms), BLOCK_TERMS)
-        ]
+        terms = [add_n(t, terms[i : i + BLOCK_TERMS]) for i in range(0, len(terms), BLOCK_TERMS)]
     return functools.reduce(lambda x, y: t.map(lambda e, x, y: x + y, x, y, op="Add"), terms)

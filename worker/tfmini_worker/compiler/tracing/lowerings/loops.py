@@ -1,4 +1,4 @@
-"""Lowers a loop to one `While`, whatever its number of iterations and the shapes that it carries."""
+"""Lowers a loop to one `While`, whatever its trip count and the shapes that it carries."""
 
 from __future__ import annotations
 
@@ -116,7 +116,7 @@ def _generalized(
 def _widened(pattern: _Pattern, before: Sequence[IrTensor], after: Sequence[IrTensor]) -> _Pattern:
     """Gives a symbol to each size that changes. Sizes that start and stay equal share one."""
     if [(x.dtype, x.rank) for x in before] != [(x.dtype, x.rank) for x in after]:
-        raise Unsupported("a round changes the rank of a tensor that it carries")
+        raise Unsupported("an iteration changes the rank of a tensor that it carries")
     numbers: dict[tuple[Size, Size], int] = {}
     return [
         [

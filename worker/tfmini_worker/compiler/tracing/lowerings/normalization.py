@@ -14,6 +14,7 @@ from tfmini_worker.compiler.tracing.lowerings.images import as_formatted, channe
 from tfmini_worker.compiler.tracing.lowerings.slicing import padded
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
+from tfmini_worker.numerics.elementwise_jit import square
 from tfmini_worker.numerics.lanes import Emitter, Lanes
 
 _MAX_NEIGHBOURS = 16  # on each side; they are added in one expression
@@ -89,7 +90,7 @@ def _images(t: Tracer, images: IrTensor, scale: IrTensor, node: Node) -> tuple[I
 
 
 def _squared_distance(e: Emitter, x: Lanes, mean: Lanes) -> Lanes:
-    return reductions.square(e, x - mean)
+    return square(e, x - mean)
 
 
 def _scaled(e: Emitter, x: Lanes, *, factor: float) -> Lanes:
@@ -130,7 +131,7 @@ def local_response_gradient(
 
 
 def _norm(t: Tracer, x: IrTensor, node: Node) -> IrTensor:
-    sums = _neighbour_sums(t, t.map(reductions.square, x), node)
+    sums = _neighbour_sums(t, t.map(square, x), node)
     settings = (t.constant(node.attrs[name], x.dtype) for name in ("bias", "alpha"))
     return t.map(lambda e, sums, bias, alpha: bias + alpha * sums, sums, *settings)
 

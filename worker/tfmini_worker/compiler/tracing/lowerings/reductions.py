@@ -16,7 +16,7 @@ from tfmini_worker.compiler.ir.sizes import is_nonnegative, maximum, product
 from tfmini_worker.compiler.tracing.lowering import lowering, on_floats
 from tfmini_worker.compiler.tracing.scopes import Unsupported
 from tfmini_worker.compiler.tracing.trace import Tracer
-from tfmini_worker.numerics.lanes import Emitter, Lanes
+from tfmini_worker.numerics.elementwise_jit import square
 from tfmini_worker.numerics.summation import BLOCK_TERMS
 
 _COMBINERS: dict[str, p.Combiner] = {
@@ -55,10 +55,6 @@ def mean(t: Tracer, x: IrTensor, axes: Collection[int], keep_dims: bool = False)
     """The mean of floats."""
     count = t.from_size(product(x.shape[axis] for axis in axes), x.dtype)
     return t.map(lambda e, x, count: x / count, reduce(t, x, axes, "sum", keep_dims), count)
-
-
-def square(e: Emitter, x: Lanes) -> Lanes:
-    return x * x
 
 
 def _axes(indices: Array, x: IrTensor) -> tuple[int, ...]:

@@ -85,11 +85,8 @@ def reduce_segments(
     t: Tracer, combiner: p.Combiner | Literal["last"], data: IrTensor, ids: IrTensor, length: Size
 ) -> IrTensor:
     """`length` rows, each the reduction of those with its id. Negative ids drop out."""
-    if (
-        combiner == "product"
-        and data.dtype == np.float32
-        and not is_nonnegative(BLOCK_TERMS - ids.size)
-    ):
+    is_float32_product = combiner == "product" and data.dtype == np.float32
+    if is_float32_product and not is_nonnegative(BLOCK_TERMS - ids.size):
         wide = reduce_segments(t, combiner, t.cast(data, np.float64), ids, length)
         return t.cast(wide, data.dtype)
     row = as_rows(t, data, ids).shape[1:]
