@@ -47,10 +47,10 @@ def test_another_rank_or_type_starts_afresh(other):
     assert joined(floats((2, 3)), other) == InputSignature.of(other)
 
 
-def test_small_integers_are_followed_only_where_code_asks_for_them():
+def test_small_integers_are_specialized_on_only_where_code_asks_for_them():
     signature = joined([np.array([2, -1])], [np.array([3, -1])])
     assert [symbol.is_signed for symbol in signature.symbols] == [True]
-    assert not signature.is_steady(0)
+    assert not signature.has_constant_value(0)
     assert bind(signature, [np.array([-7, -1])]) == [-7]
     assert bind(signature, [np.array([2, 5])]) is None
     assert bind(signature.specialized_on([]), [np.array([2, 5])]) == []
