@@ -18,7 +18,7 @@ from tfmini_worker.registry import Kernel, kernel, kernel_factory
 from tfmini_worker.state.environment import Environment
 
 _BLOCKS_PER_SAMPLE = 512
-_MOST_DRAWS = 1 << 24  # in search of distinct classes, before giving up
+_MAX_DRAWS = 1 << 24  # in search of distinct classes, before giving up
 
 
 class _Distribution(Protocol):
@@ -113,13 +113,13 @@ def _counts(attrs: Mapping[str, Any]) -> list[float]:
 def _alias_table(weights: Array) -> tuple[Array, Array]:
     shares = (weights * len(weights) / weights.sum()).tolist()
     alias = list(range(len(shares)))
-    poor = [index for index, share in enumerate(shares) if share < 1]
-    rich = [index for index, share in enumerate(shares) if share >= 1]
-    while poor and rich:
-        taker, giver = poor.pop(), rich.pop()
+    small = [index for index, share in enumerate(shares) if share < 1]
+    large = [index for index, share in enumerate(shares) if share >= 1]
+    while small and large:
+        taker, giver = small.pop(), large.pop()
         alias[taker] = giver
         shares[giver] = shares[giver] + shares[taker] - 1
-        (poor if shares[giver] < 1 else rich).append(giver)
+        (small if shares[giver] < 1 else large).append(giver)
     return np.array(shares, np.float32), np.array(alias, np.int64)
 
 
@@ -138,7 +138,7 @@ def _sample(source: _Distribution, stream: Stream, count: int, unique: bool) -> 
             "lower num_sampled, or pass unique=False",
         )
     attempt = 2 * count
-    while attempt <= max(_MOST_DRAWS, 64 * count):
+    while attempt <= max(_MAX_DRAWS, 64 * count):
         draws = source.draw(stream, attempt)
         kept = np.sort(np.unique(draws, return_index=True)[1]) if unique else np.arange(len(draws))
         if len(kept) >= count:

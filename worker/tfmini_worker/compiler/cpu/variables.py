@@ -8,20 +8,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfmini_core.dtypes import Array
-from tfmini_worker.compiler.cpu.backend import Module
+from tfmini_worker.compiler.cpu.backend import CpuModule
 from tfmini_worker.compiler.ir.program import Cell
 
 _HANDOVER_SECONDS = 1e-4  # enough for a thread that waits for a lock to take it
 
 
 class Variables:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: CpuModule) -> None:
         cells = self._cells = module.cells
         self.are_written_in_loop = module.has_writing_loop  # which releases the locks now and then
         locked = [cell for cell in cells if module.written or cell.is_gathered]
-        steady = set() if module.has_writing_loop else set(locked)
+        held = set() if module.has_writing_loop else set(locked)
         self.locks = [each.lock for each in sorted((cell.variable for cell in locked), key=id)]
-        self.openers = [_opener(cell, cell in module.written, cell in steady) for cell in cells]
+        self.openers = [_opener(cell, cell in module.written, cell in held) for cell in cells]
         self.shapes = [cell.shape for cell in cells]
         self.saved = [index for index, cell in enumerate(cells) if cell in module.saved]
         self._written = [index for index, cell in enumerate(cells) if cell in module.written]
@@ -31,9 +31,10 @@ class Variables:
             np.copyto(arrays[index], copy)
 
     def let_others_in(self, arrays: list[Array]) -> bool:
-        """Releases the locks for a moment, and renews `arrays`. Says if another step wrote any."""
+        """Releases the locks briefly and refreshes `arrays`. True if another step wrote any."""
         variables = [self._cells[index].variable for index in self._written]
-        lent = [variable.read() for variable in variables]  # so that a writer moves it, and shows
+        # While a value is borrowed a writer must copy the variable, which reveals the write.
+        lent = [variable.read() for variable in variables]
         for lock in self.locks:
             lock.release()
         try:

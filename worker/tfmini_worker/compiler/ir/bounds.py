@@ -1,4 +1,4 @@
-"""How great a size can be, given the range of each of its symbols."""
+"""Interval analysis: an upper bound on a size, given the range of each of its symbols."""
 
 from __future__ import annotations
 
@@ -6,24 +6,25 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from tfmini_worker.compiler.ir.sizes import Factor, Positive, Quotient, Size, Symbol, replaced
+from tfmini_worker.compiler.ir.sizes import Factor, PositivePart, Quotient, Size, Symbol, replaced
 
 Range: TypeAlias = tuple[float, float]  # the least and the greatest, which may be infinite
 Ranges: TypeAlias = Callable[[Symbol], Range]
 
-_MOST_CASES = 4  # of `Positive` factors that are tried both ways
+_MAX_CASES = 4  # of `PositivePart` factors that are tried both ways
 
 
-def upper_bound(size: Size, ranges: Ranges, cases: int = _MOST_CASES) -> float:
-    """Trying a maximum both ways shows that `min(s, 10)` is at most 10, whatever `s` may be."""
+def upper_bound(size: Size, ranges: Ranges, cases: int = _MAX_CASES) -> float:
+    """Splits `max(x, 0)` into its two cases, which shows that `min(s, 10)` is at most 10."""
     if isinstance(size, int):
         return size
     plain = _range_of(size, ranges)[1]
-    choice = next((f for each, _ in size.terms for f in each if isinstance(f, Positive)), None)
+    choice = next((f for each, _ in size.terms for f in each if isinstance(f, PositivePart)), None)
     if choice is None or not cases:
         return plain
     outcomes = (replaced(size, choice, outcome) for outcome in (0, choice.operand))
-    # The size is one of its two outcomes and, if the maximum is taken away, no more than either.
+    # The size equals one of the two cases. If the maximum is only subtracted, the size is also at
+    # most the smaller case.
     is_taken = all(each == (choice,) and count < 0 for each, count in size.terms if choice in each)
     bounds = (upper_bound(outcome, ranges, cases - 1) for outcome in outcomes)
     return min(plain, min(bounds) if is_taken else max(bounds))
@@ -44,7 +45,7 @@ def _range_of(size: Size, ranges: Ranges) -> Range:
 
 
 def _of_factor(factor: Factor, ranges: Ranges) -> Range:
-    if isinstance(factor, Positive):
+    if isinstance(factor, PositivePart):
         return 0, max(upper_bound(factor.operand, ranges, 1), 0)
     if isinstance(factor, Quotient):
         divisor = max(_range_of(factor.divisor, ranges)[0], 1)

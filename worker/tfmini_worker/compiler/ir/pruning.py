@@ -1,4 +1,4 @@
-"""Drops the instructions, and the variables of loops, on which nothing depends."""
+"""Dead code elimination, by mark and sweep. It removes unused loop variables too."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from tfmini_worker.compiler.ir.primitives import (
 from tfmini_worker.compiler.ir.program import (
     Block,
     Instruction,
+    IrTensor,
     Primitive,
     Program,
-    Tensor,
     While,
 )
 from tfmini_worker.compiler.ir.sizes import Expression, Symbol, symbols_of
@@ -68,7 +68,7 @@ def _is_needed(instruction: Instruction, needed: set[object]) -> bool:
 
 
 def _mark_loop(instruction: Instruction, loop: While, needed: set[object]) -> None:
-    """A loop always runs, as it may never end."""
+    """A loop is never removed, since it might not terminate."""
     needed.update([instruction, *loop.cond.results, *dict(instruction.when)])
     changing = {*loop.symbols, *instruction.binds}
     count = 0
@@ -83,7 +83,7 @@ def _mark_loop(instruction: Instruction, loop: While, needed: set[object]) -> No
         _mark(loop.cond, needed)
 
 
-def _variables(instruction: Instruction, loop: While) -> list[tuple[Tensor, ...]]:
+def _variables(instruction: Instruction, loop: While) -> list[tuple[IrTensor, ...]]:
     body = loop.body
     return list(zip(instruction.inputs, body.parameters, body.results, instruction.outputs))
 

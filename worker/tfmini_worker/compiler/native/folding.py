@@ -1,4 +1,4 @@
-"""Decisions that are taken while the code is built if they can be, and by the code if not."""
+"""Conditions and loops that are folded while code is built, or emitted if they cannot be."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def provided(f: Builder, condition: Condition) -> Iterator[None]:
         yield
 
 
-def settle(
+def iterate_until(
     f: Builder, state: Sequence[Int], advance: Callable[..., tuple[Condition, Sequence[Int]]]
 ) -> Sequence[Int]:
     """Repeats `is_done, state = advance(*state)`, and returns the last state that was passed in."""

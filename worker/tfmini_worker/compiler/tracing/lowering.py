@@ -1,7 +1,7 @@
 """The table of lowerings, and how one is written.
 
-A lowering looks like a kernel. It takes the Trace, and then one argument for each input of its
-schema: a Tensor, a list of them, a Cell for a `ref` input, or an array for a `static` one. Its
+A lowering looks like a kernel. It takes the Tracer, and then one argument for each input of its
+schema: an IrTensor, a list of them, a Cell for a `ref` input, or an array for a `static` one. Its
 keyword-only parameters name what else it wants: any attribute, or `node`. The op's shape rule has
 passed, but saw no symbolic size: what it asks of those, the lowering must assume with a guard.
 
@@ -35,7 +35,7 @@ class Lowering:
     accepts: Callable[[Node], bool]
     any_types: bool
     keeps_halves: bool
-    refusal: str
+    break_reason: str
 
 
 _LOWERINGS: dict[str, Lowering] = {}
@@ -47,7 +47,7 @@ def lowering(
     accepts: Callable[[Node], bool] = lambda node: True,
     any_types: bool = False,
     keeps_halves: bool = False,
-    refusal: str = "",
+    break_reason: str = "",
 ) -> Callable[[L], L]:
     """Registers a function as the lowering of these op types.
 
@@ -55,7 +55,7 @@ def lowering(
     accepts: what can be decided from the attributes alone.
     any_types: it may have inputs or outputs that are not numbers, such as handles.
     keeps_halves: it takes float16 as it is. Any other pure op is given float32 in its place.
-    refusal: what to tell the user of a node that it does not accept, unless its types say enough.
+    break_reason: what to tell the user of a node that it does not accept, if its types do not.
     """
 
     def register(function: L) -> L:
@@ -63,7 +63,7 @@ def lowering(
             if op_type in _LOWERINGS:
                 raise ValueError(f"{op_type} has two lowerings")
             _LOWERINGS[op_type] = Lowering(
-                function, static, accepts, any_types, keeps_halves, refusal
+                function, static, accepts, any_types, keeps_halves, break_reason
             )
         return function
 
@@ -109,7 +109,7 @@ def why_not_lowered(node: Node) -> str:
         if inner.op != "_Arg" and (reason := why_not_lowered(inner)):
             return f"it holds {inner.label}, and {reason}"
     if not found.accepts(node):
-        return found.refusal or (
+        return found.break_reason or (
             f"{node.op} has no compiled form for these types or attributes; "
             "try float32 or int32, and the default attributes"
         )

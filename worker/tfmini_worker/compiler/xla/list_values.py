@@ -1,4 +1,4 @@
-"""A list of tensors as XLA holds it: one array with a row for every place."""
+"""A list of tensors as XLA holds it: one array, with a row for every index up to its capacity."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from tfmini_worker.compiler.xla.translation import Value
 EMPTY, FULL, CLEARED = map(np.int8, range(3))
 
 
-class List(NamedTuple):
-    """XLA drops the parts that nothing reads, as it does the states of a stack."""
+class PaddedList(NamedTuple):
+    """XLA drops any field that nothing reads, such as the `states` of a stack."""
 
     length: Value
     states: Value

@@ -1,6 +1,7 @@
 """The primitives that take indices, or find them.
 
-None scatters twice to one place, as a GPU would do that in another order in each run. They sort.
+A GPU applies colliding scatters in a different order in each run. So these sort by index, and never
+scatter twice to one position.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def segment_reduce(
         terms = take(terms, sources)
     if primitive.has_weights:
         terms *= vectors[1][:, None, None]
-    outer, length, width = t.extents.shape(result)
+    outer, length, width = t.padded.shape(result)
     rows = jnp.full((length, outer, width), monoid.start(result.dtype))
     if len(ids):
         ids, totals, is_last = combine_equal(monoid, ids, terms)

@@ -1,4 +1,4 @@
-"""Selections whose length depends on the data: the distinct ids, and where a mask is true."""
+"""Stream compaction: the distinct ids of a vector, and the positions where a mask is true."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def emit_unique(
 ) -> Value:
     """Writes the distinct integers in the order they first come, and each id's place among them.
 
-    Returns how many there are. `values` has room for `size`, which is below 2**29.
+    Returns how many there are. `values` can hold `size`, which is below 2**29.
     """
     # An open hash table, at most half full, of one more than each id's place in `values`.
     bits = _bit_length(f, 2 * size + 1)
@@ -24,7 +24,7 @@ def emit_unique(
         id = f.load(ids + position)
         slot = f.variable(f.cast(id, U64) * _GOLDEN_RATIO >> 64 - bits)
         with f.forever() as leave:
-            # No branch asks whether the id is new, as that is what a processor cannot guess.
+            # The id is stored even if it is not new, since a branch on that could not be predicted.
             f.store(id, values + found.get())
             entry = f.cast(f.load(table + slot.get()), I64)
             place = f.select(entry.eq(0), found.get(), entry - 1)
@@ -45,7 +45,7 @@ def _bit_length(f: Builder, number: Int) -> Int:
 def emit_compact(f: Builder, size: Int, mask: Value, positions: Value) -> Value:
     """Writes the positions of the elements that are not zero, and returns how many there are.
 
-    `positions` has room for `size`, and may hold anything after those.
+    `positions` can hold `size`, and may hold anything after those.
     """
     found = f.variable(0)
     with f.loop(0, size) as position:
