@@ -113,7 +113,7 @@ class Master:
                 state.close(cause)
 
     def _new_session(self, options: SessionOptions) -> MasterSession:
-        options = options.over(self._defaults)
+        options = options.with_defaults(self._defaults)
         tasks = self._tasks(options.device_filters)
         return MasterSession(
             self._cluster, tasks, self._task, options, self._evaluate, self._runs_on_gpu

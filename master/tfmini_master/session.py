@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 
-from tfmini_core.cluster.gpus import NONE_WANTED, Card, TaskGpus
+from tfmini_core.cluster.gpus import NONE_WANTED, GpuInfo, TaskGpus
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import (
     AbortedError,
@@ -94,7 +94,9 @@ class MasterSession:
             plan = self._plans.get(signature) or self._prepare(signature, call)
             plan.recently_used = True
             for each in plan.remote:
-                self._check_incarnation(each.task, each.worker.get_status(call, patient=False))
+                self._check_incarnation(
+                    each.task, each.worker.get_status(call, wait_until_up=False)
+                )
             if call.report is not None and call.report.want_partitions:
                 for each in plan.parts:
                     call.report.partitions += split_by_site(each.part.graph).values()
@@ -112,9 +114,9 @@ class MasterSession:
 
         def ask(task: str, brief: Call) -> TaskGpus:
             try:
-                return self._gpus_of(task, brief, patient=False)
+                return self._gpus_of(task, brief, wait_until_up=False)
             except (UnavailableError, DeadlineExceededError):
-                return TaskGpus((Card(0, ""),) * draft.tasks[task])
+                return TaskGpus((GpuInfo(0, ""),) * draft.tasks[task])
 
         with self._lock:
             planner = self.planner.copy()  # so that a preview fixes no variable's place
@@ -172,10 +174,14 @@ class MasterSession:
             if made is None or self._plans.get(signature) is not made:  # another thread won
                 _deregister(self.handle, registered)
 
-    def _gpus_of(self, task: str, call: Call, patient: bool) -> TaskGpus:
+    def _gpus_of(self, task: str, call: Call, wait_until_up: bool) -> TaskGpus:
         if self.options.gpus.most == 0:  # which spares a local session the search for a card
             return NONE_WANTED
-        return self._cluster.worker(task).get_gpus(call, patient).seen_with(self.options.gpus, task)
+        return (
+            self._cluster.worker(task)
+            .get_gpus(call, wait_until_up)
+            .seen_with(self.options.gpus, task)
+        )
 
     def _evict_plan(self) -> None:
         """If the cache is full, drops a plan, by the second-chance (clock) algorithm."""
@@ -201,7 +207,7 @@ class MasterSession:
         for. One that we have seen has died, which is an error.
         """
         worker = self._cluster.worker(task)
-        status = worker.get_status(call, patient=task not in self._joined)
+        status = worker.get_status(call, wait_until_up=task not in self._joined)
         if task in self._joined:
             self._check_incarnation(task, status)
             return status

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tfmini_core.errors import CancelledError, OpError
-from tfmini_core.system.cancellation import Pending
+from tfmini_core.system.cancellation import HintedFuture
 
 S = TypeVar("S")
 
 
 class _Waiter(NamedTuple):
-    future: Pending[Any]
+    future: HintedFuture[Any]
     ready: Callable[[], bool]
     result: Callable[[], Any]
     hint: Callable[[], str]
@@ -39,7 +39,7 @@ class Monitor(Generic[S]):
         self, ready: Callable[[], bool], result: Callable[[], Any], hint: Callable[[], str]
     ) -> Future[Any]:
         """`result()` once `ready()`, which may also raise. A cancelled step takes nothing."""
-        future: Pending[Any] = Pending()
+        future: HintedFuture[Any] = HintedFuture()
         with self.changing():
             self._waiters.append(_Waiter(future, ready, result, hint))
         return future

@@ -4,7 +4,7 @@ from functools import partial
 
 import tfmini as tf
 from tests.support.runtime import TASKS
-from tfmini_core.cluster.gpus import Card, TaskGpus
+from tfmini_core.cluster.gpus import GpuInfo, TaskGpus
 from tfmini_core.services.interfaces import SessionOptions, Signature
 from tfmini_master.planner import Planner
 from tfmini_worker.compiler.tracing.lowering import runs_on_gpu
@@ -32,7 +32,7 @@ def stages(fetches, feeds=(), gpus=0, **options):
     )
     seen = {}
     draft = planner.draft(signature, seen.__setitem__)
-    cards = TaskGpus((Card(1 << 30, ""),) * gpus)
+    cards = TaskGpus((GpuInfo(1 << 30, ""),) * gpus)
     planner.finish(draft, dict.fromkeys(draft.tasks, cards), seen.__setitem__)
     return seen
 

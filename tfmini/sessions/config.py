@@ -53,7 +53,9 @@ def set_visible_devices(
         raise ValueError("the CPU cannot be hidden; list it too, or pass device_type='GPU'")
     if device_type in (None, "GPU"):
         numbers = tuple(dict.fromkeys(_number_of(each) for each in listed if each != _CPU))
-        targets.LOCAL_DEFAULTS.gpus = GpuOptions(visible=numbers) if numbers else GpuOptions(most=0)
+        targets.LOCAL_DEFAULTS.gpus = (
+            GpuOptions(visible=numbers) if numbers else GpuOptions(max_count=0)
+        )
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:

@@ -10,11 +10,11 @@ from tfmini_core.errors import InvalidArgumentError
 class GpuOptions(NamedTuple):
     """A ConfigProto's GPU settings. A server's are the defaults for those of its sessions."""
 
-    most: int | None = None  # device_count['GPU']
+    max_count: int | None = None  # device_count['GPU']
     visible: tuple[int, ...] = ()  # the card behind each of GPU:0, GPU:1...; none means all
     memory_fraction: float = 1.0
 
-    def over(self, defaults: GpuOptions) -> GpuOptions:
+    def with_defaults(self, defaults: GpuOptions) -> GpuOptions:
         fields = zip(self, defaults, GpuOptions())
         return GpuOptions._make(theirs if own == unset else own for own, theirs, unset in fields)
 
@@ -25,24 +25,24 @@ class GpuOptions(NamedTuple):
                 f"gpu_options.visible_device_list names GPU {unknown[0]}, but {task} has {count}",
                 "count from 0, among the cards that CUDA_VISIBLE_DEVICES leaves",
             )
-        return (self.visible or tuple(range(count)))[: self.most] if count else ()
+        return (self.visible or tuple(range(count)))[: self.max_count] if count else ()
 
 
-class Card(NamedTuple):
+class GpuInfo(NamedTuple):
     memory_limit: int  # in bytes
     description: str  # in the form of TensorFlow's `physical_device_desc`
 
 
 class TaskGpus(NamedTuple):
-    cards: tuple[Card, ...] = ()
+    cards: tuple[GpuInfo, ...] = ()
     why_none: str = "it has none"
     fix: str = ""
     defaults: GpuOptions = GpuOptions()
 
     def seen_with(self, options: GpuOptions, task: str) -> TaskGpus:
         """As a session sees them: its GPU:0 first, and each with the session's share of memory."""
-        options = options.over(self.defaults)
-        if options.most == 0:
+        options = options.with_defaults(self.defaults)
+        if options.max_count == 0:
             return NONE_WANTED
         chosen = (self.cards[number] for number in options.chosen(len(self.cards), task))
         cards = tuple(

@@ -76,8 +76,8 @@ class Connection:
         peer = self._peer
         return peer if peer is not None and peer.link.broken.error is None else None
 
-    def peer(self, cancellation: Cancellation, patient: bool = False) -> Peer:
-        """Connects if need be. Only a `patient` caller waits for a peer that is not up."""
+    def peer(self, cancellation: Cancellation, wait_until_up: bool = False) -> Peer:
+        """Connects if need be. A peer that is not up is an error, unless `wait_until_up`."""
         if (peer := self.current) is not None:
             return peer
         result: Future[Peer] = Promise()
@@ -91,7 +91,7 @@ class Connection:
             with contextlib.suppress(InvalidStateError):  # the caller has stopped waiting
                 if error is None:
                     result.set_result(done.result())
-                elif patient and isinstance(error, UnavailableError):
+                elif wait_until_up and isinstance(error, UnavailableError):
                     timers.call_later(RETRY_SECONDS, attempt)
                 else:
                     result.set_exception(as_op_error(error).copy())

@@ -134,7 +134,7 @@ class RemoteMaster:
 
     def _wait_for_master(self, call: Call) -> None:
         with call.cancellation.child(call.timeout or self._timeout) as cancellation:
-            self._connection.peer(cancellation, patient=True)
+            self._connection.peer(cancellation, wait_until_up=True)
 
     def _invoke(self, method: str, payload: Payload, call: Call, doing: str) -> Payload:
         timeout = call.timeout or self._timeout

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfmini_core.cluster.gpus import Card, TaskGpus
+from tfmini_core.cluster.gpus import GpuInfo, TaskGpus
 from tfmini_core.dtypes import Array
 from tfmini_core.errors import InvalidArgumentError
 from tfmini_core.graph.devices import parse_device
@@ -115,6 +115,6 @@ def encode_gpus(gpus: TaskGpus) -> Welcome.Gpus:
 
 
 def decode_gpus(message: Welcome.Gpus) -> TaskGpus:
-    cards = tuple(Card(each.memory_limit, each.physical_device_desc) for each in message.cards)
+    cards = tuple(GpuInfo(each.memory_limit, each.physical_device_desc) for each in message.cards)
     why_none = message.why_none or "it reports none"
     return TaskGpus(cards, why_none, message.fix, config.decode_config(message.defaults).gpus)

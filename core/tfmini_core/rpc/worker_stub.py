@@ -52,8 +52,8 @@ class RemoteWorker:
         self._known: tuple[Peer, TaskStatus] | None = None
         self._pending_deletes: list[str] = []  # sessions closed while the link was down
 
-    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
-        peer, known = self._connection.peer(call.cancellation, patient), self._known
+    def get_status(self, call: Call, wait_until_up: bool = True) -> TaskStatus:
+        peer, known = self._connection.peer(call.cancellation, wait_until_up), self._known
         if known is None or known[0] is not peer:
             status = TaskStatus(self._task, peer.welcome.incarnation, peer.welcome.lease)
             known = self._known = peer, status
@@ -62,8 +62,8 @@ class RemoteWorker:
                 self._delete(session)
         return known[1]
 
-    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
-        return decode_gpus(self._connection.peer(call.cancellation, patient).welcome.gpus)
+    def get_gpus(self, call: Call, wait_until_up: bool = True) -> TaskGpus:
+        return decode_gpus(self._connection.peer(call.cancellation, wait_until_up).welcome.gpus)
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None:
         request = pb.CreateWorkerSessionRequest(session_handle=session)

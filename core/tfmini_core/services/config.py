@@ -58,15 +58,15 @@ def decode_config(config: ConfigProto) -> SessionOptions:
 
 def _decode_gpu_options(config: ConfigProto) -> GpuOptions:
     """`allow_growth` is not read, because memory always grows as it is needed."""
-    options, most = config.gpu_options, config.device_count.get("GPU")
+    options, max_count = config.gpu_options, config.device_count.get("GPU")
     for name in ("virtual_devices", "use_unified_memory"):
         if getattr(options.experimental, name):
             raise UnimplementedError.of(
                 f"gpu_options.experimental.{name} is not supported",
                 "leave it out; per_process_gpu_memory_fraction limits a session's memory",
             )
-    if most is not None and most < 0:
-        raise InvalidArgumentError.of(f"device_count['GPU'] must be 0 or more, but is {most}")
+    if max_count is not None and max_count < 0:
+        raise InvalidArgumentError.of(f"device_count['GPU'] must be 0 or more, but is {max_count}")
     if not 0 <= (fraction := options.per_process_gpu_memory_fraction) <= 1:
         raise InvalidArgumentError.of(
             f"gpu_options.per_process_gpu_memory_fraction must be from 0 to 1, but is {fraction}"
@@ -80,7 +80,7 @@ def _decode_gpu_options(config: ConfigProto) -> GpuOptions:
             "list different numbers from 0 up, such as '1,0'; for no GPU, set "
             "device_count={'GPU': 0}",
         )
-    return GpuOptions(most, visible, fraction or 1.0)
+    return GpuOptions(max_count, visible, fraction or 1.0)
 
 
 def encode_config(options: SessionOptions) -> ConfigProto:
@@ -96,8 +96,8 @@ def encode_config(options: SessionOptions) -> ConfigProto:
         evictable=options.evictable,
         evicts=options.evicts,
     )
-    if options.gpus.most is not None:
-        config.device_count["GPU"] = options.gpus.most
+    if options.gpus.max_count is not None:
+        config.device_count["GPU"] = options.gpus.max_count
     if options.gpus.visible:
         config.gpu_options.visible_device_list = ",".join(map(str, options.gpus.visible))
     if options.gpus.memory_fraction != 1:

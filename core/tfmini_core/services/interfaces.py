@@ -56,7 +56,7 @@ class SessionOptions:
         """The share of each GPU's capacity that the session may use."""
         return self.gpus.memory_fraction
 
-    def over(self, defaults: SessionOptions) -> SessionOptions:
+    def with_defaults(self, defaults: SessionOptions) -> SessionOptions:
         """These options, with `defaults` for those that were left alone."""
         unset = vars(SessionOptions())
         chosen = {name: value for name, value in vars(self).items() if value != unset[name]}
@@ -186,10 +186,10 @@ class MasterService(Protocol):
 
 
 class WorkerService(Protocol):
-    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
-        """Costs no message once the task is known. If `patient`, waits until the task is up."""
+    def get_status(self, call: Call, wait_until_up: bool = True) -> TaskStatus:
+        """Costs no message once the task is known."""
 
-    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+    def get_gpus(self, call: Call, wait_until_up: bool = True) -> TaskGpus:
         """Waits as `get_status` does. It is separate so that CPU-only sessions never probe GPUs."""
 
     def create_worker_session(self, session: str, options: SessionOptions, call: Call) -> None: ...

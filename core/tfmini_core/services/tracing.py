@@ -20,7 +20,7 @@ from tfmini_core.wire.codec import decode_dtype, decode_shape, encode_shape
 PART_START = "_SOURCE"  # TensorFlow's name for the moment at which a task begins its part
 
 
-class Output(NamedTuple):
+class SpanOutput(NamedTuple):
     port: int
     dtype: DType
     shape: Shape
@@ -41,7 +41,7 @@ class Span(NamedTuple):
     device: str = ""
     origin: str = ""
     inputs: tuple[str, ...] = ()
-    outputs: tuple[Output, ...] = ()
+    outputs: tuple[SpanOutput, ...] = ()
     allocated: int = 0  # bytes of new memory that its results took
     region: int = 0  # numbers the calls of compiled code on its task; 0 if NumPy ran it
     message: str = ""  # the key that pairs a Send with its Recv
@@ -175,10 +175,10 @@ def _decode_span(stats: NodeExecStats, device: str) -> Span:
     )
 
 
-def _decode_outputs(stats: NodeExecStats) -> Iterable[Output]:
+def _decode_outputs(stats: NodeExecStats) -> Iterable[SpanOutput]:
     for output in stats.output:
         description = output.tensor_description
         if description.dtype:
-            yield Output(
+            yield SpanOutput(
                 output.slot, decode_dtype(description.dtype), decode_shape(description.shape)
             )

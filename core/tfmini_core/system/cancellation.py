@@ -25,7 +25,7 @@ STOP_SECONDS = 0.5
 _log = logging.getLogger("tfmini")
 
 
-class Pending(Future[T]):
+class HintedFuture(Future[T]):
     """A future with a `hint`, which the message about a long wait for it includes."""
 
     hint = ""
@@ -101,7 +101,7 @@ class Cancellation:
         key = self.listen(woken.put)
         self.waits[key] = what
         try:
-            take_patiently(woken, what, quiet)
+            take_logging_waits(woken, what, quiet)
         finally:
             del self.waits[key]
             self.forget(key)
@@ -110,7 +110,7 @@ class Cancellation:
         return future.result()
 
 
-def take_patiently(queue: SimpleQueue[T], what: str, quiet: bool) -> T:
+def take_logging_waits(queue: SimpleQueue[T], what: str, quiet: bool) -> T:
     """The queue's next item, however late. Unless `quiet`, a long wait for `what` is logged."""
     start, timeout = time.monotonic(), FIRST_NOTICE_SECONDS
     while True:

@@ -189,13 +189,13 @@ class _InFlight:
         # A full queue is what a producer should find, so its wait is no news.
         quiet = all(Trait.ENQUEUES in unit.node.schema.traits for unit in awaited)
         try:
-            return cancellation.take_patiently(self._done, what, quiet)
+            return cancellation.take_logging_waits(self._done, what, quiet)
         finally:
             del waits[self]
 
     def _describe(self, unit: Unit) -> str:
         future = self.pending[unit]
-        hint = future.hint if isinstance(future, cancellation.Pending) else ""
+        hint = future.hint if isinstance(future, cancellation.HintedFuture) else ""
         return f"{unit.awaited()}: {hint}" if hint else unit.awaited()
 
     def close(self) -> None:

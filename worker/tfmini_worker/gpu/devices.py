@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tfmini_core import forks
-from tfmini_core.cluster.gpus import Card, TaskGpus
+from tfmini_core.cluster.gpus import GpuInfo, TaskGpus
 from tfmini_core.errors import FailedPreconditionError, InvalidArgumentError
 from tfmini_core.graph.devices import parse_device, task_of
 from tfmini_core.services.interfaces import SessionOptions
@@ -50,7 +50,7 @@ class FoundGpus(NamedTuple):
     fix: str = ""
 
     def described(self) -> TaskGpus:
-        cards = tuple(Card(gpu.capacity, gpu.description) for gpu in self.gpus)
+        cards = tuple(GpuInfo(gpu.capacity, gpu.description) for gpu in self.gpus)
         return TaskGpus(cards, self.why_none, self.fix)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from tfmini_core.dtypes import as_dtype
 from tfmini_core.graph.devices import cpu_beside, is_gpu
 from tfmini_core.graph.ir import Graph, Node
-from tfmini_core.services.tracing import Output, Span
+from tfmini_core.services.tracing import Span, SpanOutput
 from tfmini_core.services.watching import is_watched
 from tfmini_worker.profiling import reasons
 
@@ -72,7 +72,7 @@ class Recorder:
             self._totals[Span(node.name, 0, 0, message=unpaired, reason=reason)] += end - start
             return
         outputs = tuple(
-            Output(port, as_dtype(value.dtype), value.shape)
+            SpanOutput(port, as_dtype(value.dtype), value.shape)
             for port, value in enumerate(results)
             if isinstance(value, np.ndarray)
         )

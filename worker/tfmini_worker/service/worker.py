@@ -55,10 +55,10 @@ class Worker:
         self._graphs: dict[str, _RegisteredGraph] = {}
         self._fences: dict[str, Fence] = {}  # by session
 
-    def get_status(self, call: Call, patient: bool = True) -> TaskStatus:
+    def get_status(self, call: Call, wait_until_up: bool = True) -> TaskStatus:
         return self._status
 
-    def get_gpus(self, call: Call, patient: bool = True) -> TaskGpus:
+    def get_gpus(self, call: Call, wait_until_up: bool = True) -> TaskGpus:
         if self._gpu_defaults.most == 0:
             return NONE_WANTED
         return find_gpus(self._gpu_settings).described()._replace(defaults=self._gpu_defaults)
@@ -73,7 +73,7 @@ class Worker:
             limits.SESSIONS.check(len(self.sessions) + 1, f"{self.task} would have")
         shared = Resources() if options.isolate_session_state else self.shared
         jit, tasks = settings.switch("TFMINI_JIT"), tuple(self._cluster.tasks())
-        gpus = options.gpus.over(self._gpu_defaults)
+        gpus = options.gpus.with_defaults(self._gpu_defaults)
         options = replace(options, gpus=gpus, gpu_settings=self._gpu_settings)
         env = Environment(self.task, options, shared, jit=jit, cluster=tasks)
         if options.evicts and not options.isolate_session_state:

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tfmini_core.errors import CancelledError, OpError, OutOfRangeError
-from tfmini_core.system.cancellation import Pending
+from tfmini_core.system.cancellation import HintedFuture
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class Queue(Generic[T]):
             self.seal(cancel_puts=True)
 
     def _future(self, hint: str = "") -> Future[Any]:
-        future: Pending[Any] = Pending()
+        future: HintedFuture[Any] = HintedFuture()
         future.hint = hint
         future.add_done_callback(self._on_done)
         return future

@@ -55,7 +55,7 @@ class WorkerServicer:
         options = config.decode_config(request.server_def.default_session_config)
         trust = Trust.ANONYMOUS if request.client_is_anonymous else exchange.trust
         asked = SessionOptions(isolate_session_state=request.isolate_session_state, trust=trust)
-        options = asked.over(options)
+        options = asked.with_defaults(options)
         self._worker.create_worker_session(request.session_handle, options, exchange.call)
         exchange.set_finalizer(
             request.session_handle, partial(self._delete, request.session_handle)
