@@ -12,7 +12,7 @@ from tfmini.legacy.spellings import *
 
 __version__ = VERSION = "0.1.0"
 
-# The layers, from the top. Each imports only those after it.
+# The real subpackages. Any other `tfmini.x` that is imported is the namespace `tf.x`.
 _FOLDERS = "legacy api training saving library sessions variables autodiff ops framework"
 
 # These load at their first use.
@@ -48,7 +48,8 @@ _namespaces.complete(
     },
 )
 _namespaces.complete_all([*globals().values(), nn.rnn_cell, data.experimental])
-# For `import tfmini.train` and `from tfmini.contrib import slim`, which name no folder.
+# Lets `import tfmini.train` and `from tfmini.contrib import slim` work, without such folders.
 _sys.meta_path.insert(
-    0, _namespaces.Importer(__name__, _sys.modules[__name__], ["__main__", *_FOLDERS.split()])
+    0,
+    _namespaces.NamespaceFinder(__name__, _sys.modules[__name__], ["__main__", *_FOLDERS.split()]),
 )

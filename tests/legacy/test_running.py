@@ -1,4 +1,4 @@
-"""`tfmini run` behaves as `python` does, but for the alias and the bridges."""
+"""`tfmini run` behaves as `python` does, but for the alias and the shims."""
 
 import os
 import signal

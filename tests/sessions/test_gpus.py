@@ -22,7 +22,7 @@ GPU_0, GPU_1 = (f"{LOCAL_TASK}/device:GPU:{index}" for index in (0, 1))
 def simulated(monkeypatch):
     monkeypatch.setenv("TFMINI_GPU", "simulate")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(targets.LOCAL_DEFAULTS, "gpus", GpuOptions())
+    monkeypatch.setattr(targets, "visible_gpus", GpuOptions())
 
 
 def gpus(**config):

@@ -1,6 +1,7 @@
-"""The public API. This is the index of `tf` itself, and each module here is one namespace.
+"""The public API. This file lists the names in `tf`, and each module here lists one namespace.
 
-They are only lists of names. A module that they import with `*` names its part in `__all__`.
+They define nothing: a module that they import with `*` names what it contributes in `__all__`. The
+exception is `namespaces`, which has the machinery that they share.
 """
 
 from tfmini.api import bitwise as bitwise
@@ -29,7 +30,8 @@ from tfmini.api.dtypes import *
 from tfmini.api.errors import OpError as OpError
 from tfmini.api.image import extract_image_patches as extract_image_patches
 from tfmini.api.image import random_crop as random_crop
-from tfmini.autodiff import *
+from tfmini.autodiff.custom import *
+from tfmini.autodiff.gradients import *
 from tfmini.framework import nest as nest
 from tfmini.framework.build import *
 from tfmini.framework.collections import *
@@ -51,15 +53,20 @@ from tfmini.library.summary.messages import *
 from tfmini.library.text.strings import *
 from tfmini.ops.basic import *
 from tfmini.ops.callbacks import *
-from tfmini.ops.control_flow import *
-from tfmini.ops.debugging import *
+from tfmini.ops.control_flow.branches import *
+from tfmini.ops.control_flow.functional import *
+from tfmini.ops.control_flow.loops import *
+from tfmini.ops.control_flow.tensor_array import *
+from tfmini.ops.debugging.asserts import *
+from tfmini.ops.debugging.checks import *
+from tfmini.ops.debugging.printing import *
 from tfmini.ops.dense.arithmetic import *
 from tfmini.ops.dense.casts import *
 from tfmini.ops.dense.clipping import *
 from tfmini.ops.dense.complex_numbers import *
-from tfmini.ops.dense.composites import *
 from tfmini.ops.dense.contractions import *
 from tfmini.ops.dense.creation import *
+from tfmini.ops.dense.derived import *
 from tfmini.ops.dense.gathering import *
 from tfmini.ops.dense.joining import *
 from tfmini.ops.dense.logic import *

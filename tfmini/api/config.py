@@ -1,4 +1,4 @@
 """`tf.config`: what scripts ask about the hardware before they start."""
 
-from tfmini.sessions.config import *
-from tfmini.sessions.config import __all__ as __all__
+from tfmini.sessions.hardware import *
+from tfmini.sessions.hardware import __all__ as __all__

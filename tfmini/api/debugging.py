@@ -5,7 +5,6 @@ from tfmini.ops.debugging.checks import Assert, check_numerics
 from tfmini.ops.debugging.checks import verify_tensor_all_finite as assert_all_finite
 from tfmini.ops.dense.math import is_finite, is_inf, is_nan
 
-# Spelled out, because editors and mypy cannot follow a list that is computed.
 __all__ = [
     "Assert", "assert_all_finite", "assert_equal", "assert_greater", "assert_greater_equal",
     "assert_integer", "assert_less", "assert_less_equal", "assert_near", "assert_negative",

@@ -1,50 +1,24 @@
 """`tf.dtypes`: the element types."""
 
-from tfmini_core.dtypes import (
-    DType,
-    as_dtype,
-    bool,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    resource,
-    string,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    variant,
-)
+from tfmini_core.dtypes import DType as DType
+from tfmini_core.dtypes import as_dtype as as_dtype
+from tfmini_core.dtypes import bool as bool
+from tfmini_core.dtypes import complex64 as complex64
+from tfmini_core.dtypes import complex128 as complex128
+from tfmini_core.dtypes import float16 as float16
+from tfmini_core.dtypes import float32 as float32
+from tfmini_core.dtypes import float64 as float64
+from tfmini_core.dtypes import int8 as int8
+from tfmini_core.dtypes import int16 as int16
+from tfmini_core.dtypes import int32 as int32
+from tfmini_core.dtypes import int64 as int64
+from tfmini_core.dtypes import resource as resource
+from tfmini_core.dtypes import string as string
+from tfmini_core.dtypes import uint8 as uint8
+from tfmini_core.dtypes import uint16 as uint16
+from tfmini_core.dtypes import uint32 as uint32
+from tfmini_core.dtypes import uint64 as uint64
+from tfmini_core.dtypes import variant as variant
 
 half = float16
 double = float64
-
-__all__ = [
-    "DType",
-    "as_dtype",
-    "bool",
-    "complex64",
-    "complex128",
-    "double",
-    "float16",
-    "float32",
-    "float64",
-    "half",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "resource",
-    "string",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "variant",
-]

@@ -1,79 +1,38 @@
 """`tf.errors`: what a failing step raises."""
 
-from tfmini_core.errors import (
-    ABORTED,
-    ALREADY_EXISTS,
-    CANCELLED,
-    DATA_LOSS,
-    DEADLINE_EXCEEDED,
-    FAILED_PRECONDITION,
-    INTERNAL,
-    INVALID_ARGUMENT,
-    NOT_FOUND,
-    OK,
-    OUT_OF_RANGE,
-    PERMISSION_DENIED,
-    RESOURCE_EXHAUSTED,
-    UNAUTHENTICATED,
-    UNAVAILABLE,
-    UNIMPLEMENTED,
-    UNKNOWN,
-    AbortedError,
-    AlreadyExistsError,
-    CancelledError,
-    DataLossError,
-    DeadlineExceededError,
-    FailedPreconditionError,
-    InternalError,
-    InvalidArgumentError,
-    NotFoundError,
-    OpError,
-    OutOfRangeError,
-    PermissionDeniedError,
-    ResourceExhaustedError,
-    UnauthenticatedError,
-    UnavailableError,
-    UnimplementedError,
-    UnknownError,
-    error_code_from_exception_type,
-    exception_type_from_error_code,
-)
-
-__all__ = [
-    "ABORTED",
-    "ALREADY_EXISTS",
-    "CANCELLED",
-    "DATA_LOSS",
-    "DEADLINE_EXCEEDED",
-    "FAILED_PRECONDITION",
-    "INTERNAL",
-    "INVALID_ARGUMENT",
-    "NOT_FOUND",
-    "OK",
-    "OUT_OF_RANGE",
-    "PERMISSION_DENIED",
-    "RESOURCE_EXHAUSTED",
-    "UNAUTHENTICATED",
-    "UNAVAILABLE",
-    "UNIMPLEMENTED",
-    "UNKNOWN",
-    "AbortedError",
-    "AlreadyExistsError",
-    "CancelledError",
-    "DataLossError",
-    "DeadlineExceededError",
-    "FailedPreconditionError",
-    "InternalError",
-    "InvalidArgumentError",
-    "NotFoundError",
-    "OpError",
-    "OutOfRangeError",
-    "PermissionDeniedError",
-    "ResourceExhaustedError",
-    "UnauthenticatedError",
-    "UnavailableError",
-    "UnimplementedError",
-    "UnknownError",
-    "error_code_from_exception_type",
-    "exception_type_from_error_code",
-]
+from tfmini_core.errors import ABORTED as ABORTED
+from tfmini_core.errors import ALREADY_EXISTS as ALREADY_EXISTS
+from tfmini_core.errors import CANCELLED as CANCELLED
+from tfmini_core.errors import DATA_LOSS as DATA_LOSS
+from tfmini_core.errors import DEADLINE_EXCEEDED as DEADLINE_EXCEEDED
+from tfmini_core.errors import FAILED_PRECONDITION as FAILED_PRECONDITION
+from tfmini_core.errors import INTERNAL as INTERNAL
+from tfmini_core.errors import INVALID_ARGUMENT as INVALID_ARGUMENT
+from tfmini_core.errors import NOT_FOUND as NOT_FOUND
+from tfmini_core.errors import OK as OK
+from tfmini_core.errors import OUT_OF_RANGE as OUT_OF_RANGE
+from tfmini_core.errors import PERMISSION_DENIED as PERMISSION_DENIED
+from tfmini_core.errors import RESOURCE_EXHAUSTED as RESOURCE_EXHAUSTED
+from tfmini_core.errors import UNAUTHENTICATED as UNAUTHENTICATED
+from tfmini_core.errors import UNAVAILABLE as UNAVAILABLE
+from tfmini_core.errors import UNIMPLEMENTED as UNIMPLEMENTED
+from tfmini_core.errors import UNKNOWN as UNKNOWN
+from tfmini_core.errors import AbortedError as AbortedError
+from tfmini_core.errors import AlreadyExistsError as AlreadyExistsError
+from tfmini_core.errors import CancelledError as CancelledError
+from tfmini_core.errors import DataLossError as DataLossError
+from tfmini_core.errors import DeadlineExceededError as DeadlineExceededError
+from tfmini_core.errors import FailedPreconditionError as FailedPreconditionError
+from tfmini_core.errors import InternalError as InternalError
+from tfmini_core.errors import InvalidArgumentError as InvalidArgumentError
+from tfmini_core.errors import NotFoundError as NotFoundError
+from tfmini_core.errors import OpError as OpError
+from tfmini_core.errors import OutOfRangeError as OutOfRangeError
+from tfmini_core.errors import PermissionDeniedError as PermissionDeniedError
+from tfmini_core.errors import ResourceExhaustedError as ResourceExhaustedError
+from tfmini_core.errors import UnauthenticatedError as UnauthenticatedError
+from tfmini_core.errors import UnavailableError as UnavailableError
+from tfmini_core.errors import UnimplementedError as UnimplementedError
+from tfmini_core.errors import UnknownError as UnknownError
+from tfmini_core.errors import error_code_from_exception_type as error_code_from_exception_type
+from tfmini_core.errors import exception_type_from_error_code as exception_type_from_error_code

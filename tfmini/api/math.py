@@ -2,7 +2,7 @@
 
 from tfmini.library.nn.activations import log_softmax, softmax, softplus, softsign
 from tfmini.library.nn.normalization import zero_fraction
-from tfmini.ops.debugging import is_non_decreasing, is_strictly_increasing
+from tfmini.ops.debugging.asserts import is_non_decreasing, is_strictly_increasing
 from tfmini.ops.dense.array import (
     bincount,
     in_top_k,

@@ -1,4 +1,4 @@
-"""What makes a list of names a namespace: late loading, helpful errors, and import paths."""
+"""What turns a list of names into a namespace: lazy loading, helpful errors, and import paths."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def public_names(namespace: object) -> list[str]:
     return [name for name in names if not name.startswith("_")]
 
 
-class _Explanation:
+class _MissingNameMessage:
     """A message that is worked out when it is shown, since `hasattr` misses names all the time."""
 
     def __init__(self, path: str, name: str, namespace: object) -> None:
@@ -74,8 +74,8 @@ def missing_name(module_name: str, name: str, namespace: object) -> AttributeErr
     if name.startswith("__"):
         return AttributeError(f"module '{module_name}' has no attribute '{name}'")
     path = _ROOT.sub("tf", module_name)
-    # Given a name and no object, Python adds no suggestion of its own.
-    return AttributeError(_Explanation(path, name, namespace), name=name)
+    # Without `obj=`, Python's traceback appends no "Did you mean" of its own to ours.
+    return AttributeError(_MissingNameMessage(path, name, namespace), name=name)
 
 
 def complete(module_name: str, late: Mapping[str, str] | None = None) -> None:
@@ -96,7 +96,7 @@ def complete(module_name: str, late: Mapping[str, str] | None = None) -> None:
 
 
 def complete_all(modules: Iterable[object]) -> None:
-    """Completes each namespace among these that has not done so itself."""
+    """Calls `complete` on each of tfmini's namespaces among these that has not had it called."""
     for module in list(modules):
         name = module.__name__ if isinstance(module, ModuleType) else ""
         if name.startswith(("tfmini.api.", "tfmini.legacy.")) and "__getattr__" not in vars(module):
@@ -118,8 +118,8 @@ def load(source: str) -> Any:
     return value
 
 
-class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Makes `import root.a.b` give what `root.a.b` gives, unless `a` is one of `files`."""
+class NamespaceFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Makes `import root.a.b` give the attribute `root.a.b`, unless `a` is among `files`."""
 
     def __init__(self, name: str, root: ModuleType, files: Collection[str] = ()) -> None:
         self._name, self._root, self._files = name, root, files
@@ -135,7 +135,7 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             for name in names:
                 module = getattr(module, name)
         except AttributeError as error:
-            # It has no `name`, or `from a import b` would swallow it for a message of its own.
+            # If this error had a `name`, `from a import b` would replace its message.
             raise ModuleNotFoundError(str(error)) from None
         if not isinstance(module, ModuleType):
             return None
@@ -145,4 +145,5 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         assert module.__spec__ is not None
         view = sys.modules[module.__name__] = module.__spec__.loader_state
         view.__spec__ = view.__spec__ or module.__spec__
-        vars(view).setdefault("__path__", [])  # or Python would look for nothing inside it
+        # Python imports submodules only from a module that has a `__path__`.
+        vars(view).setdefault("__path__", [])

@@ -23,7 +23,7 @@ from tfmini.training.monitored.scaffold import *
 from tfmini.training.monitored.session import *
 from tfmini.training.monitored.supervisor import *
 from tfmini.training.monitored.timer import *
-from tfmini.training.monitored.training import *
+from tfmini.training.monitored.training_session import *
 from tfmini.training.moving_averages import *
 from tfmini.training.optimizers.base import *
 from tfmini.training.optimizers.standard import *

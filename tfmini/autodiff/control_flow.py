@@ -1,26 +1,19 @@
-"""The gradients of branches and loops, which move between contexts as no ordinary rule does."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Building blocks for the gradients of branches and loops, and the rules of their raw ops."""
 
 import numpy as np
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like
-from tfmini.framework.build import build_op, build_operation, constant, convert_to_tensor
+from tfmini.autodiff.aggregation import Gradient, filled_like
+from tfmini.framework.build import build_op, build_operation, constant
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops.control_flow.contexts import Branch, Loop, innermost_loop, inside
+from tfmini.ops.control_flow.contexts import CondContext, WhileContext, inside
 from tfmini.ops.control_flow.tensor_array import TensorArray
 from tfmini.ops.dense.broadcasting import shape_of
 from tfmini_core import shapes
 
-if TYPE_CHECKING:
-    from tfmini.autodiff.backprop import Backprop
 
-
-def out_of_branch(found: Gradient, source: Tensor, branch: Branch) -> Gradient:
+def out_of_branch(found: Gradient, source: Tensor, branch: CondContext) -> Gradient:
     """The gradient of a captured tensor: `found` if the branch ran, and otherwise nothing."""
     with inside(branch.graph, branch.sibling):
         if isinstance(found, Tensor):
@@ -44,51 +37,7 @@ def _no_slices(source: Tensor, like: IndexedSlices) -> IndexedSlices:
     return IndexedSlices(values, constant(np.empty(0, like.indices.dtype.numpy)))
 
 
-def through_loop(backprop: Backprop, loop: Loop) -> None:
-    """Gives the gradients of a loop's initial values and captures, from those of its results."""
-    graph, mirrors = loop.graph, backprop.mirrors
-    around = innermost_loop(loop.outer)
-    if around is not innermost_loop(mirrors.home) and not (around and mirrors.knows(around)):
-        raise ValueError(
-            f"the loop '{loop.name}' runs once, so its gradient cannot be taken in each iteration "
-            "of another loop; call tf.gradients outside, or build this loop inside the other"
-        )
-    variables = [each for each in loop.variables if each.merged in backprop.between]
-    captures = [pair for pair in loop.captures.items() if pair[1] in backprop.between]
-    seeds = [backprop.gradient_of(variable.exit) for variable in variables]
-    tape = mirrors.reverse(loop)
-    backward = tape.backward
-    carried = []
-    for variable, seed in zip(variables, seeds):
-        # ZerosLike waits for the forward result, as a TensorArray's gradient must.
-        start = build_op("ZerosLike", variable.exit) if seed is None else convert_to_tensor(seed)
-        carried.append(backward.enter(start, variable.merged.static_shape))
-        backprop.contribute(variable.next.op.inputs[0], carried[-1].value)
-    for saved, adjoint in mirrors.sent_to(loop):
-        backprop.contribute(saved, adjoint)
-    backprop.walk(loop)
-
-    for variable, reverse in zip(variables, carried):
-        found = backprop.gradient_of(variable.merged)
-        with inside(graph, backward):
-            result = filled_like(variable.merged, 0) if found is None else found
-            backward.repeat(reverse, convert_to_tensor(result))
-        backprop.contribute(variable.enter.op.inputs[0], backward.leave(reverse))
-    sparse = {}
-    for source, inner in captures:
-        term = backprop.gradient_of(inner)
-        if isinstance(term, IndexedSlices):
-            sparse[source] = _collected_slices(backward, term, source)
-        elif term is not None:
-            backprop.contribute(source, _summed(backward, term, source))
-    tape.close()
-    # Only now: a gradient of this loop begins at its last Exit, so all that reads one is newer.
-    for source, (values, indices) in sparse.items():
-        slices = IndexedSlices(values.concat(), indices.concat(), shape_of(source))
-        backprop.contribute(source, slices)
-
-
-def _summed(loop: Loop, term: Tensor, source: Tensor) -> Tensor:
+def sum_over_iterations(loop: WhileContext, term: Tensor, source: Tensor) -> Tensor:
     """The sum of `term` over the iterations."""
     running = loop.enter(filled_like(source, 0, "b_acc"), source.static_shape)
     with inside(loop.graph, loop):
@@ -96,20 +45,20 @@ def _summed(loop: Loop, term: Tensor, source: Tensor) -> Tensor:
     return loop.leave(running)
 
 
-def _collected_slices(loop: Loop, term: IndexedSlices, source: Tensor) -> list[TensorArray]:
-    """Each iteration's values and indices. Joining them as they came would take quadratic time."""
+def collect_slices(loop: WhileContext, term: IndexedSlices, source: Tensor) -> list[TensorArray]:
+    """The values and indices of all iterations, in TensorArrays: a running concat is quadratic."""
     empty = _no_slices(source, term)
     count = loop.enter(constant(1, name="b_count"), ())
     with inside(loop.graph, loop):
         loop.repeat(count, count.value + 1)
     return [
-        _collected(loop, count.value, empty.values, term.values),
-        _collected(loop, count.value, empty.indices, term.indices),
+        _collect_rows(loop, count.value, empty.values, term.values),
+        _collect_rows(loop, count.value, empty.indices, term.indices),
     ]
 
 
-def _collected(loop: Loop, place: Tensor, no_rows: Tensor, rows: Tensor) -> TensorArray:
-    """`no_rows` comes first, to give the shape should the loop never run."""
+def _collect_rows(loop: WhileContext, place: Tensor, no_rows: Tensor, rows: Tensor) -> TensorArray:
+    """Each iteration's `rows`, after `no_rows`, which gives a shape if the loop never runs."""
     shape = no_rows.shape.static
     parts = TensorArray(
         rows.dtype,

@@ -9,7 +9,9 @@ from tfmini.framework import nest
 from tfmini.framework.build import build_operation, convert_to_tensor, graph_of
 from tfmini.framework.gradient_rules import GradientRule
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Operation, Tensor
+from tfmini.framework.tensor import Operation, Tensor, reachable
+
+__all__ = ["custom_gradient"]
 
 
 def custom_rules(graph: Graph) -> dict[Operation, GradientRule]:
@@ -58,13 +60,12 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 
 def _variables_read(ys: list[Tensor], xs: list[Tensor], start: int) -> list[Any]:
     """The trainable variables that the ops since `start` read, other than through `xs`."""
-    seen, pending = {*xs, *ys}, [y for y in ys if y not in xs]
-    while pending:
-        op = pending.pop().op
+
+    def inputs(tensor: Tensor) -> tuple[Tensor, ...]:
+        op = tensor.op
         is_alias = op.type in ("Identity", "Switch", "Enter")  # as `v/read` and its captures are
-        if op.serial >= start or is_alias:
-            fresh = [tensor for tensor in op.inputs if tensor not in seen]
-            seen.update(fresh)
-            pending += fresh
+        return op.inputs if tensor not in xs and (op.serial >= start or is_alias) else ()
+
+    seen = reachable([*xs, *ys], inputs)
     trainable = ys[0].graph.get_collection("trainable_variables")
     return sorted((v for v in trainable if v.op.outputs[0] in seen), key=lambda v: str(v.name))

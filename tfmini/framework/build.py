@@ -117,7 +117,10 @@ def _convert(value: Any, dtype: DType | None, name: str | None, as_ref: bool) ->
 
 
 def convert_together(**values: TensorLike) -> tuple[Tensor, ...]:
-    """Tensors named after the keywords. Plain values take the dtype of the first tensor."""
+    """Converts operands that must share a dtype. Each keyword names its tensor.
+
+    Python values take the dtype of the first argument that is a tensor, so `x + 1` suits any `x`.
+    """
     dtype = _first_dtype(values.values())
     tensors: list[Tensor] = []
     for name, value in values.items():

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Composite:
-    """Sessions, branches, loops and datasets take such a value apart and put it together again."""
+    """TensorFlow's CompositeTensor: sessions, control flow and datasets handle its components."""
 
     def components(self) -> list[Tensor]:
         raise NotImplementedError

@@ -17,7 +17,7 @@ __all__ = ["get_default_graph", "reset_default_graph"]
 T = TypeVar("T")
 
 
-class Runner(Protocol):
+class SessionLike(Protocol):
     """What `eval` and `run` need of a session."""
 
     @property
@@ -29,7 +29,7 @@ class Runner(Protocol):
 class _Stacks(threading.local):
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
-        self.sessions: list[Runner] = []
+        self.sessions: list[SessionLike] = []
 
 
 stacks = _Stacks()
@@ -70,7 +70,7 @@ def reset_default_graph() -> None:
         _global_graph.clear()
 
 
-def session_for(graph: Graph, session: Runner | None, name: str) -> Runner:
+def session_for(graph: Graph, session: SessionLike | None, name: str) -> SessionLike:
     """The session in which `eval` or `run` is to run the element called `name`."""
     session = session or next(reversed(stacks.sessions), None)
     if session is None:

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import Tensor, predecessors
+from tfmini.framework.tensor import Tensor, predecessors, reachable
 from tfmini_core.dtypes import DType
 from tfmini_core.graph import ir
 from tfmini_core.shapes import Shape, ShapeAttr
 
 
 class FunctionGraph(Graph):
-    """An outer tensor that its ops use becomes one more argument, after the declared ones."""
+    """The graph of a function's body. An outer tensor that it uses becomes an extra argument."""
 
     building_function = True
 
     def __init__(self, name: str, outer: Graph) -> None:
         super().__init__()
         self.seed = outer.seed
-        self.extensions = outer.extensions  # so that seeds differ, and callbacks are kept alive
+        # Shared, so that op seeds go on from the outer graph's, and py_funcs live as long as it.
+        self.extensions = outer.extensions
         self.captured: dict[Tensor, Tensor] = {}
         self._name = name
         self._args: list[Tensor] = []
@@ -50,12 +51,9 @@ class FunctionGraph(Graph):
 def extract(results: Sequence[Tensor], name: str, args: Sequence[Tensor] = ()) -> ir.Graph:
     """All that `results` are computed from, back as far as `args`, as a function."""
     nodes = {t.op: ir.argument(t.op.name, index, t.dtype) for index, t in enumerate(args)}
-    pending = [tensor.op for tensor in results]
-    while pending:
-        op = pending.pop()
-        if op not in nodes:
-            attrs = {key: value for key, value in op.attrs.items() if key != "_class"}
-            nodes[op] = op.to_node()._replace(device="", attrs=attrs)
-            pending += predecessors(op)
+    needed = reachable((t.op for t in results), lambda op: () if op in nodes else predecessors(op))
+    for op in needed - nodes.keys():
+        attrs = {key: value for key, value in op.attrs.items() if key != "_class"}
+        nodes[op] = op.to_node()._replace(device="", attrs=attrs)
     ordered = {op.name: nodes[op] for op in sorted(nodes, key=lambda op: op.serial)}
     return ir.Graph(ordered, tuple(tensor.wire_ref for tensor in results), name=name)

@@ -35,18 +35,18 @@ class ControlContext(Protocol):
     repeats: bool  # whether its ops may run more than once in a step
 
     def host(self, op_type: str, inputs: Sequence[Tensor]) -> ControlContext:
-        """Where a new op belongs: here, unless a gradient wants it in the forward pass."""
+        """The context that a new op goes in. It is this one, unless a gradient moves the op out."""
 
     def admit(
         self, op_type: str, inputs: list[Tensor], controls: list[Operation]
     ) -> tuple[list[Tensor], list[Operation]]:
-        """The inputs and control inputs with which a new op belongs inside."""
+        """A new op's inputs and control inputs, rewired so that it runs only when this does."""
 
     def check_visible(self, op: Operation, where: ControlContext | None) -> None:
         """Raises if `op`, which was built inside, cannot be used in `where`."""
 
 
-class Scopes(threading.local):
+class GraphScopes(threading.local):
     """What one thread's `with` blocks add to each op that it builds."""
 
     def __init__(self) -> None:
@@ -76,8 +76,8 @@ class Graph:
     def __init__(self) -> None:
         self.seed: int | None = None
         self.finalized = False
-        self.scopes = Scopes()
-        # Hold this while the graph is half built, as in mid-loop, and no session will read it.
+        self.scopes = GraphScopes()
+        # Held while a loop lacks its back edges, say, so that no session sends a half-built graph.
         self.lock = forks.guard(threading.RLock())
         # Private state of other modules, such as the variable store, under keys of their own.
         self.extensions: dict[Any, Any] = {}
@@ -120,7 +120,7 @@ class Graph:
         return op
 
     def adopt(self, tensor: Tensor) -> Tensor:
-        """What stands for `tensor` in this graph."""
+        """Checks that `tensor` is in this graph. A FunctionGraph captures an outer one instead."""
         if tensor.graph is not self:
             raise ValueError(
                 f"the tensor '{tensor.name}' ({tensor.op.origin}) belongs to another graph; "
@@ -151,11 +151,11 @@ class Graph:
             else:
                 chosen = choice(op)
                 op.device = chosen.to_string() if isinstance(chosen, DeviceSpec) else chosen or ""
-        partners = self.scopes.colocations
-        if partners:
-            groups = {group.decode() for each in partners for group in each.colocation_groups()}
+        colocated = self.scopes.colocations
+        if colocated:
+            groups = {group.decode() for each in colocated for group in each.colocation_groups()}
             op.attrs[COLOCATION_ATTR] = tuple(sorted(groups))
-            op.device = next((each.device for each in partners if each.device), op.device)
+            op.device = next((each.device for each in colocated if each.device), op.device)
 
     def add_op(self, op: Operation) -> None:
         with self.lock:
@@ -348,10 +348,10 @@ class Graph:
         """Puts new ops wherever `op` goes, whatever outer `device` blocks say."""
         if op is None and not ignore_existing:
             raise ValueError("colocate_with(None) makes sense only with ignore_existing=True")
-        partners = () if ignore_existing else self.scopes.colocations
+        colocated = () if ignore_existing else self.scopes.colocations
         if op is not None and _operation_of(op).graph is self:
-            partners += (_operation_of(op),)
-        return self.scopes.set(colocations=partners, devices=())
+            colocated += (_operation_of(op),)
+        return self.scopes.set(colocations=colocated, devices=())
 
     def control_dependencies(
         self, control_inputs: Iterable[Any] | None

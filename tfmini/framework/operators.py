@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tfmini.framework.tensor_shape import TensorShape
 
 
-# The ops are built from the classes that inherit these operators, so `ops` fills this in.
+# `ops.dense.operators` fills this in. Importing it here would be a cycle, as ops need Tensor.
 IMPLEMENTATIONS: dict[str, Callable[..., Tensor]] = {}
 
 

@@ -1,4 +1,4 @@
-"""The user's line that built a node. A graph holds only "file:line", so it gives away no path."""
+"""Finds the user's line that built a node. Only "file:line" is kept, so graphs reveal no paths."""
 
 import contextlib
 import linecache
@@ -21,7 +21,7 @@ def user_line() -> str:
 
 
 def source_lines(origins: Iterable[str]) -> dict[str, str]:
-    """The text of each origin that this process made, unless two files of one name both fit it."""
+    """The source text at each origin, unless two files of the same base name differ there."""
     texts: dict[str, set[str]] = {origin: set() for origin in origins}
     for place, origin in _origins.copy().items():
         if origin in texts:

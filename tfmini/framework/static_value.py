@@ -7,6 +7,7 @@ object array of integers, with None for the unknown ones.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -66,7 +67,7 @@ class _Evaluation:
             try:
                 result = _OF_VALUES[op.type](tensor, *inputs)
             except (TypeError, ValueError, IndexError, ZeroDivisionError):
-                return None  # it needed an unknown, or the run will report what is wrong
+                return None  # an input is unknown, or invalid, which the run will report
         else:
             return None
         value = np.array(result, object)
@@ -107,12 +108,12 @@ _OF_SHAPE: dict[str, Callable[[shapes.Dims], Any]] = {
 }
 
 _OF_VALUES: dict[str, Callable[..., Any]] = {
-    "Add": _arithmetic(lambda a, b: a + b),
-    "AddV2": _arithmetic(lambda a, b: a + b),
-    "Sub": _arithmetic(lambda a, b: a - b),
-    "Mul": _arithmetic(lambda a, b: a * b),
-    "FloorDiv": _arithmetic(lambda a, b: a // b),
-    "FloorMod": _arithmetic(lambda a, b: a % b),
+    "Add": _arithmetic(operator.add),
+    "AddV2": _arithmetic(operator.add),
+    "Sub": _arithmetic(operator.sub),
+    "Mul": _arithmetic(operator.mul),
+    "FloorDiv": _arithmetic(operator.floordiv),
+    "FloorMod": _arithmetic(operator.mod),
     "Maximum": _arithmetic(max),
     "Minimum": _arithmetic(min),
     "Cast": lambda t, x: x if t.dtype.size >= 4 and not t.dtype.is_unsigned else None,

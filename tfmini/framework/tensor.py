@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tfmini.framework import defaults
 from tfmini.framework.operators import TensorOperators
@@ -15,11 +15,13 @@ from tfmini_core.schema import OpSchema, find_schema
 from tfmini_core.shapes import Shape, ShapeAttr
 
 if TYPE_CHECKING:
-    from tfmini.framework.defaults import Runner
+    from tfmini.framework.defaults import SessionLike
     from tfmini.framework.graph import ControlContext, Graph
     from tfmini_core.proto.graph_pb2 import NodeDef
 
 __all__ = ["Operation", "Tensor"]
+
+T = TypeVar("T")
 
 COLOCATION_ATTR = "_class"
 COLOCATION_PREFIX = "loc:@"
@@ -63,7 +65,7 @@ class Tensor(TensorOperators):
     def consumers(self) -> list[Operation]:
         return list(self._consumers)
 
-    def eval(self, feed_dict: Any = None, session: Runner | None = None) -> Any:
+    def eval(self, feed_dict: Any = None, session: SessionLike | None = None) -> Any:
         """This tensor's value, from `session` or the default one."""
         return defaults.session_for(self.graph, session, self.name).run(self, feed_dict)
 
@@ -145,7 +147,7 @@ class Operation:
         groups = self.attrs.get(COLOCATION_ATTR) or [COLOCATION_PREFIX + self.name]
         return [group.encode() for group in groups]
 
-    def run(self, feed_dict: Any = None, session: Runner | None = None) -> None:
+    def run(self, feed_dict: Any = None, session: SessionLike | None = None) -> None:
         """Runs this op in `session` or the default one."""
         defaults.session_for(self.graph, session, self.name).run(self, feed_dict)
 
@@ -165,6 +167,17 @@ class Operation:
 def predecessors(op: Operation) -> list[Operation]:
     """The ops that `op` waits for, by data or by control."""
     return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
+def reachable(roots: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
+    """The roots and all that they lead to. It does not recurse, so a graph may be of any depth."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        fresh = set(neighbours(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def _public_attr(value: Any) -> Any:

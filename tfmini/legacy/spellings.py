@@ -11,14 +11,17 @@ from tfmini.framework.build import TensorLike
 from tfmini.framework.scopes import name_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.dense import array, math
+from tfmini.variables import groups
 from tfmini.variables.scopes import VariableScope, variable_scope
 
 __all__ = [
-    "batch_matmul", "complex_abs", "concat_v2", "disable_control_flow_v2",
+    "all_variables", "batch_matmul", "complex_abs", "concat_v2", "disable_control_flow_v2",
     "disable_eager_execution", "disable_resource_variables", "disable_tensor_equality",
     "disable_v2_behavior", "disable_v2_tensorshape", "executing_eagerly", "histogram_summary",
-    "image_summary", "inv", "merge_all_summaries", "merge_summary", "mul", "neg", "op_scope",
-    "pack", "scalar_summary", "select", "sparse_matmul", "sub", "unpack", "variable_op_scope",
+    "image_summary", "initialize_all_tables", "initialize_all_variables",
+    "initialize_local_variables", "initialize_variables", "inv", "merge_all_summaries",
+    "merge_summary", "mul", "neg", "op_scope", "pack", "scalar_summary", "select", "sparse_matmul",
+    "sub", "unpack", "variable_op_scope",
 ]  # fmt: skip
 
 mul, sub, neg = math.multiply, math.subtract, math.negative
@@ -26,6 +29,11 @@ inv, complex_abs, select = math.reciprocal, math.abs, math.where
 pack, unpack, concat_v2 = array.stack, array.unstack, array.concat
 merge_summary, merge_all_summaries = summary.merge, summary.merge_all
 scalar_summary, histogram_summary = summary.scalar, summary.histogram
+all_variables = groups.global_variables
+initialize_all_variables = groups.global_variables_initializer
+initialize_local_variables = groups.local_variables_initializer
+initialize_variables = groups.variables_initializer
+initialize_all_tables = groups.tables_initializer
 
 namespaces.complete(
     nn.__name__,

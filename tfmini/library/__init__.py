@@ -1,1 +1,1 @@
-"""What models and their input are built of, from ops and variables."""
+"""The parts that models and input pipelines are made of, built from ops and variables."""

@@ -191,7 +191,7 @@ class Task:
             finally:
                 self._stopped.set()
 
-    def farewell(self) -> str:
+    def shutdown_message(self) -> str:
         """What an operator should know when this task is told to stop."""
         if isinstance(self.local, ParameterServer) and (held := self.local.holdings()).variables:
             lost = f"{held.variables} variable{'s' * (held.variables > 1)}"

@@ -1,4 +1,4 @@
-"""`tensorflow.python.client.device_lib`."""
+"""Lists the devices that a local session has, under the names that `tf.device` takes."""
 
 from tfmini.framework.graph import Graph
 from tfmini.sessions.session import DeviceAttributes, Session

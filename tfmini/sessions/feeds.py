@@ -23,29 +23,30 @@ class Feeds:
         self._is_flat = not any(nest.is_nested(k) or isinstance(k, Composite) for k in self._keys)
         leaves = nest.flatten(self._keys, expand_composites=True)
         self.tensors = [_fed_tensor(graph, leaf) for leaf in leaves]
-        self._slots = [_Slot(tensor) for tensor in self.tensors]
+        self._converters = [_FeedConverter(tensor) for tensor in self.tensors]
 
     def arrays(self, values: Collection[Any]) -> list[Array]:
         """One array for each tensor, given one value for each key."""
         if not self._is_flat:
-            values = [leaf for pair in zip(self._keys, values) for leaf in _spread(*pair)]
+            values = [leaf for pair in zip(self._keys, values) for leaf in _flatten_value(*pair)]
         return [
             value
             if type(value) is np.ndarray
-            and value.dtype is slot.dtype
-            and value.shape == slot.accepted
-            else slot.convert(value)
-            for slot, value in zip(self._slots, values)
+            and value.dtype is converter.dtype
+            and value.shape == converter.accepted
+            else converter.convert(value)
+            for converter, value in zip(self._converters, values)
         ]
 
 
-class _Slot:
+class _FeedConverter:
     __slots__ = ("accepted", "dtype", "tensor")
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
         self.dtype = tensor.dtype.numpy
-        self.accepted: tuple[int, ...] | None = None  # the last shape that was found to fit
+        # The last shape that passed, to skip the check.
+        self.accepted: tuple[int, ...] | None = None
 
     def convert(self, value: Any) -> Array:
         tensor = self.tensor
@@ -69,7 +70,7 @@ class _Slot:
                 f"cannot feed a value of shape {array.shape} to {_name(tensor)}, which has shape "
                 f"{tensor.shape}; reshape the value, or declare the size that varies as None"
             )
-        if not is_text:  # an object array's items need looking at each time
+        if not is_text:  # strings never take the fast path, as each item needs a check
             self.accepted = array.shape
         return array
 
@@ -92,11 +93,11 @@ def _fed_tensor(graph: Graph, key: Any) -> Tensor:
     return tensor
 
 
-def _spread(key: Any, value: Any) -> list[Any]:
+def _flatten_value(key: Any, value: Any) -> list[Any]:
     if isinstance(key, Composite):
         return list(key.fed(value))
     if not nest.is_nested(key):
         return [value]
     if not hasattr(value, "__len__") or len(value) != len(key):
         raise ValueError(f"the feed_dict key {key!r} needs {len(key)} values, but has {value!r}")
-    return [leaf for pair in zip(key, value) for leaf in _spread(*pair)]
+    return [leaf for pair in zip(key, value) for leaf in _flatten_value(*pair)]

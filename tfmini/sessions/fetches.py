@@ -24,7 +24,7 @@ class Fetches:
         self._graph = graph
         self.fill: Callable[[Sequence[Array]], Any]
         if type(fetches) is list and not any(map(_is_structured, fetches)):
-            # The usual call, which is worth one function call and not one for each item.
+            # The fast path for a flat list: one call fills it, without a closure for each item.
             places = [self._place(fetch) for fetch in fetches]
             self.fill = lambda values: [
                 None if i is None else values[i] if values[i].ndim else values[i][()]

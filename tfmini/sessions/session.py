@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from tfmini.framework import defaults
 from tfmini.framework.graph import Graph
-from tfmini.sessions import targets
+from tfmini.sessions.connection import Registration, connect
 from tfmini.sessions.feeds import Feeds
 from tfmini.sessions.fetches import Fetches, structure_key
-from tfmini.sessions.registration import Registration
 from tfmini_core.errors import CancelledError, OpError
 from tfmini_core.graph.devices import parse_device
 from tfmini_core.proto.config_pb2 import ConfigProto, RunMetadata, RunOptions
@@ -43,13 +42,13 @@ class DeviceAttributes(NamedTuple):
         return self.memory_limit_bytes
 
 
-class _Request(NamedTuple):
-    """All that is the same from one step of a kind to the next."""
+class _RunRequest(NamedTuple):
+    """The parsed fetches and feed keys of a call of `run`, cached for later calls like it."""
 
     signature: Signature
     feeds: Feeds
     fetches: Fetches
-    version: int  # of the graph when this was made, which is all of it that the step can need
+    version: int  # the graph's size when this was made; the step needs no later node
 
 
 class Session:
@@ -69,15 +68,16 @@ class Session:
         self.sess_str = target.decode() if isinstance(target, bytes) else target
         self.graph = graph or defaults.get_default_graph()
         self._registration = Registration(self.graph, _options(config))
-        self._master: MasterService | None = targets.connect(self.sess_str)
+        self._master: MasterService | None = connect(self.sess_str)
         self._open()
 
     def _open(self) -> None:
-        self._registration.hold(self)
+        self._registration.acquire(self)
         self._call = Call()
-        self._requests: dict[Hashable, _Request] = {}
+        self._requests: dict[Hashable, _RunRequest] = {}
         self._blocks: list[ExitStack] = []
-        self._resumed: frozenset[str] = frozenset()  # for each step's Signature
+        # Initializers that must not reset state which has survived a fault. Set during recovery.
+        self._resumed: frozenset[str] = frozenset()
 
     def run(
         self,
@@ -138,7 +138,7 @@ class Session:
 
     def _run(
         self,
-        request: _Request,
+        request: _RunRequest,
         values: Any,
         options: RunOptions | None,
         metadata: RunMetadata | None,
@@ -160,7 +160,7 @@ class Session:
             metadata.CopyFrom(wire_config.encode_report(call.report))
         return request.fetches.fill(results)
 
-    def _find_request(self, fetches: Any, feed_dict: Mapping[Any, Any]) -> _Request:
+    def _find_request(self, fetches: Any, feed_dict: Mapping[Any, Any]) -> _RunRequest:
         if not isinstance(feed_dict, Mapping):
             raise TypeError(f"feed_dict must be a dict, but is a {type(feed_dict).__name__}")
         leaves = fetches if type(fetches) is list else [fetches]
@@ -174,7 +174,7 @@ class Session:
             request = self._requests[key] = self._new_request(fetches, feed_dict)
         return request
 
-    def _new_request(self, fetches: Any, feed_keys: Iterable[Any]) -> _Request:
+    def _new_request(self, fetches: Any, feed_keys: Iterable[Any]) -> _RunRequest:
         self._open_master()
         if not self.graph.version:
             raise RuntimeError("the session's graph is empty; build ops in it before running it")
@@ -184,7 +184,7 @@ class Session:
             [tensor.wire_ref for tensor in wanted.tensors],
             [op.name for op in wanted.targets],
         )
-        return _Request(signature, feeds, wanted, self.graph.version)
+        return _RunRequest(signature, feeds, wanted, self.graph.version)
 
     def _plan(self, signature: Signature) -> list[Stage]:
         try:
@@ -207,7 +207,7 @@ class Session:
         return self._master
 
     def _explained(self, error: OpError) -> OpError:
-        # Closing also takes away the state that a running step uses, which is not the cause.
+        # A step that `close` cut short may fail on a missing resource. Report the close instead.
         error = (self._call.cancellation.error or error).copy()
         error.op = self.graph.find_op(error.node_name.partition("/_")[0])
         if error.op is not None and error.op.type != "Const":
@@ -230,28 +230,28 @@ class Session:
         """Closes the target's sessions, and clears these containers (or the default one)."""
         options = _options(config)
         call = Call(timeout=options.timeout)
-        targets.connect(target).reset(containers or (), options.device_filters, call)
+        connect(target).reset(containers or (), options.device_filters, call)
 
     def close(self) -> None:
         """Cancels the steps that are running, and frees what the session holds."""
         self._abort(CancelledError.of("the session has been closed"))
         self._master = None
-        self._registration.let_go(self)
+        self._registration.release(self)
         self._requests.clear()
 
     def _abort(self, error: OpError) -> None:
         """Ends the steps that are running, and any later one that would wait."""
         self._call.cancellation.cancel(error)
 
-    def _sibling(self) -> Session:
-        """Another Session with the same state, which lasts until both have been closed."""
+    def _clone(self) -> Session:
+        """A second Session that shares this one's state on the master, until both are closed."""
         self._open_master()
-        sibling = copy.copy(self)
-        sibling._open()
-        return sibling
+        clone = copy.copy(self)
+        clone._open()
+        return clone
 
     def _rejoin_tasks(self, options: RunOptions | None = None) -> None:
-        """Raises AbortedError if the master no longer has this session."""
+        """Rejoins the tasks after a fault. Raises AbortedError if the master lost the session."""
         call = self._call_with(options, None)
         self._send_graph(call)
         self._open_master().rejoin_tasks(self._registration.handle, call)
@@ -297,7 +297,7 @@ class InteractiveSession(Session):
 
 
 def _flat_key(fetches: Any, feed_dict: Mapping[Any, Any]) -> Hashable:
-    """The quick key of a request for one fetch, or for a flat list of them."""
+    """A cache key that is quick to make, for the usual case of one fetch or a flat list of them."""
     return (*fetches, list, *feed_dict) if type(fetches) is list else (fetches, None, *feed_dict)
 
 

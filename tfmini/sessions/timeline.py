@@ -20,7 +20,7 @@ __all__ = ["Timeline"]
 _Event: TypeAlias = dict[str, Any]
 
 
-class _Placed(NamedTuple):
+class _PlacedSpan(NamedTuple):
     span: Span
     pid: int
     tid: int
@@ -51,10 +51,12 @@ class Timeline:
         spans.sort(key=lambda span: (span.device, span.start, span.end))
         self._graph = graph
         self._zero = min((span.start for span in spans), default=0)
-        self._placed: list[_Placed] = []
+        self._placed: list[_PlacedSpan] = []
         for pid, (_, group) in enumerate(itertools.groupby(spans, lambda span: span.device), 1):
             own = list(group)
-            self._placed += (_Placed(span, pid, row + 1) for span, row in zip(own, rows_for(own)))
+            self._placed += (
+                _PlacedSpan(span, pid, row + 1) for span, row in zip(own, rows_for(own))
+            )
 
     def generate_chrome_trace_format(
         self, show_dataflow: bool = True, show_memory: bool = False, op_time: str = "schedule"
@@ -72,11 +74,11 @@ class Timeline:
         events += self._memory() if show_memory else ()
         return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"})
 
-    def _at(self, placed: _Placed, time: int) -> _Event:
+    def _at(self, placed: _PlacedSpan, time: int) -> _Event:
         # Counted from the step's start, since a float of microseconds since 1970 is too coarse.
         return {"pid": placed.pid, "tid": placed.tid, "ts": (time - self._zero) / 1000}
 
-    def _slice(self, placed: _Placed) -> _Event:
+    def _slice(self, placed: _PlacedSpan) -> _Event:
         span = placed.span
         op = self._graph and self._graph.find_op(span.name)
         args = {
@@ -97,10 +99,10 @@ class Timeline:
             "args": {key: value for key, value in args.items() if value},
         }
 
-    def _edges(self) -> Iterator[tuple[_Placed, _Placed]]:
-        """Each value's maker and reader. In a loop, the maker is its latest run."""
+    def _edges(self) -> Iterator[tuple[_PlacedSpan, _PlacedSpan]]:
+        """Each value's producer and consumer. In a loop, the producer is that node's latest run."""
         sends = {each.span.message: each for each in self._placed if each.span.op == "_Send"}
-        latest: dict[tuple[str, str], _Placed] = {}
+        latest: dict[tuple[str, str], _PlacedSpan] = {}
         # By task, since a node that was placed on a GPU may have run on the CPU after all.
         for each in sorted(self._placed, key=lambda each: (each.span.start, each.span.end)):
             task = each.span.device.partition("/device:")[0]  # TensorFlow's may name a stream
@@ -111,21 +113,21 @@ class Timeline:
             latest[task, each.span.name] = each
 
     def _arrows(self) -> Iterator[_Event]:
-        for number, (maker, reader) in enumerate(self._edges(), 1):
-            if (maker.pid, maker.tid) != (reader.pid, reader.tid):
-                flow = {"cat": "DataFlow", "name": maker.span.name, "id": number}
+        for number, (producer, consumer) in enumerate(self._edges(), 1):
+            if (producer.pid, producer.tid) != (consumer.pid, consumer.tid):
+                flow = {"cat": "DataFlow", "name": producer.span.name, "id": number}
                 # An arrow belongs to the slice that encloses its end, so each end is just inside.
-                is_received = reader.span.op == "_Recv"
-                arrival = max(reader.span.start, reader.span.end - 1 if is_received else 0)
-                yield {**flow, **self._at(maker, maker.span.start), "ph": "s"}
-                yield {**flow, **self._at(reader, arrival), "ph": "f", "bp": "e"}
+                is_received = consumer.span.op == "_Recv"
+                arrival = max(consumer.span.start, consumer.span.end - 1 if is_received else 0)
+                yield {**flow, **self._at(producer, producer.span.start), "ph": "s"}
+                yield {**flow, **self._at(consumer, arrival), "ph": "f", "bp": "e"}
 
     def _memory(self) -> Iterator[_Event]:
         """A result counts from when its node starts until its last reader ends."""
         freed = {each: each.span.end for each in self._placed if each.span.allocated}
-        for maker, reader in self._edges():
-            if maker in freed:
-                freed[maker] = max(freed[maker], reader.span.end)
+        for producer, consumer in self._edges():
+            if producer in freed:
+                freed[producer] = max(freed[producer], consumer.span.end)
         changes = [(each.span.start, each.span.allocated, each) for each in freed]
         changes += [(time, -each.span.allocated, each) for each, time in freed.items()]
         held: defaultdict[int, int] = defaultdict(int)

@@ -1,4 +1,4 @@
-"""What a hook is, and how one step is run among hooks."""
+"""SessionRunHook, and the running of one step with the fetches and feeds that hooks add to it."""
 
 from __future__ import annotations
 

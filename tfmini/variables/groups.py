@@ -7,20 +7,15 @@ from tfmini.framework.collections import GraphKeys, get_collection
 from tfmini.framework.scopes import colocate_with, device
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.basic import group, no_op
-from tfmini.variables import first_value
+from tfmini.variables import initial_values
 from tfmini.variables.updates import assign, is_variable_initialized
 from tfmini.variables.variable import Variable
 from tfmini_core import dtypes
 
 __all__ = [
-    "all_variables",
     "assert_variables_initialized",
     "global_variables",
     "global_variables_initializer",
-    "initialize_all_tables",
-    "initialize_all_variables",
-    "initialize_local_variables",
-    "initialize_variables",
     "local_variables",
     "local_variables_initializer",
     "model_variables",
@@ -63,9 +58,9 @@ def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> O
     assigns = []
     for variable in sorted(var_list, key=lambda each: each.op.serial):
         initializer = variable.initializer
-        if any(op in given for op in first_value.variables_read(variable.initial_value)):
+        if any(op in given for op in initial_values.variables_read(variable.initial_value)):
             with op_scope(None, f"{variable.op.name}/afresh", [variable]), colocate_with(variable):
-                value = first_value.without_uninitialized_reads(variable.initial_value, given)
+                value = initial_values.without_uninitialized_reads(variable.initial_value, given)
                 initializer = assign(variable, value, initializer.attrs.get("validate_shape")).op
         given[variable.op] = initializer.inputs[-1]
         assigns.append(initializer)
@@ -113,10 +108,3 @@ def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> 
         with colocate_with(variable):
             reads.append(build_op("Rank", variable))
     return group(*reads, name="assert_variables_initialized") if reads else None
-
-
-all_variables = global_variables
-initialize_all_variables = global_variables_initializer
-initialize_local_variables = local_variables_initializer
-initialize_variables = variables_initializer
-initialize_all_tables = tables_initializer

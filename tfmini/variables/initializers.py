@@ -33,7 +33,7 @@ __all__ = [
     "zeros_initializer",
 ]
 
-_TRUNCATED_STDDEV = 0.87962566103423978  # of a standard normal cut off at -2 and 2
+TRUNCATED_STDDEV = 0.87962566103423978  # of a standard normal cut off at -2 and 2
 
 
 class PartitionInfo(NamedTuple):
@@ -208,7 +208,7 @@ class VarianceScaling(_Random):
             return random.random_uniform(shape, -limit, limit, dtype, self.seed)
         if self.distribution == "untruncated_normal":
             return random.random_normal(shape, 0.0, math.sqrt(variance), dtype, self.seed)
-        stddev = math.sqrt(variance) / _TRUNCATED_STDDEV
+        stddev = math.sqrt(variance) / TRUNCATED_STDDEV
         return random.truncated_normal(shape, 0.0, stddev, dtype, self.seed)
 
 

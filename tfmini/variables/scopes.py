@@ -102,12 +102,12 @@ class VariableScope:
 
 
 @dataclass
-class _Name:
+class _NameNode:
     """A node in the tree of the names that a `default_name` must avoid."""
 
     is_taken: bool = False
-    number: int = 0  # this name is taken with each lower suffix
-    inner: dict[str, _Name] = field(default_factory=dict)
+    number: int = 0  # the first suffix that may still be free
+    inner: dict[str, _NameNode] = field(default_factory=dict)
 
 
 class _OpenScopes(threading.local):
@@ -115,8 +115,9 @@ class _OpenScopes(threading.local):
 
     def __init__(self) -> None:
         self.current = VariableScope(False)
-        self._names = _Name()
-        self._undo: ExitStack | None = None  # of all that the innermost jump has changed
+        self._names = _NameNode()
+        # Re-entering a VariableScope must leave no trace in the tree, so its exit undoes changes.
+        self._undo: ExitStack | None = None
 
     def unused(self, name: str) -> str:
         plain = self._find(self.current.full_name(name))
@@ -128,11 +129,11 @@ class _OpenScopes(threading.local):
         return candidate
 
     @contextmanager
-    def entered(self, scope: VariableScope, is_jump: bool) -> Iterator[VariableScope]:
+    def entered(self, scope: VariableScope, is_reentry: bool) -> Iterator[VariableScope]:
         name, outer = self._find(scope.name), (self.current, self._undo)
         self._change(name, "is_taken", True)
         with ExitStack() as undo:
-            self.current, self._undo = scope, undo if is_jump else self._undo
+            self.current, self._undo = scope, undo if is_reentry else self._undo
             try:
                 yield scope
             finally:
@@ -140,13 +141,13 @@ class _OpenScopes(threading.local):
                 self._change(name, "inner", {})
                 self.current, self._undo = outer
 
-    def _find(self, path: str) -> _Name:
+    def _find(self, path: str) -> _NameNode:
         name = self._names
         for part in path.split("/"):
-            name = name.inner.setdefault(part, _Name())
+            name = name.inner.setdefault(part, _NameNode())
         return name
 
-    def _change(self, name: _Name, attribute: str, value: object) -> None:
+    def _change(self, name: _NameNode, attribute: str, value: object) -> None:
         if self._undo is not None:
             self._undo.callback(setattr, name, attribute, getattr(name, attribute))
         setattr(name, attribute, value)
@@ -213,11 +214,11 @@ def variable_scope(
             "constraint": constraint,
         }
         vars(scope).update({key: value for key, value in settings.items() if value is not None})
-        is_jump = isinstance(name_or_scope, VariableScope)
+        is_reentry = isinstance(name_or_scope, VariableScope)
         with graph.name_scope(label) if label and auxiliary_name_scope else nullcontext():
-            if not is_jump:
+            if not is_reentry:
                 scope.original_name_scope = graph.get_name_scope() and f"{graph.get_name_scope()}/"
-            with scopes.entered(scope, is_jump):
+            with scopes.entered(scope, is_reentry):
                 yield scope
 
 
@@ -343,4 +344,4 @@ def create_partitioned_variables(
 
 
 def no_regularizer(_: Any) -> None:
-    """A regularizer that sets the scope's own aside."""
+    """A regularizer that adds no loss, to override the variable scope's regularizer."""

@@ -30,7 +30,7 @@ Regularizer: TypeAlias = Callable[[Any], Tensor | None]
 
 
 @dataclasses.dataclass
-class _Request:
+class _VariableRequest:
     name: str
     shape: TensorShape
     dtype: DType
@@ -85,7 +85,7 @@ class VariableStore:
             "aggregation": aggregation,
         }
         dtype = as_dtype(dtype).base_dtype
-        request = _Request(
+        request = _VariableRequest(
             name, TensorShape(shape), dtype, initializer, regularizer, reuse, options
         )
         with get_default_graph().name_scope(None):
@@ -95,7 +95,7 @@ class VariableStore:
                 return self._new_parts(request, partitioner)
             return self._whole(request)
 
-    def _whole(self, request: _Request) -> Variable:
+    def _whole(self, request: _VariableRequest) -> Variable:
         if request.has_value and request.shape.rank is not None:
             raise ValueError(
                 f"the initializer of '{request.name}' is a constant, which has a shape of its "
@@ -126,7 +126,7 @@ class VariableStore:
         return variable
 
     def _shared_parts(
-        self, request: _Request, partitioner: Partitioner | None
+        self, request: _VariableRequest, partitioner: Partitioner | None
     ) -> PartitionedVariable:
         found = self.partitioned[request.name]
         _check_sharing(request, found, next(iter(found)))
@@ -139,7 +139,9 @@ class VariableStore:
                 )
         return found
 
-    def _new_parts(self, request: _Request, partitioner: Partitioner) -> PartitionedVariable:
+    def _new_parts(
+        self, request: _VariableRequest, partitioner: Partitioner
+    ) -> PartitionedVariable:
         if request.name in self.variables:
             raise ValueError(
                 f"the variable '{request.name}' exists and is not partitioned; "
@@ -170,7 +172,7 @@ class VariableStore:
         return whole
 
 
-def _check_may_create(request: _Request) -> None:
+def _check_may_create(request: _VariableRequest) -> None:
     if request.reuse is True:
         raise ValueError(
             f"Variable {request.name} does not exist, or was not made by tf.get_variable; "
@@ -179,7 +181,7 @@ def _check_may_create(request: _Request) -> None:
 
 
 def _check_sharing(
-    request: _Request, found: Variable | PartitionedVariable, first: Variable
+    request: _VariableRequest, found: Variable | PartitionedVariable, first: Variable
 ) -> None:
     origin = first.op.origin
     if not request.reuse:
@@ -199,7 +201,7 @@ def _check_sharing(
         )
 
 
-def _initial_value(request: _Request) -> Any:
+def _initial_value(request: _VariableRequest) -> Any:
     """A value, or a function of no arguments that builds it."""
     initializer = request.initializer
     if request.has_value:

@@ -65,7 +65,7 @@ def is_variable_initialized(variable: TensorLike) -> Tensor:
     return build_op("IsVariableInitialized", variable)
 
 
-class Scatter(Protocol):
+class ScatterFn(Protocol):
     def __call__(
         self,
         ref: TensorLike,
@@ -76,7 +76,7 @@ class Scatter(Protocol):
     ) -> Tensor: ...
 
 
-def _scatter(op_type: str, doc: str) -> Scatter:
+def _scatter(op_type: str, doc: str) -> ScatterFn:
     def scatter(
         ref: TensorLike,
         indices: TensorLike,

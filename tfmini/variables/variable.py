@@ -22,19 +22,19 @@ from tfmini.framework.operators import TensorOperators
 from tfmini.framework.tensor import COLOCATION_ATTR, Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.ops.dense.slicing import assign_slice
-from tfmini.variables import first_value, slices, updates
+from tfmini.variables import initial_values, slices, updates
 from tfmini.variables.slices import SaveSliceInfo, with_scope, without_scope
 from tfmini_core.dtypes import DType
 
 if TYPE_CHECKING:
-    from tfmini.framework.defaults import Runner
+    from tfmini.framework.defaults import SessionLike
     from tfmini_core.proto.saver_pb2 import VariableDef
 
 __all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
 
 
 class VariableSynchronization(enum.Enum):
-    """When copies of a variable are reconciled. There is one copy, so all of these hold."""
+    """When copies of a variable are reconciled. tfmini keeps one copy, so each mode is met."""
 
     AUTO = 0
     NONE = 1
@@ -43,7 +43,7 @@ class VariableSynchronization(enum.Enum):
 
 
 class VariableAggregation(enum.Enum):
-    """How copies of a variable are combined. There is one copy, so all of these hold."""
+    """How copies of a variable are combined. tfmini keeps one copy, so each mode is met."""
 
     NONE = 0
     SUM = 1
@@ -51,7 +51,7 @@ class VariableAggregation(enum.Enum):
     ONLY_FIRST_REPLICA = 3
 
 
-def _by_slices(scatter: updates.Scatter) -> Callable[..., Tensor]:
+def _by_slices(scatter: updates.ScatterFn) -> Callable[..., Tensor]:
     def method(
         self: Variable,
         sparse_delta: IndexedSlices,
@@ -66,7 +66,7 @@ def _by_slices(scatter: updates.Scatter) -> Callable[..., Tensor]:
     return method
 
 
-def _by_index_tuples(scatter: updates.Scatter) -> Callable[..., Tensor]:
+def _by_index_tuples(scatter: updates.ScatterFn) -> Callable[..., Tensor]:
     def method(
         self: Variable, indices: TensorLike, updates: TensorLike, name: str | None = None
     ) -> Tensor:
@@ -130,9 +130,9 @@ class Variable(TensorOperators):
     def _build_storage(
         self, scope: str, initial_value: TensorLike, dtype: Any, validate_shape: bool, shape: Any
     ) -> None:
-        followers: list[Operation] = []
+        initializer_ops: list[Operation] = []
         if callable(initial_value):
-            value, followers = _call_unplaced(initial_value, dtype)
+            value, initializer_ops = _call_unplaced(initial_value, dtype)
         else:
             value = convert_to_tensor(initial_value, dtype, "initial_value")
         if value.op.control_context is not None:
@@ -152,14 +152,14 @@ class Variable(TensorOperators):
             "VariableV2", shape=TensorShape(shape), dtype=value.dtype.base_dtype, name=scope
         )
         group = tuple(name.decode() for name in self.op.colocation_groups())
-        for op in followers:
+        for op in initializer_ops:
             if op.type != "VariableV2":
                 op.attrs.setdefault(COLOCATION_ATTR, group)
 
     def _build_access(self, validate_shape: bool, caching_device: DeviceChoice) -> None:
         graph = self.graph
-        value = first_value.without_uninitialized_reads(self.initial_value, {})
-        first_value.record_initial_value(self._variable, value)
+        value = initial_values.without_uninitialized_reads(self.initial_value, {})
+        initial_values.record_initial_value(self._variable, value)
         with graph.colocate_with(self.op):
             self.initializer = updates.assign(self._variable, value, validate_shape).op
             if caching_device is None:
@@ -178,7 +178,7 @@ class Variable(TensorOperators):
         self._snapshot = tensor(saved.snapshot_name)
         self._initial_value = tensor(saved.initial_value_name) if saved.initial_value_name else None
         self.initializer = graph.get_operation_by_name(with_scope(saved.initializer_name, scope))
-        first_value.record_initial_value(self._variable, self.initializer.inputs[-1])
+        initial_values.record_initial_value(self._variable, self.initializer.inputs[-1])
         self.trainable = saved.trainable
         self.synchronization = VariableSynchronization(saved.synchronization)
         self.aggregation = VariableAggregation(saved.aggregation)
@@ -230,13 +230,13 @@ class Variable(TensorOperators):
 
     def initialized_value(self) -> Tensor:
         """The value if there is one, or else the initial value: for initializing others."""
-        return first_value.current_or_initial(self._variable)
+        return initial_values.current_or_initial(self._variable)
 
-    def eval(self, session: Runner | None = None) -> Any:
+    def eval(self, session: SessionLike | None = None) -> Any:
         """The current value, from `session` or the default one."""
         return self._variable.eval(session=session)
 
-    def load(self, value: Any, session: Runner | None = None) -> None:
+    def load(self, value: Any, session: SessionLike | None = None) -> None:
         """Sets the variable now, without adding an op to the graph."""
         self.initializer.run({self.initializer.inputs[-1]: value}, session)
 
@@ -334,7 +334,7 @@ class Variable(TensorOperators):
 
 
 def _call_unplaced(build: Callable[[], TensorLike], dtype: Any) -> tuple[Tensor, list[Operation]]:
-    """The value that `build` makes, and its ops, which no outer device block has placed."""
+    """The value that `build` makes, and its ops, left unplaced so as to follow the variable."""
     graph = defaults.get_default_graph()
     built: list[Operation] = []
 

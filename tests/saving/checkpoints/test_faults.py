@@ -16,7 +16,7 @@ import pytest
 
 import tfmini as tf
 from tests.support.runtime import TASKS, open_session
-from tfmini.saving.checkpoints import leftovers
+from tfmini.saving.checkpoints import cleanup
 from tfmini_core.formats.atomic import StagedFile
 
 
@@ -144,7 +144,7 @@ def test_a_save_leaves_alone_one_that_is_still_running(tmp_path):
     staged = tmp_path / "m-1_temp" / "part-00000-of-00001.index"
     staged.parent.mkdir()
     staged.touch()
-    with tf.Session() as session, leftovers.marked(str(tmp_path / "m-1"), "checkpoint"):
+    with tf.Session() as session, cleanup.marked(str(tmp_path / "m-1"), "checkpoint"):
         session.run(tf.Variable(0).initializer)
         tf.train.Saver().save(session, tmp_path / "m", 2)
     assert staged.exists()

@@ -15,7 +15,7 @@ preemption.STEP_GRACE_SECONDS = 0.2 if then == "blocked" else 60
 
 def terminate():
     os.kill(os.getpid(), signal.SIGTERM)
-    while not preemption.steps.is_stopping:
+    while not preemption.critical_section.is_stopping:
         time.sleep(0.01)
     return 1
 

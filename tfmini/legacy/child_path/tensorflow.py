@@ -4,5 +4,5 @@ import sys
 
 from tfmini.legacy.alias import install
 
-del sys.modules[__name__]  # which leaves its place to the alias
+del sys.modules[__name__]  # so that the alias can take the name `tensorflow`
 install()

@@ -1,4 +1,4 @@
-"""The names of TensorFlow's inner modules that have no public twin, as scripts use them."""
+"""Names in TensorFlow's private modules that scripts use, and that have no public equivalent."""
 
 from __future__ import annotations
 

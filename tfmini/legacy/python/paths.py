@@ -87,7 +87,8 @@ SOURCES: dict[str, tuple[str, ...]] = {
     **_each("contrib.rnn.python.ops", "core_rnn core_rnn_cell core_rnn_cell_impl rnn_cell", _CELLS),
     "contrib.slim.python.slim": _SLIM,
     "contrib.training.python.training.hparam": ("tfmini.legacy.contrib.training",),
-    "array_ops": _TOP,  # TensorFlow 0.x let this one leak
+    # TensorFlow 0.x had this at the top level by accident.
+    "array_ops": _TOP,
 }
 
 

@@ -11,11 +11,15 @@ from tfmini.api import namespaces
 from tfmini.legacy.python.paths import SOURCES, children
 
 
-class View(ModuleType):
-    """A package whose names are looked up in tfmini. A script may patch it and harm no other."""
+class ModuleView(ModuleType):
+    """A package that forwards look-ups to tfmini. A script's patches to it leave tfmini alone."""
 
     def __init__(
-        self, name: str, path: str, sources: Sequence[str | ModuleType], root: View | None = None
+        self,
+        name: str,
+        path: str,
+        sources: Sequence[str | ModuleType],
+        root: ModuleView | None = None,
     ) -> None:
         super().__init__(name)
         self.__root = root or self
@@ -26,7 +30,7 @@ class View(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [each for each in namespaces.public_names(self) if each not in ("v1", "python")]
-        if name.startswith(("__", "_View__")):
+        if name.startswith(("__", "_ModuleView__")):
             raise namespaces.missing_name(self.__name__, name, self)
         path = f"{self.__place}.{name}".lstrip(".")
         sources: Sequence[str | ModuleType] = SOURCES.get(path, ())
@@ -41,7 +45,7 @@ class View(ModuleType):
                 sources = [value]
             elif name not in children(self.__place):
                 raise namespaces.missing_name(self.__name__, name, self)
-        view = View(f"{self.__name__}.{name}", path, sources, self.__root)
+        view = ModuleView(f"{self.__name__}.{name}", path, sources, self.__root)
         setattr(self, name, view)
         return view
 
@@ -57,4 +61,4 @@ def _is_namespace(value: object) -> bool:
     return isinstance(value, ModuleType) and value.__name__.partition(".")[0] == "tfmini"
 
 
-PYTHON = View("tfmini.python", "python", ["tfmini"])
+PYTHON = ModuleView("tfmini.python", "python", ["tfmini"])

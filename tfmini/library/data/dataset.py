@@ -13,7 +13,7 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.data import elements
-from tfmini.library.data.elements import Spec, Structured, flat_attrs, map_leaves
+from tfmini.library.data.elements import BaseDataset, ComponentSpec, flat_attrs, map_leaves
 from tfmini.library.data.generators import generator_dataset
 from tfmini.library.data.iterator import (
     Iterator,
@@ -22,7 +22,7 @@ from tfmini.library.data.iterator import (
 )
 from tfmini.library.io.decoding import matching_files
 from tfmini.ops.basic import identity
-from tfmini.ops.debugging import Assert
+from tfmini.ops.debugging.checks import Assert
 from tfmini.ops.dense import array
 from tfmini.ops.dense.random import get_seed
 from tfmini_core import dtypes, shapes
@@ -32,12 +32,8 @@ __all__ = ["AUTOTUNE", "Dataset"]
 AUTOTUNE = -1
 
 
-class Dataset(Structured):
+class Dataset(BaseDataset):
     """Start from one of the static methods or a file dataset, and read through an iterator."""
-
-    def __init__(self, handle: Tensor, element_spec: Any) -> None:
-        self.handle = handle
-        self.element_spec = element_spec
 
     @staticmethod
     def from_tensors(tensors: Any) -> Dataset:
@@ -49,7 +45,7 @@ class Dataset(Structured):
     def from_tensor_slices(tensors: Any) -> Dataset:
         """One element for each row."""
         element = elements.as_tensors(tensors)
-        specs = map_leaves(Spec.unbatched, elements.specs_of(element))
+        specs = map_leaves(ComponentSpec.unbatched, elements.specs_of(element))
         first, *others = nest.flatten(element)
         for other in others:
             shapes.merge_dim(first.shape[0].value, other.shape[0].value, "the numbers of rows")
@@ -72,7 +68,7 @@ class Dataset(Structured):
         if not 1 <= len(args) <= 3:
             raise ValueError(f"range takes from 1 to 3 arguments, but got {len(args)}")
         bounds = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
-        return _derived("RangeDataset", Spec(dtypes.int64, ()), *bounds)
+        return _derived("RangeDataset", ComponentSpec(dtypes.int64, ()), *bounds)
 
     @staticmethod
     def zip(datasets: Any) -> Dataset:
@@ -109,13 +105,13 @@ class Dataset(Structured):
         graph, captured, spec = elements.trace(
             predicate, self.element_spec, "filter", elements.flatten_element
         )
-        if not isinstance(spec, Spec) or spec.dtype is not dtypes.bool or spec.shape:
+        if not isinstance(spec, ComponentSpec) or spec.dtype is not dtypes.bool or spec.shape:
             raise ValueError(f"the predicate must return one bool scalar, but returns {spec}")
-        return self._then("FilterDataset", captured, predicate=graph)
+        return self._transform("FilterDataset", captured, predicate=graph)
 
     def flat_map(self, map_func: Callable[..., Dataset]) -> Dataset:
         """The elements of each dataset that `map_func` gives, one dataset after another."""
-        return self._expanded("FlatMapDataset", map_func)
+        return self._map_to_datasets("FlatMapDataset", map_func)
 
     def interleave(
         self,
@@ -126,7 +122,7 @@ class Dataset(Structured):
     ) -> Dataset:
         """`flat_map`, taking `block_length` elements from `cycle_length` datasets in turn."""
         cycle = AUTOTUNE if cycle_length is None else cycle_length
-        return self._expanded("InterleaveDataset", map_func, cycle, block_length)
+        return self._map_to_datasets("InterleaveDataset", map_func, cycle, block_length)
 
     def batch(self, batch_size: TensorLike, drop_remainder: TensorLike = False) -> Dataset:
         size = _static_batch(batch_size, drop_remainder)
@@ -155,7 +151,7 @@ class Dataset(Structured):
 
     def unbatch(self) -> Dataset:
         return _derived(
-            "UnbatchDataset", map_leaves(Spec.unbatched, self.element_spec), self.handle
+            "UnbatchDataset", map_leaves(ComponentSpec.unbatched, self.element_spec), self.handle
         )
 
     def shuffle(
@@ -166,33 +162,33 @@ class Dataset(Structured):
     ) -> Dataset:
         """Draws each element at random from a buffer of the next `buffer_size`."""
         seeds = (value or 0 for value in get_seed(seed))
-        return self._then(
+        return self._transform(
             "ShuffleDataset", buffer_size, *seeds, reshuffle_each_iteration=reshuffle_each_iteration
         )
 
     def repeat(self, count: TensorLike = None) -> Dataset:
         """`count` times, or for ever."""
-        return self._then("RepeatDataset", -1 if count is None else count)
+        return self._transform("RepeatDataset", -1 if count is None else count)
 
     def take(self, count: TensorLike) -> Dataset:
-        return self._then("TakeDataset", count)
+        return self._transform("TakeDataset", count)
 
     def skip(self, count: TensorLike) -> Dataset:
-        return self._then("SkipDataset", count)
+        return self._transform("SkipDataset", count)
 
     def shard(self, num_shards: TensorLike, index: TensorLike) -> Dataset:
         """Every `num_shards`-th element, from `index` on."""
-        return self._then("ShardDataset", num_shards, index)
+        return self._transform("ShardDataset", num_shards, index)
 
     def prefetch(self, buffer_size: TensorLike) -> Dataset:
         """Makes up to `buffer_size` elements ahead, on another thread."""
-        return self._then("PrefetchDataset", AUTOTUNE if buffer_size is None else buffer_size)
+        return self._transform("PrefetchDataset", AUTOTUNE if buffer_size is None else buffer_size)
 
     def cache(self, filename: str = "") -> Dataset:
         """Keeps the elements in memory after their first epoch."""
         if filename:
             raise ValueError("filename is not supported; cache() keeps the elements in memory")
-        return self._then("CacheDataset", "")
+        return self._transform("CacheDataset", "")
 
     def enumerate(self, start: TensorLike = 0) -> Dataset:
         return Dataset.zip((Dataset.range(start, dtypes.int64.max), self))
@@ -218,10 +214,12 @@ class Dataset(Structured):
     def make_initializable_iterator(self, shared_name: str | None = None) -> Iterator:
         return make_initializable_iterator(self, shared_name)
 
-    def _then(self, op_type: str, *inputs: Any, **attrs: Any) -> Dataset:
+    def _transform(self, op_type: str, *inputs: Any, **attrs: Any) -> Dataset:
         return _derived(op_type, self.element_spec, self.handle, *inputs, **attrs)
 
-    def _expanded(self, op_type: str, map_func: Callable[..., Dataset], *inputs: Any) -> Dataset:
+    def _map_to_datasets(
+        self, op_type: str, map_func: Callable[..., Dataset], *inputs: Any
+    ) -> Dataset:
         def flatten(dataset: Any) -> tuple[list[Tensor], Any]:
             if not isinstance(dataset, Dataset):
                 raise TypeError(f"map_func must return a Dataset, but returned {dataset!r}")
@@ -253,7 +251,7 @@ def _static_batch(size: TensorLike, drop_remainder: TensorLike) -> int | None:
     return None if known is None else int(known)
 
 
-def _padded_spec(spec: Spec, target: Any) -> Spec:
+def _padded_spec(spec: ComponentSpec, target: Any) -> ComponentSpec:
     if is_tensor(target):
         target = get_static_value(target)
     if not isinstance(target, TensorShape | None):
@@ -269,6 +267,6 @@ def _padded_spec(spec: Spec, target: Any) -> Spec:
     return replace(spec, shape=shape)
 
 
-def _padding_value(spec: Spec, value: Any) -> Tensor:
+def _padding_value(spec: ComponentSpec, value: Any) -> Tensor:
     zero = "" if spec.dtype is dtypes.string else spec.dtype.numpy.type(0)
     return convert_to_tensor(zero if value is None else value, spec.dtype)

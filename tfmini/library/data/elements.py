@@ -30,19 +30,19 @@ no_gradient("SerializeSparse", "DeserializeSparse")
 
 
 @dataclass(frozen=True)
-class Spec:
-    """One leaf of an element."""
+class ComponentSpec:
+    """The dtype and shape of one tensor, or SparseTensor, in a dataset's elements."""
 
     dtype: DType
     shape: Shape
     is_sparse: bool = False
     batch_rank: int = 0  # of a sparse one: how many of its axes come from batching
 
-    def batched(self, size: int | None) -> Spec:
+    def batched(self, size: int | None) -> ComponentSpec:
         shape = shapes.concatenate((size,), self.shape)
         return replace(self, shape=shape, batch_rank=self.batch_rank + self.is_sparse)
 
-    def unbatched(self) -> Spec:
+    def unbatched(self) -> ComponentSpec:
         if self.is_sparse and not self.batch_rank:
             raise TypeError(
                 "a dataset cannot slice a SparseTensor; slice its records, and then parse them"
@@ -73,7 +73,8 @@ def as_tensors(value: Any) -> Any:
 
 def specs_of(element: Any) -> Any:
     return map_leaves(
-        lambda x: Spec(x.dtype.base_dtype, x.shape.static, isinstance(x, SparseTensor)), element
+        lambda x: ComponentSpec(x.dtype.base_dtype, x.shape.static, isinstance(x, SparseTensor)),
+        element,
     )
 
 
@@ -81,7 +82,7 @@ def declared_specs(types: Any, known: Any = None, classes: Any = None) -> Any:
     """From the `output_types`, `output_shapes` and `output_classes` that a user gives."""
     nothing = map_leaves(lambda _: None, types)
     return map_leaves(
-        lambda dtype, shape, kind: Spec(
+        lambda dtype, shape, kind: ComponentSpec(
             dtypes.as_dtype(dtype), TensorShape(shape).static, kind is SparseTensor
         ),
         types,
@@ -108,7 +109,7 @@ def pack(element: Any) -> list[Tensor]:
 
 
 def unpack(specs: Any, tensors: Sequence[Tensor]) -> Any:
-    def leaf(spec: Spec, tensor: Tensor) -> Any:
+    def leaf(spec: ComponentSpec, tensor: Tensor) -> Any:
         if not spec.is_sparse:
             return tensor
         indices, values, size = build_operation(
@@ -125,7 +126,7 @@ def unpack(specs: Any, tensors: Sequence[Tensor]) -> Any:
 
 
 class Structured:
-    """What datasets and iterators both tell of their elements."""
+    """The `output_*` properties that datasets and iterators share."""
 
     element_spec: Any
 
@@ -142,6 +143,14 @@ class Structured:
         return map_leaves(
             lambda spec: SparseTensor if spec.is_sparse else Tensor, self.element_spec
         )
+
+
+class BaseDataset(Structured):
+    """All that an iterator needs of a dataset: its variant tensor, and its elements' structure."""
+
+    def __init__(self, handle: Tensor, element_spec: Any) -> None:
+        self.handle = handle
+        self.element_spec = element_spec
 
 
 def trace(

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfmini.framework.build import TensorLike, build_op
 from tfmini.library.data.dataset import Dataset
-from tfmini.library.data.elements import Spec
+from tfmini.library.data.elements import ComponentSpec
 from tfmini_core import dtypes
 
 __all__ = ["FixedLengthRecordDataset", "TFRecordDataset", "TextLineDataset"]
@@ -20,7 +20,7 @@ class _FileDataset(Dataset):
         """Reading several files at once decides the order: one record from each in turn."""
 
         def read(names: TensorLike) -> Dataset:
-            return Dataset(build_op(op_type, names, *inputs), Spec(dtypes.string, ()))
+            return Dataset(build_op(op_type, names, *inputs), ComponentSpec(dtypes.string, ()))
 
         if isinstance(filenames, str | os.PathLike):
             filenames = [filenames]

@@ -10,7 +10,13 @@ from tfmini.framework import nest
 from tfmini.framework.arrays import to_strings
 from tfmini.framework.build import TensorLike, build_op
 from tfmini.framework.tensor import Tensor
-from tfmini.library.data.elements import Spec, flat_attrs, flatten_element, map_leaves, trace
+from tfmini.library.data.elements import (
+    ComponentSpec,
+    flat_attrs,
+    flatten_element,
+    map_leaves,
+    trace,
+)
 from tfmini.ops.callbacks import py_func
 from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import Array
@@ -21,23 +27,23 @@ def generator_dataset(
 ) -> Tensor:
     if not callable(generator):
         raise TypeError("pass the generator function itself, so that each epoch can call it")
-    open_runs: dict[int, Iterator[Any]] = {}
+    iterators: dict[int, Iterator[Any]] = {}
     keys = itertools.count()
     types = [spec.dtype for spec in nest.flatten(specs)]
 
     def begin(*values: Any) -> np.int64:
         key = next(keys)
-        open_runs[key] = iter(generator(*values))
+        iterators[key] = iter(generator(*values))
         return np.int64(key)
 
     def advance(key: np.int64) -> list[Array]:
-        return nest.flatten(map_leaves(_as_array, specs, next(open_runs[int(key)])))
+        return nest.flatten(map_leaves(_as_array, specs, next(iterators[int(key)])))
 
     def end(key: np.int64) -> np.int64:
-        open_runs.pop(int(key), None)
+        iterators.pop(int(key), None)
         return key
 
-    key = Spec(dtypes.int64, ())
+    key = ComponentSpec(dtypes.int64, ())
     steps = {
         "init_func": trace(
             lambda: py_func(begin, args, dtypes.int64), (), "begin", flatten_element
@@ -52,7 +58,7 @@ def generator_dataset(
     return build_op("GeneratorDataset", *captured, **attrs, **flat_attrs(specs))
 
 
-def _as_array(spec: Spec, value: Any) -> Array:
+def _as_array(spec: ComponentSpec, value: Any) -> Array:
     array = (
         to_strings(value) if spec.dtype is dtypes.string else np.asarray(value, spec.dtype.numpy)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfmini.framework import nest
 from tfmini.framework.build import TensorLike, build_op, build_operation
@@ -10,12 +10,9 @@ from tfmini.framework.functions import extract
 from tfmini.framework.scopes import colocate_with
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.library.data import elements
-from tfmini.library.data.elements import Structured, flat_attrs
+from tfmini.library.data.elements import BaseDataset, Structured, flat_attrs
 from tfmini.ops.dense.random import get_seed
 from tfmini_core import shapes
-
-if TYPE_CHECKING:
-    from tfmini.library.data.dataset import Dataset
 
 __all__ = [
     "Iterator",
@@ -43,7 +40,7 @@ class Iterator(Structured):
         output_classes: Any = None,
     ) -> Iterator:
         """An iterator that `make_initializer` can point at any dataset of this structure."""
-        return _blank(
+        return _uninitialized(
             elements.declared_specs(output_types, output_shapes, output_classes), shared_name
         )
 
@@ -66,7 +63,7 @@ class Iterator(Structured):
             raise ValueError("only make_initializable_iterator gives an iterator an initializer")
         return self._initializer
 
-    def make_initializer(self, dataset: Dataset, name: str | None = None) -> Operation:
+    def make_initializer(self, dataset: BaseDataset, name: str | None = None) -> Operation:
         """An op that puts this iterator at the start of `dataset`."""
         if self.output_types != dataset.output_types:
             raise TypeError(
@@ -94,19 +91,19 @@ class Iterator(Structured):
         return build_op("IteratorToStringHandle", self._handle, name=name)
 
 
-def _blank(specs: Any, shared_name: str | None) -> Iterator:
+def _uninitialized(specs: Any, shared_name: str | None) -> Iterator:
     return Iterator(build_op("IteratorV2", shared_name=shared_name, **flat_attrs(specs)), specs)
 
 
-def make_initializable_iterator(dataset: Dataset, shared_name: str | None = None) -> Iterator:
+def make_initializable_iterator(dataset: BaseDataset, shared_name: str | None = None) -> Iterator:
     """An iterator that starts, and starts again, when its `initializer` is run."""
     with dataset.handle.graph.as_default(), colocate_with(dataset.handle):
-        iterator = _blank(dataset.element_spec, shared_name)
+        iterator = _uninitialized(dataset.element_spec, shared_name)
     iterator._initializer = iterator.make_initializer(dataset)
     return iterator
 
 
-def make_one_shot_iterator(dataset: Dataset) -> Iterator:
+def make_one_shot_iterator(dataset: BaseDataset) -> Iterator:
     """An iterator that needs no initializer, and goes through the dataset once in each session."""
     factory = extract([dataset.handle], "make_dataset")
     for node in factory:
@@ -115,7 +112,8 @@ def make_one_shot_iterator(dataset: Dataset) -> Iterator:
                 f"a one-shot iterator cannot use {node.label}; use make_initializable_iterator"
             )
     with dataset.handle.graph.as_default():
-        get_seed(None)  # TensorFlow uses one up here, and later ops must get the same ones as there
+        # TensorFlow draws an op seed here. Do so too, or later random ops would differ from its.
+        get_seed(None)
         handle = build_op(
             "OneShotIterator", dataset_factory=factory, **flat_attrs(dataset.element_spec)
         )

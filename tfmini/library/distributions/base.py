@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,7 @@ from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.distributions.divergence import kl_divergence
 from tfmini.ops.basic import identity
-from tfmini.ops.debugging import assert_equal
+from tfmini.ops.debugging.asserts import assert_equal
 from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
@@ -179,18 +180,14 @@ class Distribution:
     # By default the events are scalars, and the batch is the parameters broadcast together.
 
     def _batch_shape(self) -> TensorShape:
-        shape = TensorShape([])
-        for parameter in self._graph_parents:
-            shape = array.broadcast_static_shape(shape, parameter.shape)
-        return shape
+        shapes = (parameter.shape for parameter in self._graph_parents)
+        return functools.reduce(array.broadcast_static_shape, shapes, TensorShape([]))
 
     def _batch_shape_tensor(self) -> Tensor:
         if self.batch_shape.is_fully_defined():
             return convert_to_tensor(self.batch_shape.as_list(), dtypes.int32)
-        shape = array.shape(self._graph_parents[0])
-        for parameter in self._graph_parents[1:]:
-            shape = array.broadcast_dynamic_shape(shape, array.shape(parameter))
-        return shape
+        shapes = map(array.shape, self._graph_parents)
+        return functools.reduce(array.broadcast_dynamic_shape, shapes)
 
     def _event_shape(self) -> TensorShape:
         return TensorShape([])

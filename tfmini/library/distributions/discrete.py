@@ -12,7 +12,12 @@ from tfmini.library.nn.cross_entropy import (
     sigmoid_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
-from tfmini.ops.debugging import assert_equal, assert_less_equal, assert_near, assert_non_negative
+from tfmini.ops.debugging.asserts import (
+    assert_equal,
+    assert_less_equal,
+    assert_near,
+    assert_non_negative,
+)
 from tfmini.ops.dense import array, math, random
 from tfmini_core import dtypes
 

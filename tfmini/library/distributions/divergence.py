@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from tfmini.framework.build import op_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
-from tfmini.ops.debugging import Assert
+from tfmini.ops.debugging.checks import Assert
 from tfmini.ops.dense import math
 
 F = TypeVar("F", bound=Callable[..., Tensor])

@@ -1,7 +1,5 @@
 """The gamma distribution, and those that are drawn by way of it."""
 
-import hashlib
-
 import numpy as np
 
 from tfmini.framework.build import TensorLike, convert_to_tensor, convert_together
@@ -10,7 +8,7 @@ from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.distributions.base import FULLY_REPARAMETERIZED, Distribution, checked
 from tfmini.library.distributions.discrete import sums_to_one
 from tfmini.library.distributions.divergence import RegisterKL
-from tfmini.ops.debugging import assert_less, assert_positive
+from tfmini.ops.debugging.asserts import assert_less, assert_positive
 from tfmini.ops.dense import array, math, random
 from tfmini.ops.linalg.matrices import matrix_set_diag
 
@@ -101,14 +99,6 @@ class Exponential(Gamma):
         return -self.rate * x
 
 
-def _second_seed(seed: int | None) -> int | None:
-    """Another seed for Beta's second draw, derived as TensorFlow derives it."""
-    if seed is None:
-        return None
-    digest = hashlib.md5(f"{seed}beta".encode(), usedforsecurity=False).digest()
-    return int.from_bytes(digest[:4]) % 2**31
-
-
 def _simplex_entropy(concentration: Tensor) -> Tensor:
     total = math.reduce_sum(concentration, -1, keepdims=True)
     mean_logs = math.digamma(concentration) - math.digamma(total)
@@ -153,7 +143,8 @@ class Beta(Distribution):
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         a, b = self._both()
         x = random.random_gamma([n], a, dtype=self.dtype, seed=seed)
-        return x / (x + random.random_gamma([n], b, dtype=self.dtype, seed=_second_seed(seed)))
+        y = random.random_gamma([n], b, dtype=self.dtype, seed=random.salted_seed(seed, "beta"))
+        return x / (x + y)
 
     def _log_prob(self, x: Tensor) -> Tensor:
         x = self._inside(x)

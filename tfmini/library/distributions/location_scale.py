@@ -6,7 +6,7 @@ from tfmini.framework.build import TensorLike, convert_together
 from tfmini.framework.tensor import Tensor
 from tfmini.library.distributions.base import FULLY_REPARAMETERIZED, Distribution, checked
 from tfmini.library.distributions.divergence import RegisterKL
-from tfmini.ops.debugging import assert_less, assert_positive
+from tfmini.ops.debugging.asserts import assert_less, assert_positive
 from tfmini.ops.dense import math, random
 
 _HALF_LOG_TWO_PI = float(np.log(2 * np.pi) / 2)
@@ -79,7 +79,7 @@ class Normal(_Symmetric):
         return 0.5 * math.erfc(z * -_ROOT_HALF)
 
     def _standard_log_cdf(self, z: Tensor) -> Tensor:
-        # Each formula only sees values in its own range, or its gradient would spoil the others'.
+        # Each formula gets only values in its own range, as a NaN would leak through the gradient.
         edge = -20 if z.dtype.size == 8 else -10  # the cdf underflows not far below
         far, near = math.where_v2(z < edge, z, edge), math.where_v2((z < edge) | (z > 0), 0, z)
         series = math.polyval([105, -15, 3, -1, 1], 1 / math.square(far))

@@ -5,8 +5,8 @@ from typing import Any
 from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Tensor
-from tfmini.ops import control_flow
 from tfmini.ops.basic import identity
+from tfmini.ops.control_flow.branches import case
 from tfmini.ops.dense import array, math
 from tfmini.ops.dense.random import random_uniform
 from tfmini_core import dtypes
@@ -94,7 +94,7 @@ def rot90(image: TensorLike, k: TensorLike = 1, name: str | None = None) -> Tens
         ]
         if known is None:
             cases = [(math.equal(k % 4, count), turns[count]) for count in (1, 2, 3)]
-        turned: Tensor = control_flow.case(cases, turns[0]) if known is None else turns[known % 4]()
+        turned: Tensor = case(cases, turns[0]) if known is None else turns[known % 4]()
         return turned
 
 
@@ -168,7 +168,6 @@ def random_crop(
     with op_scope(name, "random_crop", [value, size]) as scope:
         size = convert_to_tensor(size, dtypes.int32, "size")
         draws = random_uniform(array.shape(size), 0, dtypes.int32.max, dtypes.int32, seed)
-        places = math.maximum(
-            array.shape(value) - size + 1, 1
-        )  # the slice refuses too large a size
+        # At least 1, so that too large a size fails in the slice, and not as a division by zero.
+        places = math.maximum(array.shape(value) - size + 1, 1)
         return array.slice(value, draws % places, size, name=scope)

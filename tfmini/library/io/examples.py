@@ -59,7 +59,7 @@ class VarLenFeature(NamedTuple):
 Features = Mapping[str, FixedLenFeature | FixedLenSequenceFeature | VarLenFeature]
 
 
-class _Spec:
+class _ParseOpParams:
     """A dict of features, as the lists that the ops take."""
 
     def __init__(self, features: Features | None) -> None:
@@ -78,7 +78,7 @@ class _Spec:
         self.step_shapes = [TensorShape(feature.shape) for feature in self.dense.values()]
 
     def keys(self) -> list[Tensor]:
-        """The sparse, the dense, and the ragged ones, of which there are none."""
+        """The sparse, dense and ragged keys. The op requires the last, which is always empty."""
         return [constant(list(keys), dtypes.string) for keys in (self.sparse, self.dense, ())]
 
     def shapes(self) -> list[TensorShape]:
@@ -129,7 +129,7 @@ def parse_example(
     """A batch of each feature, from a vector of serialized Examples."""
     if not features:
         raise ValueError("features must name at least one feature to parse")
-    spec = _Spec(features)
+    spec = _ParseOpParams(features)
     with op_scope(name, "ParseExample", [serialized]):
         op = build_operation(
             "ParseExampleV2",
@@ -165,7 +165,7 @@ def parse_sequence_example(
     """The context, the sequences, and the length of each dense sequence before padding."""
     if not (context_features or sequence_features):
         raise ValueError("context_features or sequence_features must name a feature to parse")
-    context, lists = _Spec(context_features), _Spec(sequence_features)
+    context, lists = _ParseOpParams(context_features), _ParseOpParams(sequence_features)
     optional = []
     for key, feature in lists.dense.items():
         if not isinstance(feature, FixedLenSequenceFeature) or feature.default_value is not None:

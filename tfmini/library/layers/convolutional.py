@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 
-class _Convolution(Affine):
+class _ConvLayer(Affine):
     rank: ClassVar[int]
 
     def __init__(
@@ -105,25 +105,25 @@ class _Convolution(Affine):
         )
 
 
-class Conv1D(_Convolution):
+class Conv1D(_ConvLayer):
     """Slides learned filters along sequences. With "causal" padding they see only the past."""
 
     rank = 1
 
 
-class Conv2D(_Convolution):
+class Conv2D(_ConvLayer):
     """Slides learned filters over images."""
 
     rank = 2
 
 
-class Conv3D(_Convolution):
+class Conv3D(_ConvLayer):
     """Slides learned filters through volumes."""
 
     rank = 3
 
 
-class _Separable(_Convolution):
+class _Separable(_ConvLayer):
     def __init__(
         self,
         filters: int,
@@ -205,7 +205,7 @@ class SeparableConv2D(_Separable):
     rank = 2
 
 
-class _Transposed(_Convolution):
+class _Transposed(_ConvLayer):
     def __init__(
         self,
         filters: int,

@@ -9,8 +9,8 @@ from tfmini.library.layers import options
 from tfmini.library.layers.base import Layer, Weight
 from tfmini.library.layers.functional import function_form
 from tfmini.library.layers.options import Activation, Constraint, Regularizer
-from tfmini.library.nn import noise
 from tfmini.library.nn.activations import bias_add
+from tfmini.library.nn.dropout import dropout as apply_dropout
 from tfmini.ops.basic import identity
 from tfmini.ops.dense import array, math
 from tfmini_core import shapes
@@ -138,10 +138,10 @@ class Dropout(Layer):
         def dropped() -> Tensor:
             seed = self._next_seed
             self._next_seed = None if seed is None else seed + 1  # each use has its own mask
-            return noise.dropout(inputs, None, self.noise_shape, seed, rate=self.rate)
+            return apply_dropout(inputs, None, self.noise_shape, seed, rate=self.rate)
 
         never = isinstance(self.rate, int | float) and self.rate == 0
-        outputs: Tensor = options.by_mode(
+        outputs: Tensor = options.smart_cond(
             False if never else training, dropped, lambda: identity(inputs)
         )
         return outputs

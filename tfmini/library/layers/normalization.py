@@ -79,12 +79,12 @@ class BatchNormalization(Layer):
         if len(set(self.axis)) < len(self.axis):
             raise ValueError(f"axis must name each axis once, but is {self.axis}")
         self._reduced = [axis for axis in range(rank) if axis not in self.axis]
-        self._spread = [dict(zip(self.axis, sizes)).get(axis, 1) for axis in range(rank)]
+        self._broadcast_shape = [dict(zip(self.axis, sizes)).get(axis, 1) for axis in range(rank)]
         can_fuse = rank in (4, 5) and self.axis in ([1], [rank - 1]) and self.dtype != "float64"
         self.fused = self.fused is not False and can_fuse
 
         dtype = dtypes.float32 if self.dtype == "float16" else self.dtype
-        self._shape = sizes if len(sizes) == 1 else self._spread
+        self._shape = sizes if len(sizes) == 1 else self._broadcast_shape
 
         def weight(name: str, *settings: Any) -> Weight:
             return self.add_weight(name, self._shape, dtype, *settings)
@@ -106,7 +106,7 @@ class BatchNormalization(Layer):
         x = math.cast(convert_to_tensor(inputs), self.moving_mean.dtype.base_dtype)
         averages = self.moving_mean, self.moving_variance, self.moving_variance
         count = math.cast(array.size(x) // prod(self._shape), x.dtype)
-        mean, variance, estimate = options.by_mode(
+        mean, variance, estimate = options.smart_cond(
             training,
             lambda: self._batch_statistics(x, count),
             lambda: tuple(convert_to_tensor(each) for each in averages),
@@ -114,13 +114,15 @@ class BatchNormalization(Layer):
         known = get_static_value(training) if is_tensor(training) else bool(training)
         if self.trainable and (known is None or known):
             # When not training these move each average towards itself, which changes nothing.
-            # Nor does an empty batch move them.
+            # An empty batch leaves them unchanged too.
             step = math.cast(1.0 - self.momentum, x.dtype) * math.minimum(count, 1)
-            self.add_update(self._move(self.moving_mean, mean, step))
-            self.add_update(self._move(self.moving_variance, estimate, step))
+            self.add_update(self._update_average(self.moving_mean, mean, step))
+            self.add_update(self._update_average(self.moving_variance, estimate, step))
         parameters = [mean, variance, self.beta, self.gamma]
-        if len(self.axis) == 1 and self.axis[0] != len(self._spread) - 1:
-            parameters = [p if p is None else array.reshape(p, self._spread) for p in parameters]
+        if len(self.axis) == 1 and self.axis[0] != len(self._broadcast_shape) - 1:
+            parameters = [
+                p if p is None else array.reshape(p, self._broadcast_shape) for p in parameters
+            ]
         mean, variance, beta, gamma = parameters
         epsilon = max(self.epsilon, normalization.SMALLEST_EPSILON) if self.fused else self.epsilon
         with name_scope("batchnorm"):
@@ -128,7 +130,7 @@ class BatchNormalization(Layer):
         return math.cast(y, inputs.dtype.base_dtype)
 
     def _batch_statistics(self, x: Tensor, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean, the variance, and the variance that the average follows. Of nothing, zeros."""
+        """The mean, the variance, and the variance for the moving average; zeros if empty."""
         with name_scope("moments"):
             divisor = math.maximum(count, 1)
             mean = math.reduce_sum(x, self._reduced, keepdims=True) / divisor
@@ -141,7 +143,7 @@ class BatchNormalization(Layer):
         # TensorFlow's fused form averages the unbiased variance.
         return mean, variance, variance * (count / math.maximum(count - 1, 1))
 
-    def _move(self, average: Weight, value: Tensor, step: Tensor) -> Tensor:
+    def _update_average(self, average: Weight, value: Tensor, step: Tensor) -> Tensor:
         with name_scope("AssignMovingAvg") as scope, colocate_with(average):
             return assign_sub(average, (average - value) * step, name=scope)
 

@@ -9,32 +9,24 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.nn import activations
-from tfmini.library.nn.arguments import Layout
-from tfmini.ops import control_flow
+from tfmini.library.nn.arguments import DataLayout
+from tfmini.ops.control_flow.branches import cond
 from tfmini.variables import initializers
 
 Activation: TypeAlias = Callable[[Tensor], Tensor] | str | None
 Constraint: TypeAlias = Callable[[Tensor], Tensor] | None
 Regularizer: TypeAlias = Callable[[Any], Any] | None
 
-_ACTIVATIONS: dict[str, Any] = {
-    "linear": None,
-    **{
-        name: getattr(activations, name)
-        for name in (
-            *("elu", "relu", "selu", "sigmoid", "softmax"),
-            *("softplus", "softsign", "swish", "tanh"),
-        )
-    },
-}
-_INITIALIZERS = {
+_NAMED = ("elu", "relu", "selu", "sigmoid", "softmax", "softplus", "softsign", "swish", "tanh")
+_ACTIVATIONS = {"linear": None, **{name: getattr(activations, name) for name in _NAMED}}
+_INITIALIZERS: dict[str, Callable[[], Any]] = {
     "zeros": initializers.zeros_initializer,
     "ones": initializers.ones_initializer,
     "glorot_uniform": initializers.glorot_uniform_initializer,
     "glorot_normal": initializers.glorot_normal_initializer,
     "orthogonal": initializers.orthogonal_initializer,
-    "he_normal": lambda: initializers.variance_scaling_initializer(2.0),
-    "he_uniform": lambda: initializers.variance_scaling_initializer(2.0, distribution="uniform"),
+    "he_normal": initializers.he_normal,
+    "he_uniform": initializers.he_uniform,
     "uniform": lambda: initializers.random_uniform_initializer(-0.05, 0.05),
     "random_uniform": lambda: initializers.random_uniform_initializer(-0.05, 0.05),
     "normal": lambda: initializers.random_normal_initializer(0.0, 0.05),
@@ -63,9 +55,9 @@ def initializer_of(initializer: Any) -> Any:
     return _choice(_INITIALIZERS, initializer, "an initializer")() if is_name else initializer
 
 
-def layout_of(rank: int, data_format: str) -> Layout:
+def layout_of(rank: int, data_format: str) -> DataLayout:
     formats = {"channels_last": False, "channels_first": True}
-    return Layout(rank, _choice(formats, data_format, "data_format"))
+    return DataLayout(rank, _choice(formats, data_format, "data_format"))
 
 
 def padding_of(padding: str, *extra: str) -> str:
@@ -93,9 +85,11 @@ def known_size(layer_name: str, input_shape: Any, axis: int) -> int:
     return size
 
 
-def by_mode(training: TensorLike, in_training: Callable[[], Any], in_use: Callable[[], Any]) -> Any:
-    """Builds one branch if the mode is known now, and otherwise a choice between both."""
+def smart_cond(
+    training: TensorLike, in_training: Callable[[], Any], in_inference: Callable[[], Any]
+) -> Any:
+    """Builds one branch if `training` is known now, and otherwise a `cond` of both."""
     known = get_static_value(training) if is_tensor(training) else bool(training)
     if known is None:
-        return control_flow.cond(training, in_training, in_use)
-    return in_training() if known else in_use()
+        return cond(training, in_training, in_inference)
+    return in_training() if known else in_inference()

@@ -6,7 +6,7 @@ from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 
 
-def matched(labels: TensorLike, predictions: TensorLike) -> tuple[Tensor, Tensor]:
+def match_shapes(labels: TensorLike, predictions: TensorLike) -> tuple[Tensor, Tensor]:
     """Both in one shape. Either may have an extra last axis of size 1."""
     labels, predictions = convert_to_tensor(labels), convert_to_tensor(predictions)
     if labels.shape.rank is None or predictions.shape.rank is None:
@@ -32,7 +32,7 @@ def _without_extra_axis(x: Tensor, rank: int) -> Tensor:
     return x
 
 
-def in_rank_of(weights: TensorLike, values: Tensor) -> Tensor:
+def match_rank(weights: TensorLike, values: Tensor) -> Tensor:
     """The weights, with a last axis of size 1 added or dropped if that gives `values`' rank."""
     tensor, rank = convert_to_tensor(weights), values.shape.rank
     if tensor.shape.rank == 0:
@@ -58,7 +58,7 @@ def require_broadcastable(weights: Tensor, values: Tensor) -> None:
         )
 
 
-def spread_over(
+def broadcast_weights(
     weights: TensorLike, values: Tensor, dtype: dtypes.DType = dtypes.float32
 ) -> Tensor:
     """One weight for each of the values."""

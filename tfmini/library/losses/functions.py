@@ -3,7 +3,7 @@
 from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import in_rank_of, require_same_shape, spread_over
+from tfmini.library.losses.alignment import broadcast_weights, match_rank, require_same_shape
 from tfmini.library.losses.weighting import Reduction, add_loss, compute_weighted_loss
 from tfmini.library.nn import cross_entropy
 from tfmini.library.nn.activations import relu
@@ -199,7 +199,7 @@ def sparse_softmax_cross_entropy(
             labels=labels, logits=logits, name="xentropy"
         )
         if not isinstance(weights, int | float):
-            weights = in_rank_of(weights, losses)
+            weights = match_rank(weights, losses)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
 
@@ -215,7 +215,7 @@ def mean_pairwise_squared_error(
         labels, predictions = _floats(labels, predictions)
         errors = predictions - labels
         weights = math.cast(weights, dtypes.float32)
-        present = math.cast(math.not_equal(spread_over(weights, errors), 0.0), dtypes.float32)
+        present = math.cast(math.not_equal(broadcast_weights(weights, errors), 0.0), dtypes.float32)
         within = array.range(1, array.rank(errors))
         count, total, squares = (
             math.reduce_sum(each, within, keepdims=True)

@@ -3,7 +3,7 @@
 from tfmini.framework.build import TensorLike, constant, convert_to_tensor, op_scope
 from tfmini.framework.collections import GraphKeys, get_collection
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import spread_over
+from tfmini.library.losses.alignment import broadcast_weights
 from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 
@@ -51,7 +51,7 @@ def compute_weighted_loss(
         loss = values = math.cast(given, dtypes.float32)
         spread = None
         if not (isinstance(weights, int | float) and weights == 1):
-            spread = spread_over(weights, values)
+            spread = broadcast_weights(weights, values)
             loss = values * spread
         if reduction != Reduction.NONE:
             loss = math.reduce_sum(loss)

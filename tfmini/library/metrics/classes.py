@@ -2,7 +2,7 @@
 
 from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import matched, spread_over
+from tfmini.library.losses.alignment import broadcast_weights, match_shapes
 from tfmini.library.metrics.totals import Collections, Metric, collected, metric_variable
 from tfmini.ops.dense import array, math
 from tfmini.ops.linalg.matrices import diag_part
@@ -22,7 +22,10 @@ def _flattened(
     flat = [array.reshape(math.cast(each, dtypes.int64), [-1]) for each in (labels, predictions)]
     if weights is not None and convert_to_tensor(weights).shape.rank != 0:
         weights = array.reshape(weights, [-1])
-    return [*matched(*flat), spread_over(1 if weights is None else weights, flat[0], dtype)]
+    return [
+        *match_shapes(*flat),
+        broadcast_weights(1 if weights is None else weights, flat[0], dtype),
+    ]
 
 
 def mean_iou(

@@ -11,7 +11,7 @@ from tfmini.framework.build import (
 )
 from tfmini.framework.scopes import control_dependencies
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import in_rank_of, matched, spread_over
+from tfmini.library.losses.alignment import broadcast_weights, match_rank, match_shapes
 from tfmini.library.metrics.outcomes import (
     FALSE_NEGATIVE,
     FALSE_POSITIVE,
@@ -19,7 +19,7 @@ from tfmini.library.metrics.outcomes import (
     TRUE_POSITIVE,
     Outcome,
 )
-from tfmini.library.metrics.totals import Collections, Metric, Total, report, running_total
+from tfmini.library.metrics.totals import Collections, Metric, Total, build_metric, running_total
 from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 
@@ -47,7 +47,7 @@ def _counts(
     thresholds: Sequence[float],
     weights: TensorLike,
 ) -> list[Total]:
-    labels, predictions = matched(
+    labels, predictions = match_shapes(
         math.cast(labels, dtypes.bool), math.cast(predictions, dtypes.float32)
     )
     in_range = math.reduce_all((predictions >= 0.0) & (predictions <= 1.0))
@@ -58,11 +58,13 @@ def _counts(
     above = scores > constant([[threshold] for threshold in thresholds], dtypes.float32)
     truth = array.reshape(labels, [1, -1])
     if weights is not None:
-        weights = array.reshape(spread_over(in_rank_of(weights, predictions), predictions), [1, -1])
+        weights = array.reshape(
+            broadcast_weights(match_rank(weights, predictions), predictions), [1, -1]
+        )
     totals = []
     for outcome in outcomes:
-        happened = outcome.happened(truth, above)
-        counts = math.reduce_sum(happened if weights is None else happened * weights, 1)
+        indicator = outcome.indicator(truth, above)
+        counts = math.reduce_sum(indicator if weights is None else indicator * weights, 1)
         totals.append(running_total(outcome.name, counts, [len(thresholds)]))
     return totals
 
@@ -94,7 +96,7 @@ def _at_thresholds(
     ) -> Metric:
         with op_scope(name, default_name, [labels, predictions, weights]):
             totals = _counts(outcomes, labels, predictions, thresholds, weights)
-            return report(compute, totals, metrics_collections, updates_collections)
+            return build_metric(compute, totals, metrics_collections, updates_collections)
 
     metric.__doc__ = f"The {what} at each threshold, above which a prediction is positive."
     return metric
@@ -104,7 +106,7 @@ def _counter(outcome: Outcome) -> _AtThresholds:
     return _at_thresholds(outcome.name, [outcome], lambda x: x, outcome.name.replace("_", " "))
 
 
-def _share(right: Tensor, wrong: Tensor) -> Tensor:
+def _fraction(right: Tensor, wrong: Tensor) -> Tensor:
     return right / (_EPSILON + right + wrong)
 
 
@@ -113,15 +115,15 @@ false_negatives_at_thresholds = _counter(FALSE_NEGATIVE)
 true_negatives_at_thresholds = _counter(TRUE_NEGATIVE)
 false_positives_at_thresholds = _counter(FALSE_POSITIVE)
 precision_at_thresholds = _at_thresholds(
-    "precision_at_thresholds", [TRUE_POSITIVE, FALSE_POSITIVE], _share, "precision"
+    "precision_at_thresholds", [TRUE_POSITIVE, FALSE_POSITIVE], _fraction, "precision"
 )
 recall_at_thresholds = _at_thresholds(
-    "recall_at_thresholds", [TRUE_POSITIVE, FALSE_NEGATIVE], _share, "recall"
+    "recall_at_thresholds", [TRUE_POSITIVE, FALSE_NEGATIVE], _fraction, "recall"
 )
 
 
 def _evenly_spaced(count: int) -> list[float]:
-    """`count` thresholds, less the two ends."""
+    """`count` evenly spaced thresholds from 0 to 1, without those two."""
     if count < 2:
         raise ValueError(f"num_thresholds must be at least 2, but is {count}")
     return [step / (count - 1) for step in range(1, count - 1)]
@@ -166,7 +168,7 @@ def auc(
     inner = _evenly_spaced(num_thresholds) if thresholds is None else sorted(thresholds)
     with op_scope(name, "auc", [labels, predictions, weights]):
         totals = _counts(_ALL, labels, predictions, [-_EPSILON, *inner, 1 + _EPSILON], weights)
-        return report(area, totals, metrics_collections, updates_collections)
+        return build_metric(area, totals, metrics_collections, updates_collections)
 
 
 def _interpolated_pr_area(tp: Tensor, fn: Tensor, fp: Tensor) -> Tensor:
@@ -200,13 +202,13 @@ def sensitivity_at_specificity(
     _require_rate("specificity", specificity)
 
     def sensitivity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
-        nearest = math.argmin(math.abs(_share(tn, fp) - specificity))
-        return array.gather(_share(tp, fn), nearest)
+        nearest = math.argmin(math.abs(_fraction(tn, fp) - specificity))
+        return array.gather(_fraction(tp, fn), nearest)
 
     thresholds = [-_EPSILON, *_evenly_spaced(num_thresholds), 1 + _EPSILON]
     with op_scope(name, "sensitivity_at_specificity", [labels, predictions, weights]):
         totals = _counts(_ALL, labels, predictions, thresholds, weights)
-        return report(sensitivity, totals, metrics_collections, updates_collections)
+        return build_metric(sensitivity, totals, metrics_collections, updates_collections)
 
 
 def specificity_at_sensitivity(
@@ -223,10 +225,10 @@ def specificity_at_sensitivity(
     _require_rate("sensitivity", sensitivity)
 
     def specificity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
-        nearest = math.argmin(math.abs(_share(tp, fn) - sensitivity)[::-1])
-        return array.gather(_share(tn, fp)[::-1], nearest)
+        nearest = math.argmin(math.abs(_fraction(tp, fn) - sensitivity)[::-1])
+        return array.gather(_fraction(tn, fp)[::-1], nearest)
 
     thresholds = [-_EPSILON, *_evenly_spaced(num_thresholds), 1 - _EPSILON]
     with op_scope(name, "specificity_at_sensitivity", [labels, predictions, weights]):
         totals = _counts(_ALL, labels, predictions, thresholds, weights)
-        return report(specificity, totals, metrics_collections, updates_collections)
+        return build_metric(specificity, totals, metrics_collections, updates_collections)

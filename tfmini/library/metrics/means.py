@@ -2,8 +2,8 @@
 
 from tfmini.framework.build import TensorLike, op_scope
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import in_rank_of, matched, spread_over
-from tfmini.library.metrics.totals import Collections, Metric, Total, report, running_total
+from tfmini.library.losses.alignment import broadcast_weights, match_rank, match_shapes
+from tfmini.library.metrics.totals import Collections, Metric, Total, build_metric, running_total
 from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 
@@ -25,7 +25,7 @@ def _weighted(values: TensorLike, weights: TensorLike) -> tuple[Tensor, Tensor]:
     tensor = math.cast(values, dtypes.float32)
     if weights is None:
         return tensor, array.ones_like(tensor)
-    spread = spread_over(in_rank_of(weights, tensor), tensor)
+    spread = broadcast_weights(match_rank(weights, tensor), tensor)
     return tensor * spread, spread
 
 
@@ -51,7 +51,7 @@ def mean(
 ) -> Metric:
     """The weighted mean of all the values seen."""
     totals = _sum_and_count(values, weights, name or "mean")
-    return report(_ratio, totals, metrics_collections, updates_collections)
+    return build_metric(_ratio, totals, metrics_collections, updates_collections)
 
 
 def accuracy(
@@ -63,7 +63,7 @@ def accuracy(
     name: str | None = None,
 ) -> Metric:
     """How often the predictions equal the labels."""
-    labels, predictions = matched(labels, predictions)
+    labels, predictions = match_shapes(labels, predictions)
     correct = math.equal(math.cast(predictions, labels.dtype.base_dtype), labels)
     return mean(correct, weights, metrics_collections, updates_collections, name or "accuracy")
 
@@ -77,7 +77,7 @@ def mean_absolute_error(
     name: str | None = None,
 ) -> Metric:
     """The mean of |predictions - labels|."""
-    labels, predictions = matched(labels, predictions)
+    labels, predictions = match_shapes(labels, predictions)
     errors = math.abs(predictions - labels)
     return mean(
         errors, weights, metrics_collections, updates_collections, name or "mean_absolute_error"
@@ -93,7 +93,7 @@ def mean_squared_error(
     name: str | None = None,
 ) -> Metric:
     """The mean of (predictions - labels) ** 2."""
-    labels, predictions = matched(labels, predictions)
+    labels, predictions = match_shapes(labels, predictions)
     errors = math.squared_difference(labels, predictions)
     return mean(
         errors, weights, metrics_collections, updates_collections, name or "mean_squared_error"
@@ -109,9 +109,9 @@ def root_mean_squared_error(
     name: str | None = None,
 ) -> Metric:
     """The root of `mean_squared_error`."""
-    errors = math.squared_difference(*matched(labels, predictions))
+    errors = math.squared_difference(*match_shapes(labels, predictions))
     totals = _sum_and_count(errors, weights, name or "root_mean_squared_error")
-    return report(
+    return build_metric(
         lambda *sums: math.sqrt(_ratio(*sums)), totals, metrics_collections, updates_collections
     )
 
@@ -126,8 +126,8 @@ def mean_relative_error(
     name: str | None = None,
 ) -> Metric:
     """The mean of |predictions - labels| / normalizer, which counts as 0 where that is 0."""
-    labels, predictions = matched(labels, predictions)
-    normalizer, errors = matched(normalizer, math.abs(predictions - labels))
+    labels, predictions = match_shapes(labels, predictions)
+    normalizer, errors = match_shapes(normalizer, math.abs(predictions - labels))
     errors = math.div_no_nan(errors, normalizer)
     return mean(
         errors, weights, metrics_collections, updates_collections, name or "mean_relative_error"
@@ -144,9 +144,11 @@ def mean_cosine_distance(
     name: str | None = None,
 ) -> Metric:
     """1 minus the mean dot product along `dim`, for vectors that already have length 1."""
-    products = math.reduce_sum(math.multiply(*matched(labels, predictions)), dim, keepdims=True)
+    products = math.reduce_sum(
+        math.multiply(*match_shapes(labels, predictions)), dim, keepdims=True
+    )
     totals = _sum_and_count(products, weights, name or "mean_cosine_distance")
-    return report(
+    return build_metric(
         lambda *sums: 1.0 - _ratio(*sums), totals, metrics_collections, updates_collections
     )
 
@@ -184,4 +186,4 @@ def mean_tensor(
             running_total("total_tensor", weighted, weighted.shape),
             running_total("count_tensor", spread, weighted.shape),
         ]
-        return report(_ratio, totals, metrics_collections, updates_collections)
+        return build_metric(_ratio, totals, metrics_collections, updates_collections)

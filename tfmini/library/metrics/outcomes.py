@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 from tfmini.framework.build import TensorLike, op_scope
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import in_rank_of, matched, spread_over
-from tfmini.library.metrics.totals import Collections, Metric, Total, report, running_total
+from tfmini.library.losses.alignment import broadcast_weights, match_rank, match_shapes
+from tfmini.library.metrics.totals import Collections, Metric, Total, build_metric, running_total
 from tfmini.ops.dense import math
 from tfmini_core import dtypes
 
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     label: bool
     prediction: bool
 
-    def happened(self, labels: Tensor, predictions: Tensor) -> Tensor:
+    def indicator(self, labels: Tensor, predictions: Tensor) -> Tensor:
         """1.0 or 0.0 for each pair of a boolean label and prediction."""
         said = predictions if self.prediction else ~predictions
         return math.cast((labels if self.label else ~labels) & said, dtypes.float32)
@@ -36,7 +36,7 @@ TRUE_NEGATIVE = Outcome("true_negatives", label=False, prediction=False)
 FALSE_POSITIVE = Outcome("false_positives", label=False, prediction=True)
 
 
-class _Count(Protocol):
+class _CountMetricFn(Protocol):
     def __call__(
         self,
         labels: TensorLike,
@@ -56,14 +56,14 @@ def _count(
     name: str | None = None,
 ) -> Total:
     with op_scope(name, outcome.name, [labels, predictions, weights]):
-        pair = matched(math.cast(labels, dtypes.bool), math.cast(predictions, dtypes.bool))
-        found = outcome.happened(*pair)
+        pair = match_shapes(math.cast(labels, dtypes.bool), math.cast(predictions, dtypes.bool))
+        found = outcome.indicator(*pair)
         if weights is not None:
-            found *= spread_over(in_rank_of(weights, found), found)
+            found *= broadcast_weights(match_rank(weights, found), found)
         return running_total("count", math.reduce_sum(found), [])
 
 
-def _counter(outcome: Outcome) -> _Count:
+def _counter(outcome: Outcome) -> _CountMetricFn:
     def count(
         labels: TensorLike,
         predictions: TensorLike,
@@ -73,7 +73,7 @@ def _counter(outcome: Outcome) -> _Count:
         name: str | None = None,
     ) -> Metric:
         total = _count(outcome, labels, predictions, weights, name)
-        return report(lambda x: x, [total], metrics_collections, updates_collections)
+        return build_metric(lambda x: x, [total], metrics_collections, updates_collections)
 
     count.__doc__ = f"The summed weight of the {outcome.name.replace('_', ' ')}."
     return count
@@ -85,7 +85,7 @@ true_negatives = _counter(TRUE_NEGATIVE)
 false_positives = _counter(FALSE_POSITIVE)
 
 
-def _share(right: Tensor, wrong: Tensor) -> Tensor:
+def _fraction(right: Tensor, wrong: Tensor) -> Tensor:
     return math.div_no_nan(right, math.maximum(right + wrong, 0.0))
 
 
@@ -101,7 +101,7 @@ def precision(
     with op_scope(name, "precision", [labels, predictions, weights]):
         outcomes = TRUE_POSITIVE, FALSE_POSITIVE
         totals = [_count(outcome, labels, predictions, weights) for outcome in outcomes]
-        return report(_share, totals, metrics_collections, updates_collections)
+        return build_metric(_fraction, totals, metrics_collections, updates_collections)
 
 
 def recall(
@@ -116,4 +116,4 @@ def recall(
     with op_scope(name, "recall", [labels, predictions, weights]):
         outcomes = TRUE_POSITIVE, FALSE_NEGATIVE
         totals = [_count(outcome, labels, predictions, weights) for outcome in outcomes]
-        return report(_share, totals, metrics_collections, updates_collections)
+        return build_metric(_fraction, totals, metrics_collections, updates_collections)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from tfmini.framework.build import TensorLike, build_op, op_scope
 from tfmini.framework.tensor import Tensor
-from tfmini.library.losses.alignment import spread_over
-from tfmini.library.metrics.totals import Collections, Metric, Total, report, running_total
+from tfmini.library.losses.alignment import broadcast_weights
+from tfmini.library.metrics.totals import Collections, Metric, Total, build_metric, running_total
 from tfmini.ops.dense import array, math
 from tfmini_core import dtypes
 
@@ -56,7 +56,7 @@ def _how_many(flags: Tensor) -> Tensor:
 
 def _total(name: str, each_example: Tensor, weights: TensorLike) -> Total:
     if weights is not None:
-        each_example *= spread_over(weights, each_example, dtypes.float64)
+        each_example *= broadcast_weights(weights, each_example, dtypes.float64)
     return running_total(name, math.reduce_sum(each_example), [])
 
 
@@ -66,7 +66,7 @@ def _named(name: str, k: int | None, class_id: int | None = None) -> str:
     )
 
 
-def _share(right: Tensor, wrong: Tensor) -> Tensor:
+def _fraction(right: Tensor, wrong: Tensor) -> Tensor:
     return right / (right + wrong)
 
 
@@ -106,7 +106,7 @@ def precision_at_top_k(
     """The share of the chosen classes that are labels, or NaN if there are none."""
     with op_scope(name, _named("precision", k, class_id), [labels, predictions_idx, weights]):
         totals = _hits_and_misses("false_positive", labels, predictions_idx, k, class_id, weights)
-        return report(_share, totals, metrics_collections, updates_collections)
+        return build_metric(_fraction, totals, metrics_collections, updates_collections)
 
 
 def precision_at_k(
@@ -139,7 +139,7 @@ def recall_at_top_k(
     """The share of the labels that are among the chosen classes, or NaN if there are none."""
     with op_scope(name, _named("recall", k, class_id), [labels, predictions_idx, weights]):
         totals = _hits_and_misses("false_negative", labels, predictions_idx, k, class_id, weights)
-        return report(_share, totals, metrics_collections, updates_collections)
+        return build_metric(_fraction, totals, metrics_collections, updates_collections)
 
 
 def recall_at_k(
@@ -180,9 +180,10 @@ def average_precision_at_k(
         ranks = math.cast(array.range(1, k + 1), dtypes.float64)
         precisions = math.reduce_sum(hits * math.cumsum(hits, -1) / ranks, -1)
         averages = precisions / math.minimum(possible, k)
-        count = _total("max_1", array.ones_like(averages), weights)  # TensorFlow's name
+        # The variable's name in TensorFlow.
+        count = _total("max_1", array.ones_like(averages), weights)
         totals = [_total("total", averages, weights), count]
-        return report(math.div_no_nan, totals, metrics_collections, updates_collections)
+        return build_metric(math.div_no_nan, totals, metrics_collections, updates_collections)
 
 
 sparse_average_precision_at_k = average_precision_at_k

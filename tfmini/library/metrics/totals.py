@@ -30,7 +30,7 @@ def running_total(name: str, amount: Tensor, shape: Any) -> Total:
     return Total(variable, variable.assign_add(amount))
 
 
-def report(
+def build_metric(
     compute: Callable[..., Tensor],
     totals: Sequence[Total],
     metrics_collections: Collections,

@@ -1,1 +1,1 @@
-"""The ops of neural networks."""
+"""The ops of neural networks: activations, convolutions, pooling, normalization and losses."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, is_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.library.nn.arguments import either
 from tfmini.ops.dense import array, math
+from tfmini.ops.dense.factories import either
 from tfmini.ops.dense.math import sigmoid, tanh
 from tfmini_core import dtypes, shapes
 

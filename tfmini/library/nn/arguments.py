@@ -20,14 +20,6 @@ Padding: TypeAlias = str | Sequence[Sequence[int]] | None
 _SPATIAL_LETTERS = {1: "W", 2: "HW", 3: "DHW"}
 
 
-def either(**spellings: Any) -> Any:
-    """The one that was given of an argument's old and new spellings, or None."""
-    given = {name: value for name, value in spellings.items() if value is not None}
-    if len(given) > 1:
-        raise ValueError(f"{' and '.join(given)} are the same argument; give only one of them")
-    return next(iter(given.values()), None)
-
-
 def spatial_rank(*values: TensorLike) -> int:
     """The number of spatial axes, from the first image or filter whose rank is known."""
     for value in values:
@@ -41,7 +33,7 @@ def spatial_rank(*values: TensorLike) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
+class DataLayout:
     """How the caller's images are laid out, and the way to and from the layout of the ops.
 
     The ops get channels last, which is all that TensorFlow runs on a CPU, and a sequence as an
@@ -52,12 +44,12 @@ class Layout:
     channels_first: bool
 
     @staticmethod
-    def of(rank: int, data_format: str | None) -> "Layout":
+    def of(rank: int, data_format: str | None) -> "DataLayout":
         letters = _SPATIAL_LETTERS[rank]
         formats = [f"N{letters}C", f"NC{letters}", *(["NHWC", "NCHW"] if rank == 1 else [])]
         if data_format is not None and data_format not in formats:
             raise ValueError(f"data_format must be one of {formats}, but is {data_format!r}")
-        return Layout(rank, data_format is not None and data_format.startswith("NC"))
+        return DataLayout(rank, data_format is not None and data_format.startswith("NC"))
 
     @property
     def data_format(self) -> str:

@@ -9,8 +9,9 @@ from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, is_t
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.library.nn import dilation
-from tfmini.library.nn.arguments import Layout, Padding, PerAxis, either, spatial_rank
+from tfmini.library.nn.arguments import DataLayout, Padding, PerAxis, spatial_rank
 from tfmini.ops.dense import array
+from tfmini.ops.dense.factories import either
 from tfmini_core import shapes
 
 __all__ = [
@@ -83,7 +84,7 @@ for _family in (_2D, _3D, _DEPTHWISE):
 
 
 def _filter_and_attrs(
-    layout: Layout, x: Tensor, filters: TensorLike, strides: PerAxis, padding: Padding
+    layout: DataLayout, x: Tensor, filters: TensorLike, strides: PerAxis, padding: Padding
 ) -> tuple[Tensor, dict[str, Any]]:
     w = convert_to_tensor(filters, name="filter", preferred_dtype=x.dtype)
     attrs = {"strides": layout.per_axis(strides, "strides"), **layout.padding(padding)}
@@ -91,7 +92,7 @@ def _filter_and_attrs(
 
 
 def _convolve(
-    layout: Layout,
+    layout: DataLayout,
     image: TensorLike,
     filters: TensorLike,
     strides: PerAxis,
@@ -122,7 +123,7 @@ def conv1d(
     dilations: PerAxis = None,
 ) -> Tensor:
     """Slides a `[width, in, out]` filter along sequences."""
-    layout, value = Layout.of(1, data_format), either(value=value, input=input)
+    layout, value = DataLayout.of(1, data_format), either(value=value, input=input)
     return _convolve(layout, value, filters, stride, padding, dilations, name or "conv1d", True)
 
 
@@ -139,7 +140,7 @@ def conv2d(
 ) -> Tensor:
     """Slides a `[height, width, in, out]` filter over images."""
     filters = either(filter=filter, filters=filters)
-    layout = Layout.of(2, data_format)
+    layout = DataLayout.of(2, data_format)
     return _convolve(layout, input, filters, strides, padding, dilations, name, True)
 
 
@@ -155,7 +156,9 @@ def conv3d(
 ) -> Tensor:
     """Slides a `[depth, height, width, in, out]` filter through volumes."""
     filters = either(filter=filter, filters=filters)
-    return _convolve(Layout.of(3, data_format), input, filters, strides, padding, dilations, name)
+    return _convolve(
+        DataLayout.of(3, data_format), input, filters, strides, padding, dilations, name
+    )
 
 
 def convolution(
@@ -172,7 +175,7 @@ def convolution(
     """A convolution over as many spatial axes as the input has."""
     filters = either(filter=filter, filters=filters)
     dilations = either(dilation_rate=dilation_rate, dilations=dilations)
-    layout = Layout.of(spatial_rank(input, filters), data_format)
+    layout = DataLayout.of(spatial_rank(input, filters), data_format)
     return _convolve(layout, input, filters, strides, padding, dilations, name or "convolution")
 
 
@@ -180,7 +183,9 @@ def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
     """A 2-D convolution whose taps lie `rate` apart."""
-    return _convolve(Layout.of(2, None), value, filters, 1, padding, rate, name or "convolution")
+    return _convolve(
+        DataLayout.of(2, None), value, filters, 1, padding, rate, name or "convolution"
+    )
 
 
 def depthwise_conv2d(
@@ -194,7 +199,7 @@ def depthwise_conv2d(
     dilations: PerAxis = None,
 ) -> Tensor:
     """Convolves each channel by itself with a `[height, width, in, multiplier]` filter."""
-    layout = Layout.of(2, data_format)
+    layout = DataLayout.of(2, data_format)
     rates = layout.per_axis(either(rate=rate, dilations=dilations), "rate")
     with op_scope(name, "depthwise", [input, filter]) as scope:
         x = layout.enter(input)
@@ -238,7 +243,7 @@ def separable_conv2d(
 
 
 def _transpose(
-    layout: Layout,
+    layout: DataLayout,
     image: TensorLike,
     filters: TensorLike,
     output_shape: TensorLike,
@@ -270,7 +275,7 @@ def conv1d_transpose(
     name: str | None = None,
 ) -> Tensor:
     """The transpose of `conv1d`, with a `[width, out, in]` filter."""
-    layout = Layout.of(1, data_format)
+    layout = DataLayout.of(1, data_format)
     return _transpose(layout, input, filters, output_shape, strides, padding, dilations, name)
 
 
@@ -288,7 +293,7 @@ def conv2d_transpose(
 ) -> Tensor:
     """The transpose of `conv2d`, with a `[height, width, out, in]` filter."""
     value, filters = either(value=value, input=input), either(filter=filter, filters=filters)
-    layout = Layout.of(2, data_format)
+    layout = DataLayout.of(2, data_format)
     return _transpose(layout, value, filters, output_shape, strides, padding, dilations, name)
 
 
@@ -321,7 +326,7 @@ def conv3d_transpose(
 ) -> Tensor:
     """The transpose of `conv3d`, with a `[depth, height, width, out, in]` filter."""
     value, filters = either(value=value, input=input), either(filter=filter, filters=filters)
-    layout = Layout.of(3, data_format)
+    layout = DataLayout.of(3, data_format)
     return _transpose(layout, value, filters, output_shape, strides, padding, dilations, name)
 
 
@@ -336,7 +341,7 @@ def conv_transpose(
     name: str | None = None,
 ) -> Tensor:
     """The transpose of `convolution`."""
-    layout = Layout.of(spatial_rank(input, filters), data_format)
+    layout = DataLayout.of(spatial_rank(input, filters), data_format)
     return _transpose(layout, input, filters, output_shape, strides, padding, dilations, name)
 
 

@@ -19,9 +19,9 @@ from tfmini.library.nn.activations import (
     softmax,
     through_softmax,
 )
-from tfmini.library.nn.arguments import either
 from tfmini.ops.basic import stop_gradient
 from tfmini.ops.dense import array, math
+from tfmini.ops.dense.factories import either
 from tfmini_core import shapes
 
 __all__ = [
@@ -154,7 +154,7 @@ def sigmoid_cross_entropy_with_logits(
     """The cross-entropy of each `sigmoid(logit)` with its own probability."""
     with op_scope(name, "logistic_loss", [logits, labels]) as scope:
         x, z = _same_shaped(logits, labels)
-        # Selects, because relu and abs together have the wrong slope at exactly 0.
+        # Built with `where`, because the usual relu and abs give the wrong slope at exactly 0.
         zeros = array.zeros_like(x)
         positive = x >= zeros
         ramp, decay = math.where(positive, x, zeros), math.where(positive, -x, x)

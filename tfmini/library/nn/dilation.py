@@ -26,10 +26,10 @@ def _size(x: Tensor, axis: int) -> Any:
 def convolve(
     op_type: str, x: Tensor, w: Tensor, rates: list[int], attrs: dict[str, Any], name: str
 ) -> Tensor:
-    """Pixels that lie `rate` apart make an image of their own, which the plain filter fits."""
+    """Splits the image into the sub-images of pixels `rate` apart, and convolves those plainly."""
     block = _spatial(rates)
     if max(block) == 1 or max(attrs["strides"]) > 1:
-        return build_op(op_type, x, _spread_filter(w, rates), name=name, **attrs)
+        return build_op(op_type, x, _dilate_filter(w, rates), name=name, **attrs)
     paddings, crops = _margins([_size(x, axis + 1) for axis in range(len(block))], w, block, attrs)
     images = array.space_to_batch_nd(x, block, paddings)
     y = build_op(op_type, images, w, strides=attrs["strides"], padding="VALID")
@@ -48,7 +48,7 @@ def transpose(
     """The transpose of `convolve`, for images of these sizes."""
     block = _spatial(rates)
     if max(block) == 1 or max(attrs["strides"]) > 1:
-        return build_op(op_type, sizes, _spread_filter(w, rates), y, name=name, **attrs)
+        return build_op(op_type, sizes, _dilate_filter(w, rates), y, name=name, **attrs)
     batch, *space, channels = sizes
     paddings, crops = _margins(space, w, block, attrs)
     space = [(size + sum(pair)) // rate for size, pair, rate in zip(space, paddings, block)]
@@ -78,7 +78,7 @@ def _margins(
     return paddings, crops
 
 
-def _spread_filter(w: Tensor, rates: list[int]) -> Tensor:
+def _dilate_filter(w: Tensor, rates: list[int]) -> Tensor:
     """The filter with zeros between its taps."""
     for axis, rate in enumerate(_spatial(rates)):
         if rate == 1:

@@ -12,11 +12,11 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.scopes import colocate_with, control_dependencies
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops import sparse
 from tfmini.ops.basic import identity
 from tfmini.ops.dense import array, gathering, math, segments, shaping
 from tfmini.ops.dense.casts import narrowed, widened
 from tfmini.ops.dense.clipping import clip_by_norm
+from tfmini.ops.sparse.structure import sparse_fill_empty_rows, sparse_reshape, sparse_retain
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini.variables.partitioned import PartitionedVariable
 from tfmini_core import dtypes
@@ -90,7 +90,7 @@ def _gather_from_shards(shards: list[Tensor], ids: Tensor, strategy: str) -> Ten
     with control_dependencies([array.gather(array.zeros([total, 0]), ids, name="check_ids")]):
         flat = identity(flat)
     owners, places = (
-        (flat % count, flat // count) if strategy == "mod" else _runs(flat, total, count)
+        (flat % count, flat // count) if strategy == "mod" else _div_partition(flat, total, count)
     )
     owners = math.cast(owners, dtypes.int32)
     wanted = array.dynamic_partition(places, owners, count)
@@ -107,7 +107,7 @@ def _length(shard: Tensor, ids: Tensor) -> Any:
     return math.cast(gathering.shape_in_place(shard)[0], ids.dtype) if known is None else known
 
 
-def _runs(ids: Tensor, total: Any, count: int) -> tuple[Tensor, Tensor]:
+def _div_partition(ids: Tensor, total: Any, count: int) -> tuple[Tensor, Tensor]:
     """Each id's shard and its row there, when the first `total % count` shards are one longer."""
     least, longer = total // count, total % count
     divisor = max(least, 1) if isinstance(least, int) else math.maximum(least, 1)
@@ -174,17 +174,15 @@ def safe_embedding_lookup_sparse(
     given = as_sparse(sparse_ids)
     with op_scope(name, "embedding_lookup", [given]):
         batch = given.dense_shape[:-1]
-        ids = sparse.sparse_reshape(given, [math.reduce_prod(batch), given.dense_shape[-1]])
+        ids = sparse_reshape(given, [math.reduce_prod(batch), given.dense_shape[-1]])
         valid = ids.values >= 0
         weights: SparseTensor | None = None
         if sparse_weights is not None:
             weights = ids.with_values(as_sparse(sparse_weights).values)
             if combiner != "sum":
                 valid &= weights.values > 0
-            weights, _ = sparse.sparse_fill_empty_rows(sparse.sparse_retain(weights, valid), 1)
-        ids, empty = sparse.sparse_fill_empty_rows(
-            sparse.sparse_retain(ids, valid), default_id or 0
-        )
+            weights, _ = sparse_fill_empty_rows(sparse_retain(weights, valid), 1)
+        ids, empty = sparse_fill_empty_rows(sparse_retain(ids, valid), default_id or 0)
         rows = embedding_lookup_sparse(
             embedding_weights, ids, weights, partition_strategy, None, combiner, max_norm
         )

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from tfmini.autodiff import gradients
+from tfmini.autodiff.gradients import gradients
 from tfmini.framework.build import (
     TensorLike,
     build_op,
@@ -13,10 +13,10 @@ from tfmini.framework.build import (
 )
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.library.nn.arguments import either
 from tfmini.ops.basic import identity, stop_gradient
 from tfmini.ops.dense import array, math
 from tfmini.ops.dense.casts import narrowed, widened
+from tfmini.ops.dense.factories import either
 from tfmini.ops.dense.math import l2_normalize
 from tfmini_core import dtypes
 
@@ -133,7 +133,8 @@ def batch_normalization(
     """`(x - mean) / sqrt(variance + epsilon) * scale + offset`. The last two may be None."""
     with op_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
         tensor = convert_to_tensor(x, name="x")
-        if scale is not None:  # whose gradient would get the NaN that is the mean of nothing
+        # An empty batch has a NaN mean, which must not reach the gradient of `scale`.
+        if scale is not None:
             mean, variance = _unless_empty(mean, tensor, 0), _unless_empty(variance, tensor, 1)
         return normalized(tensor, mean, variance, offset, scale, variance_epsilon)
 

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 from tfmini.framework.build import TensorLike, build_op, op_scope
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.library.nn.arguments import Layout, Padding, PerAxis, either, spatial_rank
+from tfmini.library.nn.arguments import DataLayout, Padding, PerAxis, spatial_rank
 from tfmini.ops.dense import array
+from tfmini.ops.dense.factories import either
 
 __all__ = [
     "avg_pool",
@@ -24,7 +25,7 @@ __all__ = [
 ]
 
 
-class Pool(Protocol):
+class PoolFn(Protocol):
     def __call__(
         self,
         value: TensorLike = None,
@@ -37,7 +38,7 @@ class Pool(Protocol):
     ) -> Tensor: ...
 
 
-def _pool(function_name: str, op_type: str, rank: int | None) -> Pool:
+def _pool(function_name: str, op_type: str, rank: int | None) -> PoolFn:
     """The function for `rank` spatial axes, or with None for as many as its input has."""
 
     def function(
@@ -52,7 +53,7 @@ def _pool(function_name: str, op_type: str, rank: int | None) -> Pool:
         image = either(value=value, input=input)
         if ksize is None:
             raise TypeError(f"{function_name} needs ksize, the size of its window")
-        layout = Layout.of(rank or spatial_rank(image), data_format)
+        layout = DataLayout.of(rank or spatial_rank(image), data_format)
         full_type = f"{op_type}3D" if layout.rank == 3 else op_type
         attrs = layout.padding(padding)
         attrs["ksize"] = layout.per_axis(ksize, "ksize")

@@ -9,9 +9,9 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.library.nn import candidates, cross_entropy
 from tfmini.library.nn.embedding import embedding_lookup
-from tfmini.ops import sparse
 from tfmini.ops.basic import stop_gradient
 from tfmini.ops.dense import array, math
+from tfmini.ops.sparse.conversion import sparse_to_dense
 from tfmini_core import dtypes
 
 __all__ = ["nce_loss", "sampled_softmax_loss"]
@@ -58,10 +58,10 @@ def _logits_and_targets(
         examples, columns, masks = candidates.compute_accidental_hits(labels, sampled, num_true)
         hits = array.stack([examples, math.cast(columns, dtypes.int32)], 1)
         shape = array.shape(sampled_logits)
-        mask = sparse.sparse_to_dense(hits, shape, masks, validate_indices=False)
+        mask = sparse_to_dense(hits, shape, masks, validate_indices=False)
         sampled_logits += math.cast(mask, dtype)
 
-    # A class that is sampled often would otherwise be pushed down for that alone.
+    # Subtract log Q, or a class would be pushed down merely for being sampled often.
     true_logits -= math.cast(math.log(true_counts), dtype)
     sampled_logits -= math.cast(math.log(sampled_counts), dtype)
     targets = [array.ones_like(true_logits) / num_true, array.zeros_like(sampled_logits)]

@@ -136,7 +136,8 @@ class FlagValues:
         return self._flags
 
     def __getattr__(self, name: str) -> Any:
-        if name.endswith("__flags") and "_flags" in vars(self):  # as spelled inside a class
+        # Inside a class, Python mangles `FLAGS.__flags` to `FLAGS._Class__flags`.
+        if name.endswith("__flags") and "_flags" in vars(self):
             return self._flags
         if name not in vars(self).get("_flags", ()):
             raise AttributeError(f"no flag named '{name}' has been defined")

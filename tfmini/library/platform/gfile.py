@@ -170,7 +170,7 @@ def DeleteRecursively(dirname: Path) -> None:
     _on_path("remove", shutil.rmtree if is_tree else os.remove, dirname)
 
 
-def _free(path: Path, overwrite: bool) -> str:
+def _writable_path(path: Path, overwrite: bool) -> str:
     if Exists(path) and not overwrite:
         raise AlreadyExistsError.of(
             f"'{local_path(path)}' exists", "pass overwrite=True to replace it"
@@ -180,7 +180,7 @@ def _free(path: Path, overwrite: bool) -> str:
 
 def Copy(oldpath: Path, newpath: Path, overwrite: bool = False) -> None:
     """A new file gets the mode of the original, and one that is overwritten keeps its own."""
-    source, target = local_path(oldpath), _free(newpath, overwrite)
+    source, target = local_path(oldpath), _writable_path(newpath, overwrite)
     with os_errors("copy", source), open(source, "rb") as original:
         if Exists(target) and os.path.samefile(source, target):
             return
@@ -190,7 +190,7 @@ def Copy(oldpath: Path, newpath: Path, overwrite: bool = False) -> None:
 
 
 def Rename(oldname: Path, newname: Path, overwrite: bool = False) -> None:
-    _on_path("rename", lambda path: os.replace(path, _free(newname, overwrite)), oldname)
+    _on_path("rename", lambda path: os.replace(path, _writable_path(newname, overwrite)), oldname)
 
 
 FastGFile = Open = GFile

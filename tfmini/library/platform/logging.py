@@ -48,7 +48,7 @@ def flush() -> None:
 
 
 def _earlier_calls() -> int:
-    """How often the line that called this function's caller has done so before."""
+    """How often the user's line has called `log_every_n` or `log_first_n` before."""
     frame = sys._getframe(2)
     line = frame.f_code.co_filename, frame.f_lineno
     _calls[line] += 1

@@ -16,7 +16,7 @@ from unittest import mock
 
 import numpy as np
 
-from tfmini.autodiff import gradients
+from tfmini.autodiff.gradients import gradients
 from tfmini.framework import nest
 from tfmini.framework.build import convert_to_tensor, is_tensor
 from tfmini.framework.defaults import reset_default_graph
@@ -91,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 class _TestSession(Session):
-    """Its `with` block asks for a device too."""
+    """A session whose `with` block also opens a `tf.device` block."""
 
     device = ""
 

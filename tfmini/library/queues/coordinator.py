@@ -37,7 +37,8 @@ class Coordinator:
             error = None
         with self._lock:
             if self.joined and error is not None:
-                raise error  # nobody is left to hear of it
+                # `join` has returned, so nothing else would report it.
+                raise error
             if not self._stop.is_set():
                 self._error = error
                 self._stop.set()

@@ -11,7 +11,7 @@ from tfmini.library.io.decoding import matching_files
 from tfmini.library.queues.queues import FIFOQueue
 from tfmini.library.queues.runners import QueueRunner, add_queue_runner
 from tfmini.ops.basic import identity
-from tfmini.ops.debugging import Assert
+from tfmini.ops.debugging.checks import Assert
 from tfmini.ops.dense import array
 from tfmini.ops.dense.random import random_shuffle
 from tfmini.variables.variable import Variable

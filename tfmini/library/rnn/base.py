@@ -8,6 +8,7 @@ from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.layers.base import Layer
 from tfmini.ops.dense import array
+from tfmini.ops.dense.shaping import dimension
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType
 
@@ -56,7 +57,7 @@ class RNNCell(Layer):
         """`zero_state`, with the batch size and the dtype of `inputs` unless they are given."""
         if inputs is not None:
             first = convert_to_tensor(nest.flatten(inputs)[0])
-            batch_size = size_along(first, 0) if batch_size is None else batch_size
+            batch_size = dimension(first, 0) if batch_size is None else batch_size
             dtype = first.dtype if dtype is None else dtype
         if batch_size is None or dtype is None:
             raise ValueError("an initial state needs inputs, or else both batch_size and dtype")
@@ -64,7 +65,7 @@ class RNNCell(Layer):
 
 
 def check_cell(name: str, cell: Any) -> None:
-    """Any object that behaves as a cell will do."""
+    """Raises TypeError unless `cell` has a cell's attributes. It need not be an RNNCell."""
     missing = [each for each in ("state_size", "output_size", "__call__") if each not in dir(cell)]
     if missing or isinstance(cell, type):
         raise TypeError(f"{name} must be an instance of an RNNCell, but is {cell!r}")
@@ -75,9 +76,3 @@ def batch_shape(batch_size: TensorLike, size: Any) -> Tensor:
     rest = size if is_tensor(size) else TensorShape(size).as_list()
     parts = (convert_to_tensor(part, dtypes.int32) for part in (batch_size, rest))
     return array.concat([array.reshape(part, [-1]) for part in parts], 0)
-
-
-def size_along(tensor: Tensor, axis: int) -> int | Tensor:
-    """A number where it is known."""
-    size = None if tensor.static_shape is None else tensor.static_shape[axis]
-    return array.shape(tensor)[axis] if size is None else size

@@ -13,7 +13,7 @@ from tfmini.variables.initializers import constant_initializer, zeros_initialize
 from tfmini.variables.partitioned import fixed_size_partitioner
 
 
-class _Cell(RNNCell):
+class _BuiltinCell(RNNCell):
     """A cell of `num_units`, whose products take the input and the last output side by side."""
 
     def __init__(
@@ -65,7 +65,7 @@ def _affine(inputs: Tensor, last: Tensor, weights: tuple[Weight, Weight]) -> Ten
     return bias_add(math.matmul(array.concat([inputs, last], 1), kernel), bias)
 
 
-class BasicRNNCell(_Cell):
+class BasicRNNCell(_BuiltinCell):
     """`output = state = activation([input, state] @ kernel + bias)`."""
 
     def build(self, input_shape: TensorShape) -> None:
@@ -76,7 +76,7 @@ class BasicRNNCell(_Cell):
         return output, output
 
 
-class GRUCell(_Cell):
+class GRUCell(_BuiltinCell):
     """The gated recurrent unit of Cho et al. (2014)."""
 
     def __init__(
@@ -108,7 +108,7 @@ class GRUCell(_Cell):
         return output, output
 
 
-class LSTMCell(_Cell):
+class LSTMCell(_BuiltinCell):
     """Long short-term memory, with the optional peepholes and projection of Sak et al. (2014)."""
 
     def __init__(

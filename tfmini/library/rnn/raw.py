@@ -8,9 +8,12 @@ from tfmini.framework.build import convert_to_tensor
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.library.rnn.base import RNNCell, check_cell
-from tfmini.ops.control_flow import TensorArray, while_loop
+from tfmini.ops.control_flow.loops import while_loop
+from tfmini.ops.control_flow.tensor_array import TensorArray
 from tfmini.ops.dense import array, math
 from tfmini.variables.scopes import variable_scope
+
+__all__ = ["raw_rnn"]
 
 
 def raw_rnn(

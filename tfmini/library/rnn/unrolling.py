@@ -7,11 +7,15 @@ from tfmini.framework import nest
 from tfmini.framework.build import TensorLike, convert_to_tensor, graph_of
 from tfmini.framework.tensor import Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.library.rnn.base import RNNCell, check_cell, size_along
-from tfmini.ops.control_flow import TensorArray, while_loop
+from tfmini.library.rnn.base import RNNCell, check_cell
+from tfmini.ops.control_flow.loops import while_loop
+from tfmini.ops.control_flow.tensor_array import TensorArray
 from tfmini.ops.dense import array, math
+from tfmini.ops.dense.shaping import dimension
 from tfmini.variables.scopes import variable_scope
 from tfmini_core import dtypes, shapes
+
+__all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
 
 
 def dynamic_rnn(
@@ -35,10 +39,10 @@ def dynamic_rnn(
         flat = flat if time_major else [_swap_batch_and_time(each) for each in flat]
         for each in flat:
             shapes.merge(flat[0].shape[:2].static, each.shape[:2].static, "the inputs' sizes")
-        steps, batch_size = size_along(flat[0], 0), size_along(flat[0], 1)
+        steps, batch_size = dimension(flat[0], 0), dimension(flat[0], 1)
         state = _initial_state(cell, initial_state, batch_size, dtype)
         lengths = _lengths(sequence_length, batch_size)
-        # At least one step runs, which tells the arrays the shape of their zeros.
+        # At least one iteration runs, since an array learns its element shape from a write.
         bound = steps if lengths is None else _longest(lengths, steps)
         sources = [TensorArray(each.dtype, steps, name="input").unstack(each) for each in flat]
         output_dtype = dtype or nest.flatten(state)[0].dtype
@@ -76,7 +80,7 @@ def static_rnn(
     check_cell("cell", cell)
     _check_steps(inputs)
     with graph_of(nest.flatten(inputs)).as_default(), variable_scope(scope or "rnn") as own:
-        batch_size = size_along(_sequence(nest.flatten(inputs)[0]), 0)
+        batch_size = dimension(_sequence(nest.flatten(inputs)[0]), 0)
         state = _initial_state(cell, initial_state, batch_size, dtype)
         lengths = _lengths(sequence_length, batch_size)
         outputs = []

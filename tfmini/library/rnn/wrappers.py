@@ -1,6 +1,5 @@
 """Cells that are made of other cells."""
 
-import hashlib
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -12,11 +11,11 @@ from tfmini.framework.graph import DeviceChoice
 from tfmini.framework.scopes import device as on_device
 from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Tensor
-from tfmini.library.nn.noise import dropout
+from tfmini.library.nn.dropout import dropout
 from tfmini.library.rnn.base import LSTMStateTuple, RNNCell, batch_shape, check_cell
-from tfmini.ops.control_flow import TensorArray
+from tfmini.ops.control_flow.tensor_array import TensorArray
 from tfmini.ops.dense import array, math
-from tfmini.ops.dense.random import random_uniform
+from tfmini.ops.dense.random import random_uniform, salted_seed
 from tfmini.variables.scopes import variable_scope
 
 
@@ -68,7 +67,7 @@ class MultiRNNCell(RNNCell):
         return inputs, tuple(states) if self._state_is_tuple else array.concat(states, 1)
 
 
-class _Wrapper(RNNCell):
+class _CellWrapper(RNNCell):
     """Has no variable scope of its own, so wrapping a cell does not rename its variables."""
 
     def __init__(self, cell: RNNCell, **kwargs: Any) -> None:
@@ -100,7 +99,7 @@ class _Wrapper(RNNCell):
         raise NotImplementedError
 
 
-class ResidualWrapper(_Wrapper):
+class ResidualWrapper(_CellWrapper):
     """Adds a cell's input to its output, or combines them with `residual_fn(input, output)`."""
 
     def __init__(
@@ -119,7 +118,7 @@ def _add_alike(inputs: Any, outputs: Any) -> Any:
     return nest.map_structure(operator.add, inputs, outputs)
 
 
-class DeviceWrapper(_Wrapper):
+class DeviceWrapper(_CellWrapper):
     """Places a cell's variables and ops on a device."""
 
     def __init__(self, cell: RNNCell, device: DeviceChoice, **kwargs: Any) -> None:
@@ -135,7 +134,7 @@ class DeviceWrapper(_Wrapper):
             return step(inputs)
 
 
-class DropoutWrapper(_Wrapper):
+class DropoutWrapper(_CellWrapper):
     """Dropout on a cell's input, output and state. By default an LSTM's memory `c` is spared.
 
     With `variational_recurrent`, one mask serves a whole run (Gal and Ghahramani, 2016).
@@ -175,6 +174,9 @@ class DropoutWrapper(_Wrapper):
                 for index, each in enumerate(nest.flatten(size))
             ]
 
+    def _seed_of(self, part: str, index: int) -> int | None:
+        return salted_seed(self._seed, f"{part}_{index}")
+
     def _around(self, step: Callable[[Any], Any], inputs: Any) -> Any:
         output, state = step(self._dropped("input", inputs))
         state = self._dropped("state", state, self._state_filter)
@@ -192,13 +194,6 @@ class DropoutWrapper(_Wrapper):
             else:
                 results[index] = dropout(value, rate=1 - keep, seed=self._seed_of(part, index))
         return nest.pack_sequence_as(values, results)
-
-    def _seed_of(self, part: str, index: int) -> int | None:
-        if self._seed is None:
-            return None
-        # TensorFlow's formula, so that a seeded program drops the same units.
-        digest = hashlib.md5(f"{self._seed}{part}_{index}".encode(), usedforsecurity=False)
-        return int.from_bytes(digest.digest()[:4]) & 0x7FFFFFFF
 
 
 def _probability(part: str, value: TensorLike) -> Any:

@@ -1,4 +1,4 @@
-"""The config of TensorBoard's embedding projector: `tf.contrib.tensorboard.plugins.projector`."""
+"""The config of TensorBoard's embedding projector."""
 
 import os
 from pathlib import Path

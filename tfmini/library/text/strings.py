@@ -13,8 +13,8 @@ from tfmini.framework.build import (
 from tfmini.framework.gradient_rules import no_gradient
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.dense import array
-from tfmini.ops.dense.families import renamed
-from tfmini.ops.sparse import SparseTensor
+from tfmini.ops.dense.factories import either
+from tfmini.ops.sparse.tensor import SparseTensor
 from tfmini_core import dtypes
 
 __all__ = [
@@ -40,7 +40,7 @@ def string_to_hash_bucket(
     input: TensorLike = None,
 ) -> Tensor:
     """Each string's bucket in [0, num_buckets), by TensorFlow's oldest hash."""
-    strings = renamed("input", input, "string_tensor", string_tensor)
+    strings = either(input=input, string_tensor=string_tensor)
     return build_op("StringToHashBucket", strings, num_buckets=num_buckets, name=name)
 
 
@@ -79,7 +79,7 @@ def string_to_number(
     input: TensorLike = None,
 ) -> Tensor:
     """The number that each string spells."""
-    strings = renamed("input", input, "string_tensor", string_tensor)
+    strings = either(input=input, string_tensor=string_tensor)
     return build_op("StringToNumber", strings, out_type=out_type, name=name)
 
 
@@ -102,8 +102,8 @@ def reduce_join(
     keepdims: bool | None = None,
 ) -> Tensor:
     """The strings joined along each axis in turn, or all of them in reading order."""
-    axis = renamed("axis", axis, "reduction_indices", reduction_indices)
-    keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    axis = either(axis=axis, reduction_indices=reduction_indices)
+    keep = bool(either(keepdims=keepdims, keep_dims=keep_dims))
     with op_scope(name, "ReduceJoin", [inputs, axis]) as scope:
         strings = convert_to_tensor(inputs, name="inputs")
         if axis is None:
@@ -126,7 +126,7 @@ def string_split(
 
     An empty `sep` gives the single bytes.
     """
-    sep = renamed("sep", sep, "delimiter", delimiter)
+    sep = either(sep=sep, delimiter=delimiter)
     sep = " " if sep is None else sep
     op = build_operation("StringSplit", source, sep, skip_empty=skip_empty, name=name)
     return SparseTensor(*op.outputs)
@@ -140,7 +140,7 @@ def split(
     name: str | None = None,
 ) -> SparseTensor:
     """A row of tokens for each of a vector of strings, cut as by Python's `bytes.split`."""
-    strings = renamed("input", input, "source", source)
+    strings = either(input=input, source=source)
     with op_scope(name, "StringSplit", [strings]):
         strings = convert_to_tensor(strings, dtypes.string, "input")
         if strings.static_shape == ():

@@ -10,9 +10,11 @@ from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_s
 from tfmini.framework.composite import Composite
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.basic import group, identity
-from tfmini.ops.control_flow.contexts import Branch, inside
+from tfmini.ops.control_flow.contexts import CondContext, inside
 from tfmini.ops.debugging.checks import Assert
 from tfmini_core import dtypes
+
+__all__ = ["case", "cond", "switch_case"]
 
 BranchFn: TypeAlias = Callable[[], Any]
 
@@ -35,7 +37,7 @@ def cond(
     if isinstance(pred, bool):
         raise TypeError("pred must be a tensor; branch on a Python bool with `if`")
     with op_scope(name, "cond", [pred]):
-        false, true = Branch.pair(convert_to_tensor(pred, name="pred"))
+        false, true = CondContext.pair(convert_to_tensor(pred, name="pred"))
         if_true = _build(true, true_fn, "true_fn", strict)
         if_false = _build(false, false_fn, "false_fn", strict)
         try:
@@ -61,7 +63,7 @@ def _function(name: str, given: BranchFn | None, old_spelling: BranchFn | None =
     return function
 
 
-def _build(branch: Branch, function: BranchFn, name: str, strict: bool) -> Any:
+def _build(branch: CondContext, function: BranchFn, name: str, strict: bool) -> Any:
     def as_value(result: Any) -> Any:
         if result is None or isinstance(result, Composite):
             return result
@@ -79,7 +81,7 @@ def _build(branch: Branch, function: BranchFn, name: str, strict: bool) -> Any:
         return nest.map_structure(as_value, results)
 
 
-def _join(true: Branch, if_true: Tensor | None, if_false: Tensor | None) -> Tensor | None:
+def _join(true: CondContext, if_true: Tensor | None, if_false: Tensor | None) -> Tensor | None:
     if if_true is None and if_false is None:
         return None
     if if_true is None or if_false is None or if_true.dtype.base_dtype != if_false.dtype.base_dtype:

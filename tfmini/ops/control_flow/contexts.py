@@ -1,8 +1,8 @@
 """A branch or a loop while it is being built, and the wiring that keeps its ops inside it.
 
-Two rules make an op run exactly when its context does. A tensor from outside is captured: through
-a Switch into a branch, and through an Enter into a loop. An op that no input ties to the context
-waits for the context's pivot. A context stays open to new nodes, which is how gradients use it.
+Two rules make an op run exactly when its context does. A tensor from outside is captured: through a
+Switch into a branch, and through an Enter into a loop. An op with no such input waits for the
+context's pivot, a tensor that is live just then. Gradients add nodes to a context later on.
 """
 
 from __future__ import annotations
@@ -19,34 +19,40 @@ from tfmini_core import dtypes
 from tfmini_core.shapes import Shape
 
 
-class Memory(Protocol):
-    """How the contexts of a gradient reach the values of the forward pass."""
+class ForwardValues(Protocol):
+    """How a gradient's contexts read forward values. `autodiff.backward_contexts` implements it."""
 
-    def knows(self, context: Context) -> bool: ...
+    def has_backward(self, context: Context) -> bool: ...
 
-    def recall(self, tensor: Tensor) -> Tensor: ...
+    def forward_value(self, tensor: Tensor) -> Tensor: ...
 
     def forward_host(self, op_type: str, inputs: Sequence[Tensor]) -> Context | None: ...
 
 
 class Context:
+    """A branch or a loop that ops are built in, as TensorFlow's ControlFlowContext is."""
+
     pivot: Tensor
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.outer = current_context(graph)
-        self.repeats: bool = isinstance(self, Loop) or bool(self.outer and self.outer.repeats)
-        self.memory: Memory | None = None if self.outer is None else self.outer.memory
+        self.repeats: bool = isinstance(self, WhileContext) or bool(
+            self.outer and self.outer.repeats
+        )
+        self.forward_values: ForwardValues | None = (
+            None if self.outer is None else self.outer.forward_values
+        )
         self.captures: dict[Tensor, Tensor] = {}  # outer tensor -> what stands for it inside
         self.sources: dict[Tensor, Tensor] = {}  # the reverse
 
     def encloses(self, other: object) -> bool:
-        return isinstance(other, Context) and self in lineage(other)
+        return isinstance(other, Context) and self in context_chain(other)
 
     def host(self, op_type: str, inputs: Sequence[Tensor]) -> ControlContext:
-        if self.memory is None or self.graph.scopes.controls:
+        if self.forward_values is None or self.graph.scopes.controls:
             return self
-        return self.memory.forward_host(op_type, inputs) or self
+        return self.forward_values.forward_host(op_type, inputs) or self
 
     def admit(
         self, op_type: str, inputs: list[Tensor], controls: list[Operation]
@@ -61,7 +67,11 @@ class Context:
         loop = innermost_loop(self)
         if loop is None or loop.encloses(where) or where is _WIRING:
             return
-        if isinstance(where, Context) and where.memory and where.memory.knows(loop):
+        if (
+            isinstance(where, Context)
+            and where.forward_values
+            and where.forward_values.has_backward(loop)
+        ):
             return
         raise ValueError(
             f"{op.to_node().label} is inside the loop '{loop.name}' and has a value for each "
@@ -70,14 +80,14 @@ class Context:
 
     def capture(self, tensor: Tensor) -> Tensor:
         """What stands for `tensor` inside."""
-        if self.memory is not None:
-            tensor = self.memory.recall(tensor)
+        if self.forward_values is not None:
+            tensor = self.forward_values.forward_value(tensor)
         if self.encloses(tensor.op.control_context):
             return tensor
         if self.outer is not None:
             tensor = self.outer.capture(tensor)
         if tensor not in self.captures:
-            inner = self.captures[tensor] = self._bring_in(tensor)
+            inner = self.captures[tensor] = self._build_capture(tensor)
             self.sources[inner] = tensor
         return self.captures[tensor]
 
@@ -85,7 +95,7 @@ class Context:
         """An op that those inside can wait for in place of `op`."""
         raise NotImplementedError
 
-    def _bring_in(self, tensor: Tensor) -> Tensor:
+    def _build_capture(self, tensor: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _is_guarded(self, tensor: Tensor) -> bool:
@@ -93,10 +103,10 @@ class Context:
         raise NotImplementedError
 
 
-class Branch(Context):
+class CondContext(Context):
     """One side of a two-way choice."""
 
-    sibling: Branch
+    sibling: CondContext
 
     def __init__(self, predicate: Tensor, side: bool, pivot: Tensor) -> None:
         super().__init__(predicate.graph)
@@ -106,13 +116,16 @@ class Branch(Context):
         pivot.op.control_context = self
 
     @staticmethod
-    def pair(predicate: Tensor) -> tuple[Branch, Branch]:
+    def pair(predicate: Tensor) -> tuple[CondContext, CondContext]:
         """The false and the true branch, so that a bool indexes them."""
         if_false, if_true = build_operation("Switch", predicate, predicate).outputs
         pivot_true = build_op("Identity", if_true, name="switch_t")
         pivot_false = build_op("Identity", if_false, name="switch_f")
         predicate = build_op("Identity", predicate, name="pred_id")
-        false, true = Branch(predicate, False, pivot_false), Branch(predicate, True, pivot_true)
+        false, true = (
+            CondContext(predicate, False, pivot_false),
+            CondContext(predicate, True, pivot_true),
+        )
         false.sibling, true.sibling = true, false
         return false, true
 
@@ -124,7 +137,7 @@ class Branch(Context):
     def capture_control(self, op: Operation) -> Operation:
         return op if self.outer is None else self.outer.capture_control(op)
 
-    def _bring_in(self, tensor: Tensor) -> Tensor:
+    def _build_capture(self, tensor: Tensor) -> Tensor:
         op_type = "RefSwitch" if tensor.dtype.is_ref else "Switch"
         with self.graph.colocate_with(tensor, ignore_existing=True):
             return wire(self, op_type, tensor, self.predicate).outputs[self.side]
@@ -135,7 +148,7 @@ class Branch(Context):
 
 @dataclass(eq=False)
 class LoopVariable:
-    """The tensors of one value that goes round a loop, in the order that they are made."""
+    """The tensors of one value that a loop carries between iterations, in order of creation."""
 
     enter: Tensor
     merged: Tensor  # as the condition sees it
@@ -145,8 +158,8 @@ class LoopVariable:
     exit: Tensor = field(init=False)
 
 
-class Loop(Context):
-    """A frame. Call `enter` for each variable, then `start`, then `repeat` and `leave`."""
+class WhileContext(Context):
+    """A loop's frame. Call `enter` for each variable, then `start`, then `repeat` and `leave`."""
 
     def __init__(self, graph: Graph, parallel_iterations: int) -> None:
         super().__init__(graph)
@@ -208,19 +221,20 @@ class Loop(Context):
             variable.switch = wire(self, "Switch", variable.merged, self._condition)
         variable.value = wire(self, "Identity", variable.switch.outputs[1]).outputs[0]
 
-    def _bring_in(self, tensor: Tensor) -> Tensor:
+    def _build_capture(self, tensor: Tensor) -> Tensor:
         op_type = "RefEnter" if tensor.dtype.is_ref else "Enter"
         is_state = tensor.dtype.is_ref or tensor.dtype is dtypes.resource
         with self.graph.colocate_with(tensor, ignore_existing=True) if is_state else nullcontext():
             return wire(self, op_type, tensor, is_constant=True, **self._frame).outputs[0]
 
     def _is_guarded(self, tensor: Tensor) -> bool:
-        # The condition's tensors, which are older than the body's pivot, have one value too many.
+        # The condition runs once more than the body, so its tensors do not confine an op to the
+        # body. They are those that were built before the body's pivot.
         return tensor not in self.sources and tensor.op.serial >= self.pivot.op.serial
 
 
 class _Wiring:
-    """Stands in for a context while a node that crosses a boundary is built."""
+    """A context that changes nothing, for the Switch, Merge, Enter and Exit nodes on a boundary."""
 
     repeats = False
 
@@ -251,7 +265,7 @@ def wire(context: Context | None, op_type: str, *inputs: Any, **attrs: Any) -> O
 def inside(
     graph: Graph, context: Context | None, after: Sequence[Operation] = ()
 ) -> AbstractContextManager[None]:
-    """Builds ops in `context`. Open control dependencies end here: its way in waited for them."""
+    """Builds ops in `context`. Outer control dependencies are dropped, as its entry has them."""
     return graph.scopes.set(control_context=context, controls=tuple(after))
 
 
@@ -264,12 +278,12 @@ def context_of(op: Operation) -> Context | None:
     return op.control_context if isinstance(op.control_context, Context) else None
 
 
-def lineage(context: Context | None) -> Iterator[Context]:
+def context_chain(context: Context | None) -> Iterator[Context]:
     """`context` and those around it, innermost first."""
     while context is not None:
         yield context
         context = context.outer
 
 
-def innermost_loop(context: Context | None) -> Loop | None:
-    return next((each for each in lineage(context) if isinstance(each, Loop)), None)
+def innermost_loop(context: Context | None) -> WhileContext | None:
+    return next((each for each in context_chain(context) if isinstance(each, WhileContext)), None)

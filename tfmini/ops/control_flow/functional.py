@@ -10,6 +10,8 @@ from tfmini.ops.control_flow.loops import while_loop
 from tfmini.ops.control_flow.tensor_array import TensorArray, leading_size
 from tfmini_core import shapes
 
+__all__ = ["foldl", "foldr", "map_fn", "scan"]
+
 
 class _Rows:
     """A nest of tensors with the same first dimension, to be read one row at a time."""

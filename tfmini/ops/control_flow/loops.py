@@ -9,9 +9,11 @@ from tfmini.framework.composite import Composite
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
-from tfmini.ops.control_flow.contexts import Loop, LoopVariable, inside
+from tfmini.ops.control_flow.contexts import LoopVariable, WhileContext, inside
 from tfmini_core import shapes
 from tfmini_core.shapes import Shape
+
+__all__ = ["while_loop"]
 
 
 def while_loop(
@@ -38,7 +40,7 @@ def while_loop(
         initial = nest.map_structure(convert_to_tensor, loop_vars, expand_composites=True)
         tensors = nest.flatten(initial, expand_composites=True)
         invariants = _invariants(initial, shape_invariants)
-        loop = Loop(graph, parallel_iterations)
+        loop = WhileContext(graph, parallel_iterations)
         limit = None if maximum_iterations is None else _limit(maximum_iterations)
         counters = [] if limit is None else [_enter_counter(loop, limit)]
         variables = [loop.enter(*pair) for pair in zip(tensors, invariants, strict=True)]
@@ -82,7 +84,7 @@ def _limit(maximum_iterations: TensorLike) -> Tensor:
     return limit
 
 
-def _enter_counter(loop: Loop, limit: Tensor) -> LoopVariable:
+def _enter_counter(loop: WhileContext, limit: Tensor) -> LoopVariable:
     return loop.enter(constant(0, limit.dtype, name="iteration_counter"), ())
 
 

@@ -26,6 +26,8 @@ from tfmini_core import dtypes, shapes
 from tfmini_core.dtypes import as_dtype
 from tfmini_core.shapes import Shape, ShapeAttr
 
+__all__ = ["TensorArray"]
+
 
 class TensorArray(Composite):
     """Each element is written once. A method that writes returns the array to use from then on."""
@@ -47,7 +49,8 @@ class TensorArray(Composite):
         self.dtype = as_dtype(dtype).base_dtype
         self.dynamic_size = bool(dynamic_size)
         self._infer_shape = infer_shape
-        # In a list that all versions of the array share, so a write in a loop informs them all.
+        # Each write returns a copy of this object. The copies share this list, so the shape that a
+        # write in a loop reveals is known outside it too.
         self._element_shape = [TensorShape(element_shape).static]
         self._length: int | None = None
         if handle is not None:
@@ -106,7 +109,7 @@ class TensorArray(Composite):
     def write(self, index: TensorLike, value: TensorLike, name: str | None = None) -> TensorArray:
         with op_scope(name, "TensorArrayWrite", [self.handle]):
             value = self._element(value)
-            self._learn(value.static_shape)
+            self._merge_element_shape(value.static_shape)
             return self.with_components(self._apply("TensorArrayWriteV3", index, value).outputs)
 
     def stack(self, name: str | None = None) -> Tensor:
@@ -141,7 +144,7 @@ class TensorArray(Composite):
     ) -> TensorArray:
         with op_scope(name, "TensorArrayScatter", [self.handle]):
             value = self._element(value)
-            self._learn(value.shape[1:].static)
+            self._merge_element_shape(value.shape[1:].static)
             return self.with_components(self._apply("TensorArrayScatterV3", indices, value).outputs)
 
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:
@@ -152,7 +155,7 @@ class TensorArray(Composite):
             known = get_static_value(lengths)
             sizes = set() if known is None else set(known.tolist())
             if len(sizes) == 1 and value.static_shape:
-                self._learn((sizes.pop(), *value.static_shape[1:]))
+                self._merge_element_shape((sizes.pop(), *value.static_shape[1:]))
             if lengths.dtype.base_dtype is not dtypes.int64:
                 (lengths,) = build_operation("Cast", lengths, DstT=dtypes.int64).outputs
             return self.with_components(self._apply("TensorArraySplitV3", value, lengths).outputs)
@@ -181,7 +184,7 @@ class TensorArray(Composite):
             )
         return tensor
 
-    def _learn(self, shape: Shape) -> None:
+    def _merge_element_shape(self, shape: Shape) -> None:
         what = "the shapes of a TensorArray's elements (unless infer_shape=False)"
         merged = shapes.merge(self._element_shape[0], shape, what)
         if self._infer_shape:
@@ -233,7 +236,7 @@ def _gather_grad(op: Operation, g: Tensor) -> tuple[None, None, Tensor]:
 def _scatter_grad(op: Operation, flow: Tensor) -> tuple[None, None, Tensor, Tensor]:
     _, indices, value, _ = op.inputs
     array = _gradients_of(op, flow)
-    array._element_shape[0] = value.shape[1:].static  # which an empty gather must be told
+    array._element_shape[0] = value.shape[1:].static  # a gather of no indices cannot infer it
     return None, None, array.gather(indices), flow
 
 

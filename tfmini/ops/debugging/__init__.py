@@ -1,16 +1,1 @@
 """Ops that check or show values while a graph runs."""
-
-from tfmini.ops.debugging.asserts import *
-from tfmini.ops.debugging.checks import *
-from tfmini.ops.debugging.printing import *
-
-# Spelled out, because editors and mypy cannot follow a list that is computed.
-__all__ = [
-    "Assert", "Print", "add_check_numerics_ops", "assert_equal", "assert_greater",
-    "assert_greater_equal", "assert_integer", "assert_less", "assert_less_equal", "assert_near",
-    "assert_negative", "assert_non_negative", "assert_non_positive", "assert_none_equal",
-    "assert_positive", "assert_proper_iterable", "assert_rank", "assert_rank_at_least",
-    "assert_rank_in", "assert_same_float_dtype", "assert_scalar", "assert_type", "check_numerics",
-    "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing", "print",
-    "verify_tensor_all_finite",
-]  # fmt: skip

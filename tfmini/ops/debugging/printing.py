@@ -34,7 +34,7 @@ def _print_grad(op: Operation, g: Tensor) -> list[Tensor | None]:
     return [g, *[None] * (len(op.inputs) - 1)]
 
 
-class _Slot:
+class _TensorMark:
     """Marks a tensor's place in the text of a nest."""
 
     text = "<\N{OBJECT REPLACEMENT CHARACTER}>"
@@ -64,12 +64,16 @@ def print(
         if not is_tensor(leaf):
             return leaf
         tensors.append(leaf)
-        return _Slot()
+        return _TensorMark()
 
     template = sep.join(str(nest.map_structure(mark, each)) for each in inputs)
     with op_scope(name, "PrintV2", tensors) as scope:
         text = build_op(
-            "StringFormat", tensors, template=template, placeholder=_Slot.text, summarize=summarize
+            "StringFormat",
+            tensors,
+            template=template,
+            placeholder=_TensorMark.text,
+            summarize=summarize,
         )
         stream = _stream_name(output_stream)
         return build_operation("PrintV2", text, output_stream=stream, end=end, name=scope)

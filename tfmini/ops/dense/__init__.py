@@ -1,6 +1,6 @@
-"""Ops on dense tensors. `array` lists those that move elements, and `math` those that compute.
+"""Ops on dense tensors. `array` gathers those that move elements, and `math` those that compute.
 
-The two are one subject, since the gradients of each are built of the ops of the other.
+Their modules import each other, since the gradients of each kind are built of the other's ops.
 """
 
 from tfmini.ops.dense import operators as operators

@@ -17,7 +17,7 @@ from tfmini.framework.tensor_shape import TensorShape
 from tfmini.ops.dense import array
 from tfmini.ops.dense.casts import cast
 from tfmini.ops.dense.complex_numbers import conj
-from tfmini.ops.dense.families import binary, on_values
+from tfmini.ops.dense.factories import binary, on_values
 from tfmini.ops.dense.logic import equal, not_equal, where_v2
 from tfmini.ops.dense.unary import log, log1p, square
 from tfmini_core import dtypes, shapes
@@ -147,7 +147,7 @@ def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _literal_exponent(op: Operation) -> Any:
-    """The exponent if it was written as a plain number, so that nobody holds it as a tensor."""
+    """The exponent if it was a Python number, which no caller can feed or ask a gradient for."""
     y = op.inputs[1]
     written = y.op.type == "Const" and y.op.name == f"{op.name}/y" and y.static_shape == ()
     return y.op.attrs["value"].item() if written else None

@@ -1,4 +1,4 @@
-"""Ops that move elements about without computing with them, and the segment reductions."""
+"""The ops that move elements, and the segment reductions, gathered as TensorFlow's `array_ops`."""
 
 from tfmini.ops.dense.creation import *
 from tfmini.ops.dense.gathering import *

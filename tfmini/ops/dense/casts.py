@@ -7,7 +7,7 @@ import numpy as np
 from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
-from tfmini.ops.dense.families import Unary, described, on_values
+from tfmini.ops.dense.factories import Unary, described, on_values
 from tfmini_core import dtypes
 from tfmini_core.dtypes import DType, as_dtype
 

@@ -1,4 +1,4 @@
-"""Complex numbers and their parts. Gradients elsewhere use `conj`, which costs a real nothing."""
+"""Complex numbers and their parts. Gradients call `conj` freely: it adds no op for a real."""
 
 from tfmini.framework.build import (
     TensorLike,

@@ -73,7 +73,7 @@ def _operand_grad(term: str, x: Tensor, factors: list[tuple[str, Tensor]]) -> Te
     if not (before and ELLIPSIS in term):
         wide = einsum(f"{','.join(terms)}->{ELLIPSIS}{labels}", *tensors)
         return unbroadcast(wide, x, [x, wide])
-    # Broadcasting is undone from the right, so the batch axes visit the front.
+    # `unbroadcast` aligns shapes from the right, so the batch axes are moved to the front.
     letters = string.ascii_letters[: len(labels)]
     in_place, in_front = f"{letters[: len(before)]}...{letters[len(before) :]}", f"...{letters}"
     moved = einsum(f"{in_place}->{in_front}", x)

@@ -25,7 +25,7 @@ def variable_behind(tensor: Tensor) -> Operation | None:
 
 
 def _beside_variable(tensor: Tensor) -> AbstractContextManager[None]:
-    """Places new ops with the variable that `tensor` reads, if it reads one, so that none moves."""
+    """Colocates new ops with the variable that `tensor` reads, if any, so that it is never sent."""
     op = variable_behind(tensor)
     return nullcontext() if op is None else op.graph.colocate_with(op, ignore_existing=True)
 
@@ -61,7 +61,7 @@ def batch_gather(params: TensorLike, indices: TensorLike, name: str | None = Non
 @gradient("GatherV2", "Gather")
 def _gather_grad(op: Operation, g: Tensor) -> list[Tensor | IndexedSlices | None]:
     params, indices, *rest = op.inputs
-    axis = shaping.counted_from_front(rest[0], params) if rest else 0
+    axis = shaping.positive_axis(rest[0], params) if rest else 0
     batch_dims = op.attrs.get("batch_dims", 0)
     if batch_dims < 0:
         batch_dims += len(indices.shape)
@@ -71,7 +71,7 @@ def _gather_grad(op: Operation, g: Tensor) -> list[Tensor | IndexedSlices | None
 
 
 def shape_in_place(params: Tensor) -> Tensor:
-    """The shape of a tensor that may be too large to send to where its shape is wanted."""
+    """The shape, computed on the tensor's own device so that the tensor is not sent anywhere."""
     if shapes.is_known(params.static_shape):
         return array.shape(params)
     with params.graph.colocate_with(params, ignore_existing=True):
@@ -166,7 +166,7 @@ def boolean_mask(
         )
         if not mask.static_shape:
             raise ValueError(f"a mask needs a known rank of 1 or more, but has shape {mask.shape}")
-        first = 0 if axis is None else shaping.counted_from_front(axis, tensor)
+        first = 0 if axis is None else shaping.positive_axis(axis, tensor)
         last = first + len(mask.static_shape)
         if isinstance(first, int):
             tensor.shape[first:last].assert_is_compatible_with(mask.shape)

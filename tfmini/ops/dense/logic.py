@@ -4,7 +4,7 @@ from tfmini.framework.build import TensorLike, build_op
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array
-from tfmini.ops.dense.families import binary, unary
+from tfmini.ops.dense.factories import binary, unary
 from tfmini_core import dtypes
 
 __all__ = [

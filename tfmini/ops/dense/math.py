@@ -1,4 +1,4 @@
-"""Arithmetic on tensors. Each module names its part of the public API in `__all__`."""
+"""The ops that compute, gathered under one name as in TensorFlow's `math_ops`."""
 
 from tfmini.ops.dense.arithmetic import *
 from tfmini.ops.dense.arithmetic import multiply_no_nan as multiply_no_nan
@@ -7,11 +7,11 @@ from tfmini.ops.dense.arithmetic import xlog1py as xlog1py
 from tfmini.ops.dense.arithmetic import xlogy as xlogy
 from tfmini.ops.dense.casts import *
 from tfmini.ops.dense.complex_numbers import *
-from tfmini.ops.dense.composites import *
-from tfmini.ops.dense.composites import l2_normalize as l2_normalize
-from tfmini.ops.dense.composites import polyval as polyval
-from tfmini.ops.dense.composites import reciprocal_no_nan as reciprocal_no_nan
 from tfmini.ops.dense.contractions import *
+from tfmini.ops.dense.derived import *
+from tfmini.ops.dense.derived import l2_normalize as l2_normalize
+from tfmini.ops.dense.derived import polyval as polyval
+from tfmini.ops.dense.derived import reciprocal_no_nan as reciprocal_no_nan
 from tfmini.ops.dense.logic import *
 from tfmini.ops.dense.products import *
 from tfmini.ops.dense.reductions import *

@@ -21,7 +21,7 @@ def repeat(
         x = convert_to_tensor(input, name="input")
         if axis is None or x.shape.rank == 0:
             x, axis = array.reshape(x, [-1]), axis or 0
-        along = shaping.counted_from_front(axis, x)
+        along = shaping.positive_axis(axis, x)
         repeats = math.cast(convert_to_tensor(repeats, name="repeats"), dtypes.int32)
         shapes.with_rank(repeats.static_shape or None, 1, "repeats")
         known, length = get_static_value(repeats), shaping.dimension(x, axis)

@@ -1,6 +1,7 @@
 """Random tensors. With the same seeds they hold the numbers that TensorFlow draws."""
 
 import functools
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,12 @@ def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     graph_seed = _DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed
     seeds = graph_seed % _SEED_MODULUS, op_seed % _SEED_MODULUS
     return (0, _SEED_MODULUS) if seeds == (0, 0) else seeds  # two zeros mean "not seeded"
+
+
+def salted_seed(seed: int | None, salt: str) -> int | None:
+    """A further seed from the user's. The formula is TensorFlow's, so that the draws match."""
+    digest = hashlib.md5(f"{seed}{salt}".encode(), usedforsecurity=False).digest()
+    return None if seed is None else int.from_bytes(digest[:4]) % 2**31
 
 
 def _draw(op_type: str, *inputs: TensorLike, seed: int | None, **attrs: Any) -> Tensor:

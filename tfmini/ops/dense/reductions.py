@@ -14,7 +14,7 @@ from tfmini.ops.dense import array, unary
 from tfmini.ops.dense.arithmetic import add, maximum, multiply
 from tfmini.ops.dense.casts import cast, narrowed, widened
 from tfmini.ops.dense.complex_numbers import conj, real
-from tfmini.ops.dense.families import described, renamed
+from tfmini.ops.dense.factories import described, either
 from tfmini.ops.dense.logic import equal, is_finite, not_equal, where_v2
 from tfmini_core import dtypes, shapes
 from tfmini_core.ops.reductions import reduced_axes
@@ -27,7 +27,7 @@ __all__ = [
 no_gradient("All", "Any", "ArgMax", "ArgMin")
 
 
-class Reduction(Protocol):
+class ReduceFn(Protocol):
     def __call__(
         self,
         input_tensor: TensorLike,
@@ -39,7 +39,7 @@ class Reduction(Protocol):
     ) -> Tensor: ...
 
 
-def _reduction(public_name: str, op_type: str, what: str) -> Reduction:
+def _reduction(public_name: str, op_type: str, what: str) -> ReduceFn:
     def reduce(
         input_tensor: TensorLike,
         axis: TensorLike = None,
@@ -48,8 +48,8 @@ def _reduction(public_name: str, op_type: str, what: str) -> Reduction:
         reduction_indices: TensorLike = None,
         keep_dims: bool | None = None,
     ) -> Tensor:
-        axis = renamed("axis", axis, "reduction_indices", reduction_indices)
-        keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+        axis = either(axis=axis, reduction_indices=reduction_indices)
+        keep = bool(either(keepdims=keepdims, keep_dims=keep_dims))
         with op_scope(name, op_type, [input_tensor]) as scope:
             x = convert_to_tensor(input_tensor, name="input")
             axes = _all_axes(x) if axis is None else axis
@@ -103,7 +103,7 @@ def _aligned(op: Operation, reduced: Tensor) -> Tensor:
     return reduced
 
 
-def _spread(op: Operation, g: Tensor) -> Tensor:
+def _broadcast_back(op: Operation, g: Tensor) -> Tensor:
     x = op.inputs[0]
     spread = array.broadcast_to(_aligned(op, g), array.shape(x))
     spread.set_shape(x.shape)
@@ -112,12 +112,12 @@ def _spread(op: Operation, g: Tensor) -> Tensor:
 
 @gradient("Sum")
 def _sum_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
-    return _spread(op, g), None
+    return _broadcast_back(op, g), None
 
 
 @gradient("Mean")
 def _mean_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
-    return _spread(op, cast(_over_count(op, widened(g)), g.dtype)), None
+    return _broadcast_back(op, cast(_over_count(op, widened(g)), g.dtype)), None
 
 
 def _over_count(op: Operation, g: Tensor) -> Tensor:
@@ -138,7 +138,8 @@ def _extreme_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     x, axes = op.inputs
     g = _aligned(op, widened(g))
     chosen = cast(equal(x, _aligned(op, op.outputs[0])), g.dtype)
-    return cast(chosen / reduce_sum(chosen, axes, keepdims=True) * g, x.dtype), None  # ties share
+    # Tied values share the gradient.
+    return cast(chosen / reduce_sum(chosen, axes, keepdims=True) * g, x.dtype), None
 
 
 @gradient("EuclideanNorm")
@@ -174,8 +175,8 @@ def reduce_logsumexp(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """`log(reduce_sum(exp(x)))`, without overflow."""
-    axis = renamed("axis", axis, "reduction_indices", reduction_indices)
-    keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    axis = either(axis=axis, reduction_indices=reduction_indices)
+    keep = bool(either(keepdims=keepdims, keep_dims=keep_dims))
     with op_scope(name, "ReduceLogSumExp", [input_tensor]):
         given = convert_to_tensor(input_tensor, name="input")
         x = widened(given)
@@ -226,7 +227,7 @@ def count_nonzero(
     input: TensorLike = None,
 ) -> Tensor:
     """How many elements are not zero, False or the empty string."""
-    value = renamed("input", input, "input_tensor", input_tensor)
+    value = either(input=input, input_tensor=input_tensor)
     with op_scope(name, "count_nonzero", [value]):
         x = convert_to_tensor(value, name="input_tensor")
         counted = cast(not_equal(x, array.zeros([], x.dtype.base_dtype)), dtypes.int64)
@@ -241,7 +242,7 @@ def argmax(
     output_type: Any = dtypes.int64,
 ) -> Tensor:
     """The index of the first largest element along `axis`, which defaults to 0."""
-    axis = renamed("axis", axis, "dimension", dimension)
+    axis = either(axis=axis, dimension=dimension)
     return arg_max(input, 0 if axis is None else axis, output_type, name)
 
 
@@ -253,7 +254,7 @@ def argmin(
     output_type: Any = dtypes.int64,
 ) -> Tensor:
     """The index of the first smallest element along `axis`, which defaults to 0."""
-    axis = renamed("axis", axis, "dimension", dimension)
+    axis = either(axis=axis, dimension=dimension)
     return arg_min(input, 0 if axis is None else axis, output_type, name)
 
 

@@ -6,7 +6,7 @@ from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_s
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array
-from tfmini.ops.dense.families import renamed
+from tfmini.ops.dense.factories import either
 
 __all__ = [
     "batch_to_space",
@@ -59,8 +59,8 @@ def reverse_sequence(
     batch_dim: int | None = None,
 ) -> Tensor:
     """Reverses the first `seq_lengths[i]` steps of each sequence i of a batch."""
-    seq_dim = renamed("seq_axis", seq_axis, "seq_dim", seq_dim)
-    batch_dim = renamed("batch_axis", batch_axis, "batch_dim", batch_dim)
+    seq_dim = either(seq_axis=seq_axis, seq_dim=seq_dim)
+    batch_dim = either(batch_axis=batch_axis, batch_dim=batch_dim)
     return build_op(
         "ReverseSequence", input, seq_lengths, seq_dim=seq_dim, batch_dim=batch_dim, name=name
     )
@@ -116,7 +116,7 @@ def space_to_batch(
     block_shape: int | None = None,
 ) -> Tensor:
     """`space_to_batch_nd` for images and square blocks."""
-    side = renamed("block_shape", block_shape, "block_size", block_size)
+    side = either(block_shape=block_shape, block_size=block_size)
     return space_to_batch_nd(input, [side, side], paddings, name)
 
 
@@ -128,7 +128,7 @@ def batch_to_space(
     block_shape: int | None = None,
 ) -> Tensor:
     """`batch_to_space_nd` for images and square blocks."""
-    side = renamed("block_shape", block_shape, "block_size", block_size)
+    side = either(block_shape=block_shape, block_size=block_size)
     return batch_to_space_nd(input, [side, side], crops, name)
 
 

@@ -8,7 +8,7 @@ from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense.arithmetic import div_no_nan, maximum
 from tfmini.ops.dense.casts import cast
 from tfmini.ops.dense.complex_numbers import conj
-from tfmini.ops.dense.families import described
+from tfmini.ops.dense.factories import described
 from tfmini.ops.dense.logic import equal, where_v2
 from tfmini.ops.dense.unary import exp, log
 from tfmini_core import dtypes
@@ -16,7 +16,7 @@ from tfmini_core import dtypes
 __all__ = ["cumprod", "cumsum"]
 
 
-class Scan(Protocol):
+class ScanFn(Protocol):
     def __call__(
         self,
         x: TensorLike,
@@ -27,7 +27,7 @@ class Scan(Protocol):
     ) -> Tensor: ...
 
 
-def _scan(public_name: str, op_type: str, what: str) -> Scan:
+def _scan(public_name: str, op_type: str, what: str) -> ScanFn:
     def scan(
         x: TensorLike,
         axis: TensorLike = 0,
@@ -46,7 +46,7 @@ cumprod = _scan("cumprod", "Cumprod", "product")
 cumulative_logsumexp = _scan("cumulative_logsumexp", "CumulativeLogsumexp", "`log(sum(exp(x)))`")
 
 
-def _backward(op: Operation, scan: Scan, values: Tensor) -> Tensor:
+def _backward(op: Operation, scan: ScanFn, values: Tensor) -> Tensor:
     """For each input, a scan over the outputs that it went into."""
     return scan(values, op.inputs[1], op.attrs["exclusive"], not op.attrs["reverse"])
 
@@ -71,7 +71,8 @@ def _cumprod_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
 def _cumulative_logsumexp_grad(op: Operation, g: Tensor) -> tuple[Tensor, None]:
     x, lowest = op.inputs[0], g.dtype.min
 
-    def part(weights: Tensor) -> Tensor:  # stays in logarithms, so each sign is taken by itself
+    # Logarithms need positive values, so the two signs of `g` are handled apart.
+    def part(weights: Tensor) -> Tensor:
         logs = where_v2(weights > 0, log(maximum(weights, 0)) - op.outputs[0], lowest)
         return exp(x + _backward(op, cumulative_logsumexp, logs))
 

@@ -9,8 +9,7 @@ from tfmini.framework.build import TensorLike, build_op, build_operation
 from tfmini.framework.gradient_rules import gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array, joining, math
-from tfmini.ops.dense.families import described
-from tfmini.ops.dense.naming import name_for
+from tfmini.ops.dense.factories import described, name_for
 
 __all__ = [
     "dynamic_partition",
@@ -44,13 +43,13 @@ def _scatter_nd_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None]:
     return None, _picked(g, op.inputs[0]), None
 
 
-class _Scatter(Protocol):
+class _TensorScatterFn(Protocol):
     def __call__(
         self, tensor: Any, indices: Any, updates: Any, name: str | None = None
     ) -> Tensor: ...
 
 
-def _scatter(op_type: str, action: str) -> _Scatter:
+def _scatter(op_type: str, action: str) -> _TensorScatterFn:
     def scatter(
         tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
     ) -> Tensor:

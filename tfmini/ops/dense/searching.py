@@ -121,15 +121,15 @@ def _sorted(values: TensorLike, axis: Any, direction: str) -> TopK:
         swap[along], swap[-1] = swap[-1], swap[along]
         x = array.transpose(x, swap)
     ascending = direction == "ASCENDING"
-    result, indices = top_k(_mirrored(x) if ascending else x, shaping.dimension(x, -1))
+    result, indices = top_k(_order_reversed(x) if ascending else x, shaping.dimension(x, -1))
     if ascending:
-        result = _mirrored(result)
+        result = _order_reversed(result)
     return TopK(
         *(each if swap is None else array.transpose(each, swap) for each in (result, indices))
     )
 
 
-def _mirrored(x: Tensor) -> Tensor:
+def _order_reversed(x: Tensor) -> Tensor:
     """Reverses the order of the values without overflow. It is its own inverse."""
     if x.dtype.is_floating:
         return -x

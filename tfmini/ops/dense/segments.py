@@ -17,8 +17,7 @@ from tfmini.framework.static_value import get_static_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array, gathering, math, shaping
 from tfmini.ops.dense.casts import narrowed, widened
-from tfmini.ops.dense.families import described
-from tfmini.ops.dense.naming import name_for
+from tfmini.ops.dense.factories import described, name_for
 
 __all__ = [
     "segment_max",
@@ -40,17 +39,17 @@ __all__ = [
 _SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
 
 
-class _Sorted(Protocol):
+class _SegmentFn(Protocol):
     def __call__(self, data: Any, segment_ids: Any, name: str | None = None) -> Tensor: ...
 
 
-class _Unsorted(Protocol):
+class _UnsortedSegmentFn(Protocol):
     def __call__(
         self, data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
     ) -> Tensor: ...
 
 
-class _Sparse(Protocol):
+class _SparseSegmentFn(Protocol):
     def __call__(
         self,
         data: Any,
@@ -62,7 +61,7 @@ class _Sparse(Protocol):
     ) -> Tensor: ...
 
 
-def _sorted(op_type: str, result: str) -> _Sorted:
+def _sorted(op_type: str, result: str) -> _SegmentFn:
     def reduce(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
         return build_op(op_type, data, segment_ids, name=name)
 
@@ -70,7 +69,7 @@ def _sorted(op_type: str, result: str) -> _Sorted:
     return described(reduce, name_for(op_type), doc)
 
 
-def _unsorted(op_type: str, result: str) -> _Unsorted:
+def _unsorted(op_type: str, result: str) -> _UnsortedSegmentFn:
     def reduce(
         data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
     ) -> Tensor:
@@ -80,7 +79,7 @@ def _unsorted(op_type: str, result: str) -> _Unsorted:
     return described(reduce, name_for(op_type), doc)
 
 
-def _sparse(op_type: str, result: str) -> _Sparse:
+def _sparse(op_type: str, result: str) -> _SparseSegmentFn:
     def reduce(
         data: TensorLike,
         indices: TensorLike,
@@ -145,7 +144,7 @@ def _sizes(ids: TensorLike, segments: Tensor) -> Tensor:
     return along_rows(math.maximum(counts, 1), segments)
 
 
-def _spread(op: Operation, segments: Tensor) -> Tensor:
+def _gather_back(op: Operation, segments: Tensor) -> Tensor:
     """For each row of the op's data, its segment's row of `segments`, or zeros if it has none."""
     ids = op.inputs[1]
     if not op.type.startswith("Unsorted") or _never_negative(ids):
@@ -172,20 +171,22 @@ def _for_data(op: Operation, g: Tensor | IndexedSlices) -> list[Tensor | Indexed
 
 @gradient("SegmentSum", "UnsortedSegmentSum")
 def _sum_grad(op: Operation, g: Tensor) -> list[Any]:
-    return _for_data(op, _spread(op, g))
+    return _for_data(op, _gather_back(op, g))
 
 
 @gradient("SegmentMean")
 def _mean_grad(op: Operation, g: Tensor) -> list[Any]:
     wide = widened(g)
-    return _for_data(op, _spread(op, narrowed(wide / _sizes(op.inputs[1], wide), g)))
+    return _for_data(op, _gather_back(op, narrowed(wide / _sizes(op.inputs[1], wide), g)))
 
 
 @gradient("SegmentMin", "SegmentMax", "UnsortedSegmentMin", "UnsortedSegmentMax")
 def _extreme_grad(op: Operation, g: Tensor) -> list[Any]:
     # Rows that tie share the gradient equally.
-    chosen = math.cast(math.equal(op.inputs[0], _spread(op, op.outputs[0])), g.dtype)
-    return _for_data(op, chosen * _spread(op, g / math.maximum(_reduced(op, "Sum", chosen), 1)))
+    chosen = math.cast(math.equal(op.inputs[0], _gather_back(op, op.outputs[0])), g.dtype)
+    return _for_data(
+        op, chosen * _gather_back(op, g / math.maximum(_reduced(op, "Sum", chosen), 1))
+    )
 
 
 @gradient("SegmentProd", "UnsortedSegmentProd")
@@ -194,8 +195,8 @@ def _prod_grad(op: Operation, g: Tensor) -> list[Any]:
     data = op.inputs[0]
     is_zero = math.cast(math.equal(data, 0), data.dtype.base_dtype)
     nonzero = data + is_zero
-    other_zeros = _spread(op, _reduced(op, "Sum", is_zero)) - is_zero
-    others = _spread(op, g * _reduced(op, "Prod", nonzero)) / nonzero
+    other_zeros = _gather_back(op, _reduced(op, "Sum", is_zero)) - is_zero
+    others = _gather_back(op, g * _reduced(op, "Prod", nonzero)) / nonzero
     return _for_data(op, others * math.cast(math.equal(other_zeros, 0), g.dtype))
 
 

@@ -21,7 +21,7 @@ from tfmini.framework.tensor import Operation, Tensor
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.ops.dense import array, math
 from tfmini.ops.dense.broadcasting import unbroadcast
-from tfmini.ops.dense.families import renamed
+from tfmini.ops.dense.factories import either
 from tfmini_core import dtypes, shapes
 
 __all__ = [
@@ -105,7 +105,7 @@ def dimension(x: Tensor, axis: int) -> int | Tensor:
     return shape(x)[axis] if known is None else known
 
 
-def counted_from_front(axis: TensorLike, x: Tensor) -> Any:
+def positive_axis(axis: TensorLike, x: Tensor) -> Any:
     """An axis of `x` that is not negative: a number where it can be, and otherwise a tensor."""
     known = get_static_value(axis)
     if known is not None and x.static_shape is not None:
@@ -141,7 +141,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
 
 
 def reshape_like(x: Tensor, model: Tensor) -> Tensor:
-    """`x` in the shape of `model`, which is not waited for if its static shape says enough."""
+    """`x` in the shape of `model`. It avoids a dependency on `model` if the static shape allows."""
     static = model.static_shape
     if static is not None and static.count(None) == 1 and 0 not in static:
         return reshape(x, [-1 if each is None else each for each in static])
@@ -152,7 +152,7 @@ def expand_dims(
     input: TensorLike, axis: TensorLike = None, name: str | None = None, dim: TensorLike = None
 ) -> Tensor:
     """Inserts an axis of size 1."""
-    axis = renamed("axis", axis, "dim", dim)
+    axis = either(axis=axis, dim=dim)
     if axis is None:
         raise ValueError("tf.expand_dims needs an axis")
     return build_op("ExpandDims", input, axis, name=name)
@@ -162,7 +162,7 @@ def squeeze(
     input: TensorLike, axis: Any = None, name: str | None = None, squeeze_dims: Any = None
 ) -> Tensor:
     """Removes these axes of size 1, or all such axes."""
-    axis = renamed("axis", axis, "squeeze_dims", squeeze_dims)
+    axis = either(axis=axis, squeeze_dims=squeeze_dims)
     axes = axis if axis is None or hasattr(axis, "__len__") else [axis]
     return build_op("Squeeze", input, squeeze_dims=axes, name=name)
 

@@ -6,7 +6,7 @@ from tfmini.framework.build import TensorLike, build_op, convert_to_tensor, op_s
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense.arithmetic import xlog1py, xlogy
-from tfmini.ops.dense.families import unary
+from tfmini.ops.dense.factories import unary
 from tfmini.ops.dense.reductions import reduce_sum
 from tfmini.ops.dense.unary import exp, lgamma, square
 

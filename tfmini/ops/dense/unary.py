@@ -8,7 +8,7 @@ from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array
 from tfmini.ops.dense.complex_numbers import conj
-from tfmini.ops.dense.families import on_values, unary
+from tfmini.ops.dense.factories import on_values, unary
 
 __all__ = [
     "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "digamma",

@@ -9,7 +9,7 @@ from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.dense import array, math
 from tfmini.ops.dense.casts import widened
-from tfmini.ops.dense.families import renamed
+from tfmini.ops.dense.factories import either
 from tfmini.ops.linalg.decompositions import svd
 from tfmini_core import shapes
 
@@ -27,7 +27,7 @@ def norm(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """The `ord`-norm of all the elements, of the vectors along an axis, or of a pair's matrices."""
-    keep = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    keep = bool(either(keepdims=keepdims, keep_dims=keep_dims))
     of_matrices = isinstance(axis, tuple | list)
     if of_matrices and (len(axis) != 2 or axis[0] == axis[1] or ord not in _MATRIX_ORDERS):
         raise ValueError(
@@ -74,7 +74,7 @@ def _root(squares: Tensor) -> Tensor:
 
 
 def _operator_norm(x: Tensor, order: float, axes: list[int]) -> Tensor:
-    """With both axes kept."""
+    """The matrix norm that the vector norm `order` induces. Both axes are kept, with size 1."""
     if order != 2:
         summed, compared = axes if order == 1 else axes[::-1]
         return math.reduce_max(math.reduce_sum(math.abs(x), summed, True), compared, True)

@@ -8,8 +8,7 @@ from tfmini.framework.build import TensorLike, build_op, build_operation, consta
 from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array, joining, math
-from tfmini.ops.dense.families import described, renamed
-from tfmini.ops.dense.naming import name_for
+from tfmini.ops.dense.factories import described, either, name_for
 from tfmini.ops.sparse.tensor import SparseTensor, SparseTensorValue, as_sparse
 from tfmini_core import dtypes
 
@@ -37,7 +36,7 @@ def _is_sparse(value: Any) -> bool:
 
 def sparse_add(a: Any, b: Any, threshold: Any = None, thresh: Any = None) -> Any:
     """The sum, which is sparse if both are. Sums smaller than `threshold` are then dropped."""
-    threshold = renamed("threshold", threshold, "thresh", thresh)
+    threshold = either(threshold=threshold, thresh=thresh)
     if not _is_sparse(a):
         a, b = b, a
     x = as_sparse(a)
@@ -71,7 +70,7 @@ def _add_grad(op: Operation, *grads: Any) -> list[Tensor | None]:
 @gradient("SparseAddGrad")
 def _add_grad_grad(op: Operation, *grads: Any) -> tuple[Tensor, None, None, None]:
     g, *indices = op.inputs
-    # Each entry of the operands learns the number of its entry in the sum, or -1 if it has none.
+    # Find the position in the sum of each operand's entry, or -1 if the threshold dropped it.
     numbered = build_operation("SparseAddGrad", array.range(array.size(g)) + 1, *indices)
     places = array.concat(numbered.outputs, 0) - 1
     joined = array.concat(joining.with_zeros(op, grads), 0)
@@ -101,12 +100,12 @@ def _with_dense_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None, Tens
     shape = array.shape(dense, out_type=dtypes.int64)
     lifted = array.concat([array.ones_like(dense_shape[array.size(shape) :]), shape], 0)
     places = _positions(indices, lifted)
-    facing = array.gather(array.reshape(dense, [-1]), places)
+    paired = array.gather(array.reshape(dense, [-1]), places)
     for_values, for_dense = g, g
     if op.type.endswith("Mul"):
-        for_values, for_dense = g * facing, g * values
+        for_values, for_dense = g * paired, g * values
     elif op.type.endswith("Div"):
-        for_values, for_dense = g / facing, -g * op.outputs[0] / facing
+        for_values, for_dense = g / paired, -g * op.outputs[0] / paired
     summed = array.unsorted_segment_sum(for_dense, places, array.size(dense))
     return None, for_values, None, array.reshape(summed, shape)
 
@@ -140,11 +139,11 @@ def _matmul_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None, Tensor |
     if g.dtype.is_complex:
         raise NotImplementedError("a sparse product of complex numbers has no gradient")
     rows, columns = array.unstack(indices, 2, axis=1)[:: -1 if adjoint_a else 1]
-    facing = array.gather(array.transpose(b) if adjoint_b else b, columns)
+    paired = array.gather(array.transpose(b) if adjoint_b else b, columns)
     for_b = build_op(op.type, indices, values, dense_shape, g, adjoint_a=not adjoint_a)
     for_b = array.transpose(for_b) if adjoint_b else for_b
     for_b.set_shape(b.shape)
-    return None, math.reduce_sum(array.gather(g, rows) * facing, 1), None, for_b
+    return None, math.reduce_sum(array.gather(g, rows) * paired, 1), None, for_b
 
 
 def sparse_softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
@@ -161,7 +160,7 @@ def _softmax_grad(op: Operation, g: Tensor) -> tuple[None, Tensor, None]:
     return None, (g - array.gather(totals, places)) * y, None
 
 
-class _Reduction(Protocol[R_co]):
+class _SparseReduceFn(Protocol[R_co]):
     def __call__(
         self,
         sp_input: Any,
@@ -172,7 +171,7 @@ class _Reduction(Protocol[R_co]):
     ) -> R_co: ...
 
 
-def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
+def _reduction(op_type: str, doc: str) -> _SparseReduceFn[Any]:
     def reduce(
         sp_input: Any,
         axis: TensorLike = None,
@@ -180,8 +179,8 @@ def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
         reduction_axes: TensorLike = None,
         keep_dims: bool | None = None,
     ) -> Tensor | SparseTensor:
-        axis = renamed("axis", axis, "reduction_axes", reduction_axes)
-        keeps = renamed("keepdims", keepdims, "keep_dims", keep_dims)
+        axis = either(axis=axis, reduction_axes=reduction_axes)
+        keeps = either(keepdims=keepdims, keep_dims=keep_dims)
         x = as_sparse(sp_input)
         with op_scope(None, op_type, [x]) as scope:
             if axis is None:
@@ -195,16 +194,16 @@ def _reduction(op_type: str, doc: str) -> _Reduction[Any]:
     return described(reduce, name_for(op_type), doc)
 
 
-sparse_reduce_sum: _Reduction[Tensor] = _reduction(
+sparse_reduce_sum: _SparseReduceFn[Tensor] = _reduction(
     "SparseReduceSum", "The dense sum along some axes, or along all."
 )
-sparse_reduce_max: _Reduction[Tensor] = _reduction(
+sparse_reduce_max: _SparseReduceFn[Tensor] = _reduction(
     "SparseReduceMax", "The dense maximum of the entries present along some axes, or 0 for none."
 )
-sparse_reduce_sum_sparse: _Reduction[SparseTensor] = _reduction(
+sparse_reduce_sum_sparse: _SparseReduceFn[SparseTensor] = _reduction(
     "SparseReduceSumSparse", "`sparse_reduce_sum` with a sparse result."
 )
-sparse_reduce_max_sparse: _Reduction[SparseTensor] = _reduction(
+sparse_reduce_max_sparse: _SparseReduceFn[SparseTensor] = _reduction(
     "SparseReduceMaxSparse", "`sparse_reduce_max` with a sparse result."
 )
 

@@ -10,7 +10,7 @@ from tfmini.framework.gradient_rules import gradient, no_gradient
 from tfmini.framework.static_value import get_static_value, partial_value
 from tfmini.framework.tensor import Operation, Tensor
 from tfmini.ops.dense import array, joining, math, shaping
-from tfmini.ops.dense.families import renamed
+from tfmini.ops.dense.factories import either
 from tfmini.ops.sparse.tensor import SparseTensor, as_sparse
 from tfmini_core import dtypes
 from tfmini_core.ops import array_shaping, array_slicing
@@ -88,9 +88,9 @@ def sparse_concat(
     expand_nonconcat_dims: bool | None = None,
 ) -> SparseTensor:
     """Joins sparse tensors along an axis. Their other sizes must agree, unless they may expand."""
-    axis = renamed("axis", axis, "concat_dim", concat_dim)
-    expands = renamed(
-        "expand_nonconcat_dims", expand_nonconcat_dims, "expand_nonconcat_dim", expand_nonconcat_dim
+    axis = either(axis=axis, concat_dim=concat_dim)
+    expands = either(
+        expand_nonconcat_dims=expand_nonconcat_dims, expand_nonconcat_dim=expand_nonconcat_dim
     )
     parts = [as_sparse(each) for each in sp_inputs]
     if len(parts) == 1:
@@ -117,7 +117,7 @@ def sparse_split(
     split_dim: TensorLike = None,
 ) -> list[SparseTensor]:
     """Cuts a sparse tensor into parts. If they cannot be equal, the first ones are one longer."""
-    axis = renamed("axis", axis, "split_dim", split_dim)
+    axis = either(axis=axis, split_dim=split_dim)
     components = as_sparse(sp_input).components()
     op = build_operation("SparseSplit", axis, *components, num_split=num_split, name=name)
     return [SparseTensor(*op.outputs[part::num_split]) for part in range(num_split)]
@@ -133,7 +133,7 @@ def sparse_slice(
     )
 
 
-# The gradient of an op that only moves values follows from where it moves their numbers.
+# To differentiate an op that only moves values, run it on 0, 1, 2... and see where each goes.
 
 
 def _numbers(values: Tensor) -> Tensor:

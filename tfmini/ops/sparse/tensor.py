@@ -21,7 +21,7 @@ from tfmini_core.dtypes import DType
 from tfmini_core.ops.sparse import entries_and_rank
 
 if TYPE_CHECKING:
-    from tfmini.framework.defaults import Runner
+    from tfmini.framework.defaults import SessionLike
 
 __all__ = [
     "SparseTensor",
@@ -96,7 +96,7 @@ class SparseTensor(Composite):
     def consumers(self) -> list[Operation]:
         return list(dict.fromkeys(op for each in self.components() for op in each.consumers()))
 
-    def eval(self, feed_dict: Any = None, session: Runner | None = None) -> Any:
+    def eval(self, feed_dict: Any = None, session: SessionLike | None = None) -> Any:
         """This tensor's SparseTensorValue, from `session` or the default one."""
         return defaults.session_for(self.graph, session, self.values.name).run(self, feed_dict)
 

@@ -10,7 +10,7 @@ from tfmini.framework.graph import Graph
 from tfmini.library.queues.runners import QueueRunner
 from tfmini.saving.checkpoints.entries import own_name
 from tfmini.saving.checkpoints.saver import Saver
-from tfmini.saving.graph_defs.decoding import as_message, blamed_on, path_in
+from tfmini.saving.graph_defs.decoding import as_message, errors_naming_file, path_in
 from tfmini.saving.graph_defs.exporting import UNBOUND_KEY, VARIABLE_KEYS, drop_devices
 from tfmini.saving.graph_defs.importing import import_graph_def
 from tfmini.saving.graph_defs.resource_variables import variable_from
@@ -70,7 +70,7 @@ def add_meta_graph(
     scope = graph.get_name_scope()
     if import_scope:
         scope = graph.unique_name(import_scope.rstrip("/"))
-    with blamed_on(path, has_arguments=bool(input_map)):
+    with errors_naming_file(path, has_arguments=bool(input_map)):
         import_graph_def(graph_def, input_map, name=scope and f"{scope}/")
         variables: dict[str, Variable] = {}
         for key, stored in sorted(meta.collection_def.items()):

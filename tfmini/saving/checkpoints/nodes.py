@@ -1,4 +1,4 @@
-"""A saver's nodes. They are TensorFlow's ops; the master makes them atomic and frugal."""
+"""A saver's nodes, as TensorFlow builds them. The master makes a restore all-or-nothing."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ from tfmini.framework.tensor_shape import TensorShape
 from tfmini.saving.checkpoints.entries import Entry, entries_of, own_name
 from tfmini.saving.checkpoints.nodes import read_entries
 from tfmini.saving.checkpoints.state import checkpoint_exists, latest_checkpoint
-from tfmini.variables import first_value
+from tfmini.variables import initial_values
 from tfmini.variables.scopes import get_variable_scope
 from tfmini.variables.store import VariableStore
 from tfmini.variables.updates import assign
@@ -156,7 +156,7 @@ def _replace_initializer(prefix: str, entry: Entry) -> None:
         value.set_shape(variable.shape)
         variable.initializer = assign(variable, value, variable.shape.is_fully_defined()).op
     variable._initial_value = value
-    first_value.record_initial_value(variable._ref(), value)
+    initial_values.record_initial_value(variable._ref(), value)
 
 
 def warm_start(

@@ -1,4 +1,4 @@
-"""`tf.train.Saver`: runs a saver's nodes, and keeps the folder's list of checkpoints true.
+"""Saver: runs the save and restore ops, and keeps the folder's list of checkpoints up to date.
 
 A save goes in this order: the variables and the meta graph, the list that names the new checkpoint
 as the latest, and only then the removal of old ones. So a failure at any point loses nothing.
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmini.framework.build import graph_of, is_tensor
 from tfmini.framework.collections import GraphKeys, get_collection
-from tfmini.saving.checkpoints import leftovers, state
+from tfmini.saving.checkpoints import cleanup, state
 from tfmini.saving.checkpoints.entries import entries_of
 from tfmini.saving.checkpoints.nodes import build_nodes
 from tfmini.saving.graph_defs.exporting import export_meta_graph
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 __all__ = ["Saver", "SaverDef"]
 
 _NODE_FIELDS = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
-# A graph's collection of those who are told when a folder's list of checkpoints has been written.
+# The collection of objects whose `after_save(folder)` is called once the list has been written.
 SAVE_LISTENERS = ("save_listeners",)  # not a string, so that no meta graph has it
 
 _log = logging.getLogger("tfmini")
@@ -186,20 +186,20 @@ class Saver:
             return None
         graph = self._graph_of(sess, strip_default_attrs) if write_meta_graph else None
         list_name = (latest_filename or STATE_FILE) if write_state else ""
-        with self._lock, leftovers.abandoned(stem, list_name) as orphans:
-            self._take_over(orphans, list_name, meta_graph_suffix)
-            with suppress(errors.OpError):  # only the tasks may be able to write there
+        with self._lock, cleanup.abandoned(stem, list_name) as orphans:
+            self._adopt_orphans(orphans, list_name, meta_graph_suffix)
+            with suppress(errors.OpError):  # the folder may be writable only by the tasks
                 make_folder_for(prefix)
             is_new = not state.checkpoint_exists(prefix)
-            with leftovers.marked(prefix, list_name if is_new else ""):
+            with cleanup.marked(prefix, list_name if is_new else ""):
                 try:
                     with _written_after(f"{prefix}.{meta_graph_suffix}", graph):
                         sess.run(saver_def.save_tensor_name, _feed(saver_def, prefix))
                     if write_state:
                         self._record(origin + prefix, list_name, meta_graph_suffix)
                 except errors.OpError:
-                    leftovers.clear_staging(prefix)
-                    with suppress(errors.OpError):  # the first cause matters
+                    cleanup.clear_staging(prefix)
+                    with suppress(errors.OpError):  # a failed clean-up must not hide the error
                         if is_new and not _is_listed(prefix, list_name or STATE_FILE):
                             state.remove_checkpoint(prefix, meta_graph_suffix=meta_graph_suffix)
                     raise
@@ -222,7 +222,7 @@ class Saver:
             _log.warning("Saving the variables, but not the graph: %s", error)
             return None
 
-    def _take_over(self, orphans: list[str], list_name: str, meta_graph_suffix: str) -> None:
+    def _adopt_orphans(self, orphans: list[str], list_name: str, meta_graph_suffix: str) -> None:
         """A whole checkpoint that a killed save left unlisted becomes the first to expire."""
         kept = list(map(local_path, self.last_checkpoints))
         for prefix in orphans:
@@ -242,14 +242,14 @@ class Saver:
         paths = [os.path.abspath(local_path(path)) for path, _ in kept[surplus:]]
         with ExitStack() as marks:
             for old in expired:
-                marks.enter_context(leftovers.marked(old, list_name))
+                marks.enter_context(cleanup.marked(old, list_name))
             state.update_checkpoint_state(os.path.dirname(paths[-1]), paths[-1], paths, list_name)
             self._kept = kept[surplus:]
             for old in expired:
                 _remove(old, meta_graph_suffix)
 
     def _preserves(self, saved: float) -> bool:
-        """Whether a checkpoint of this time stays for good, which starts a new period."""
+        """Whether `keep_checkpoint_every_n_hours` spares this save. If so, a new period starts."""
         period = self.as_saver_def().keep_checkpoint_every_n_hours * 3600
         is_due = period > 0 and saved > self._last_preserved + period
         if is_due:
@@ -301,7 +301,7 @@ class Saver:
 
 @contextmanager
 def _written_after(path: str, content: bytes | None) -> Iterator[None]:
-    """Takes the room for a file before the block, and gives it its name after."""
+    """Stages a file before the block, so that a full disk fails early, and commits it after."""
     if content is None:
         yield
         return

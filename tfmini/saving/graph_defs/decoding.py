@@ -1,4 +1,4 @@
-"""From a GraphDef that anyone may have written to checked nodes, in an order fit for building."""
+"""Turns an untrusted GraphDef into checked nodes, in an order in which they can be built."""
 
 import os
 from collections import defaultdict
@@ -26,7 +26,7 @@ M = TypeVar("M", GraphDef, MetaGraphDef, SavedModel)
 ENTERS = ("Enter", "RefEnter")
 
 _KINDS = {GraphDef: "graph file", MetaGraphDef: "meta graph file", SavedModel: "SavedModel file"}
-_MAX_WAY_OUT = 4  # nodes from an Exit back to its Merge; a damaged graph might go round for ever
+_MAX_EXIT_TO_MERGE = 4  # bounds the walk, since a damaged graph may have a cycle
 _OLD_NAMES = {"Variable": "VariableV2"}
 _FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS = 22
 
@@ -69,7 +69,7 @@ def path_in(source: object) -> str | None:
 
 
 @contextmanager
-def blamed_on(path: str | None, has_arguments: bool = False) -> Iterator[None]:
+def errors_naming_file(path: str | None, has_arguments: bool = False) -> Iterator[None]:
     """Turns an error about a graph that came from a file into one that names the file."""
     if path is None:
         yield
@@ -131,21 +131,24 @@ def describe_uses(names: list[str]) -> str:
 
 
 def _without_old_empty_shape(node: Node) -> Node:
-    is_vague = node.op == "Placeholder" and node.attrs["shape"].dims == ()
-    return node.with_attrs(shape=ShapeAttr(None)) if is_vague else node
+    means_unknown = node.op == "Placeholder" and node.attrs["shape"].dims == ()
+    return node.with_attrs(shape=ShapeAttr(None)) if means_unknown else node
 
 
-def with_one_kind_of_variable(ordered: list[Node]) -> list[Node]:
-    """With resource variables as ordinary ones, which optimizers take, where that can be."""
+def lower_resource_variables(ordered: list[Node]) -> list[Node]:
+    """Rewrites resource variables, where possible, as the ref variables that optimizers take."""
     graph = Graph({node.name: node for node in ordered})
     try:
         rewritten = with_reference_variables(graph)
     except UnimplementedError:  # the master does it instead, once it has inlined the functions
         return ordered
-    return [node if node is graph.nodes.get(node.name) else _tidied(node) for node in rewritten]
+    return [
+        node if node is graph.nodes.get(node.name) else _with_declared_attrs(node)
+        for node in rewritten
+    ]
 
 
-def _tidied(node: Node) -> Node:
+def _with_declared_attrs(node: Node) -> Node:
     """Without the attributes of its former op, and the shape of its former handle."""
     kept = {*node.schema.attrs, COLOCATION_ATTR}
     return node._replace(attrs={key: value for key, value in node.attrs.items() if key in kept})
@@ -154,7 +157,8 @@ def _tidied(node: Node) -> Node:
 def building_order(nodes: Mapping[str, Node]) -> list[Node]:
     """Each node after its inputs, and each loop whole before what uses it, as gradients need."""
     exits = {name: frame for name in nodes if (frame := _frame_left_by(nodes, nodes[name]))}
-    # Two stand-ins for each loop keep the number of edges linear. No real name has a colon.
+    # Dummy nodes for each loop's start and end avoid an edge between every Exit and every user.
+    # Their names have a colon, which no real node's can.
     waits_for: dict[str, list[str]] = defaultdict(list)
     for node in nodes.values():
         if node.op == "Merge" and (frame := _frame_entered_by(nodes, node)):
@@ -177,7 +181,7 @@ def building_order(nodes: Mapping[str, Node]) -> list[Node]:
 def _frame_left_by(nodes: Mapping[str, Node], node: Node) -> str | None:
     if node.op != "Exit":
         return None
-    for _ in range(_MAX_WAY_OUT):
+    for _ in range(_MAX_EXIT_TO_MERGE):
         node = nodes[node.inputs[0].node]
         if node.op not in ("Identity", "Switch"):
             break

@@ -108,7 +108,7 @@ def drop_devices(graph_def: GraphDef) -> None:
 
 
 def _portable(source: Graph | GraphDef, add_shapes: bool = False) -> GraphDef:
-    """A GraphDef without tfmini's own field, at which TensorFlow's text parser would stop."""
+    """A copy without tfmini's own field `origin`, which TensorFlow's text parser refuses."""
     if isinstance(source, Graph):
         graph_def = source.as_graph_def(add_shapes=add_shapes)
     else:

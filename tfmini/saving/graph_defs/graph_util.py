@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfmini.framework.graph import Graph
-from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX
+from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX, reachable
 from tfmini.framework.tensor_shape import TensorShape
 from tfmini.saving.graph_defs.decoding import (
     as_message,
     building_order,
     decode,
-    with_one_kind_of_variable,
+    lower_resource_variables,
 )
 from tfmini.saving.graph_defs.importing import import_graph_def
 from tfmini_core.graph.ir import Ref
@@ -48,14 +48,11 @@ def extract_sub_graph(graph_def: GraphDef, dest_nodes: Sequence[str]) -> GraphDe
         if name not in nodes:
             hint = f"; name its node, '{_source(name)}'" if _source(name) in nodes else ""
             raise AssertionError(f"{name} is not in graph{hint}")  # TensorFlow's class
-    needed = set(dest_nodes)
-    pending = list(needed)
-    while pending:
-        node = nodes[pending.pop()]
-        named = {*map(_source, node.input), *_partners(node)}
-        fresh = [name for name in named if name in nodes and name not in needed]
-        needed.update(fresh)
-        pending += fresh
+
+    def needs(name: str) -> set[str]:
+        return nodes.keys() & {*map(_source, nodes[name].input), *_colocated_nodes(nodes[name])}
+
+    needed = reachable(dest_nodes, needs)
     return _with_nodes(graph_def, (node for node in graph_def.node if node.name in needed))
 
 
@@ -90,7 +87,7 @@ def convert_variables_to_constants(
 
 
 def _without_handles(graph_def: GraphDef) -> GraphDef:
-    nodes = with_one_kind_of_variable(building_order(checked_nodes(decode(graph_def))))
+    nodes = lower_resource_variables(building_order(checked_nodes(decode(graph_def))))
     if any(node.op == "VarHandleOp" for node in nodes):
         raise NotImplementedError(
             "tfmini cannot freeze resource variables that functional control flow or function "
@@ -131,7 +128,7 @@ def remove_training_nodes(
     kept = set(protected_nodes or ())
     for node in input_graph.node:
         controls = [name[1:] for name in node.input if name.startswith("^")]
-        kept.update(controls, _partners(node), [node.name] if controls else [])
+        kept.update(controls, _colocated_nodes(node), [node.name] if controls else [])
     replaced = {
         node.name: node.input[0]
         for node in input_graph.node
@@ -162,7 +159,7 @@ def _source(input_name: str) -> str:
     return Ref.parse(input_name.removeprefix("^")).node
 
 
-def _partners(node: NodeDef) -> list[str]:
+def _colocated_nodes(node: NodeDef) -> list[str]:
     groups = node.attr[COLOCATION_ATTR].list.s if COLOCATION_ATTR in node.attr else ()
     return [group.decode(errors="replace").removeprefix(COLOCATION_PREFIX) for group in groups]
 

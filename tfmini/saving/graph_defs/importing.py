@@ -7,15 +7,15 @@ from typing import Any
 from tfmini.framework.build import convert_to_tensor, graph_of
 from tfmini.framework.graph import Graph
 from tfmini.framework.tensor import COLOCATION_ATTR, COLOCATION_PREFIX, Operation, Tensor
-from tfmini.ops.control_flow.recovery import note_imported
+from tfmini.ops.control_flow.imported import note_imported
 from tfmini.saving.graph_defs.decoding import (
     ENTERS,
     as_message,
-    blamed_on,
     building_order,
     decode,
+    errors_naming_file,
+    lower_resource_variables,
     path_in,
-    with_one_kind_of_variable,
 )
 from tfmini.saving.graph_defs.exporting import UNBOUND
 from tfmini_core.errors import InvalidArgumentError
@@ -55,10 +55,10 @@ def import_graph_def(
     with (
         graph.as_default(),
         graph.lock,
-        blamed_on(path_in(graph_def), has_arguments=bool(given or wanted or name)),
+        errors_naming_file(path_in(graph_def), has_arguments=bool(given or wanted or name)),
         graph.name_scope("import" if name is None else name) as scope,
     ):
-        importer = _Importer(graph, scope, decode(message), given)
+        importer = _GraphImporter(graph, scope, decode(message), given)
         for element in wanted:
             importer.check_exists(element, "return_elements")
         importer.build()
@@ -71,7 +71,7 @@ def _text(name: Any, argument: str) -> str:
     return name.decode() if isinstance(name, bytes) else name
 
 
-class _Importer:
+class _GraphImporter:
     """Checks all that it can when it is made, and changes the graph only in `build`."""
 
     def __init__(
@@ -131,7 +131,7 @@ class _Importer:
             for node in nodes
         ]
         order = building_order(checked_nodes([*stand_ins.values(), *wired]))
-        return [node for node in with_one_kind_of_variable(order) if node.name not in stand_ins]
+        return [node for node in lower_resource_variables(order) if node.name not in stand_ins]
 
     def _choose_names(self) -> dict[str, str]:
         """As in TensorFlow, a name that the graph has already gets a number."""
@@ -154,7 +154,7 @@ class _Importer:
             for index, ref in enumerate(node.inputs if node.op == "Merge" else ()):
                 if self._is_back_edge(ref):
                     op._update_input(index, self._tensor(ref))
-            if self._graph.scopes.devices:  # which must not part an op from its group
+            if self._graph.scopes.devices:  # an open `tf.device` must not split a colocation group
                 leader = op.colocation_groups()[0].decode().removeprefix(COLOCATION_PREFIX)
                 op.device = (self._graph.find_op(leader) or op).device
         note_imported(self._graph, list(self._ops.values()))
@@ -171,7 +171,8 @@ class _Importer:
             raise ValueError(f"{node.label}: only a loop's Merge may read a NextIteration")
         inputs = [self._tensor(forward[0] if self._is_back_edge(r) else r) for r in node.inputs]
         controls = [self._controls.get(name) or self._ops[name] for name in node.controls]
-        if not node.predecessors:  # the others follow these, and may be inside loops
+        # Only source nodes take the open control dependencies. The rest run after them anyway.
+        if not node.predecessors:
             controls += graph.scopes.controls
         with graph.scopes.set(controls=tuple(controls)), graph.device(node.device):
             op = graph.create_op(node.op, inputs, self._attrs(node), f"{self._names[node.name]}/")
@@ -189,8 +190,8 @@ class _Importer:
         attrs.pop(_SHAPES_ATTR, None)
         groups = attrs.pop(COLOCATION_ATTR, ())
         groups = groups if isinstance(groups, tuple) else ()
-        partners = (str(group).removeprefix(COLOCATION_PREFIX) for group in groups)
-        if kept := [self._names[name] for name in partners if name in self._names]:
+        colocated = (str(group).removeprefix(COLOCATION_PREFIX) for group in groups)
+        if kept := [self._names[name] for name in colocated if name in self._names]:
             attrs[COLOCATION_ATTR] = tuple(COLOCATION_PREFIX + name for name in kept)
         if node.op in ENTERS:
             frame = attrs["frame_name"]

@@ -18,7 +18,7 @@ from tfmini_core.dtypes import DType
 from tfmini_core.proto.saver_pb2 import VariableDef
 
 if TYPE_CHECKING:
-    from tfmini.framework.defaults import Runner
+    from tfmini.framework.defaults import SessionLike
 
 
 def variable_from(saved: VariableDef, scope: str) -> Variable:
@@ -27,7 +27,8 @@ def variable_from(saved: VariableDef, scope: str) -> Variable:
     storage = graph.get_tensor_by_name(with_scope(saved.variable_name, scope))
     if storage.op.type == "VarHandleOp":
         return HandleVariable(variable_def=saved, import_scope=scope)
-    if saved.is_resource:  # its snapshot is read once a step, and each use needs a read of its own
+    # TensorFlow's snapshot is read once a step. Uses after a write need a read that sees it.
+    if saved.is_resource:
         with graph.colocate_with(storage), graph.name_scope(f"{storage.op.name}/"):
             alias = build_op("Identity", storage, name="read")
         saved.snapshot_name = without_scope(alias.name, scope)
@@ -51,7 +52,7 @@ def _update(op_type: str) -> Callable[..., Any]:
 
 
 class HandleVariable(Variable):
-    """A resource variable that is still one. It can be read, assigned, saved and restored."""
+    """A resource variable that was not lowered. It can be read, assigned, saved and restored."""
 
     @property
     def dtype(self) -> DType:
@@ -67,7 +68,7 @@ class HandleVariable(Variable):
         value.set_shape(self.shape)
         return value
 
-    def eval(self, session: Runner | None = None) -> Any:
+    def eval(self, session: SessionLike | None = None) -> Any:
         return self._snapshot.eval(session=session)
 
     assign = _update("AssignVariableOp")

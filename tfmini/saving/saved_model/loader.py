@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmini.framework.tensor import Operation
 from tfmini.saving.checkpoints.meta_graphs import add_meta_graph
-from tfmini.saving.graph_defs.decoding import blamed_on, read_model_file
+from tfmini.saving.graph_defs.decoding import errors_naming_file, read_model_file
 from tfmini.saving.graph_defs.safety import check_only_loads
 from tfmini.saving.saved_model import constants
 from tfmini.saving.saved_model.builder import variables_prefix
@@ -58,7 +58,7 @@ def load(
     meta = _tagged(read_model_file(path, SavedModel), tags, path)
     with sess.graph.as_default() as graph:
         saver, scope = add_meta_graph(meta, path, clear_devices, import_scope, input_map)
-    with blamed_on(path):
+    with errors_naming_file(path):
         assets = {
             graph.get_tensor_by_name(with_scope(asset.tensor_info.name, scope)): _path(
                 asset, folder
@@ -71,9 +71,8 @@ def load(
         ]
     check_only_loads(main_ops, assets, f"'{path}'")
     if saver is not None:
-        BundleReader(
-            variables_prefix(folder)
-        )  # so that a missing index is not blamed on the caller
+        # Opened first, so that a missing index is reported as such and not as a bad save_path.
+        BundleReader(variables_prefix(folder))
         saver.restore(sess, variables_prefix(folder))
     if main_ops:
         sess.run(main_ops, assets)

@@ -11,9 +11,9 @@ import numpy as np
 from tfmini.framework.defaults import get_default_graph
 from tfmini.library.queues.coordinator import Coordinator
 from tfmini.training.hook import SessionRunArgs, SessionRunContext, SessionRunHook, SessionRunValues
-from tfmini.training.monitored.patience import Patience
-from tfmini.training.monitored.runs import Run
+from tfmini.training.monitored.backoff import Backoff
 from tfmini.training.monitored.timer import SecondOrStepTimer
+from tfmini.training.monitored.training_run import TrainingRun
 from tfmini.training.step_counter import get_global_step
 
 __all__ = [
@@ -62,7 +62,7 @@ class StopAtStepHook(GlobalStepHook):
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         last = self._last_step or 0
-        # Close to the end it looks again, since an earlier hook may be what advances the step.
+        # The fetched step can be one behind if an earlier hook advances it, so read it afresh.
         if run_values.results + 1 >= last and self._read_step(run_context.session) >= last:
             run_context.request_stop()
 
@@ -80,9 +80,9 @@ class GlobalStepWaiterHook(GlobalStepHook):
     def before_run(self, run_context: SessionRunContext) -> None:
         if self._has_started:
             return
-        patience, goal = Patience(), self._wait_until_step
+        backoff, goal = Backoff(), self._wait_until_step
         while (step := self._read_step(run_context.session)) < goal:
-            patience.pause(f"the global step, now {step}, to reach {goal}")
+            backoff.wait(f"the global step, now {step}, to reach {goal}")
         self._has_started = True
 
 
@@ -105,8 +105,8 @@ class NanTensorHook(SessionRunHook):
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if np.isnan(run_values.results).any():
-            for run in Run.of(run_context.session.graph):
-                run.diverge()
+            for run in TrainingRun.of(run_context.session.graph):
+                run.mark_diverged()
             if self._fail_on_nan_loss:
                 raise NanLossDuringTrainingError
             _log.warning("The loss is NaN, so training stops")

@@ -9,9 +9,9 @@ from typing import Any
 from tfmini.framework.collections import GraphKeys
 from tfmini.framework.graph import Graph
 from tfmini.sessions.session import Session
-from tfmini.training.monitored.manager import Predecessor, SessionManager
-from tfmini.training.monitored.runs import Run
+from tfmini.training.monitored.manager import FailedSession, SessionManager
 from tfmini.training.monitored.scaffold import Scaffold
+from tfmini.training.monitored.training_run import TrainingRun
 from tfmini_core.proto.config_pb2 import ConfigProto
 
 __all__ = ["ChiefSessionCreator", "SessionCreator", "WorkerSessionCreator"]
@@ -88,32 +88,32 @@ class WorkerSessionCreator(_ScaffoldCreator):
 
 
 def replace_session(creator: SessionCreator, failed: Session | None) -> tuple[Any, bool]:
-    """A session after a fault, and whether getting it may have set the variables back.
+    """A session after a fault, and whether the variables may have been restored to get it.
 
-    It has the state of the `failed` one, unless the creator is wholly the user's own.
+    It keeps the input state of the `failed` session, unless `creator` extends neither of ours.
     """
     if not isinstance(creator, _ScaffoldCreator):
         return creator.create_session(), True
     manager = creator._manager()
     if failed is not None:
-        manager._predecessor = Predecessor(failed, _input_initializers(failed.graph))
-    takeovers, session = manager._takeovers, None
+        manager._failed = FailedSession(failed, _input_initializers(failed.graph))
+    restores, session = manager._restores, None
     try:
         if type(creator) is ChiefSessionCreator:  # a subclass may add to `create_session`
-            session = manager._go_on(creator._master, creator._config)
-        return session or creator.create_session(), manager._takeovers > takeovers
+            session = manager._resume(creator._master, creator._config)
+        return session or creator.create_session(), manager._restores > restores
     finally:
-        manager._predecessor = None
+        manager._failed = None
 
 
-def run_of(creator: SessionCreator) -> Run | None:
-    """The run of a chief on a cluster."""
+def training_run_of(creator: SessionCreator) -> TrainingRun | None:
+    """The TrainingRun of a chief on a cluster. Workers and local sessions have none."""
     manager = creator._session_manager if isinstance(creator, ChiefSessionCreator) else None
-    return None if manager is None else manager._run
+    return None if manager is None else manager._training_run
 
 
 def _input_initializers(graph: Graph) -> frozenset[str]:
-    """Those of the iterators, and of the local variables, such as counts of epochs and metrics.
+    """The initializers that recovery must not repeat: of iterators and of local variables.
 
     A local variable that starts from the model's values is left out, as it must follow a restore.
     """

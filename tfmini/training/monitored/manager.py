@@ -1,8 +1,8 @@
-"""`tf.train.SessionManager`: opens a session whose variables are ready, as chief or as worker.
+"""SessionManager: opens a session whose variables are ready, as the chief or as a worker.
 
-The chief breaks the seals, evicts the workers' sessions, restores, and mends the seals. A worker
-first joins the tasks and then looks at the seals. So either it sees that a restore is under way, or
-that restore evicts it: no step runs on variables that are half restored.
+The chief clears the commit flags, evicts the workers' sessions, restores, and sets the flags. A
+worker first joins the tasks and then reads the flags. So either it sees that a restore is under
+way, or that restore evicts it: no step runs on variables that are half restored.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ from tfmini.framework.defaults import get_default_graph
 from tfmini.framework.graph import Graph
 from tfmini.saving.checkpoints.saver import SAVE_LISTENERS
 from tfmini.sessions.session import Session
-from tfmini.training.monitored.patience import Patience
-from tfmini.training.monitored.runs import Run
-from tfmini.training.monitored.seals import Seal, Seals
+from tfmini.training.monitored.backoff import Backoff
+from tfmini.training.monitored.commit_flags import CommitFlags, CommitState
+from tfmini.training.monitored.training_run import TrainingRun
 from tfmini.training.sync.rounds import rounds_of
 from tfmini_core.errors import (
     AbortedError,
@@ -42,11 +42,11 @@ _NAMES_SHOWN = 5
 _log = logging.getLogger("tfmini")
 
 
-class Predecessor(NamedTuple):
-    """What a new session takes over from one that has failed."""
+class FailedSession(NamedTuple):
+    """A session that has failed, whose input state the next one takes over."""
 
     session: Session
-    initializers: frozenset[str]  # those that must not reset what has survived
+    initializers: frozenset[str]  # names of the initializers that must not reset surviving state
 
 
 class SessionManager:
@@ -75,9 +75,9 @@ class SessionManager:
         self._local_init_run_options = local_init_run_options
         self._local_init_feed_dict = local_init_feed_dict
         self._has_prepared = False
-        self._takeovers = 0  # how often it has restored or initialized
-        self._run: Run | None = None
-        self._predecessor: Predecessor | None = None  # set while a monitored session recovers
+        self._restores = 0  # how often it has restored or initialized
+        self._training_run: TrainingRun | None = None
+        self._failed: FailedSession | None = None  # set while a monitored session recovers
 
     def prepare_session(
         self,
@@ -92,21 +92,21 @@ class SessionManager:
         init_feed_dict: Mapping[Any, Any] | None = None,
         init_fn: Callable[[Session], object] | None = None,
     ) -> Session:
-        """For the chief: goes on from the tasks' variables, if they are those of its own run.
+        """For the chief: resumes from the tasks' variables, if they belong to this training run.
 
         Otherwise it restores the newest sound checkpoint, or if there is none it initializes.
         """
-        run = self._follow_run(master, config, checkpoint_dir, checkpoint_filename_with_path)
-        if run is not None and run.is_intact() and (going_on := self._go_on(master, config)):
+        run = self._track_run(master, config, checkpoint_dir, checkpoint_filename_with_path)
+        if run is not None and run.is_intact() and (resumed := self._resume(master, config)):
             _log.warning("Training goes on from the variables that the tasks still hold")
-            _take_over_checkpoints(saver, checkpoint_dir)
+            _recover_checkpoint_list(saver, checkpoint_dir)
             self._has_prepared = True
-            return going_on
-        patience = max_wait_secs if wait_for_checkpoint else 0
-        path = self._find_checkpoint(saver, checkpoint_dir, checkpoint_filename_with_path, patience)
+            return resumed
+        seconds = max_wait_secs if wait_for_checkpoint else 0
+        path = self._find_checkpoint(saver, checkpoint_dir, checkpoint_filename_with_path, seconds)
         if path is None and init_op is None and init_fn is None and self._local_init_op is None:
             raise RuntimeError("there is no checkpoint, and no init_op, init_fn or local_init_op")
-        with self._taking_over(master, config) as (session, held_a_model):
+        with self._restoring(master, config) as (session, held_a_model):
             if path is not None:
                 self._restore(session, saver, path, checkpoint_dir, held_a_model)
             else:
@@ -137,13 +137,13 @@ class SessionManager:
         config: ConfigProto | None = None,
     ) -> tuple[Session, bool]:
         """A session, and whether a checkpoint was restored into it and left it ready."""
-        patience = max_wait_secs if wait_for_checkpoint else 0
-        path = self._find_checkpoint(saver, checkpoint_dir, checkpoint_filename_with_path, patience)
+        seconds = max_wait_secs if wait_for_checkpoint else 0
+        path = self._find_checkpoint(saver, checkpoint_dir, checkpoint_filename_with_path, seconds)
         if path is None:
             with self._opening(master, config) as session:
                 self._initialize_locals(session)
             return session, False
-        with self._taking_over(master, config) as (session, held_a_model):
+        with self._restoring(master, config) as (session, held_a_model):
             self._restore(session, saver, path, checkpoint_dir, held_a_model)
             is_ready = not self._initialize_locals(session)
             if is_ready:
@@ -155,40 +155,43 @@ class SessionManager:
     ) -> Session:
         """For a worker: waits until the chief has made the variables ready."""
         limit = math.inf if max_wait_secs is None else max_wait_secs
-        patience = Patience(limit, self._recovery_wait_secs)
+        backoff = Backoff(limit, self._recovery_wait_secs)
         while True:
             try:
                 with (
-                    self._opening(master, config, _deadline(patience, config)) as session,
-                    Seals(self._graph, master, config) as seals,
+                    self._opening(master, config, _deadline(backoff, config)) as session,
+                    CommitFlags(self._graph, master, config) as flags,
                 ):
                     while lacking := self._initialize_locals(
-                        session, seals, _deadline(patience, config)
+                        session, flags, _deadline(backoff, config)
                     ):
-                        patience.pause(f"the chief to restore or initialize the model: {lacking}")
+                        backoff.wait(f"the chief to restore or initialize the model: {lacking}")
                 return session
             except RECOVERABLE as error:
-                patience.pause(f"the cluster: {error}")
+                backoff.wait(f"the cluster: {error}")
 
-    def _follow_run(
+    def _track_run(
         self, master: str, config: ConfigProto | None, folder: Any, path: str | None
-    ) -> Run | None:
-        """None for a local session, whose variables end with it."""
+    ) -> TrainingRun | None:
+        """The TrainingRun, which savers will now update. A local session has none to resume."""
         if not master:
             return None
         real_folder = os.path.realpath(local_path(folder)) if folder else None
-        run = Run(self._graph, master, config, real_folder, path)
-        self._run = self._run if self._run == run else run
-        self._graph.get_collection_ref(SAVE_LISTENERS)[:] = [self._run]
-        return self._run
+        run = TrainingRun(self._graph, master, config, real_folder, path)
+        self._training_run = self._training_run if self._training_run == run else run
+        self._graph.get_collection_ref(SAVE_LISTENERS)[:] = [self._training_run]
+        return self._training_run
 
-    def _go_on(self, master: str, config: ConfigProto | None) -> Session | None:
-        """For a chief: a new session, if the variables need no restore."""
-        with self._opening(master, config) as session, Seals(self._graph, master, config) as seals:
+    def _resume(self, master: str, config: ConfigProto | None) -> Session | None:
+        """For the chief: a new session, or None if the variables need a restore."""
+        with (
+            self._opening(master, config) as session,
+            CommitFlags(self._graph, master, config) as flags,
+        ):
             if (
-                seals.read() is Seal.WHOLE
+                flags.read() is CommitState.COMMITTED
                 and all(rounds.can_go_on(session) for rounds in rounds_of(self._graph))
-                and not self._initialize_locals(session, seals)
+                and not self._initialize_locals(session, flags)
             ):
                 return session
         session.close()
@@ -199,36 +202,35 @@ class SessionManager:
         self, master: str, config: ConfigProto | None, options: RunOptions | None = None
     ) -> Iterator[Session]:
         """A session that stays open unless the block fails."""
-        session = self._inherit(options) or Session(master, self._graph, _evictable(master, config))
+        clone = self._clone_failed_session(options)
+        session = clone or Session(master, self._graph, _evictable(master, config))
         try:
             yield session
         except BaseException:
             session.close()
             raise
 
-    def _inherit(self, options: RunOptions | None) -> Session | None:
-        if self._predecessor is None:
+    def _clone_failed_session(self, options: RunOptions | None) -> Session | None:
+        if self._failed is None:
             return None
         try:
-            self._predecessor.session._rejoin_tasks(options)
+            self._failed.session._rejoin_tasks(options)
         except AbortedError:  # its master has restarted, and its state is gone
             return None
-        session = self._predecessor.session._sibling()
-        session._resumed = self._predecessor.initializers
+        session = self._failed.session._clone()
+        session._resumed = self._failed.initializers
         return session
 
     @contextmanager
-    def _taking_over(
-        self, master: str, config: ConfigProto | None
-    ) -> Iterator[tuple[Session, bool]]:
-        """A session that has the variables to itself, and whether training had begun on them."""
-        with Seals(self._graph, master, config) as seals:
-            held_a_model = self._has_prepared or seals.read() is Seal.WHOLE
-            self._takeovers += 1
-            seals.break_all()
+    def _restoring(self, master: str, config: ConfigProto | None) -> Iterator[tuple[Session, bool]]:
+        """A session with the workers locked out, and whether the tasks already held a model."""
+        with CommitFlags(self._graph, master, config) as flags:
+            held_a_model = self._has_prepared or flags.read() is CommitState.COMMITTED
+            self._restores += 1
+            flags.begin_restore()
             with self._opening(master, config) as session:
                 yield session, held_a_model
-                seals.mend_all()
+                flags.commit()
 
     def _find_checkpoint(
         self, saver: Any, folder: Any, path: str | None, seconds: float
@@ -239,10 +241,10 @@ class SessionManager:
             )
         if saver is None or not folder:
             return None if saver is None else path or None
-        patience = Patience(seconds, self._recovery_wait_secs)
+        backoff = Backoff(seconds, self._recovery_wait_secs)
         with suppress(DeadlineExceededError):
             while (found := newest_sound_checkpoint(folder)) is None:
-                patience.pause(f"a checkpoint in {os.fspath(folder)}")
+                backoff.wait(f"a checkpoint in {os.fspath(folder)}")
             return found
         return None
 
@@ -251,7 +253,7 @@ class SessionManager:
     ) -> None:
         _log.log(logging.WARNING if rolls_back else logging.INFO, "Training goes on from %s", path)
         saver.restore(session, path)
-        _take_over_checkpoints(saver, folder)
+        _recover_checkpoint_list(saver, folder)
 
     def _restart_rounds(self, session: Session) -> None:
         for rounds in rounds_of(self._graph):
@@ -259,13 +261,13 @@ class SessionManager:
             rounds.is_torn = False
 
     def _initialize_locals(
-        self, session: Session, seals: Seals | None = None, options: RunOptions | None = None
+        self, session: Session, flags: CommitFlags | None = None, options: RunOptions | None = None
     ) -> str:
         """Runs `local_init_op` if it can. Returns what the model still lacks, if anything."""
 
         def lacks(report: Any) -> str:
             lacking = _not_ready(session, report, options)
-            if not lacking and seals is not None and seals.read() is Seal.BROKEN:
+            if not lacking and flags is not None and flags.read() is CommitState.IN_PROGRESS:
                 return "it has begun to, and has not finished"
             return lacking
 
@@ -286,7 +288,7 @@ def _evictable(master: str, config: ConfigProto | None) -> ConfigProto:
     return fenced
 
 
-def _take_over_checkpoints(saver: Any, folder: Any) -> None:
+def _recover_checkpoint_list(saver: Any, folder: Any) -> None:
     if saver is not None and folder and (state := read_state(folder)) is not None:
         saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
 
@@ -307,8 +309,8 @@ def _not_ready(session: Session, report: Any, options: RunOptions | None) -> str
     return f"there is no value in {shown}{more}"
 
 
-def _deadline(patience: Patience, config: ConfigProto | None) -> RunOptions | None:
-    """A step waits for a task that is not up, and that wait counts towards the limit too."""
-    if math.isinf(patience.seconds_left) or (config is not None and config.operation_timeout_in_ms):
+def _deadline(backoff: Backoff, config: ConfigProto | None) -> RunOptions | None:
+    """Options that time a step out at the limit, since it would wait for a task that is not up."""
+    if math.isinf(backoff.seconds_left) or (config is not None and config.operation_timeout_in_ms):
         return None
-    return RunOptions(timeout_in_ms=round(max(patience.seconds_left, 1) * 1000))
+    return RunOptions(timeout_in_ms=round(max(backoff.seconds_left, 1) * 1000))

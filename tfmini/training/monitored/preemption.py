@@ -1,7 +1,7 @@
-"""What SIGTERM does to a training process that has no handler of its own: it saves, and dies.
+"""Saves a checkpoint and exits on SIGTERM, unless the program has a handler of its own.
 
-The process leaves without unwinding. Code after a training loop, in a `finally` block too, takes
-it that training is over: it exports the model, or tells the other replicas to stop.
+The process exits without unwinding, because code after a training loop, even in a `finally` block,
+assumes that training is over: it exports the model, or tells the other replicas to stop.
 """
 
 from __future__ import annotations
@@ -24,13 +24,17 @@ _POLL_SECONDS = 0.01
 _log = logging.getLogger("tfmini")
 
 
-class Trainer(Protocol):
+class Preemptible(Protocol):
     def _save_before_exit(self) -> None:
-        """Called on a thread of its own, once the steps have ended or have had their time."""
+        """Called on a new thread, once the running steps have ended or the grace period has."""
 
 
-class _Steps:
-    """`with steps:` is work that SIGTERM waits for. After it, no thread gets into or out of one."""
+class _CriticalSection:
+    """A `with` block, such as a step or a save, that the SIGTERM handler waits for.
+
+    After the signal, a thread that enters or leaves its outermost block sleeps until the process
+    exits. So no new step starts, and no code after the training loop runs.
+    """
 
     def __init__(self) -> None:
         self.is_stopping = False
@@ -38,7 +42,7 @@ class _Steps:
 
     def __enter__(self) -> None:
         thread = threading.get_ident()
-        self.threads.append(thread)  # before the look, so that the exit cannot miss this block
+        self.threads.append(thread)  # before the check, so that the handler cannot miss this block
         if self.is_stopping and self.threads.count(thread) == 1:
             self.__exit__()
 
@@ -49,50 +53,51 @@ class _Steps:
             time.sleep(STEP_GRACE_SECONDS)
 
     def wait(self, seconds: float) -> None:
-        """Until the other threads have left their blocks, or for `seconds`."""
+        """Waits at most `seconds` for the other threads to leave their blocks."""
         deadline = time.monotonic() + seconds
         while set(self.threads) - {threading.get_ident()} and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
 
 
-steps = _Steps()
-_trainers: weakref.WeakSet[Trainer] = weakref.WeakSet()
+critical_section = _CriticalSection()
+_protected: weakref.WeakSet[Preemptible] = weakref.WeakSet()
 
 
-def protect(trainer: Trainer) -> None:
-    _trainers.add(trainer)
+def protect(loop: Preemptible) -> None:
+    _protected.add(loop)
     _replace_handler(signal.SIG_DFL, _on_sigterm)
 
 
-def release(trainer: Trainer) -> None:
-    with steps:  # which never returns if the signal has come
-        _trainers.discard(trainer)
-        if not _trainers:
+def release(loop: Preemptible) -> None:
+    with critical_section:  # after SIGTERM this blocks, so the handler still finds `loop`
+        _protected.discard(loop)
+        if not _protected:
             _replace_handler(_on_sigterm, signal.SIG_DFL)
 
 
 def _replace_handler(old: signal._HANDLER, new: signal._HANDLER) -> None:
-    may_set = threading.current_thread() is threading.main_thread()  # Python lets no other
+    may_set = threading.current_thread() is threading.main_thread()  # as `signal` requires
     if may_set and signal.getsignal(signal.SIGTERM) is old:
         signal.signal(signal.SIGTERM, new)
 
 
 def _on_sigterm(*_: object) -> None:
     # The main thread may be anywhere, with a variable half updated, so it cannot do the saving.
-    if not steps.is_stopping:  # a scheduler and a launcher may each send one
-        steps.is_stopping = True
-        trainers = list(_trainers)
-        threading.Thread(target=_save_and_exit, args=[trainers], name="tfmini-sigterm").start()
+    if not critical_section.is_stopping:  # a scheduler and a launcher may each send one
+        critical_section.is_stopping = True
+        loops = list(_protected)
+        threading.Thread(target=_save_and_exit, args=[loops], name="tfmini-sigterm").start()
 
 
-def _save_and_exit(trainers: list[Trainer]) -> NoReturn:
+def _save_and_exit(loops: list[Preemptible]) -> NoReturn:
     try:
-        steps.threads.append(threading.get_ident())  # a save's listener may open a session
+        # Count as inside a block, or a save listener that opens a session would sleep for ever.
+        critical_section.threads.append(threading.get_ident())
         _log.warning("Stopping on SIGTERM")
-        steps.wait(STEP_GRACE_SECONDS)
-        for trainer in trainers:
+        critical_section.wait(STEP_GRACE_SECONDS)
+        for loop in loops:
             try:
-                trainer._save_before_exit()
+                loop._save_before_exit()
             except Exception as error:
                 _log.error("Could not save before the exit: %s", error)
         for stream in (sys.stdout, sys.stderr):
@@ -104,8 +109,8 @@ def _save_and_exit(trainers: list[Trainer]) -> NoReturn:
 
 def _forget_in_child() -> None:
     """`multiprocessing` ends its workers with SIGTERM, and they have no training to save."""
-    steps.is_stopping = False
-    _trainers.clear()
+    critical_section.is_stopping = False
+    _protected.clear()
     if signal.getsignal(signal.SIGTERM) is _on_sigterm:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

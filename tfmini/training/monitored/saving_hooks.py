@@ -13,7 +13,7 @@ from tfmini.library.queues.coordinator import Coordinator
 from tfmini.library.summary.writer import FileWriterCache
 from tfmini.training.hook import SessionRunArgs, SessionRunContext, SessionRunValues
 from tfmini.training.monitored.basic_hooks import GlobalStepHook
-from tfmini.training.monitored.records import (
+from tfmini.training.monitored.event_log import (
     record_checkpoint,
     record_graph,
     record_rate,

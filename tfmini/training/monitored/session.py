@@ -17,18 +17,18 @@ from tfmini.framework.graph import Graph
 from tfmini.sessions.session import Session
 from tfmini.training.hook import SessionRunArgs, SessionRunContext, SessionRunHook, run_among_hooks
 from tfmini.training.monitored import preemption
+from tfmini.training.monitored.backoff import Backoff
+from tfmini.training.monitored.coordinated import CoordinatedSession, InputPipeline
 from tfmini.training.monitored.creators import (
     ChiefSessionCreator,
     SessionCreator,
     WorkerSessionCreator,
     replace_session,
-    run_of,
+    training_run_of,
 )
 from tfmini.training.monitored.manager import RECOVERABLE
-from tfmini.training.monitored.patience import Patience
 from tfmini.training.monitored.saving_hooks import CheckpointSaverHook
 from tfmini.training.monitored.scaffold import Scaffold
-from tfmini.training.monitored.stint import InputPipeline, Stint
 from tfmini.training.sync.rounds import rounds_of
 from tfmini.training.sync.runners import missing_hooks
 from tfmini_core.errors import OutOfRangeError
@@ -67,7 +67,7 @@ class _MonitoredSession:
         self._hooks = list(hooks or ())
         self._stop_requested = False
         self._closed = False
-        self._stint: Stint | None = None
+        self._coordinated: CoordinatedSession | None = None
         self._pipeline: InputPipeline | None = None
         self._replacing = threading.RLock()
         self._has_begun = False
@@ -82,7 +82,7 @@ class _MonitoredSession:
                 self._hooks.append(hook)
         preemption.protect(self)
         try:
-            self._persist(lambda stint: None)
+            self._with_recovery(lambda coordinated: None)
         except BaseException as error:
             self._close(error)
             raise
@@ -99,35 +99,35 @@ class _MonitoredSession:
         run_metadata: RunMetadata | None = None,
     ) -> Any:
         """`Session.run`, among the hooks."""
-        finished: dict[int, Any] = {}  # the result, by how many restores came before it
+        finished: dict[int, Any] = {}  # the step's result, keyed by the count of restores so far
 
         def keep(result: Any) -> None:
             finished[self._restores] = result
 
-        def run_once(stint: Stint) -> Any:
+        def run_once(coordinated: CoordinatedSession) -> Any:
             # A fault in a hook's `after_run` must not repeat a step that no restore has undone.
             if self._restores in finished:
                 return finished[self._restores]
-            return self._run(stint, keep, fetches, feed_dict, options, run_metadata)
+            return self._run(coordinated, keep, fetches, feed_dict, options, run_metadata)
 
-        return self._persist(run_once)
+        return self._with_recovery(run_once)
 
     def run_step_fn(self, step_fn: Callable[[StepContext], T]) -> T:
         """Calls `step_fn(step_context)`, and after a recovery calls it again."""
         if list(inspect.signature(step_fn).parameters) != ["step_context"]:
             raise ValueError("step_fn must take one argument, which is named step_context")
 
-        def call(stint: Stint) -> T:
-            run_with_hooks = partial(self._run, stint, lambda result: None)
-            return step_fn(self.StepContext(stint.session, run_with_hooks))
+        def run_once(coordinated: CoordinatedSession) -> T:
+            run_with_hooks = partial(self._run, coordinated, lambda result: None)
+            return step_fn(self.StepContext(coordinated.session, run_with_hooks))
 
-        return self._persist(call)
+        return self._with_recovery(run_once)
 
     def should_stop(self) -> bool:
         """Whether a hook or a thread has asked to stop. Raises a failed thread's error."""
         if self._closed or self._stop_requested:
             return True
-        return self._persist(Stint.should_stop)
+        return self._with_recovery(CoordinatedSession.should_stop)
 
     def close(self) -> None:
         """Ends the hooks, stops the threads and closes the session."""
@@ -152,7 +152,7 @@ class _MonitoredSession:
 
     def _run(
         self,
-        stint: Stint,
+        coordinated: CoordinatedSession,
         on_result: Callable[[Any], object],
         fetches: Any,
         feed_dict: Mapping[Any, Any] | None = None,
@@ -163,7 +163,7 @@ class _MonitoredSession:
             raise RuntimeError(
                 "a hook has asked to stop; loop with `while not session.should_stop()`"
             )
-        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), stint.session)
+        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), coordinated.session)
         result, shares = run_among_hooks(self._hooks, context, options, run_metadata)
         on_result(result)
         for hook, values in zip(self._hooks, shares):
@@ -171,36 +171,36 @@ class _MonitoredSession:
         self._stop_requested |= context.stop_requested
         return result
 
-    def _persist(self, action: Callable[[Stint], T]) -> T:
-        """Does `action`, with as many new sessions as it takes."""
-        patience = None
+    def _with_recovery(self, action: Callable[[CoordinatedSession], T]) -> T:
+        """Calls `action`, and after each recoverable error calls it again with a new session."""
+        backoff = None
         while True:
-            stint = None
+            coordinated = None
             try:
-                stint = self._stint or self._begin_stint()
-                with preemption.steps:
-                    return stint.do(action)
+                coordinated = self._coordinated or self._create_coordinated()
+                with preemption.critical_section:
+                    return coordinated.call(action)
             except self._recovers_from as error:
                 _log.warning("Recovering, because %s", str(error).partition(". To fix")[0])
-                self._drop(stint)
-                patience = patience or Patience()
-                patience.pause("a session that lasts")
+                self._discard(coordinated)
+                backoff = backoff or Backoff()
+                backoff.wait("a session that lasts")
 
-    def _begin_stint(self) -> Stint:
+    def _create_coordinated(self) -> CoordinatedSession:
         with self._replacing, self._graph.as_default():
             if self._closed:
                 raise RuntimeError("this session has been closed")
-            if self._stint is not None:  # another thread has seen to it
-                return self._stint
+            if self._coordinated is not None:  # another thread has made it
+                return self._coordinated
             session = self._next_session()
-            stint = Stint(session, self._pipeline, self._grace_seconds)
+            coordinated = CoordinatedSession(session, self._pipeline, self._grace_seconds)
             try:
-                stint.do(self._start_threads_and_hooks)
+                coordinated.call(self._start_threads_and_hooks)
             except BaseException:
-                stint.abandon()
+                coordinated.abandon()
                 raise
-            self._stint = stint
-            return stint
+            self._coordinated = coordinated
+            return coordinated
 
     def _next_session(self) -> Any:
         kept = None if self._pipeline is None else self._pipeline.session
@@ -216,36 +216,37 @@ class _MonitoredSession:
             self._pipeline = InputPipeline(session) if is_plain else None
         return session
 
-    def _start_threads_and_hooks(self, stint: Stint) -> None:
-        if (run := run_of(self._creator)) is not None:
+    def _start_threads_and_hooks(self, coordinated: CoordinatedSession) -> None:
+        if (run := training_run_of(self._creator)) is not None:
             run.begin()
-        stint.start_runners()
+        coordinated.start_runners()
         for hook in self._hooks:
-            hook.after_create_session(stint.session, stint.coord)
+            hook.after_create_session(coordinated.session, coordinated.coord)
         if self._pipeline is not None:
-            stint.session._resumed = frozenset()  # from here on, an initializer starts over
+            # Recovery is over, so initializers that the user runs reset their state again.
+            coordinated.session._resumed = frozenset()
 
-    def _drop(self, stint: Stint | None) -> None:
+    def _discard(self, coordinated: CoordinatedSession | None) -> None:
         with self._replacing:
-            if stint is not None and stint is self._stint:
-                self._stint = None
-                stint.abandon()
+            if coordinated is not None and coordinated is self._coordinated:
+                self._coordinated = None
+                coordinated.abandon()
 
     def _close(self, error: BaseException | None) -> None:
-        with preemption.steps:
+        with preemption.critical_section:
             try:
-                if error is None and self._stint is not None:
-                    self._stint.do(self._end_hooks)
-                    self._stint.finish()
+                if error is None and self._coordinated is not None:
+                    self._coordinated.call(self._end_hooks)
+                    self._coordinated.finish()
             finally:
                 self._closed = True
-                if self._stint is not None:
-                    self._stint.abandon()
-                self._stint = None
+                if self._coordinated is not None:
+                    self._coordinated.abandon()
+                self._coordinated = None
                 self._close_pipeline()
                 self._graph.finalized = self._was_finalized
                 preemption.release(self)
-                if (run := run_of(self._creator)) is not None:
+                if (run := training_run_of(self._creator)) is not None:
                     run.end(on_purpose=error is None or isinstance(error, KeyboardInterrupt))
 
     def _close_pipeline(self) -> None:
@@ -254,30 +255,31 @@ class _MonitoredSession:
             pipeline.close(self._grace_seconds)
 
     def _save_before_exit(self) -> None:
-        stint, pipeline = self._stint, self._pipeline
+        coordinated, pipeline = self._coordinated, self._pipeline
         savers = [hook for hook in self._hooks if isinstance(hook, CheckpointSaverHook)]
-        if stint is None or not savers:
+        if coordinated is None or not savers:
             return
         with ExitStack() as held:
             for saver in savers:
-                held.enter_context(saver._saving)  # one that has begun would only start over
+                held.enter_context(saver._saving)  # lets a save in progress finish
             for rounds in rounds_of(self._graph):
-                rounds.updating.acquire(timeout=_ROUND_SECONDS)  # for good: no other round begins
-            session = stint.session
+                # Never released: no round may begin.
+                rounds.updating.acquire(timeout=_ROUND_SECONDS)
+            session = coordinated.session
             if pipeline is not None:
-                session = pipeline.session._sibling()
-                stint.cut_off()
-                preemption.steps.wait(_ROUND_SECONDS)
+                session = pipeline.session._clone()
+                coordinated.disconnect()
+                preemption.critical_section.wait(_ROUND_SECONDS)
             for saver in savers:
                 saver._save_if_changed(session)
 
-    def _end_hooks(self, stint: Stint) -> None:
+    def _end_hooks(self, coordinated: CoordinatedSession) -> None:
         for hook in self._hooks:
-            hook.end(stint.session)
+            hook.end(coordinated.session)
 
     def _tf_sess(self) -> Any:
         """The session underneath. Programs reach for it by TensorFlow's private names."""
-        return None if self._stint is None else self._stint.session
+        return None if self._coordinated is None else self._coordinated.session
 
     _sess = property(_tf_sess)
 

@@ -16,7 +16,7 @@ from tfmini.library.summary.ops import merge_all
 from tfmini.library.summary.writer import FileWriter
 from tfmini.saving.checkpoints.saver import Saver
 from tfmini.sessions.session import Session
-from tfmini.training.monitored import preemption, records
+from tfmini.training.monitored import event_log, preemption
 from tfmini.training.monitored.manager import SessionManager
 from tfmini.training.monitored.scaffold import Scaffold
 from tfmini.training.monitored.timer import SecondOrStepTimer
@@ -133,7 +133,7 @@ class Supervisor:
                 init_feed_dict=self.init_feed_dict,
                 init_fn=self._init_fn,
             )
-            records.record_graph(self._graph, self.saver, self.summary_writer, self._logdir)
+            event_log.record_graph(self._graph, self.saver, self.summary_writer, self._logdir)
             if start_standard_services:
                 self.start_standard_services(session)
         else:
@@ -178,7 +178,7 @@ class Supervisor:
             return []
         threads = []
         if self.global_step is not None:
-            records.record_start(self.summary_writer, int(sess.run(self.global_step)))
+            event_log.record_start(self.summary_writer, int(sess.run(self.global_step)))
         if self.save_summaries_secs and self.summary_writer is not None:
             if self.summary_op is not None:
                 threads.append(self.loop(self.save_summaries_secs, self._save_summaries, [sess]))
@@ -203,13 +203,13 @@ class Supervisor:
         step = int(session.run(self.global_step))
         seconds, steps = timer.update_last_triggered_step(step)
         if seconds and steps is not None:
-            records.record_rate(self.summary_writer, self.global_step, steps / seconds, step)
+            event_log.record_rate(self.summary_writer, self.global_step, steps / seconds, step)
 
     def _save_model(self, session: Session) -> None:
-        with preemption.steps, between_rounds(self._graph):
+        with preemption.critical_section, between_rounds(self._graph):
             step = self._read_step(session)
             self.saver.save(session, self.save_path, global_step=step)
-        records.record_checkpoint(self.summary_writer, self.save_path or "", step)
+        event_log.record_checkpoint(self.summary_writer, self.save_path or "", step)
 
     def _save_before_exit(self) -> None:
         if self._saved_session is not None:
@@ -259,7 +259,7 @@ class Supervisor:
         finally:
             if close_summary_writer and self.summary_writer is not None:
                 self.summary_writer.reopen()  # it may have been stopped before
-                records.record_stop(self.summary_writer)
+                event_log.record_stop(self.summary_writer)
                 self.summary_writer.close()
 
     def request_stop(self, ex: Any = None) -> None:

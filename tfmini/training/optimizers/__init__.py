@@ -1,1 +1,1 @@
-"""`tf.train.Optimizer` and the standard optimizers."""
+"""The Optimizer base class and the standard optimizers."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from tfmini.autodiff import gradients
+from tfmini.autodiff.gradients import gradients
 from tfmini.framework import nest
 from tfmini.framework.build import TensorLike, convert_to_tensor, op_scope
 from tfmini.framework.collections import GraphKeys

@@ -80,7 +80,7 @@ def task_command(role: str, summary: str) -> click.Command:
                 _then(_read_all_input, stop_requested.set)
             stop_requested.wait()
             if not quiet:
-                _say(task.name, task.farewell())
+                _say(task.name, task.shutdown_message())
             task.stop()
 
     if role == "master":

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from tfmini.framework.origins import source_lines
 from tfmini.framework.tensor import Operation
-from tfmini.sessions.session import Session, _Request
+from tfmini.sessions.session import Session, _RunRequest
 from tfmini_core.errors import OpError
 from tfmini_core.services import watching
 from tfmini_core.services.interfaces import Call, Signature
@@ -49,7 +49,7 @@ _marks: weakref.WeakKeyDictionary[Operation, Debugger] = weakref.WeakKeyDictiona
 class PendingStep:
     """A call of `Session.run` that has not been made yet."""
 
-    def __init__(self, run: Any, session: Session, request: _Request, *rest: Any) -> None:
+    def __init__(self, run: Any, session: Session, request: _RunRequest, *rest: Any) -> None:
         self._run, self._session, self._request, self._rest = run, session, request, rest
         targets = [op for op in request.fetches.targets if op not in _marks]
         self._roots = [*(tensor.op for tensor in request.fetches.tensors), *targets]
@@ -116,7 +116,7 @@ def attach_to_target(op: Operation, debugger: Debugger) -> None:
 def _intercept() -> None:
     plain = Session._run
 
-    def run(session: Session, request: _Request, *rest: Any) -> Any:
+    def run(session: Session, request: _RunRequest, *rest: Any) -> Any:
         marked = (_marks[op] for op in request.fetches.targets if op in _marks)
         debugger = next(marked, _thread.debugger)
         if debugger is None or _thread.is_in_step:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfmini.sessions.session import Session, _Request
+from tfmini.sessions.session import Session, _RunRequest
 from tfmini_core.proto.config_pb2 import RunMetadata, RunOptions, StepStats
 from tfmini_core.services.interfaces import Signature
 
@@ -114,7 +114,7 @@ def recording() -> Iterator[Recording]:
     """Replaces `Session._run` inside the block, so that outside it a step pays nothing."""
     plain, record = Session._run, Recording()
 
-    def run(session: Session, request: _Request, values: Any, *rest: Any) -> Any:
+    def run(session: Session, request: _RunRequest, values: Any, *rest: Any) -> Any:
         return record.run(
             functools.partial(plain, session, request, values), request.signature, *rest
         )

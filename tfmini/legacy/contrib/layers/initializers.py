@@ -3,11 +3,9 @@
 from typing import Any
 
 from tfmini import api as tf
+from tfmini.variables.initializers import TRUNCATED_STDDEV
 
 __all__ = ["variance_scaling_initializer", "xavier_initializer", "xavier_initializer_conv2d"]
-
-# Truncation narrows a normal. contrib made up for it with 1.3, and the core divides by this.
-_TRUNCATED_VARIANCE = 0.87962566103423978**2
 
 
 def variance_scaling_initializer(
@@ -20,7 +18,8 @@ def variance_scaling_initializer(
     """Random, with a variance of about `factor` over FAN_IN, FAN_OUT or FAN_AVG."""
     if uniform:
         return tf.variance_scaling_initializer(factor, mode.lower(), "uniform", seed, dtype)
-    scale = 1.3 * _TRUNCATED_VARIANCE * factor
+    # contrib made up for truncation with 1.3. tf's initializer has its own factor, cancelled here.
+    scale = 1.3 * TRUNCATED_STDDEV**2 * factor
     return tf.variance_scaling_initializer(scale, mode.lower(), "truncated_normal", seed, dtype)
 
 

@@ -1,4 +1,4 @@
-"""A client's graph as its master knows it."""
+"""A Session's link to its master: finding the master, and keeping it up to date with the graph."""
 
 from __future__ import annotations
 
@@ -7,11 +7,35 @@ import weakref
 from collections.abc import Callable
 
 from tfmini.framework.graph import Graph
+from tfmini.sessions import targets
+from tfmini_core.cluster.addresses import SCHEME, Address
+from tfmini_core.errors import InvalidArgumentError, NotFoundError
 from tfmini_core.services.interfaces import Call, MasterService, SessionOptions
 
 
+def connect(target: str) -> MasterService:
+    """The master that `target` names. An empty target gets a new one, inside this process."""
+    if target in targets.IN_PROCESS:
+        return targets.IN_PROCESS[target]
+    if not target:
+        from tfmini.sessions import assembly
+
+        return assembly.in_process_master(gpus=targets.visible_gpus)
+    if not target.strip().startswith(SCHEME):
+        raise NotFoundError.of(f"cannot read the target {target!r}", "write it as grpc://host:port")
+    try:
+        address = Address.parse(target)
+    except ValueError as error:
+        raise InvalidArgumentError.of(f"the target {error}") from None
+    if address.target in targets.IN_PROCESS:
+        return targets.IN_PROCESS[address.target]
+    from tfmini_core.rpc.master_stub import RemoteMaster
+
+    return RemoteMaster(address)
+
+
 class Registration:
-    """One session on a master. It is made at first use, and freed when its last holder lets go."""
+    """A graph's session on a master. A Session's clones share it; the last to close frees it."""
 
     def __init__(self, graph: Graph, options: SessionOptions) -> None:
         self.handle = ""
@@ -35,11 +59,11 @@ class Registration:
                 self._version = master.extend_session(self.handle, nodes, self._version, call)
             self.sent += len(nodes)
 
-    def hold(self, holder: object) -> None:
+    def acquire(self, holder: object) -> None:
         with self._lock:
             self._holders.add(holder)
 
-    def let_go(self, holder: object) -> None:
+    def release(self, holder: object) -> None:
         with self._lock:
             self._holders.discard(holder)
             is_last = not self._holders

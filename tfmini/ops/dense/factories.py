@@ -1,5 +1,6 @@
-"""What the math ops' constructors share: factories for whole families, and old argument names."""
+"""Factories for families of similar op constructors, and the helpers that constructors share."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -53,8 +54,14 @@ def binary(public_name: str, op_type: str, doc: str, default_name: str | None = 
     return described(apply, public_name, doc)
 
 
-def renamed(new_name: str, new: Any, old_name: str, old: Any) -> Any:
-    """The value of an argument that has two spellings."""
-    if old is not None and new is not None:
-        raise ValueError(f"'{old_name}' is the old spelling of '{new_name}'; give only one of them")
-    return new if old is None else old
+def name_for(op_type: str) -> str:
+    """`segment_sum` for SegmentSum."""
+    return re.sub("(?<=.)(?=[A-Z])", "_", op_type).lower()
+
+
+def either(**spellings: Any) -> Any:
+    """The value of an argument that has an old and a new name, or None if neither was given."""
+    given = {name: value for name, value in spellings.items() if value is not None}
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} are the same argument; give only one of them")
+    return next(iter(given.values()), None)

@@ -1,4 +1,4 @@
-"""What a training loop writes for TensorBoard about itself. A writer may be None."""
+"""The events that a training loop writes for TensorBoard about itself. A writer may be None."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def record_graph(graph: Graph, saver: Any, writer: Any, folder: str | None) -> N
 
 
 def record_start(writer: Any, step: int) -> None:
-    """TensorBoard then drops what it has from this step on, which a restore has undone."""
+    """Marks a start, at which TensorBoard drops the later steps that a restore has undone."""
     if writer is not None:
         writer.add_session_log(SessionLog(status=SessionLog.START), step)
 

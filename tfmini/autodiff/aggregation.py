@@ -1,5 +1,6 @@
-"""What every gradient needs: zeros, and sums of contributions."""
+"""Making zero gradients, and adding up the gradients that a tensor gets from its consumers."""
 
+import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -28,7 +29,7 @@ def filled_like(tensor: Tensor, value: int, name: str = "zeros") -> Tensor:
     return filled
 
 
-def total(terms: Sequence[Gradient], pairwise: bool = False) -> Gradient:
+def aggregate(terms: Sequence[Gradient], pairwise: bool = False) -> Gradient:
     """The sum, which is sparse if all the terms are."""
     if len(terms) == 1:
         return terms[0]
@@ -37,19 +38,16 @@ def total(terms: Sequence[Gradient], pairwise: bool = False) -> Gradient:
         return _concatenated(sparse)
     dense = [convert_to_tensor(term) for term in terms]
     if pairwise:
-        running = dense[0]
-        for term in dense[1:]:
-            running = build_op("AddN", [running, term])
-        return running
+        return functools.reduce(lambda x, y: build_op("AddN", [x, y]), dense)
     by_device: dict[str, list[Tensor]] = {}
     for term in dense:
         by_device.setdefault(term.device, []).append(term)
     if len(by_device) > 1:  # add on each device first, so that one tensor leaves each
-        dense = [_add_in_place(group) for _, group in sorted(by_device.items())]
+        dense = [_add_on_device(group) for _, group in sorted(by_device.items())]
     return build_op("AddN", dense)
 
 
-def _add_in_place(terms: list[Tensor]) -> Tensor:
+def _add_on_device(terms: list[Tensor]) -> Tensor:
     with terms[0].graph.colocate_with(terms[0], ignore_existing=True):
         return terms[0] if len(terms) == 1 else build_op("AddN", terms)
 

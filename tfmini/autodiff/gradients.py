@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfmini.autodiff.arithmetic import Gradient, filled_like, is_differentiable
-from tfmini.autodiff.backprop import Backprop, Options
+from tfmini.autodiff.aggregation import Gradient, filled_like, is_differentiable
+from tfmini.autodiff.backprop import Backprop, GradientOptions
 from tfmini.framework.build import build_op, convert_to_tensor, graph_of, is_tensor, op_scope
 from tfmini.framework.gradient_rules import gradient_source
 from tfmini.framework.indexed_slices import IndexedSlices
 from tfmini.framework.nest import as_list
 from tfmini.framework.tensor import Tensor
 from tfmini.ops.basic import identity
-from tfmini.ops.control_flow import map_fn
-from tfmini.ops.control_flow.recovery import recover_loops
+from tfmini.ops.control_flow.functional import map_fn
+from tfmini.ops.control_flow.imported import rebuild_contexts
 from tfmini.ops.dense.broadcasting import shape_of
+
+__all__ = ["AggregationMethod", "UnconnectedGradients", "gradients", "hessians"]
 
 
 class AggregationMethod:
@@ -59,17 +61,23 @@ def gradients(
             f"aggregation_method must be a tf.AggregationMethod, but is {aggregation_method!r}"
         )
     zero_fill = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-    options = Options(colocate_gradients_with_ops, bool(gate_gradients), bool(aggregation_method))
+    options = GradientOptions(
+        colocate_gradients_with_ops, bool(gate_gradients), bool(aggregation_method)
+    )
     graph = graph_of(ys + xs)
-    with graph.lock, op_scope(name, "gradients", ys + xs) as scope, _named(scope[:-1]):
+    with (
+        graph.lock,
+        op_scope(name, "gradients", ys + xs) as scope,
+        _gradient_source_set(scope[:-1]),
+    ):
         ys = [graph.adopt(convert_to_tensor(y, name="y")) for y in ys]
         xs = [graph.adopt(convert_to_tensor(x, name="x", as_ref=True)) for x in xs]
         stops = {each.op for each in as_list([] if stop_gradients is None else stop_gradients)}
-        recover_loops(graph, ys)
+        rebuild_contexts(graph, ys)
         backprop = Backprop(graph, ys, xs, stops, options)
         for index, (y, weight) in enumerate(zip(ys, weights)):
             if is_differentiable(y):
-                with backprop.beside(y.op):
+                with backprop.gradient_scope(y.op):
                     backprop.contribute(y, _seed(y, weight, f"grad_ys_{index}"))
         backprop.walk()
         found = [backprop.gradient_of(x) for x in xs]
@@ -106,7 +114,7 @@ def hessians(
 
 
 @contextmanager
-def _named(source: str) -> Iterator[None]:
+def _gradient_source_set(source: str) -> Iterator[None]:
     token = gradient_source.set(source)
     try:
         yield
@@ -123,6 +131,6 @@ def _seed(y: Tensor, weight: Any, name: str) -> Gradient:
         weight = convert_to_tensor(weight, preferred_dtype=y.dtype, name="grad_y")
     if weight.dtype.base_dtype is not y.dtype.base_dtype:
         raise TypeError(f"grad_ys must have the dtype of {y!r}, but holds {weight!r}")
-    # A node of its own, so that the static shape which the walk gives it is not the caller's.
+    # A copy, because the walk refines a gradient's static shape and must not touch the caller's.
     seed: Tensor | IndexedSlices = identity(weight, name)
     return seed

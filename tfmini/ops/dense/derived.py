@@ -10,7 +10,7 @@ from tfmini.ops.dense import array
 from tfmini.ops.dense.arithmetic import div_no_nan, maximum, minimum, multiply
 from tfmini.ops.dense.casts import cast, widened
 from tfmini.ops.dense.complex_numbers import conj, real
-from tfmini.ops.dense.families import renamed
+from tfmini.ops.dense.factories import either
 from tfmini.ops.dense.logic import equal, where_v2
 from tfmini.ops.dense.reductions import reduce_max, reduce_sum
 from tfmini.ops.dense.unary import rsqrt, square
@@ -33,7 +33,7 @@ def l2_normalize(
     dim: TensorLike = None,
 ) -> Tensor:
     """`x` over its 2-norm along `axis`. `epsilon` is the least that the squared norm may be."""
-    axis = renamed("axis", axis, "dim", dim)
+    axis = either(axis=axis, dim=dim)
     with op_scope(name, "l2_normalize", [x]) as scope:
         x = convert_to_tensor(x, name="x")
         squares = real(x * conj(x)) if x.dtype.is_complex else square(widened(x))

@@ -1,8 +1,8 @@
-"""What a killed save leaves behind, and how a later save finds it.
+"""Cleaning up the files that a killed save leaves behind.
 
 While a checkpoint is being written or removed, a marker file lies beside it, locked by the process
 at work. The lock dies with that process, so an unlocked marker means that nobody will finish the
-job. Markers only save room, so a failure to keep one fails no save.
+job. Markers only serve to free disk space, so a failure to write one does not fail the save.
 """
 
 import fcntl
@@ -20,7 +20,7 @@ _STAGED_FILE = re.compile(r"part-\d+-of-\d+\.(index|data-).*|\.tfmini-partial-.*
 
 @contextmanager
 def marked(prefix: str, list_name: str) -> Iterator[None]:
-    """Marks a checkpoint as in the works. `list_name` is the list that it belongs in, if any."""
+    """Marks a checkpoint as in progress. `list_name` is the state file to list it in, if any."""
     with ExitStack() as stack:
         with suppress(OSError):
             marker = stack.enter_context(open(prefix + _MARKER, "wb", buffering=0))
@@ -31,7 +31,8 @@ def marked(prefix: str, list_name: str) -> Iterator[None]:
         except Exception:
             _unmark(prefix)
             raise
-        _unmark(prefix)  # not after Ctrl-C, which may have cut the work short anywhere
+        # Ctrl-C skips this on purpose, so that the next save cleans up.
+        _unmark(prefix)
 
 
 @contextmanager

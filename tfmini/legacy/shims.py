@@ -82,7 +82,7 @@ class OneElementArray(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = np.asarray(array)
-        return _bridged(plain) if plain.ndim else plain[()]
+        return _adapted(plain) if plain.ndim else plain[()]
 
     def tostring(self) -> bytes:
         return self.tobytes()
@@ -94,7 +94,7 @@ class OneElementArray(np.ndarray[Any, Any]):
         return self.view(np.ndarray)
 
 
-def _bridged(value: Array) -> Array:
+def _adapted(value: Array) -> Array:
     is_column = isinstance(value, np.ndarray) and value.shape[-1:] == (1,)
     return value.view(OneElementArray) if is_column else value
 
@@ -106,7 +106,7 @@ def install() -> None:
     kinds = ("Callable", "Iterable", "Iterator", "Mapping", "MutableMapping", "Sequence", "Set")
     _restore(collections, {kind: getattr(collections.abc, kind) for kind in kinds})
     sys.modules.setdefault("cPickle", pickle)
-    Fetches.adapter = _bridged
+    Fetches.adapter = _adapted
 
 
 def _restore(module: object, names: Mapping[str, object]) -> None:

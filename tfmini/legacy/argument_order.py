@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini import api as tf
+from tfmini.framework.tensor import reachable
 
 NAMES = (
     "sigmoid_cross_entropy_with_logits",
@@ -21,16 +22,9 @@ NAMES = (
 
 def _is_learned(value: Any) -> bool:
     """Whether a variable feeds this value."""
-    waiting = [value.op] if tf.is_tensor(value) else []
-    seen = set(waiting)
-    while waiting:
-        op = waiting.pop()
-        if op.type == "VariableV2":
-            return True
-        found = {each.op for each in op.inputs} - seen
-        seen |= found
-        waiting += found
-    return False
+    roots = [value.op] if tf.is_tensor(value) else []
+    sources = reachable(roots, lambda op: (each.op for each in op.inputs))
+    return any(op.type == "VariableV2" for op in sources)
 
 
 def in_either_order(loss: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:

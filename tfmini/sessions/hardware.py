@@ -1,4 +1,4 @@
-"""What scripts ask about the hardware before they start."""
+"""The devices of this process, and which of them local sessions may use."""
 
 import sys
 from collections.abc import Sequence
@@ -53,12 +53,12 @@ def set_visible_devices(
         raise ValueError("the CPU cannot be hidden; list it too, or pass device_type='GPU'")
     if device_type in (None, "GPU"):
         numbers = tuple(dict.fromkeys(_number_of(each) for each in listed if each != _CPU))
-        targets.LOCAL_DEFAULTS.gpus = GpuOptions(visible=numbers) if numbers else GpuOptions(most=0)
+        targets.visible_gpus = GpuOptions(visible=numbers) if numbers else GpuOptions(most=0)
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     gpus = list_physical_devices("GPU") if device_type in (None, "GPU") else []
-    gpus = [gpus[number] for number in targets.LOCAL_DEFAULTS.gpus.chosen(len(gpus), "the process")]
+    gpus = [gpus[number] for number in targets.visible_gpus.chosen(len(gpus), "the process")]
     return [_CPU, *gpus] if device_type in (None, "CPU") else gpus
 
 

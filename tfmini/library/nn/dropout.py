@@ -38,7 +38,8 @@ def dropout(
             given = f"rate is {rate!r}" if keep_prob is None else f"keep_prob is {keep_prob!r}"
             raise ValueError(f"rate must be in [0, 1) and keep_prob in (0, 1], but {given}")
         elif rate == 0:
-            get_seed(seed)  # later random ops draw the same numbers, whatever the rate
+            # Draws an op seed anyway, so that later ops' seeds do not depend on the rate.
+            get_seed(seed)
             return tensor
         else:
             scaled = tensor * (1 / (1 - float(rate)))

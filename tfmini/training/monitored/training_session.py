@@ -19,7 +19,7 @@ from tfmini_core.proto.config_pb2 import ConfigProto
 
 __all__ = ["MonitoredTrainingSession"]
 
-_USUAL: Any = object()
+_USE_DEFAULT: Any = object()
 
 
 def MonitoredTrainingSession(
@@ -29,14 +29,14 @@ def MonitoredTrainingSession(
     scaffold: Scaffold | None = None,
     hooks: Iterable[SessionRunHook] | None = None,
     chief_only_hooks: Iterable[SessionRunHook] | None = None,
-    save_checkpoint_secs: float | None = _USUAL,
-    save_summaries_steps: int | None = _USUAL,
-    save_summaries_secs: float | None = _USUAL,
+    save_checkpoint_secs: float | None = _USE_DEFAULT,
+    save_summaries_steps: int | None = _USE_DEFAULT,
+    save_summaries_secs: float | None = _USE_DEFAULT,
     config: ConfigProto | None = None,
     stop_grace_period_secs: float = 120,
     log_step_count_steps: int | None = 100,
     max_wait_secs: float = 7200,
-    save_checkpoint_steps: int | None = _USUAL,
+    save_checkpoint_steps: int | None = _USE_DEFAULT,
     summary_dir: str | os.PathLike[str] | None = None,
     save_graph_def: bool = True,
 ) -> MonitoredSession:
@@ -68,8 +68,8 @@ def MonitoredTrainingSession(
     return MonitoredSession(chief, [*all_hooks, *(hooks or ())], stop_grace_period_secs)
 
 
-def _intervals(first: Any, second: Any, usual_first: int) -> list[Any]:
+def _intervals(first: Any, second: Any, default_first: int) -> list[Any]:
     """The two ways to give one interval, with None for each that is not in use."""
-    if first is _USUAL and second is _USUAL:
-        return [usual_first, None]
-    return [None if each in (_USUAL, None) or each <= 0 else each for each in (first, second)]
+    if first is _USE_DEFAULT and second is _USE_DEFAULT:
+        return [default_first, None]
+    return [None if each in (_USE_DEFAULT, None) or each <= 0 else each for each in (first, second)]

@@ -21,32 +21,33 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 
 
-class Stint:
-    """One session and the threads that use it, from its creation until a fault or the end."""
+class CoordinatedSession:
+    """One session and the threads that use it. A monitored session replaces it at each fault."""
 
     def __init__(self, session: Any, pipeline: InputPipeline | None, grace_seconds: float) -> None:
-        """Without a `pipeline`, the queue runners are this stint's own."""
+        """Without a `pipeline`, the queue runners use this session and end with it."""
         self.session = session
-        self.coord = _Coordinator(self._stop_pipeline)
+        self.coord = _ForwardingCoordinator(self._stop_pipeline)
         self._pipeline = pipeline
         self._coords = [self.coord] if pipeline is None else [pipeline.coord, self.coord]
         self._grace_seconds = grace_seconds
 
     def start_runners(self) -> None:
         if self._pipeline is not None:
-            self._pipeline.serve(self)
+            self._pipeline.attach(self)
         for runner in self.session.graph.get_collection(GraphKeys.QUEUE_RUNNERS):
             if self._pipeline is None or isinstance(runner, RoundsRunner):
                 runner.create_threads(self.session, self.coord, True, True)
             else:
                 self._pipeline.keep_running(runner)
 
-    def do(self, action: Callable[[Stint], T]) -> T:
+    def call(self, action: Callable[[CoordinatedSession], T]) -> T:
         try:
             return action(self)
         except Exception as error:
             if not isinstance(error, RECOVERABLE):
-                self._raise_thread_error()  # which is the cause, if a thread has closed a queue
+                # If a thread failed and closed a queue, its error is the real cause of this one.
+                self._raise_thread_error()
             raise
 
     def should_stop(self) -> bool:
@@ -57,25 +58,25 @@ class Stint:
         return stopped
 
     def finish(self) -> None:
-        """Ends the threads and waits for them, the pipeline's too."""
+        """Stops and joins all threads, the pipeline's too, and raises any error of theirs."""
         try:
             for coord in self._coords:
                 coord.request_stop()
             for coord in self._coords:
-                with suppress(*RECOVERABLE):  # nothing is left to recover for
+                with suppress(*RECOVERABLE):  # training is over, so a lost task no longer matters
                     coord.join(stop_grace_period_secs=self._grace_seconds, ignore_live_threads=True)
         finally:
             self.session.close()
 
-    def cut_off(self) -> None:
-        """Closes the session, so that its threads end at once and close no shared queue."""
+    def disconnect(self) -> None:
+        """Closes the session before its threads stop, so that they cannot close a shared queue."""
         pipeline, self._pipeline = self._pipeline, None
         if pipeline is not None:
-            pipeline.serve(None)
+            pipeline.attach(None)
         self.session.close()
 
     def abandon(self) -> None:
-        self.cut_off()
+        self.disconnect()
         _stop_quietly(self.coord, self._grace_seconds)
 
     def _raise_thread_error(self) -> None:
@@ -91,14 +92,14 @@ class Stint:
 
 
 def _stop_quietly(coord: Coordinator, grace_seconds: float) -> None:
-    """For threads whose session has been closed, which is all that they have left to report."""
+    """Stops threads whose session is closed. Their errors only say that, and so are dropped."""
     with suppress(Exception):
         coord.request_stop()
         coord.join(stop_grace_period_secs=grace_seconds, ignore_live_threads=True)
 
 
-class _Coordinator(Coordinator):
-    """Passes on each stop that no recovery will follow."""
+class _ForwardingCoordinator(Coordinator):
+    """Calls `on_stop` when a stop is final, but not for an error that recovery will handle."""
 
     def __init__(self, on_stop: Callable[[], None]) -> None:
         super().__init__(clean_stop_exception_types=[])
@@ -111,62 +112,63 @@ class _Coordinator(Coordinator):
 
 
 class InputPipeline:
-    """Holds a session's iterators, readers, queues and random state from one stint to the next.
+    """Keeps a session's iterators, readers, queues and random state alive across recoveries.
 
-    It also stands in for the session of the queue runners. One that was stopped at a fault would
-    lose what it has read and is waiting to enqueue, which can be a whole epoch's file names.
+    The queue runners use it as their session, and so pause at a fault. If they were stopped, they
+    would lose what they have read and not yet enqueued, which can be a whole epoch's file names.
     """
 
     def __init__(self, session: Session) -> None:
-        self.session = session._sibling()
+        self.session = session._clone()
         self.coord = Coordinator(clean_stop_exception_types=[])
         self._started: list[object] = []
-        self._stint: Stint | None = None
+        self._coordinated: CoordinatedSession | None = None
         self._may_run = interruptible.Event()
         self._lock = threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.session, name)
 
-    def serve(self, stint: Stint | None) -> None:
-        """Between two stints, the runners start no step."""
+    def attach(self, coordinated: CoordinatedSession | None) -> None:
+        """Sets the session that faults are reported to. With None, the runners pause."""
         with self._lock:
-            self._switch_to(stint)
+            self._set_current(coordinated)
 
     def keep_running(self, runner: Any) -> None:
         if runner not in self._started:
             self._started.append(runner)
             runner.create_threads(self, self.coord, True, True)
         elif isinstance(runner, QueueRunner) and not runner._is_running(self):
-            self.session.run(runner.close_op)  # a task that has restarted has it open again
+            # The runner has finished, but a task that restarted has its queue open again.
+            self.session.run(runner.close_op)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        """`Session.run`. At a fault it has the monitored session recover, and then tries again."""
+        """`Session.run` for the runners. At a fault it triggers a recovery, and tries again."""
         while True:
             while not (self._may_run.wait(_POLL_SECONDS) or self.coord.should_stop()):
                 pass
-            stint = self._stint
+            coordinated = self._coordinated
             try:
                 return self.session.run(*args, **kwargs)
             except RECOVERABLE as error:
                 if self.coord.should_stop():
                     raise
-                self._report(stint, error)
+                self._report(coordinated, error)
 
     def close(self, grace_seconds: float) -> None:
         self.session.close()  # first, so that the runners close no shared queue
         _stop_quietly(self.coord, grace_seconds)
 
-    def _report(self, stint: Stint | None, error: OpError) -> None:
+    def _report(self, coordinated: CoordinatedSession | None, error: OpError) -> None:
         with self._lock:
-            if stint is not None and stint is self._stint:
-                self._switch_to(None)
-                stint.coord.request_stop(error)
-                stint.session._abort(error)  # its step may be waiting for this very runner
+            if coordinated is not None and coordinated is self._coordinated:
+                self._set_current(None)
+                coordinated.coord.request_stop(error)
+                coordinated.session._abort(error)  # its step may be waiting for this very runner
 
-    def _switch_to(self, stint: Stint | None) -> None:
-        self._stint = stint
-        if stint is None:
+    def _set_current(self, coordinated: CoordinatedSession | None) -> None:
+        self._coordinated = coordinated
+        if coordinated is None:
             self._may_run.clear()
         else:
             self._may_run.set()
