@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from tfmini.framework.tensor import Operation, Tensor
+from tfmini.framework.tensor import Operation, Tensor, reachable
 from tfmini_core.errors import PermissionDeniedError
 from tfmini_core.graph.ir import Node
 from tfmini_core.schema import Trait
@@ -10,20 +10,16 @@ from tfmini_core.schema import Trait
 
 def check_only_loads(roots: Iterable[Operation], paths: Collection[Tensor], source: str) -> None:
     """Raises if running `roots` would call Python, write a file, or read one not in `paths`."""
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        op = pending.pop()
+    needed = reachable(
+        roots, lambda op: [*(x.op for x in op.inputs if x not in paths), *op.control_inputs]
+    )
+    for op in sorted(needed, key=lambda op: op.serial, reverse=True):
         node = op.to_node()
         index = node.schema.file_input
         _check(node, index is not None and _is_one_of(op.inputs[index], paths), source)
         for body in node.bodies.values():
             for inner in body.walk():
                 _check(inner, False, source)
-        inputs = (tensor.op for tensor in op.inputs if tensor not in paths)
-        fresh = {*inputs, *op.control_inputs} - seen
-        seen |= fresh
-        pending += fresh
 
 
 def _is_one_of(tensor: Tensor, paths: Collection[Tensor]) -> bool:
@@ -35,14 +31,14 @@ def _is_one_of(tensor: Tensor, paths: Collection[Tensor]) -> bool:
 def _check(node: Node, reads_own_file: bool, source: str) -> None:
     traits, reads = node.schema.traits, node.schema.file_input is not None
     if Trait.CALLS_PYTHON in traits:
-        deed = "call a Python function"
+        action = "call a Python function"
     elif Trait.WRITES_FILES in traits or str(node.attrs.get("output_stream")).startswith("file:"):
-        deed = "write a file"
+        action = "write a file"
     elif (reads and not reads_own_file) or node.attrs.get("vocab_file"):
-        deed = "read a file that is no part of the model"
+        action = "read a file that is no part of the model"
     else:
         return
     raise PermissionDeniedError.of(
-        f"loading {source} would run {node.op} '{node.name}', and so {deed}",
+        f"loading {source} would run {node.op} '{node.name}', and so {action}",
         "export the model again without this step",
     )
