@@ -175,7 +175,7 @@ class MasterSession:
                 _deregister(self.handle, registered)
 
     def _gpus_of(self, task: str, call: Call, wait_until_up: bool) -> TaskGpus:
-        if self.options.gpus.most == 0:  # which spares a local session the search for a card
+        if self.options.gpus.max_count == 0:  # which spares a local session the search for a card
             return NONE_WANTED
         return (
             self._cluster.worker(task)

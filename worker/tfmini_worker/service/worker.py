@@ -59,7 +59,7 @@ class Worker:
         return self._status
 
     def get_gpus(self, call: Call, wait_until_up: bool = True) -> TaskGpus:
-        if self._gpu_defaults.most == 0:
+        if self._gpu_defaults.max_count == 0:
             return NONE_WANTED
         return find_gpus(self._gpu_settings).described()._replace(defaults=self._gpu_defaults)
 
