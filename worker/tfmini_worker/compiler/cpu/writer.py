@@ -141,8 +141,8 @@ class Writer:
         """Adds a kernel whose code is `emit(builder, *arguments)`.
 
         A View is made dense and becomes a pointer. A symbolic size becomes a run-time integer, also
-        inside tuples. `stmts.py` has the other kinds. Equal calls share code, so `emit` must be a
-        plain function, and all that it depends on an argument.
+        inside tuples. `statements.py` has the other kinds. Equal calls share code, so `emit` must
+        be a plain function, and all that it depends on an argument.
         """
         reads: list[View] = []
         writes: list[View] = []
