@@ -17,7 +17,7 @@ STRING_METHODS = {
 }
 PATTERN_FUNCTIONS = {"match", "fullmatch", "search", "findall", "sub", "fnmatch"}
 ALLOWED = {
-    "tfmini/ops/dense/naming.py",  # spells the whole name in snake case
+    "tfmini/ops/dense/factories.py",  # spells the whole name in snake case
     "tools/tfmini_tools/debugger/commands.py",  # applies the user's own pattern
 }
 

@@ -7,7 +7,7 @@ from tests.support.launching import ROOT, TFMINI, Launch
 SCRIPT = """
 import json, os
 import tfmini as tf
-from tfmini_core import host
+from tfmini_core.system import host
 from tfmini_core.rpc.handshake import shared_memory_enabled
 
 assert not hasattr(os, "sched_getaffinity") and not shared_memory_enabled()

@@ -1,8 +1,5 @@
 import gzip
 import struct
-import subprocess
-import sys
-import textwrap
 
 import numpy as np
 import pytest
@@ -27,17 +24,3 @@ def mnist_files():
         files[f"{kind}-images-idx3-ubyte.gz"] = gzip.compress(_idx(images))
         files[f"{kind}-labels-idx1-ubyte.gz"] = gzip.compress(_idx(labels))
     return files
-
-
-@pytest.fixture
-def run(tmp_path):
-    """Writes a script to `tmp_path`, and runs it there with `tfmini run`."""
-
-    def run(source, *args, command=("-m", "tfmini", "run"), **options):
-        (tmp_path / "script.py").write_text(textwrap.dedent(source))
-        line = [sys.executable, *command, "script.py", *args]
-        return subprocess.run(
-            line, cwd=tmp_path, capture_output=True, text=True, timeout=120, **options
-        )
-
-    return run

@@ -4,12 +4,12 @@ import json
 import re
 import subprocess
 import sys
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import tfmini
 from tests.support.oracle import require
 
 HERE = Path(__file__).parent
@@ -70,7 +70,9 @@ def test_distributed_program_prints_tensorflows_numbers(tmp_path, mnist_files):
 
 
 def test_the_2018_script_prints_the_published_rows(run):
-    published = json.loads((Path(tfmini.__file__).parent / "cli/regression.json").read_text())
+    published = json.loads(
+        resources.files("tfmini_tools.cli").joinpath("regression.json").read_text()
+    )
     done = run((HERE / "programs/linear_regression.py").read_text())
     rows = [NUMBER.findall(line) for line in done.stdout.splitlines()]
     np.testing.assert_allclose(np.array(rows, float), published["rows"], atol=1.01e-4)

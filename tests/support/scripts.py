@@ -7,6 +7,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 
 def run_python(*parts, **env):
     """Its stdout and stderr. It must succeed, and nothing that it starts outlives it."""
@@ -22,3 +24,17 @@ def run_python(*parts, **env):
                 os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == 0, output
     return output
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Writes a script to `tmp_path`, and runs it there with `tfmini run`."""
+
+    def run(source, *args, command=("-m", "tfmini", "run"), **options):
+        (tmp_path / "script.py").write_text(textwrap.dedent(source))
+        line = [sys.executable, *command, "script.py", *args]
+        return subprocess.run(
+            line, cwd=tmp_path, capture_output=True, text=True, timeout=120, **options
+        )
+
+    return run

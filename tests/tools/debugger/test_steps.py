@@ -173,7 +173,7 @@ def test_threads_do_not_see_each_others_steps(watcher):
 
 
 def test_a_tensor_too_large_to_keep_is_still_judged(watcher, monkeypatch):
-    monkeypatch.setattr(watchlog, "MOST_TENSOR_BYTES", 16)
+    monkeypatch.setattr(watchlog, "MAX_TENSOR_BYTES", 16)
     with tf.Session() as session:
         record = watcher.run(session, tf.log(tf.range(-1.0, 8.0), "log"))
     (log,) = record.named("log")

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.users import STRANGER, run_as
 from tfmini_tools.playground.settings import Settings
-from tfmini_tools.playground.trainer_pool import MOST_PAGES
+from tfmini_tools.playground.trainer_pool import MAX_PAGES
 
 
 def ask(server, path, method="POST", headers=None, body=None):
@@ -67,7 +67,7 @@ def test_each_page_keeps_its_network_until_the_model_changes_or_too_many_are_ope
     assert steps(server, "a", "step", "batch=50&rate=0.1") == 30
     assert 30 < steps(server, "a", "play") <= 55
     assert steps(server, "a", "step", "layers=") == 0
-    for page in range(MOST_PAGES):
+    for page in range(MAX_PAGES):
         steps(server, page, "reset", "layers=")
     assert steps(server, "a", "step", "layers=") == 0
 

@@ -17,7 +17,7 @@ from tfmini_tools.debugger import dumps, views
 from tfmini_tools.debugger.filters import Filter, passing
 from tfmini_tools.debugger.record import StepRecord
 
-_MOST_ROWS = 60
+_MAX_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Commands:
         listing("-t", "--op_type_filter", default="", metavar="REGEX", help="by op type")
         listing("-d", "--device_filter", default="", metavar="REGEX", help="by device")
         listing("-f", "--tensor_filter", metavar="FILTER", help="by value")
-        listing("-a", "--all", action="store_true", help=f"past the first {_MOST_ROWS}")
+        listing("-a", "--all", action="store_true", help=f"past the first {_MAX_ROWS}")
         printing = self._add("print_tensor pt", self._print, "Print a tensor, or a slice of it.")
         printing("tensor", help="such as add:0, add[0, 2:5] or while/add@3")
         printing("-n", "--number", type=int, help="which of its values, counting from 0")
@@ -151,7 +151,7 @@ class Commands:
         ]
         if not found:
             return "No tensor matches."
-        shown = found if args.all else found[:_MOST_ROWS]
+        shown = found if args.all else found[:_MAX_ROWS]
         rest = len(found) - len(shown)
         more = f"\n... and {rest} more: narrow it with -n, -t, -d or -f, or add -a." * bool(rest)
         return views.tensor_table(record, shown) + more

@@ -16,7 +16,7 @@ from tfmini_core.services.watching import Observation
 from tfmini_tools.debugger.filters import find_non_finite_cause
 from tfmini_tools.debugger.record import StepRecord
 
-_MOST_NAMES = 6
+_MAX_NAMES = 6
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -203,8 +203,8 @@ def _number(item: object) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

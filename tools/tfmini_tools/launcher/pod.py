@@ -32,7 +32,7 @@ from tfmini_tools.launcher.waiting import wait_for
 # Our manifests replace a pod that ends with one of these: its launcher was killed, or told to stop.
 REPLACED_STATUSES = [shell_status(-signal.SIGKILL), shell_status(-signal.SIGTERM)]
 VOLUME_SECONDS = 600.0
-MOST_DYNAMIC_PS = 1000
+MAX_DYNAMIC_PS = 1000
 
 _REFUSED = 2  # the status of a usage error
 
@@ -137,7 +137,7 @@ def _announce_other_ps(cluster: ClusterSpec, own: TaskId, folder: Path) -> dict[
     if parts is None:
         return {}
     path = folder / "cluster.json"
-    addresses = [f"{parts[1]}{number}{parts[2]}" for number in range(MOST_DYNAMIC_PS)]
+    addresses = [f"{parts[1]}{number}{parts[2]}" for number in range(MAX_DYNAMIC_PS)]
     address_file.announce(path, ClusterSpec({"ps": addresses}))
     return {address_file.VARIABLE: str(path)}
 

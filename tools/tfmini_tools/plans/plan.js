@@ -4,7 +4,7 @@
 const TASK_COLOURS = ["blue", "orange", "green", "purple", "teal", "pink"];
 const STATUS_COLOURS = { removed: "red", added: "green", changed: "orange" };
 const FEW_ENOUGH_TO_OPEN = 14;
-const MOST_LISTED = 300;
+const MAX_LISTED = 300;
 const LABEL_ROOM = 10;
 // A phone has finer pixels, and a reader who would rather pinch than miss two of three tasks.
 const SMALLEST_READABLE = matchMedia("(max-width: 600px)").matches ? 0.35 : 0.6;
@@ -235,7 +235,7 @@ function showView(index) {
   show(byId("legend"), keys.map(([label, name]) => html("span", {}, swatch(name), label)));
   const touched = state.nodes.filter((node) => node.status in STATUS_COLOURS);
   const rows = touched
-    .slice(0, MOST_LISTED)
+    .slice(0, MAX_LISTED)
     .map((node) => [html("code", {}, node.name), node.op, node.note, node.origin]);
   const unlisted = touched.length - rows.length;
   show(

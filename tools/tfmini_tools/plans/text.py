@@ -15,9 +15,9 @@ from tfmini_tools.plans.changes import Pass, flattened
 if TYPE_CHECKING:
     from tfmini_tools.plans.explanation import Explanation, Transfer
 
-_MOST_CHANGES = 3
-_MOST_TRANSFERS = 20
-_MOST_REASONS = 10
+_MAX_CHANGES = 3
+_MAX_TRANSFERS = 20
+_MAX_REASONS = 10
 
 COMPUTES_NOTHING = frozenset({"Const", "_Arg", "_Send", "_Recv", "VariableV2", "NoOp"})
 
@@ -95,7 +95,7 @@ def part_rows(plan: Explanation, site: str) -> list[list[str]]:
 
 def describe(plan: Explanation, full: bool) -> str:
     lines = [headline(plan), f"{request(plan)}.", "", plan.coverage.headline()]
-    lines += plan.coverage.lines() if full else plan.coverage.lines(_MOST_REASONS, _MOST_CHANGES)
+    lines += plan.coverage.lines() if full else plan.coverage.lines(_MAX_REASONS, _MAX_CHANGES)
     lines += [coverage_source(plan), "", "Passes"]
     for each in plan.passes:
         if each.did_anything or full:
@@ -106,7 +106,7 @@ def describe(plan: Explanation, full: bool) -> str:
         lines += ["", format_graph(part, "    ")] if full else []
     if plan.transfers:
         largest = sorted(plan.transfers, key=lambda each: -(each.size or 0))
-        rows = [transfer_row(each) for each in largest[: None if full else _MOST_TRANSFERS]]
+        rows = [transfer_row(each) for each in largest[: None if full else _MAX_TRANSFERS]]
         lines += [
             "",
             "Transfers",
@@ -122,7 +122,7 @@ def _pass_lines(each: Pass, full: bool) -> Iterator[str]:
     if each.name == "place" and not full:
         return
     for mark, notes in (("-", each.removed), ("~", each.changed), ("+", each.added)):
-        names = list(notes)[: None if full else _MOST_CHANGES]
+        names = list(notes)[: None if full else _MAX_CHANGES]
         for name in names:
             node = each.after.get(name) or each.before[name]
             yield f"      {mark} {name} ({node.op})" + ("" if mark == "+" else f": {notes[name]}")

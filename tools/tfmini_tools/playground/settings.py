@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlencode
 
 from tfmini_tools.playground import choices
 
-MOST_LAYERS = 6
-MOST_NEURONS = 8
+MAX_LAYERS = 6
+MAX_NEURONS = 8
 RATES = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 PENALTIES = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 RANGES = {"noise": (0, 50), "split": (10, 90), "batch": (1, 50), "seed": (0, 999_999)}
@@ -97,9 +97,9 @@ def _between(least: int, most: int) -> Callable[[str], int]:
 
 def _layers(text: str) -> tuple[int, ...]:
     sizes = text.split(",") if text else []
-    allowed = {str(size) for size in range(1, MOST_NEURONS + 1)}
-    if len(sizes) > MOST_LAYERS or not allowed.issuperset(sizes):
-        raise ValueError(f"up to {MOST_LAYERS} sizes from 1 to {MOST_NEURONS}, such as 4,2")
+    allowed = {str(size) for size in range(1, MAX_NEURONS + 1)}
+    if len(sizes) > MAX_LAYERS or not allowed.issuperset(sizes):
+        raise ValueError(f"up to {MAX_LAYERS} sizes from 1 to {MAX_NEURONS}, such as 4,2")
     return tuple(map(int, sizes))
 
 

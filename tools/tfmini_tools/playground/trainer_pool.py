@@ -13,7 +13,7 @@ from tfmini_tools.playground.settings import Settings
 from tfmini_tools.playground.trainer import Trainer
 
 ACTIONS = ("reset", "step", "play")
-MOST_PAGES = 8
+MAX_PAGES = 8
 
 # While it plays, a slow epoch is drawn part by part, which keeps the page lively.
 _SECONDS_PER_FRAME = 0.02
@@ -38,7 +38,7 @@ class TrainerPool:
                 if trainer is not None:
                     trainer.close()
                 trainer = self._trainers[page] = self._new_trainer(settings)
-                if len(self._trainers) > MOST_PAGES:
+                if len(self._trainers) > MAX_PAGES:
                     self._trainers.pop(next(iter(self._trainers))).close()
                 return {**trainer.frame(), "points": trainer.points()}
             trainer.settings = settings

@@ -17,7 +17,7 @@ from tfmini_tools.profiler.critical_path import Activity, activity_of
 PAGE_FILES = [Path(__file__).with_name(name) for name in ("coverage.css", "coverage.js")]
 
 _UNEXPLAINED = "The trace gives no reason."
-_MOST_ON_A_PAGE = 50  # reasons, and nodes for each
+_MAX_ON_A_PAGE = 50  # reasons, and nodes for each
 
 
 class Uncompiled(NamedTuple):
@@ -114,10 +114,10 @@ class Coverage:
                 "count": len(nodes),
                 "nodes": [
                     [node.name, node.op, node.origin, node.task, self._time(node)]
-                    for node in nodes[:_MOST_ON_A_PAGE]
+                    for node in nodes[:_MAX_ON_A_PAGE]
                 ],
             }
-            for reason, nodes in groups[:_MOST_ON_A_PAGE]
+            for reason, nodes in groups[:_MAX_ON_A_PAGE]
         ]
         return {"isTimed": self.measure == "time", "count": len(groups), "groups": shown}
 

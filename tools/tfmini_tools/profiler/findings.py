@@ -8,8 +8,8 @@ from tfmini_tools.pages import units
 from tfmini_tools.profiler.analysis import Profile, SegmentGroup
 from tfmini_tools.profiler.critical_path import Activity
 
-_MOST_REASONS = 4
-_MOST_NODES = 2
+_MAX_REASONS = 4
+_MAX_NODES = 2
 
 
 def step_name(profile: Profile) -> str:
@@ -70,5 +70,5 @@ def context(profile: Profile) -> str:
 def summary(profile: Profile) -> str:
     """For a terminal."""
     coverage = profile.coverage
-    why = coverage.lines(_MOST_REASONS, _MOST_NODES)
+    why = coverage.lines(_MAX_REASONS, _MAX_NODES)
     return "\n".join([coverage.headline(), *why, biggest_cost(profile), context(profile)])

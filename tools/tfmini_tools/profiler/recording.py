@@ -16,8 +16,8 @@ from tfmini_core.proto.config_pb2 import RunMetadata, RunOptions, StepStats
 from tfmini_core.services.interfaces import Signature
 
 _KEPT_TRACES = 16
-_MOST_POINTS = 1024
-_MOST_KINDS = 256  # a program that builds new ops for every step has no end of them
+_MAX_POINTS = 1024
+_MAX_KINDS = 256  # a program that builds new ops for every step has no end of them
 
 
 class StepKind:
@@ -43,7 +43,7 @@ class StepKind:
     def note_time(self, number: int, duration: int) -> None:
         if not self.times or number >= self.times[-1][0] + self._stride:
             self.times.append((number, duration))
-        if len(self.times) >= _MOST_POINTS:
+        if len(self.times) >= _MAX_POINTS:
             del self.times[1::2]
             self._stride *= 2
 
@@ -70,7 +70,7 @@ class Recording:
         metadata: RunMetadata | None,
     ) -> Any:
         with self._lock:
-            if signature not in self.kinds and len(self.kinds) < _MOST_KINDS:
+            if signature not in self.kinds and len(self.kinds) < _MAX_KINDS:
                 self.kinds[signature] = StepKind(signature)
             kind = self.kinds.get(signature)
             self.overflow_steps += kind is None

@@ -21,18 +21,18 @@ _FILES = [
     Path(__file__).with_name(name)
     for name in ("report.html", "report.css", "lanes.js", "report.js")
 ]
-_MOST_KINDS = 6
-_MOST_ROWS = 100
-_MOST_BARS = 20_000
+_MAX_KINDS = 6
+_MAX_ROWS = 100
+_MAX_BARS = 20_000
 
 
 def ranked_profiles(record: Recording) -> list[Profile]:
     """The kinds of step that took longest in all, the costliest first."""
     traced = [k for k in list(record.kinds.values()) if any(s.dev_stats for s in list(k.traces))]
-    profiles = map(Profile, heapq.nlargest(2 * _MOST_KINDS, traced, key=lambda kind: kind.total))
+    profiles = map(Profile, heapq.nlargest(2 * _MAX_KINDS, traced, key=lambda kind: kind.total))
     # What runs only once, such as an initializer, tells little about a longer run.
     ranked = sorted(profiles, key=lambda each: (each.is_background, each.kind.count == 1))
-    return ranked[:_MOST_KINDS]
+    return ranked[:_MAX_KINDS]
 
 
 def render(script: str, record: Recording, profiles: list[Profile]) -> str:
@@ -47,10 +47,10 @@ def render(script: str, record: Recording, profiles: list[Profile]) -> str:
 
 def _kind(profile: Profile) -> dict[str, Any]:
     def costs(key: Callable[[Span], str]) -> list[dict[str, Any]]:
-        return [{"name": name, **vars(cost)} for name, cost in profile.costs(key)[:_MOST_ROWS]]
+        return [{"name": name, **vars(cost)} for name, cost in profile.costs(key)[:_MAX_ROWS]]
 
     by_line = costs(lambda span: span.origin)
-    path = heapq.nlargest(_MOST_ROWS, profile.path.items(), key=lambda item: item[1])
+    path = heapq.nlargest(_MAX_ROWS, profile.path.items(), key=lambda item: item[1])
     return {
         "name": findings.step_name(profile),
         "total": profile.kind.total,
@@ -78,7 +78,7 @@ def _kind(profile: Profile) -> dict[str, Any]:
 def _timeline(sample: Sample) -> dict[str, Any]:
     """Each task and each GPU has rows for its work, and under them one for its waits."""
     timed = (span for span in sample.spans if span.duration)
-    spans = heapq.nlargest(_MOST_BARS, timed, key=lambda span: span.duration)
+    spans = heapq.nlargest(_MAX_BARS, timed, key=lambda span: span.duration)
     spans.sort(key=lambda span: span.start)
     critical = {segment.span for segment in sample.path}
     rows: dict[Span, int] = {}

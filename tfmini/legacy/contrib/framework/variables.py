@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from tfmini import api as tf
+from tfmini.api import logging
 from tfmini.legacy.contrib.framework.arguments import add_arg_scope
 
 __all__ = [
@@ -123,7 +124,7 @@ def assign_from_checkpoint_fn(
     if ignore_missing_vars:
         saved = {name for name, _ in tf.train.list_variables(model_path)}
         for name in sorted(named.keys() - saved):
-            tf.logging.warning("%s is not in the checkpoint %s", name, model_path)
+            logging.warning("%s is not in the checkpoint %s", name, model_path)
         named = {name: each for name, each in named.items() if name in saved}
     if not named:
         return None

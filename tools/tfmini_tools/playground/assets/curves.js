@@ -1,7 +1,7 @@
 // The training and test losses, by epoch.
 "use strict";
 
-const MOST_SAMPLES = 600;
+const MAX_SAMPLES = 600;
 
 class Curves {
   constructor(element) {
@@ -42,9 +42,9 @@ class Curves {
     const [epochs] = this.samples;
     if (epochs.length && epoch <= epochs.at(-1) + this.spacing) return;
     [epoch, ...losses].forEach((value, i) => this.samples[i].push(value));
-    if (epochs.length > MOST_SAMPLES) {
+    if (epochs.length > MAX_SAMPLES) {
       this.samples = this.samples.map((values) => values.filter((_, i) => i % 2 === 0));
-      this.spacing = epoch / MOST_SAMPLES;
+      this.spacing = epoch / MAX_SAMPLES;
     }
     this.plot.setData(this.samples);
   }

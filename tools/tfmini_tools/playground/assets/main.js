@@ -2,7 +2,7 @@
 "use strict";
 
 const LIVE_SETTINGS = ["rate", "regularization", "penalty", "batch"]; // no new network is needed
-const LEAST_FRAME_MS = 1000 / 60;
+const MIN_FRAME_MS = 1000 / 60;
 const PAGE_ID = crypto.getRandomValues(new BigUint64Array(1))[0].toString(16);
 
 const state = {
@@ -105,7 +105,7 @@ async function work() {
     }
     const reply = await ask(`/pages/${PAGE_ID}/${action}?${query()}`, "POST");
     const frame = await reply?.json().catch(() => null);
-    const spare = LEAST_FRAME_MS - (performance.now() - began);
+    const spare = MIN_FRAME_MS - (performance.now() - began);
     if (spare > 0) await new Promise((resume) => setTimeout(resume, spare));
     if (!frame) {
       state.stepsOwed = 0;
