@@ -4,8 +4,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRA_MARKS := slow or root or docker or browser or scheduler
+SWEPT := tests/ops/dense tests/ops/sparse tests/library/nn tests/worker/compiler/tracing/lowerings
 
-.PHONY: help demo test test-extra test-all lint bench gpu-check protos docs bytecode clean
+.PHONY: help demo test test-extra test-all sweep lint bench gpu-check protos docs bytecode clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12

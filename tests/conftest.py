@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -13,6 +14,8 @@ from tests.support.scripts import run  # noqa: F401
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# With TensorFlow and JAX loaded, full collections would take a tenth of the tests' time.
+gc.set_threshold(700, 10, 1000)
 os.environ.setdefault("TFMINI_DEBUG", "verify")
 # XLA's own passes stay as they are. Only LLVM's, which a GPU has none of, are left out, for speed.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
