@@ -22,6 +22,11 @@ test-extra: $(VENV)/.test bytecode ## Run the tests that are slow, or need root,
 
 test-all: test test-extra ## Run both
 
+sweep: $(VENV)/.test bytecode ## Run the ops' tests with shared symbols, node by node, and padded for a GPU
+	for mode in shared alone padded; do \
+	    SYMBOLIC_ONLY=$$mode $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow" $(SWEPT) || exit; \
+	done
+
 lint: $(VENV)/.lint ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

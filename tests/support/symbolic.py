@@ -119,6 +119,8 @@ class SymbolicCompiler:
             """As many as can be, found by halving."""
             reasons = refusals(self._widened(exact, free + some)).values()
             reasons = [each for each in reasons if _FOLDED_ONLY not in each]
+            if self.is_for_gpu:  # where a cond may span two devices
+                reasons = [each for each in reasons if "two branches of one cond" not in each]
             assert all(any(map(each.__contains__, _NEED_CONSTANTS)) for each in reasons), reasons
             if not reasons:
                 free.extend(some)
@@ -180,7 +182,8 @@ class Twins:
         got = self._outcome(self.sessions[1], args)
         label = f"symbolic code on {[x.shape if x.size > 8 else x for x in args]}"
         if isinstance(want, str) or isinstance(got, str):
-            assert _are_one_failure(got, want), f"{label} gave {got}, not {want}"
+            if self._are_in_step:
+                assert _are_one_failure(got, want), f"{label} gave {got}, not {want}"
             # Regions run in another order, so other draws or updates may have come before it.
             self._are_in_step &= not (self.compiler.has_cut and _has_state(self.sessions[0].graph))
             return want

@@ -7,7 +7,7 @@ import tfmini as tf
 from tests.support.differential import ints, rand
 from tests.support.gpu import compare_on_gpu, compilations, gpu_session
 from tests.support.programs import check_program
-from tests.support.runtime import ran_on_gpu, traced
+from tests.support.runtime import open_session, ran_on_gpu, traced
 from tests.support.symbolic import Symbols
 from tfmini_worker.compiler import policy
 from tfmini_worker.compiler.xla import function_cache
@@ -83,6 +83,27 @@ def test_compilations_end_and_the_profile_says_what_was_done(monkeypatch):
             said = str(options["run_metadata"].step_stats)
             assert size == 3 or ("padded" if is_on_gpu else "the CPU took it") in said
     assert len(made) == 3
+
+
+def test_the_padding_of_an_empty_input_is_no_element_and_sets_no_size():
+    ids = tf.placeholder(tf.int32, [None])
+    distinct, mask = tf.unique(ids)[0], tf.sequence_mask(ids)
+    with open_session(jit=True, on_gpu=True) as session:
+        for given in ([3, 1, 3], [2, 2], [], [1, 2]):
+            assert session.run(distinct, {ids: given}).tolist() == [*dict.fromkeys(given)]
+            assert session.run(mask, {ids: given}).shape == (len(given), max(given, default=0))
+
+
+def test_an_id_past_the_last_shard_is_refused_at_any_padded_size():
+    ids = tf.placeholder(tf.int32, [None])
+    shards = [tf.placeholder(tf.float32, [None, 2]) for _ in range(2)]
+    rows = tf.nn.embedding_lookup(shards, ids)
+    with open_session(jit=True, on_gpu=True) as session:
+        for size in (2, 3, 5):
+            tables = dict.fromkeys(shards, np.ones((size, 2)))
+            assert session.run(rows, {**tables, ids: range(size)}).shape == (size, 2)
+            with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+                session.run(rows, {**tables, ids: [2 * size] * size})
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -31,6 +31,9 @@ R = TypeVar("R", bound=Rule)
 # the higher ones the capacity that was needed.
 STATUS = "status"
 CHECK_BITS = 24
+# A symbol's capacity covers both signs. The maximum of no integers is the lowest there is, and must
+# not earn a capacity to match, so a run with a value below this is left to the CPU.
+_MIN_SIGNED = -(1 << 16)
 
 _RULES: dict[type[Primitive], Rule] = {}
 
@@ -113,6 +116,8 @@ class Translation:
     def bind(self, symbol: Symbol, value: Value) -> None:
         self.symbols[symbol] = value = jnp.asarray(value, np.int64)
         if symbol in self.padded.assumed:
+            if symbol.is_signed:
+                self.require(value >= _MIN_SIGNED)
             self.require_capacity(symbol, abs(value))
 
     # Padding.

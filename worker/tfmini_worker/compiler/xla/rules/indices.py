@@ -95,7 +95,7 @@ def unique(t: Translation, primitive: p.Unique, each: Instruction, x: Value) -> 
     x = t.masked(x, each.inputs[0], x[0])  # so the padding has nothing new
     order = jnp.argsort(x, stable=True)
     firsts = put(jnp.zeros_like(order), order, order[run_starts(x[order])], True)
-    is_new = firsts == jnp.arange(len(x))
+    is_new = (firsts == jnp.arange(len(x))) & t.inside(each.inputs[0].shape)  # which may be empty
     t.bind(each.binds[0], is_new.sum())
     places = (jnp.cumsum(is_new) - 1)[firsts]
     return [t.fit(x[true_first(is_new)], each.outputs[0]), places.astype(each.outputs[1].dtype)]
