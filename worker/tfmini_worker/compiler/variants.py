@@ -50,12 +50,21 @@ class Variants:
 
     def run(self, args: Sequence[Any], step: Step) -> list[Any] | None:
         """The results, or None if NumPy must compute them."""
-        if not (self._variants or self.should_compile):
+        variants = self._variants
+        if not (variants or self.should_compile):
             return None
         types = concrete_types(args)
-        variant, sizes = self._find(args, types)
+        variant: Variant | None
+        if variants and types == variants[0].matcher.types and not variants[0].failures:
+            # A steady step of fixed shapes may take ten microseconds, so it skips the search.
+            variant = variants[0]
+            if (results := variant.run(args, (), step)) is not None:
+                return results
+            self._note_failure(variant)
+        else:
+            variant, sizes = self._find(args, types)
+            results = None if variant is None else self._call(variant, args, sizes, step)
         if variant is not None:
-            results = self._call(variant, args, sizes, step)
             is_final = self._env.jit or (self.is_for_gpu and not variant.signature.symbols)
             if results is not None or (is_final and not variant.is_stale):
                 return results
@@ -109,11 +118,17 @@ class Variants:
         is_tried = (
             failures < _RETRY_INTERVAL or not failures % _RETRY_INTERVAL or self._env.jit
         ) or self.is_for_gpu
-        results = variant(args, sizes, step) if is_tried else None
-        variant.failures = failures + 1 if results is None else 0
-        if results is None and variant.is_stale:
-            self._variants = [each for each in self._variants if each is not variant]
+        results = variant.run(args, sizes, step) if is_tried else None
+        if results is None:
+            self._note_failure(variant)
+        else:
+            variant.failures = 0
         return results
+
+    def _note_failure(self, variant: Variant) -> None:
+        variant.failures += 1
+        if variant.is_stale:
+            self._variants = [each for each in self._variants if each is not variant]
 
     def _decide(
         self, args: Sequence[Any], types: ConcreteTypes, failed: Variant | None

@@ -50,9 +50,10 @@ class Variable:
         If a reader borrows the buffer, it is copied first.
         """
         buffer = self._on_host or self._download()
-        if buffer.is_lent:
-            self._move_to(buffer.array)
         self.on_device = None
+        if not buffer.is_lent:
+            return buffer.array
+        self._move_to(buffer.array)
         return self.peek()
 
     def assign(self, value: Array) -> None:

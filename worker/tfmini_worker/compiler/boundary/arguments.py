@@ -169,7 +169,7 @@ class Variant:
     def is_stale(self) -> bool:
         return self.code.is_stale
 
-    def __call__(self, args: Sequence[Any], sizes: list[int], step: Step) -> list[Any] | None:
+    def run(self, args: Sequence[Any], sizes: Sequence[int], step: Step) -> list[Any] | None:
         inputs = args if self.positions is None else [args[index] for index in self.positions]
         outputs: list[Any] | None
         outputs = self.code([*inputs, np.array(sizes, np.int64)] if sizes else inputs, step)
