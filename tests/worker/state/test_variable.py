@@ -56,19 +56,23 @@ def test_variables_are_locked_in_one_order_however_they_are_listed():
     "use", [lambda v: tf.gather(v, [1]), lambda v: v.assign_add([1, 1]).op], ids=["gather", "add"]
 )
 def test_a_buffer_is_used_in_place_only_under_its_lock(monkeypatch, use, jit):
-    v, peek, unlocked = tf.Variable([1, 2]), Variable.peek, []
+    v, unlocked = tf.Variable([1, 2]), []
     step = use(v)
 
     def is_free(lock):
         return lock.acquire(blocking=False) and (lock.release() or True)
 
-    def watched_peek(variable):
-        unlocked.append(other_thread.submit(is_free, variable.lock).result())
-        return peek(variable)
+    def watched(method):
+        def checked(variable):
+            unlocked.append(other_thread.submit(is_free, variable.lock).result())
+            return method(variable)
+
+        return checked
 
     with open_session(jit=jit) as session, ThreadPoolExecutor(1) as other_thread:
         session.run(v.initializer)
-        monkeypatch.setattr(Variable, "peek", watched_peek)
+        for name in ("peek", "writable"):
+            monkeypatch.setattr(Variable, name, watched(getattr(Variable, name)))
         session.run(step)
         unlocked.clear()  # the compiler only looked at the shape
         session.run(step)
