@@ -182,7 +182,8 @@ class Twins:
         got = self._outcome(self.sessions[1], args)
         label = f"symbolic code on {[x.shape if x.size > 8 else x for x in args]}"
         if isinstance(want, str) or isinstance(got, str):
-            if self._are_in_step:
+            # On a GPU, twins that are out of step draw different samples, and only one may fail.
+            if self._are_in_step or not self.compiler.is_for_gpu:
                 assert _are_one_failure(got, want), f"{label} gave {got}, not {want}"
             # Regions run in another order, so other draws or updates may have come before it.
             self._are_in_step &= not (self.compiler.has_cut and _has_state(self.sessions[0].graph))
