@@ -1,5 +1,4 @@
 import random
-import resource
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,22 +17,6 @@ def tensorflow():
 def samples():
     """The folder of files that TensorFlow wrote."""
     return Path(__file__).parents[2] / "fixtures" / "formats"
-
-
-@pytest.fixture
-def file_size_limit():
-    """Makes writes past a size fail, as they do on a full volume."""
-
-    @contextmanager
-    def limited(size):
-        before = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-        try:
-            yield
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-    return limited
 
 
 @pytest.fixture

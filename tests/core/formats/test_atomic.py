@@ -3,12 +3,13 @@ import shutil
 
 import pytest
 
+from tests.support.files import file_size_limit
 from tfmini_core import errors
 from tfmini_core.formats.atomic import StagedFile, remove_abandoned, write_atomically
 
 
 @pytest.mark.parametrize("size", [200, 200_000], ids=["buffered", "direct"])
-def test_failed_write_keeps_the_old_content(tmp_path, file_size_limit, size):
+def test_failed_write_keeps_the_old_content(tmp_path, size):
     path = tmp_path / "file"
     write_atomically(path, b"old")
     with pytest.raises(errors.ResourceExhaustedError, match="File too large"), file_size_limit(99):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.files import file_size_limit
 from tfmini_core import errors
 from tfmini_core.formats.events import FILE_VERSION, EventWriter, read_events
 from tfmini_core.formats.records import frame
@@ -57,7 +58,7 @@ def test_killed_writer_loses_nothing(tmp_path):
     assert steps(path) == [0, 1, 2]
 
 
-def test_full_volume_costs_only_the_refused_event(tmp_path, file_size_limit):
+def test_full_volume_costs_only_the_refused_event(tmp_path):
     with EventWriter(tmp_path) as writer:
         with pytest.raises(errors.ResourceExhaustedError), file_size_limit(100):
             writer.write(Event(step=1, graph_def=bytes(200)))

@@ -2,19 +2,18 @@
 
 import errno
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import threading
 import tracemalloc
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import tfmini as tf
+from tests.support.files import file_size_limit
 from tests.support.runtime import TASKS, open_session
 from tfmini.saving.checkpoints import cleanup
 from tfmini_core.formats.atomic import StagedFile
@@ -176,16 +175,6 @@ def test_s14_a_moved_folder_is_whole(session, tmp_path, move):
     assert latest == str(tmp_path / "new" / "m-1")
     model.saver.restore(session, latest)
     assert model.steps(session) == {1}
-
-
-@contextmanager
-def file_size_limit(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("sharded", [False, True])

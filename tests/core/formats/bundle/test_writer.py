@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 
+from tests.support.files import file_size_limit
 from tfmini_core import dtypes, errors
 from tfmini_core.formats import crc
 from tfmini_core.formats.bundle import BundleReader, BundleWriter, TensorSlice, merge_bundles
@@ -16,7 +17,7 @@ def save(prefix, *items):
             writer.add(*item)
 
 
-def test_full_volume_keeps_the_old_bundle_and_leaves_nothing(tmp_path, file_size_limit):
+def test_full_volume_keeps_the_old_bundle_and_leaves_nothing(tmp_path):
     prefix = tmp_path / "m"
     save(prefix, ("w", np.array(1)))
     before = sorted(os.listdir(tmp_path))
